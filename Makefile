@@ -1,0 +1,31 @@
+PYTHON ?= python3
+DEV := .venv/bin
+DEMO := .venv-demo/bin
+
+.PHONY: demo test lint pins
+
+demo: .venv-demo/ready
+	$(DEMO)/ragstage demo
+
+test: lint
+	$(DEV)/pytest -n 2 --dist loadfile -q
+
+lint: .venv/ready
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+# Records the versions that are installed now as the ones to test with.
+pins:
+	$(DEV)/pip freeze --exclude-editable > constraints.txt
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(DEV)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+.venv-demo/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-demo
+	$(DEMO)/pip install --quiet -c constraints.txt -e .
+	touch $@

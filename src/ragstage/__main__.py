@@ -1,0 +1,3 @@
+from ragstage.cli.main import main
+
+main()

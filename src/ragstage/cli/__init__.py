@@ -1,0 +1,1 @@
+"""The command line. Commands import their workflow when called, which keeps --help fast."""

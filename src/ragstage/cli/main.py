@@ -1,0 +1,44 @@
+"""The `ragstage` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from ragstage import __version__
+from ragstage.cli import cache, compare, judge, monitor, report, retrieval, run, serve, setup, show, testset
+from ragstage.cli.output import notice
+from ragstage.errors import RagstageError
+
+app = typer.Typer(
+    help="Find the stage of a RAG pipeline that loses answers. Start with: ragstage demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (setup, run, show, retrieval, compare, report, serve, monitor, testset, judge, cache):
+    app.add_typer(module.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ragstage {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="ragstage")
+    except RagstageError as error:
+        notice(f"Error: {error}")
+        sys.exit(error.exit_status)

@@ -1,0 +1,101 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ragstage.errors import InputError
+
+if TYPE_CHECKING:
+    from ragstage.records.settings import JudgeSettings
+
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run id, 'latest' or a run file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file.")]
+Metrics = Annotated[
+    list[str] | None, typer.Option("--metric", "-m", metavar="METRIC", help="A metric to report; repeatable.")
+]
+Corpus = Annotated[
+    str | None, typer.Option(metavar="PATH", help="A folder of documents, or JSON Lines with id and text.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="OURS=THEIRS", help="Read one of our fields from another column."),
+]
+Concurrency = Annotated[int, typer.Option(min=1, help="Calls in flight at once.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+]
+
+_JUDGE = "Judge"
+JudgeName = Annotated[
+    str,
+    typer.Option(
+        "--judge",
+        metavar="JUDGE",
+        help="local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME.",
+        rich_help_panel=_JUDGE,
+    ),
+]
+BaseUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="An LLM judge's server.", rich_help_panel=_JUDGE)
+]
+ModelDir = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FOLDER",
+        envvar="RAGSTAGE_MODEL_DIR",
+        help="The local judge's model files, in place of a download.",
+        rich_help_panel=_JUDGE,
+    ),
+]
+Rubrics = Annotated[str | None, typer.Option(metavar="FOLDER", help="Rubric files.", rich_help_panel=_JUDGE)]
+Rpm = Annotated[
+    float | None, typer.Option(min=0.1, help="Most LLM requests a minute.", rich_help_panel=_JUDGE)
+]
+JudgeTimeout = Annotated[
+    float, typer.Option(min=0.01, metavar="SECONDS", help="For one LLM request.", rich_help_panel=_JUDGE)
+]
+Budget = Annotated[
+    float | None,
+    typer.Option(min=0, metavar="USD", help="Stop before spending more.", rich_help_panel=_JUDGE),
+]
+Price = Annotated[
+    str | None,
+    typer.Option(
+        metavar="IN,OUT", help="USD per million tokens, for an unlisted model.", rich_help_panel=_JUDGE
+    ),
+]
+
+
+def judge_settings(context: typer.Context) -> "JudgeSettings":
+    """Gathers whichever of the judge's options the running command declares.
+
+    Their parameters are named judge, base_url, model_dir, rubrics, concurrency, rpm, judge_timeout, budget
+    and price.
+    """
+    from ragstage.records.settings import JudgeSettings
+
+    renamed = {"name": "judge", "timeout": "judge_timeout"}
+    given = {
+        field: context.params.get(renamed.get(field, field)) for field in JudgeSettings.__struct_fields__
+    }
+    if price := given["price"]:
+        try:
+            per_input, per_output = map(float, price.split(","))
+        except ValueError:
+            raise InputError(f"--price takes two numbers, such as 0.4,1.6, not '{price}'.") from None
+        given["price"] = (per_input, per_output)
+    return JudgeSettings(**{field: value for field, value in given.items() if value is not None})
+
+
+def pairs(values: list[str] | None, option: str) -> dict[str, str]:
+    """Reads a repeated NAME=VALUE option."""
+    found = {}
+    for pair in values or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals and value):
+            raise InputError(f"{option} takes NAME=VALUE, not '{pair}'.")
+        found[name.strip()] = value.strip()
+    return found

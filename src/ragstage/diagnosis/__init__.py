@@ -1,0 +1,1 @@
+"""Verdict rules and the probes that feed them."""

@@ -1,0 +1,37 @@
+"""Errors that are the user's to mend. Each message says what, where and how to fix it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RagstageError(Exception):
+    """Shown without a traceback; the command exits with `exit_status`."""
+
+    exit_status = 2
+
+
+class InputError(RagstageError, ValueError):
+    """A file, an option or an argument cannot be used."""
+
+
+class JudgeUnavailableError(RagstageError):
+    """No score can be had from this judge: a wrong key, an unknown model, no model files."""
+
+
+class IncompleteError(RagstageError):
+    """The work stopped early and can be resumed: the budget ran out, or billing stopped."""
+
+    exit_status = 3
+
+
+class MissingExtraError(RagstageError):
+    def __init__(self, extra: str, needed_for: str) -> None:
+        super().__init__(
+            f"{needed_for} needs the '{extra}' extra. In your ragstage checkout: pip install \".[{extra}]\""
+        )
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, with a leading space, or nothing."""
+    nearest = get_close_matches(word.lower(), list(known), n=1, cutoff=0.7)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,61 @@
+"""Loading a user's own code by name: `app.py`, `app.py:name` or `package.module:name`."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ragstage.errors import InputError, did_you_mean
+
+
+def load_object(spec: str) -> Any:
+    """The module, or the object in it. A class is instantiated with no arguments."""
+    source, _, name = (spec, "", "") if spec.endswith(".py") or ":" not in spec else spec.rpartition(":")
+    if source.endswith(".py") and not Path(source).is_file():
+        raise InputError(f"{source}: no such file.")
+    try:
+        module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+        if name and not hasattr(module, first := name.partition(".")[0]):
+            raise InputError(f"{source} has no '{first}'.{did_you_mean(first, vars(module))}")
+        found = reduce(getattr, filter(None, name.split(".")), module)
+        return found() if isinstance(found, type) else found
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{spec} could not be loaded: {describe_exception(error)}") from error
+
+
+def describe_exception(error: BaseException) -> str:
+    """One line: the exception, and the last place in the user's code that it passed through."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(("<", sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])))
+    ]
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+
+
+def _import_module(name: str) -> ModuleType:
+    _search_first(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    _search_first(path.resolve().parent)
+    # Dataclasses and pickling look a module up by name; a name of our own shadows no other module.
+    spec = importlib.util.spec_from_file_location(f"_ragstage_user_{path.stem}", path.resolve())
+    assert spec and spec.loader  # true of every path that ends in .py
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Compiled afresh: cached bytecode misses an edit of the same length within the same second.
+    exec(compile(path.read_bytes(), path.resolve(), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _search_first(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))

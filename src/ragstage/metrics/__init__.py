@@ -1,0 +1,1 @@
+"""Evidence matching, ranking measures and judged metrics."""

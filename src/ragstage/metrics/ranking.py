@@ -1,0 +1,110 @@
+"""The ranking measures, each written once over "the ranks at which relevant items were found"."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Many queries at once, as flat arrays. Queries are numbered from 0, ranks from 1."""
+
+    returned: Ints
+    """Per query: the length of its list."""
+    query: Ints
+    """Per labelled item, found or not: its query."""
+    rank: Floats
+    """Per labelled item: where it was found, or infinity."""
+    gain: Floats
+    """Per labelled item: its grade, which is not negative."""
+    relevant: NDArray[np.bool_]
+    """Per labelled item: whether it counts in every measure, or only by its gain in nDCG."""
+    useful_query: Ints
+    useful_rank: Floats
+    """Per returned chunk that contributes to a relevant item: the rank at which that item was complete."""
+
+    def total(self, query: Ints, values: NDArray[np.generic]) -> Floats:
+        return np.bincount(query, values.astype(np.float64), len(self.returned)).astype(np.float64)
+
+    @cached_property
+    def wanted(self) -> Floats:
+        return self.total(self.query, self.relevant)
+
+    def found(self, k: float) -> Floats:
+        return self.total(self.query, self.relevant & (self.rank <= k))
+
+    def in_order(self, keep: NDArray[np.bool_]) -> tuple[Ints, Ints, Floats]:
+        """The kept items in the order found: their indexes, their places from 1, and their spread ranks.
+
+        One chunk can hold several items. The i-th counts at rank i at best, so nDCG and AP stay within 1.
+        """
+        kept = np.flatnonzero(keep)
+        order = kept[np.lexsort((-self.gain[kept], self.rank[kept], self.query[kept]))]
+        place = _places(self.query[order])
+        return order, place, np.maximum(self.rank[order], place)
+
+
+def _places(sorted_queries: Ints) -> Ints:
+    return np.arange(1, len(sorted_queries) + 1) - np.searchsorted(sorted_queries, sorted_queries)
+
+
+def _share(part: Floats, whole: Floats | Ints) -> Floats:
+    return np.divide(part, whole, out=np.zeros_like(part), where=whole > 0)
+
+
+NO_CUT = float(2**53)
+
+
+def recall(findings: Findings, k: float) -> Floats:
+    return _share(findings.found(k), findings.wanted)
+
+
+def precision(findings: Findings, k: float) -> Floats:
+    useful = findings.total(findings.useful_query, findings.useful_rank <= k)
+    return _share(useful, findings.returned) if k == NO_CUT else useful / k
+
+
+def hit(findings: Findings, k: float) -> Floats:
+    return (findings.found(k) > 0).astype(np.float64)
+
+
+def coverage(findings: Findings, k: float) -> Floats:
+    return np.floor(recall(findings, k))
+
+
+def mrr(findings: Findings, k: float) -> Floats:
+    counted = findings.relevant & (findings.rank <= k)
+    best = np.zeros(len(findings.returned))
+    np.maximum.at(best, findings.query[counted], 1 / findings.rank[counted])
+    return best
+
+
+def average_precision(findings: Findings, k: float) -> Floats:
+    order, place, rank = findings.in_order(findings.relevant & (findings.rank <= k))
+    return _share(findings.total(findings.query[order], place / rank), findings.wanted)
+
+
+def ndcg(findings: Findings, k: float) -> Floats:
+    def discounted(order: Ints, rank: Floats | Ints) -> Floats:
+        return findings.total(findings.query[order], findings.gain[order] / np.log2(rank + 1) * (rank <= k))
+
+    order, _, rank = findings.in_order((findings.gain > 0) & (findings.rank <= k))
+    ideal = np.lexsort((-findings.gain, findings.query))
+    return _share(discounted(order, rank), discounted(ideal, _places(findings.query[ideal])))
+
+
+MEASURES: dict[str, Callable[[Findings, float], Floats]] = {
+    "recall": recall,
+    "precision": precision,
+    "hit": hit,
+    "coverage": coverage,
+    "ndcg": ndcg,
+    "mrr": mrr,
+    "map": average_precision,
+}

@@ -1,0 +1,1 @@
+"""Pipelines: one protocol, one adapter per transport."""

@@ -1,0 +1,92 @@
+"""A test case and its labels."""
+
+from typing import Any, Literal
+
+from ragstage.records.base import Record, digest
+
+
+class Turn(Record, frozen=True):
+    role: str
+    content: str
+
+
+class Evidence(Record, frozen=True):
+    """One needed fact, in exactly one form."""
+
+    text: str | None = None
+    passage: str | None = None
+    chunk_id: str | None = None
+    doc_id: str | None = None
+    start: int | None = None
+    end: int | None = None
+    any: tuple["Evidence", ...] = ()
+    grade: float = 1
+
+    @property
+    def form(self) -> Literal["any", "quote", "passage", "span", "chunk", "document"]:
+        if self.any:
+            return "any"
+        if self.text is not None:
+            return "quote"
+        if self.passage is not None:
+            return "passage"
+        if self.start is not None:
+            return "span"
+        return "document" if self.chunk_id is None else "chunk"
+
+    @property
+    def alternatives(self) -> tuple["Evidence", ...]:
+        """The plain items of which one must be found."""
+        return tuple(plain for item in self.any for plain in item.alternatives) or (self,)
+
+    def describe(self) -> str:
+        place = f" in {self.doc_id}" if self.doc_id else ""
+        match self.form:
+            case "any":
+                return " or ".join(item.describe() for item in self.any)
+            case "quote" | "passage":
+                return f'"{self.text or self.passage}"{place}'
+            case "span":
+                return f"characters {self.start}-{self.end}{place}"
+            case "chunk":
+                return f"chunk {self.chunk_id}{place}"
+            case "document":
+                return f"document {self.doc_id}"
+
+
+class Case(Record, frozen=True):
+    id: str
+    question: str
+    reference: tuple[str, ...] = ()
+    """Acceptable answers: any one of them is right."""
+    facts: tuple[str, ...] = ()
+    """Facts that a right answer must all state."""
+    evidence: tuple[Evidence, ...] = ()
+    answerable: bool | None = None
+    """As labelled. `expects_answer` fills in the default."""
+    keywords: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    history: tuple[Turn, ...] = ()
+    inputs: dict[str, Any] = {}
+    origin: Literal["real", "synthetic"] | None = None
+    pinned: bool = False
+    group: str | None = None
+    metadata: dict[str, Any] = {}
+
+    @property
+    def expects_answer(self) -> bool | None:
+        if self.answerable is None and (self.reference or self.facts or self.evidence):
+            return True
+        return self.answerable
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when what is asked or expected changes, and not when a case is only filed anew."""
+        asked = (self.question, self.history, self.inputs)
+        return digest(asked, self.reference, self.facts, self.evidence, self.expects_answer, self.keywords)[
+            :12
+        ]
+
+
+def default_case_id(question: str, history: tuple[Turn, ...], inputs: dict[str, Any]) -> str:
+    return digest(question, history, inputs)[:12]

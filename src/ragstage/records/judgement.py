@@ -1,0 +1,111 @@
+"""What a judge is asked, and what it answers. Scores are computed from these in `metrics.judged`."""
+
+from typing import Literal
+
+from ragstage.records.base import Record
+from ragstage.records.case import Turn
+
+Status = Literal["scored", "skipped", "failed"]
+
+
+class Usage(Record, frozen=True, omit_defaults=False):
+    """What was sent to a paid judge. Replies from the cache count only in `cached`."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached: int = 0
+    cost: float | None = 0.0
+    """US dollars; None where the price is unknown."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached + other.cached,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+class Sample(Record, frozen=True):
+    """All that a judge may see. Fields that a criterion does not need are left empty."""
+
+    question: str = ""
+    answer: str = ""
+    context: tuple[str, ...] = ()
+    reference: tuple[str, ...] = ()
+    """Acceptable answers: any one of them is right."""
+    facts: tuple[str, ...] = ()
+    """Facts that are all required."""
+    history: tuple[Turn, ...] = ()
+    rival: str | None = None
+    """For `pairwise`: the answer shown second."""
+
+
+class Claim(Record, frozen=True):
+    """A statement and whether it holds: a sentence of the answer, a part of the reference, or a fact."""
+
+    text: str
+    verdict: Literal["supported", "unsupported", "contradicted"]
+    probability: float | None = None
+    """That the statement is supported."""
+    start: int | None = None
+    end: int | None = None
+    """Offsets into the answer, where the statement is part of it."""
+    chunks: tuple[int, ...] = ()
+    """Indexes into the context, from 0, of the chunks that support it."""
+    passage: str | None = None
+    """The words of the context that decided the verdict."""
+    unsupported_words: str | None = None
+
+
+class Assessment(Record, frozen=True):
+    """A judge's answer on one criterion.
+
+    | Criterion | Fields |
+    |---|---|
+    | `faithfulness` | `claims` of the answer, none if it asserts nothing; `label` "refused" for a refusal |
+    | `correctness` | `label`: "correct", "incomplete", "wrong" or "refused"; `claims` for `facts`. With no
+      reference or facts, only whether it declines: "refused" or "answered" |
+    | `answer_relevance` | `value` from 0 to 1; `label`: "relevant", "partial", "off_topic" or "refused" |
+    | `retrieval` | `grades`, 0 to 3 for each chunk, where 2 or more is useful; `claims` of the reference |
+    | `rubric.NAME` | `value` on the rubric's scale |
+    | `pairwise` | `label`: "first" (`answer`), "second" (`rival`) or "tie" |
+    """
+
+    status: Status = "scored"
+    reason: str = ""
+    label: str | None = None
+    value: float | None = None
+    probability: float | None = None
+    """That the answer is faithful, correct or relevant, where the judge knows it."""
+    claims: tuple[Claim, ...] = ()
+    grades: tuple[int, ...] = ()
+    raw: str | None = None
+    model: str | None = None
+    """The model's name as its server reported it."""
+    usage: Usage | None = None
+
+
+class RubricInfo(Record, frozen=True):
+    version: str
+    digest: str
+    low: float
+    high: float
+    levels: dict[str, str] = {}
+    """What each level looks like, for people who label."""
+    examples: dict[str, int] = {}
+    """How many few-shot examples each level has."""
+    example_keys: tuple[str, ...] = ()
+    """`digest(question, answer)` of each example, so that calibration can leave them out."""
+
+
+class JudgeInfo(Record, frozen=True):
+    name: str
+    """As given to --judge."""
+    identity: str
+    """A hash of everything that decides its scores: model, prompts, rubrics, examples, fitted weights."""
+    rubrics: dict[str, RubricInfo] = {}
+    """By NAME, as in `rubric.NAME`."""
+    reported_models: tuple[str, ...] = ()

@@ -1,0 +1,188 @@
+"""A run and its results: what the store keeps, and what a run file holds."""
+
+from typing import Literal, get_args
+
+from ragstage.records.base import Record
+from ragstage.records.case import Case
+from ragstage.records.judgement import Assessment, JudgeInfo, Status, Usage
+from ragstage.records.settings import DEFAULT_K, RunSettings
+from ragstage.records.trace import Trace
+
+RUN_FORMAT = 1
+MOST_FAILED_SHARE = 0.05
+
+Outcome = Literal["pass", "fail", "unjudged", "error"]
+Stage = Literal[
+    "corpus",
+    "chunking",
+    "query",
+    "retrieval",
+    "ranking",
+    "rerank",
+    "context",
+    "distraction",
+    "generation",
+    "unknown",
+]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+"""In pipeline order."""
+
+
+class Score(Record, frozen=True):
+    status: Status
+    value: float | None = None
+    reason: str | None = None
+    judge: str | None = None
+    """The identity of the judge that gave it."""
+
+
+class Estimate(Record, frozen=True):
+    """A mean with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class MetricSummary(Record, frozen=True):
+    mean: float | None
+    low: float | None
+    high: float | None
+    scored: int
+    skipped: int
+    failed: int
+    reason: str | None = None
+    """The most common cause of failure, or else of skipping."""
+
+    @property
+    def incomplete(self) -> bool:
+        return self.failed > MOST_FAILED_SHARE * (self.scored + self.failed)
+
+
+class StageSummary(Record, frozen=True):
+    cases: int
+    recoverable: Estimate | None
+    """The share of all cases that a fix wins back; None where no repair could run."""
+    repaired: int = 0
+    inferred: int = 0
+    details: dict[str, int] = {}
+
+
+class Trail(Record, frozen=True):
+    """Where one evidence item was found, as ranks from 1, and where it was lost."""
+
+    retrieved: int | None = None
+    reranked: int | None = None
+    context: int | None = None
+    deeper: int | None = None
+    stage: Stage | None = None
+    detail: str | None = None
+
+
+class Attempt(Record, frozen=True):
+    """Another answer to a case: a control, a repair, a repeat, or the answer on gold evidence."""
+
+    answer: str | None = None
+    right: bool | None = None
+    error: str | None = None
+
+
+class CaseResult(Record, frozen=True):
+    id: str
+    outcome: Outcome
+    stage: Stage | None
+    detail: str | None
+    scores: dict[str, Score]
+    basis: str | None = None
+    """What decided the outcome: correctness, evidence, faithfulness or answer_relevance."""
+    inferred: bool = False
+    flags: tuple[str, ...] = ()
+    reason: str | None = None
+    """The verdict in a sentence, or the cause of an error."""
+    question: str = ""
+    answer: str | None = None
+    fingerprint: str = ""
+    tags: tuple[str, ...] = ()
+    group: str | None = None
+    origin: str | None = None
+    pinned: bool = False
+    control: Attempt | None = None
+    repair: Attempt | None = None
+    gold: Attempt | None = None
+    repeats: tuple[Attempt, ...] = ()
+
+    # The details: kept in the store, and in a run file only on request.
+    case: Case | None = None
+    trace: Trace | None = None
+    """With `context` filled in as it was scored."""
+    trails: tuple[Trail, ...] = ()
+    """One for each of the case's evidence items."""
+    assessments: dict[str, Assessment] = {}
+    """By criterion."""
+    timings: dict[str, float] = {}
+    """Seconds, by pipeline step."""
+    usage: dict[str, Usage] = {}
+    """By criterion, probes included."""
+
+    def value(self, metric: str) -> float | None:
+        score = self.scores.get(metric)
+        return None if score is None else score.value
+
+
+DETAIL_FIELDS = ("case", "trace", "trails", "assessments", "timings", "usage")
+
+
+class Slice(Record, frozen=True):
+    cases: int
+    passed: int
+    metrics: dict[str, MetricSummary]
+
+
+class StepLatency(Record, frozen=True):
+    calls: int
+    median: float
+    p95: float
+
+
+class Run(Record, frozen=True):
+    format: int
+    id: str
+    metrics: dict[str, MetricSummary]
+    stages: dict[Stage, StageSummary]
+    usage: Usage
+    cases: list[CaseResult]
+    started: str = ""
+    """ISO 8601, in UTC."""
+    seconds: float | None = None
+    status: Literal["running", "stopped", "finished"] = "finished"
+    note: str | None = None
+    commit: str | None = None
+    test_set: str = ""
+    """A hash of the ids and fingerprints of the cases that the run was asked to score."""
+    planned: int = 0
+    """How many cases that is."""
+    settings: RunSettings = RunSettings()
+    steps: tuple[str, ...] = ()
+    """The live pipeline's steps; none for recorded traces."""
+    judge: JudgeInfo | None = None
+    generators: tuple[str, ...] = ()
+    outcomes: dict[Outcome, int] = {}
+    flags: dict[str, int] = {}
+    tags: dict[str, Slice] = {}
+    origins: dict[str, Slice] = {}
+    latency: dict[str, StepLatency] = {}
+    usage_by_criterion: dict[str, Usage] = {}
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def k(self) -> int:
+        return self.settings.k or DEFAULT_K
+
+    @property
+    def total(self) -> int:
+        """How many cases have a result, also where `cases` was not loaded."""
+        return sum(self.outcomes.values()) or len(self.cases)
+
+    @property
+    def incomplete(self) -> bool:
+        return self.status != "finished" or any(summary.incomplete for summary in self.metrics.values())

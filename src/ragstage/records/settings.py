@@ -1,0 +1,44 @@
+"""The settings of a run, as stored with it. They hold no secret."""
+
+from ragstage.records.base import Record
+
+DEFAULT_K = 5
+
+
+class JudgeSettings(Record, frozen=True):
+    name: str = "local"
+    base_url: str | None = None
+    model_dir: str | None = None
+    """A folder with the local judge's model files, in place of a download."""
+    rubrics: str | None = None
+    """A folder of rubric files."""
+    concurrency: int = 8
+    rpm: float | None = None
+    timeout: float = 60
+    budget: float | None = None
+    """US dollars."""
+    price: tuple[float, float] | None = None
+    """US dollars per million input and output tokens, for a model with no listed price."""
+
+
+class RunSettings(Record, frozen=True):
+    cases: str | None = None
+    pipeline: str | None = None
+    url: str | None = None
+    command: str | None = None
+    traces: str | None = None
+    corpus: str | None = None
+    columns: dict[str, str] = {}
+    """Our field names, each with the name that the file uses."""
+    k: int | None = None
+    candidates: int = 50
+    metrics: tuple[str, ...] = ()
+    judge: JudgeSettings = JudgeSettings()
+    gold: bool = False
+    probes: bool = True
+    concurrency: int = 8
+    timeout: float = 120
+    tags: tuple[str, ...] = ()
+    smoke: bool = False
+    repeat: int = 1
+    scheduler: str | None = None

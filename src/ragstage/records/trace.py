@@ -1,0 +1,62 @@
+"""What a pipeline did for one case."""
+
+from typing import Any
+
+from ragstage.records.base import Record
+from ragstage.records.case import Case
+
+
+class Chunk(Record, frozen=True):
+    """A piece of text that a pipeline handles; also a corpus entry, be it a chunk or a whole document."""
+
+    text: str | None = None
+    id: str | None = None
+    doc_id: str | None = None
+    score: float | None = None
+    start: int | None = None
+    end: int | None = None
+    metadata: dict[str, Any] | None = None
+
+
+Chunks = tuple[Chunk, ...]
+
+
+class Search(Record, frozen=True):
+    query: str | None = None
+    retrieved: Chunks | None = None
+    reranked: Chunks | None = None
+
+    @property
+    def final(self) -> Chunks | None:
+        return self.retrieved if self.reranked is None else self.reranked
+
+
+class Trace(Record, frozen=True):
+    """None means "not recorded"; an empty list means that nothing came back."""
+
+    query: str | None = None
+    retrieved: Chunks | None = None
+    reranked: Chunks | None = None
+    searches: tuple[Search, ...] = ()
+    context: Chunks | None = None
+    answer: str | None = None
+    citations: tuple[str, ...] | None = None
+    model: str | None = None
+    latency: float | None = None
+    """Seconds from question to answer."""
+    error: str | None = None
+    """Why the pipeline did not finish."""
+
+    @property
+    def all_searches(self) -> tuple[Search, ...]:
+        """An agent's searches, and the one search of a plain pipeline, in one shape."""
+        if self.retrieved is None and self.reranked is None:
+            return self.searches
+        return (*self.searches, Search(self.query, self.retrieved, self.reranked))
+
+
+class Entry(Record, frozen=True):
+    """A line of a test set: the case, and its trace where one was recorded."""
+
+    case: Case
+    trace: Trace | None = None

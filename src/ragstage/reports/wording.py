@@ -1,0 +1,25 @@
+"""Numbers and snippets, spelled the same way in every report."""
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    if value is None:
+        return "-"
+    return f"{round(value, 3) + 0.0:{'+' if signed else ''}.3f}"
+
+
+def interval(low: float | None, high: float | None, *, signed: bool = False) -> str:
+    return "-" if low is None else f"{number(low, signed=signed)} to {number(high, signed=signed)}"
+
+
+def percent(share: float) -> str:
+    """Whole percent, with a decimal where that would read as none or all."""
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def count(how_many: int, noun: str, plural: str | None = None) -> str:
+    return f"{how_many:,} {noun if how_many == 1 else plural or noun + 's'}"
+
+
+def snippet(text: str, length: int = 60) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[: length - 3].rstrip() + "..."

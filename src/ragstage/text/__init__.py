@@ -1,0 +1,1 @@
+"""Text handling that judges and metrics share."""

@@ -1,0 +1,71 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and so has a store of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    for name in (
+        "RAGSTAGE_STORE",
+        "OPENAI_API_KEY",
+        "ANTHROPIC_API_KEY",
+        "GITHUB_STEP_SUMMARY",
+        "FORCE_COLOR",
+    ):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path
+
+
+class Finished(subprocess.CompletedProcess):
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+@pytest.fixture
+def cli():
+    """Runs the real command, and checks its exit status."""
+
+    def run(*arguments, status=0, env=None):
+        command = [sys.executable, "-m", "ragstage", *map(str, arguments)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=280
+        )
+        assert done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert "Traceback" not in done.stderr, done.stderr
+        return Finished(command, done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture
+def jsonl():
+    """Writes rows as JSON Lines, and returns the file's name."""
+
+    def write(name, rows):
+        Path(name).write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), "utf-8")
+        return name
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets, which is no part of the project."""
+    folder = os.environ.get("RAGSTAGE_DATA")
+    if not folder:
+        pytest.skip("set RAGSTAGE_DATA to the folder of public data sets")
+    return Path(folder)
