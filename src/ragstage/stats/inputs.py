@@ -1,0 +1,84 @@
+"""Checks that turn what callers pass into arrays that the estimators can trust."""
+
+from collections.abc import Collection, Hashable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ragstage.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Values = Collection[float]
+Groups = Collection[Hashable]
+Bounds = tuple[float, float]
+
+_ROUNDING = 1e-9
+
+
+def checked_bounds(bounds: Bounds) -> Bounds:
+    try:
+        low, high = map(float, bounds)
+    except (TypeError, ValueError):
+        raise InputError(f"bounds must be two numbers, such as (1, 5), not {bounds!r}.") from None
+    if not low < high:
+        raise InputError(f"bounds must be the lowest and then the highest possible score, not {bounds!r}.")
+    return low, high
+
+
+def as_floats(values: Collection[float | None], name: str) -> Floats:
+    """None becomes NaN."""
+    try:
+        array = np.asarray(values if hasattr(values, "__array__") else list(values), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a list of numbers: {error}.") from None
+    if array.ndim != 1:
+        raise InputError(f"{name} must be a flat list of numbers, not one of shape {array.shape}.")
+    if not len(array):
+        raise InputError(f"{name} is empty. A mean needs at least one score.")
+    return array
+
+
+def checked_scores(values: Values, name: str, bounds: Bounds) -> Floats:
+    array = as_floats(values, name)
+    if not (finite := np.isfinite(array)).all():
+        at = finite.argmin()
+        raise InputError(f"{name}[{at}] is {array[at]}, not a score. Leave out cases that were not scored.")
+    low, high = bounds
+    if (outside := (array < low - _ROUNDING) | (array > high + _ROUNDING)).any():
+        at = outside.argmax()
+        raise InputError(
+            f"{name}[{at}] is {array[at]:g}, outside the bounds {low:g} to {high:g}. "
+            "Pass the scale of the scores, such as bounds=(1, 5)."
+        )
+    return array.clip(low, high)
+
+
+def check_paired(**lengths: int) -> None:
+    if len(set(lengths.values())) > 1:
+        counts = " and ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise InputError(f"Each case needs one entry in each list, but {counts}.")
+
+
+def group_numbers(groups: Groups | None, cases: int) -> Ints | None:
+    """Each case's group, numbered from 0 without gaps; None where every case stands alone."""
+    if groups is None:
+        return None
+    labels = groups.tolist() if isinstance(groups, np.ndarray) else list(groups)
+    check_paired(groups=len(labels), values=cases)
+    numbers: dict[Hashable, int] = {}
+    try:
+        # A data frame's missing group is NaN, which differs from itself.
+        numbered = [
+            numbers.setdefault(object() if label is None or label != label else label, len(numbers))
+            for label in labels
+        ]
+    except TypeError as error:
+        raise InputError(f"groups must hold names, numbers or None: {error}.") from None
+    return None if len(numbers) == cases else np.array(numbered, dtype=np.intp)
+
+
+def count_groups(groups: Groups) -> int:
+    """How many independent units these cases make. None is a group of its own."""
+    numbers = group_numbers(groups, len(groups))
+    return len(groups) if numbers is None else int(numbers.max()) + 1

@@ -1,0 +1,47 @@
+"""The Bayesian bootstrap in closed form: what all the intervals are read from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ragstage.stats.inputs import Bounds, Floats
+
+TAIL = 0.025
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """A mean with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def interval_within(bounds: Bounds, mean: float, low: float, high: float) -> Interval:
+    mean = min(max(mean, bounds[0]), bounds[1])
+    return Interval(
+        float(mean), float(max(min(low, mean), bounds[0])), float(min(max(high, mean), bounds[1]))
+    )
+
+
+def lower_margin(pulls: Floats, weights: Floats, units: float) -> float:
+    """How far the estimate falls, at its TAIL quantile, when units get random Dirichlet weights.
+
+    A unit's pull is how much it moves the estimate. The pulls are replaced by the two-valued distribution
+    with the same variance and skew, whose Dirichlet mean is exactly a beta variable. So nothing is drawn.
+    """
+    from scipy.special import betaincinv
+
+    scale = float(np.abs(pulls).max())
+    if scale == 0:
+        return 0.0
+    scaled = pulls / scale
+    squares = weights * scaled * scaled
+    variance = units * float(squares.sum())
+    skew = units**2 * float((squares * scaled).sum()) / variance**1.5
+    gap = math.hypot(skew, 2)
+    upper_share = (gap - skew) / (2 * gap)
+    quantile = float(betaincinv(units * upper_share, units * (1 - upper_share), TAIL))
+    return scale * math.sqrt(variance) * gap * (upper_share - quantile)
