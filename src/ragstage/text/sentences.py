@@ -1,8 +1,21 @@
 """Splitting text into sentences and list items."""
 
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import sentencex
+
+LIST_MARKER = re.compile(r"\s*(?:[-*+•◦▪‣–]|\(?(?:\d{1,3}|[a-z])[.)]|#{1,6}|>)\s+")
+FENCE = re.compile(r"\s*(?:```|~~~)")
+_TABLE_ROW = re.compile(r"\s*\|.*\|\s*$|[^|]+(?: \| [^|]+){2}")
+_CLOSED = re.compile(r"""(?:[.!?:;。！？：；{}\[\]]|\*\*)["'”’)]*$""")
+_OPEN = re.compile(r"(?:,|\b(?:a|an|and|at|by|for|from|in|is|of|on|or|than|the|to|with|within))$")
+_CITATIONS = re.compile(r"(?:\s*\[\^?\d+(?:[,–-] ?\d+)*\](?!\())+\.?")
+_CITED_STOP = re.compile(r"(?<=[a-z)][.!?])(?:\[\d+\])+(?=\s)")
+# No editor wraps narrower than this, so a shorter line ended because its author ended it.
+_NARROWEST_WRAP = 60
+_WIDEST_WRAP = 125
 
 
 class Sentence(NamedTuple):
@@ -12,13 +25,62 @@ class Sentence(NamedTuple):
 
 
 def split_sentences(text: str) -> list[Sentence]:
-    """Every sentence and line, with its offsets. Only white space is left out."""
+    """Every sentence, list item, heading, table row and line of code. Only white space is left out.
+
+    A sentence that was wrapped over several lines stays whole, and keeps its list marker and citation marks.
+    """
+    spans: list[tuple[int, int]] = []
+    for start, end, is_prose in _blocks(text):
+        spans += _prose_spans(text, start, end) if is_prose else [(start, end)]
     sentences = []
-    position = 0
-    for line in text.splitlines():
-        for segment in sentencex.segment("en", line):
-            if words := segment.strip():
-                start = text.index(words, position)
-                position = start + len(words)
-                sentences.append(Sentence(words, start, position))
+    for start, end in spans:
+        if words := text[start:end].strip():
+            start = text.index(words, start)
+            sentences.append(Sentence(words, start, start + len(words)))
     return sentences
+
+
+def _blocks(text: str) -> list[tuple[int, int, bool]]:
+    """Lines, with wrapped ones joined: start, end, and whether the block is prose."""
+    blocks: list[tuple[int, int, bool]] = []
+    position, previous, in_code = 0, "", False
+    for line in text.splitlines(keepends=True):
+        start, position = position, position + len(line)
+        fence = bool(FENCE.match(line))
+        in_code ^= fence
+        is_prose = not (fence or in_code or _TABLE_ROW.match(line))
+        if is_prose and _continues(previous, line):
+            start = blocks.pop()[0]
+        blocks.append((start, position, is_prose))
+        previous = line.rstrip() if is_prose else ""
+    return blocks
+
+
+def _continues(previous: str, line: str) -> bool:
+    words = line.strip()
+    if not previous or not words or previous.startswith("#") or LIST_MARKER.match(line):
+        return False
+    ending = previous[-12:]
+    if _CLOSED.search(ending) or re.match(r"""["']?[\w -]{1,30}["']?(?::\s| = )""", words):
+        return False
+    if _OPEN.search(ending):
+        return True
+    if words[0].islower():
+        return len(previous.split()) > 3
+    return _NARROWEST_WRAP <= len(previous) <= _WIDEST_WRAP and not LIST_MARKER.match(previous)
+
+
+def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    marker = LIST_MARKER.match(text, start, end)
+    body = marker.end() if marker else start
+    flat = re.sub(r"\s", " ", text[body:end])
+    cuts = {found.end() for found in _CITED_STOP.finditer(flat)}
+    position = 0
+    for segment in sentencex.segment("en", flat):
+        words = segment.strip()
+        position = flat.index(words, position) + len(words)
+        marks = _CITATIONS.match(flat, position)
+        cuts.add(marks.end() if marks else position)
+    for cut in sorted(cuts | {len(flat)}):
+        yield start, body + cut
+        start = body + cut
