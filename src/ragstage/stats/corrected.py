@@ -17,51 +17,70 @@ from ragstage.stats.inputs import (
     checked_scores,
     group_numbers,
 )
-from ragstage.stats.intervals import finite_reach, mean_interval
+from ragstage.stats.intervals import UNSEEN_WEIGHT, finite_reach, mean_interval, typical_size
 from ragstage.stats.posterior import Interval, interval_within, lower_margin
-
-UNSEEN_WEIGHT = 0.4
 
 
 def corrected_mean(
     judge: Values, human: Collection[float | None], *, groups: Groups | None = None, bounds: Bounds = (0, 1)
 ) -> Interval:
-    """`human` is None (or NaN) where a case has no label. The labelled cases must be drawn at random."""
+    """`human` is None (or NaN) where a case has no label. The labelled cases must be drawn at random.
+
+    A line fitted from the judge's score to the label is read at the judge's mean over all cases. For a 0/1
+    judge, that is the mean stratified by its verdict.
+    """
     bounds = checked_bounds(bounds)
-    verdicts, given = checked_scores(judge, "judge", bounds), as_floats(human, "human")
-    check_paired(judge=len(verdicts), human=len(given))
+    scores, given = checked_scores(judge, "judge", bounds), as_floats(human, "human")
+    check_paired(judge=len(scores), human=len(given))
     labelled = np.flatnonzero(~np.isnan(given))
     if not len(labelled):
         raise InputError("human holds no label. Label a random sample of the cases; 30 or more serve well.")
-    labels = checked_scores(np.where(np.isnan(given), given[labelled[0]], given), "human", bounds)[labelled]
-    numbers = group_numbers(groups, len(verdicts))
-    if len(labelled) == len(verdicts) or verdicts.min() == verdicts.max():
+    # The gaps are filled for the check alone, so that an error gives the index that the caller knows.
+    labels = checked_scores(np.where(np.isnan(given), scores, given), "human", bounds)[labelled]
+    numbers = group_numbers(groups, len(scores))
+    if len(labelled) == len(scores) or scores.min() == scores.max():
         return mean_interval(labels, groups=None if numbers is None else numbers[labelled], bounds=bounds)
-    position = (verdicts - verdicts.mean()) / np.ptp(verdicts)
+    position = (scores - scores.min()) / np.ptp(scores)
+    numbers = np.arange(len(scores)) if numbers is None else numbers
     worst, best = finite_reach(labels, bounds)
     low = _lower_end(position, labelled, labels, numbers, worst)
     high = -_lower_end(position, labelled, -labels, numbers, -best)
+    return interval_within(bounds, _estimate(position, labelled, labels, best - worst), low, high)
+
+
+def _estimate(position: Floats, labelled: Ints, labels: Floats, steepest: float) -> float:
     seen = position[labelled]
-    slope = 0.0 if seen.min() == seen.max() else np.cov(seen, labels, bias=True)[0, 1] / seen.var()
-    mean = labels.mean() - np.clip(slope, worst - best, best - worst) * seen.mean()
-    return interval_within(bounds, mean, low, high)
+    variance = seen.var()
+    slope = np.mean((seen - seen.mean()) * labels) / variance if variance > 1e-12 else 0.0
+    # Labels on a narrow band of the judge's scores can give any slope at all.
+    return float(labels.mean() + np.clip(slope, -steepest, steepest) * (position.mean() - seen.mean()))
 
 
-def _lower_end(position: Floats, labelled: Ints, labels: Floats, groups: Ints | None, worst: float) -> float:
-    x = np.append(position[labelled], [position.min(), position.max()])
-    y = np.append(labels, [worst, worst])
-    weights = np.append(np.ones(len(labels)), [UNSEEN_WEIGHT] * 2)
-    count = weights.sum()
-    x_mean, y_mean = weights @ x / count, weights @ y / count
-    x_spread = weights @ (x - x_mean) ** 2
-    slope = weights @ ((x - x_mean) * (y - y_mean)) / x_spread
-    centre = y_mean - slope * x_mean
-    errors = (y - centre - slope * x) * (1 / count - x_mean * (x - x_mean) / x_spread)
-    pulls = slope * position / len(position)
-    pulls[labelled] += errors[:-2]
-    if groups is not None:
-        pulls = np.bincount(groups, pulls).astype(np.float64)
-    return float(
-        centre
-        - lower_margin(np.append(pulls, errors[-2:]), np.append(np.ones(len(pulls)), weights[-2:]), count)
-    )
+def _lower_end(position: Floats, labelled: Ints, labels: Floats, groups: Ints, worst: float) -> float:
+    """`position` is the judge's score, scaled to run from 0 to 1.
+
+    The imagined case has the worst label. Half of it has the judge's lowest score and half its highest, so
+    the interval also allows for errors of a kind that the labels happen not to show.
+    """
+    ends, halves = np.array([0.0, 1.0]), np.full(2, UNSEEN_WEIGHT / 2)
+    labels_by_group = np.bincount(groups[labelled])
+    unseen_cases, unseen_labels = typical_size(np.bincount(groups)), typical_size(labels_by_group)
+    cases = len(position) + UNSEEN_WEIGHT * unseen_cases
+    target = (position.sum() + halves[1] * unseen_cases) / cases
+
+    x, y = np.append(position[labelled], ends), np.append(labels, [worst, worst])
+    weights = np.append(np.ones(len(labels)), halves * unseen_labels)
+    x_mean, y_mean = np.average(x, weights=weights), np.average(y, weights=weights)
+    x, y = x - x_mean, y - y_mean
+    x_spread = (weights * x * x).sum()
+    slope = (weights * x * y).sum() / x_spread
+
+    # Each case pulls through the judge's mean, and each label through the fitted line as well.
+    by_label = (y - slope * x) * (1 / weights.sum() + (target - x_mean) * x / x_spread)
+    by_case = slope * (position - target) / cases
+    by_case[labelled] += by_label[:-2]
+    seen = np.bincount(groups, by_case)
+    unseen = unseen_labels * by_label[-2:] + unseen_cases * slope * (ends - target) / cases
+    units = np.count_nonzero(labels_by_group) + UNSEEN_WEIGHT
+    margin = lower_margin(np.append(seen, unseen), np.append(np.ones(len(seen)), halves), units)
+    return float(y_mean + slope * (target - x_mean) - margin)

@@ -24,7 +24,7 @@ from ragstage.stats.posterior import Interval, interval_within, lower_margin
 FEW_GROUPS = 50
 """With fewer groups than this, a report should say that its intervals rest on few independent units."""
 
-UNSEEN_WEIGHT = 0.75
+UNSEEN_WEIGHT = 0.8
 """The weight of the imagined case. At 1, the interval on 0/1 data is Clopper-Pearson's, which over-covers."""
 
 
@@ -53,6 +53,11 @@ def finite_reach(scores: Floats, bounds: Bounds) -> Bounds:
     return low if math.isfinite(low) else least - spread, high if math.isfinite(high) else most + spread
 
 
+def typical_size(sizes: Floats | Ints) -> float:
+    """The size of the group that a case is in, on average. An imagined group is this large."""
+    return float((sizes * sizes).sum() / sizes.sum())
+
+
 def _interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:
     if groups is None:
         sizes, totals = np.ones(len(scores)), scores
@@ -60,16 +65,15 @@ def _interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:
         sizes, totals = np.bincount(groups).astype(np.float64), np.bincount(groups, scores).astype(np.float64)
     worst, best = finite_reach(scores, bounds)
     low, high = _lower_end(sizes, totals, worst), -_lower_end(sizes, -totals, -best)
-    return interval_within(bounds, float(scores.mean()), low, high)
+    return interval_within(bounds, math.fsum(scores.tolist()) / len(scores), low, high)
 
 
 def _lower_end(sizes: Floats, totals: Floats, worst: float) -> float:
-    # The imagined group is as large as the group that a typical case is in.
-    unseen_size = (sizes * sizes).sum() / sizes.sum()
+    unseen_size = typical_size(sizes)
     weights = np.append(np.ones(len(sizes)), UNSEEN_WEIGHT)
     sizes, totals = np.append(sizes, unseen_size), np.append(totals, unseen_size * worst)
     cases, units = (weights * sizes).sum(), float(weights.sum())
     centre = (weights * totals).sum() / cases
     # A large group draws the centre to itself and so hides its own deviation: scale that back up.
-    leverage = np.sqrt((1 - 1 / units) / (1 - sizes / cases))
+    leverage = (1 - 1 / units) / (1 - sizes / cases)
     return float(centre - lower_margin((totals - sizes * centre) / cases * leverage, weights, units))
