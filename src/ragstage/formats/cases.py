@@ -1,0 +1,189 @@
+"""Reading a test set: its cases, and the traces recorded for them."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ragstage.errors import InputError
+from ragstage.formats import retrieval_sets
+from ragstage.formats.entries import Fields, case_to_row, entry_from, entry_to_row, trace_of
+from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, RECORDED_FIELDS
+from ragstage.formats.loaded import TestSet
+from ragstage.formats.planning import PlannedTable
+from ragstage.formats.tables import Row, rows_from
+from ragstage.records.case import Case
+from ragstage.records.trace import Entry, Trace
+
+__all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
+
+_WHOLE_LAYOUTS = ((retrieval_sets.is_llamaindex_set, retrieval_sets.read_llamaindex_set),)
+"""Layouts in which a row is not a case: a test of the first row, and a reader of all rows."""
+
+
+def read_test_set(
+    source: Any, *, traces: Any = None, columns: Mapping[str, str] | None = None, repeats: bool = False
+) -> TestSet:
+    """`source` and `traces` are each a path, a data frame, or an iterable of dicts or records.
+
+    `columns` gives the file's name for any of our fields. `repeats` lets several cases share an id.
+    """
+    columns = columns or {}
+    tables: list[PlannedTable] = []
+    if _is_path(source) and retrieval_sets.is_beir(Path(source)):
+        test_set = retrieval_sets.read_beir(Path(source))
+    else:
+        test_set = _read_cases(source, columns, repeats, tables)
+    if not test_set.entries:
+        raise InputError(
+            f'{_name(source, "cases")}: holds no cases. A case is a line such as {{"question": "..."}}.'
+        )
+    if traces is not None:
+        tables.append(
+            PlannedTable(_rows(traces, "traces", columns), _name(traces, "traces"), columns, traces=True)
+        )
+        _attach(tables[-1], test_set)
+    elif 0 < len(bare := [e.case.id for e in test_set.entries if e.trace is None]) < len(test_set.entries):
+        test_set.notices.append(f"{_name(source, 'cases')}: no trace is recorded for {_some(bare, 'case')}.")
+    for field in columns:
+        if tables and not any(field in table.fields for table in tables):
+            raise tables[0].missing(field)
+    return test_set
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _name(source: Any, otherwise: str) -> str:
+    return str(source) if _is_path(source) else otherwise
+
+
+def _some(ids: list[str], noun: str) -> str:
+    shown = ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
+    return f"{len(ids):,} {noun}{'s' * (len(ids) != 1)} ({shown})"
+
+
+def _rows(source: Any, name: str, columns: Mapping[str, str]) -> Iterator[Row]:
+    if isinstance(source, TestSet):
+        source = source.entries
+    elif isinstance(source, Case | Entry):
+        source = [source]
+    is_table = _is_path(source) or isinstance(source, Mapping) or hasattr(source, "columns")
+    if not is_table and not hasattr(source, "collect") and isinstance(source, Iterable):
+        source = map(_plain, source)
+    theirs = [spelling for column in columns.values() for spelling in (column, column.partition(".")[0])]
+    return rows_from(source, name, (*KNOWN_COLUMNS, *theirs))
+
+
+def _plain(item: Any) -> Any:
+    if isinstance(item, Case | Entry):
+        return case_to_row(item) if isinstance(item, Case) else entry_to_row(item)
+    return {"question": item} if isinstance(item, str) else item
+
+
+def _read_cases(
+    source: Any, columns: Mapping[str, str], repeats: bool, tables: list[PlannedTable]
+) -> TestSet:
+    name = _name(source, "cases")
+    rows = _rows(source, "cases", columns)
+    if (first := next(rows, None)) is None:
+        return TestSet([], [])
+    rows = chain([first], rows)
+    for recognises, read in _WHOLE_LAYOUTS:
+        if recognises(first.values):
+            return read(rows, name)
+    tables.append(table := PlannedTable(rows, name, columns))
+    if "question" not in table.fields:
+        raise table.missing("question")
+    entries, places, renamed = [], dict[str, str](), dict[str, int]()
+    for row, plan in table:
+        entry = entry_from(row, plan)
+        if (key := entry.case.id) in places and not repeats:
+            if "id" in table.fields or plan.layout is OURS:
+                raise _duplicate(row, key, places[key], Fields(row, plan).text("id") is None)
+            renamed[key] = (
+                renamed.get(key, 1) + 1
+            )  # other tools have no ids, and so no way to tell them apart
+            entry = Entry(msgspec.structs.replace(entry.case, id=f"{key}-{renamed[key]}"), entry.trace)
+        places.setdefault(entry.case.id, row.place)
+        entries.append(entry)
+    notices = table.notices()
+    if renamed:
+        notices.append(
+            f"{name}: kept every repeat of {_some(list(renamed), 'question')}, under numbered ids."
+        )
+    if table.fields & {*RECORDED_FIELDS, "reference", "facts"} == {"answer"} and "answer" not in columns:
+        column = next(column for column, field in table.plan.fields.items() if field == "answer")
+        notices.append(
+            f"{name}: read '{column}' as what the pipeline answered. "
+            f"If it is the right answer, pass --map reference={column}."
+        )
+    return TestSet(entries, notices, layout=table.plan.layout.name)
+
+
+def _duplicate(row: Row, key: str, first_place: str, by_question: bool) -> InputError:
+    earlier = first_place.rpartition(", ")[2]
+    if by_question:
+        return InputError(
+            f"{row.place}: duplicate 'question', first at {earlier}. Remove one, or give each its own 'id'."
+        )
+    return InputError(f"{row.place}: duplicate 'id' {key}, first at {earlier}. Give each its own.")
+
+
+def _attach(table: PlannedTable, test_set: TestSet) -> None:
+    """Pairs traces with cases by id or, for a trace that has none, by question."""
+    if not table.columns:
+        raise InputError(f"{table.name}: holds no traces.")
+    if not table.fields & {*RECORDED_FIELDS, "error"}:
+        raise table.missing("retrieved")
+    by_question: dict[str, list[str]] = {}
+    for entry in test_set.entries:
+        by_question.setdefault(entry.case.question, []).append(entry.case.id)
+    found: dict[str, tuple[Trace | None, str]] = {}
+    for row, plan in table:
+        try:
+            fields = Fields(row, plan)
+            key, trace = _case_id(fields, by_question), trace_of(fields)
+        except InputError as error:
+            raise InputError(f"{row.place}: {error}") from None
+        if key in found:
+            raise _duplicate(row, key, found[key][1], fields.text("id") is None)
+        found[key] = trace, row.place
+    ids = [entry.case.id for entry in test_set.entries]
+    if found.keys().isdisjoint(ids):
+        raise InputError(
+            f"{table.name}: no trace has the 'id' of a case. "
+            f"There are {_some(list(found), 'trace')} and {_some(ids, 'case')}."
+        )
+    test_set.notices.extend(table.notices())
+    without = []
+    for index, entry in enumerate(test_set.entries):
+        trace = found.pop(entry.case.id, (None, ""))[0] or entry.trace
+        if trace is None:
+            without.append(entry.case.id)
+            trace = Trace(error=f"{table.name} has no trace for this case")
+        test_set.entries[index] = Entry(entry.case, trace)
+    if without:
+        test_set.notices.append(
+            f"{table.name}: no trace for {_some(without, 'case')}; each counts as an error."
+        )
+    if found:
+        test_set.notices.append(f"{table.name}: left out {_some(list(found), 'trace')} that no case has.")
+
+
+def _case_id(fields: Fields, by_question: dict[str, list[str]]) -> str:
+    if key := fields.text("id"):
+        return key
+    question = fields.text("question") or fields.text("query")
+    if question is None:
+        raise InputError("'id' is missing. A trace needs the id of its case, or its question.")
+    ids = by_question.get(question, [f'"{question[:40]}"'])
+    if len(ids) > 1:
+        raise InputError(
+            f"'id' is missing, and {_some(ids, 'case')} ask this question. Give the trace an id."
+        )
+    return ids[0]

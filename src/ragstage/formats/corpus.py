@@ -1,0 +1,81 @@
+"""Reading a corpus: a folder of documents, or a table of documents or chunks."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ragstage.errors import InputError
+from ragstage.formats import retrieval_sets
+from ragstage.formats.chunks import SPELLINGS, chunk_from
+from ragstage.formats.documents import is_document, read_document
+from ragstage.formats.tables import rows_from
+from ragstage.records.trace import Chunk
+
+_COLUMNS = [name for names in SPELLINGS.values() for name in names]
+
+
+def read_corpus(source: Any) -> list[Chunk]:
+    """`source` is a folder, a document, a table, a data frame, or an iterable of chunks of any kind."""
+    name = str(source) if isinstance(source, str | os.PathLike) else "corpus"
+    if isinstance(source, str | os.PathLike):
+        chunks = _from_path(Path(source))
+    elif isinstance(source, Iterable) and not isinstance(source, Mapping) and not hasattr(source, "columns"):
+        chunks = _checked((item, f"corpus, item {number}") for number, item in enumerate(source, 1))
+    else:
+        chunks = _checked(_table(source, name))
+    if not any(chunk.text and not chunk.text.isspace() for chunk in chunks):
+        raise InputError(
+            f"{name}: holds no text. A corpus is a folder of Markdown, text, HTML, PDF or Word files, "
+            "or a table with 'id' and 'text'."
+        )
+    return chunks
+
+
+def _from_path(path: Path) -> list[Chunk]:
+    if not path.is_dir():
+        return [_document(path, path.name)] if is_document(path) else _checked(_table(path, str(path)))
+    if table := retrieval_sets.beir_file(path, "corpus"):
+        return _checked(_table(table, str(table)))
+    return [_document(file, file.relative_to(path).as_posix()) for file in _documents_under(path)]
+
+
+def _documents_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        # Word keeps a lock file named ~$... beside each open document.
+        paths = (Path(parent, name) for name in sorted(files) if not name.startswith((".", "~$")))
+        yield from (path for path in paths if is_document(path) and path.is_file())
+
+
+def _document(path: Path, name: str) -> Chunk:
+    name = name.removesuffix(".gz")
+    return Chunk(read_document(path), id=name, doc_id=name)
+
+
+def _table(source: Any, name: str) -> Iterator[tuple[Any, str]]:
+    for row in rows_from(source, name, _COLUMNS):
+        if retrieval_sets.is_llamaindex_set(row.values):
+            carried = retrieval_sets.read_llamaindex_set(iter([row]), name).corpus
+            yield from ((chunk, name) for chunk in carried if isinstance(carried, list))
+        elif "_id" in row.values and "id" not in row.values:  # BEIR, whose labels name these as documents
+            yield {"doc_id": row.values["_id"]} | row.values, row.place
+        else:
+            yield row.values, row.place
+
+
+def _checked(items: Iterable[tuple[Any, str]]) -> list[Chunk]:
+    chunks = []
+    for item, place in items:
+        try:
+            chunk = chunk_from(item)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        if chunk.text is None:
+            if not isinstance(item, Mapping) or "text" not in item:
+                raise InputError(f"{place}: no field 'text'. Every entry of a corpus needs its text.")
+            chunk = msgspec.structs.replace(chunk, text="")
+        chunks.append(chunk)
+    return chunks

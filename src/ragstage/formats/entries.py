@@ -1,0 +1,255 @@
+"""One row of a test set as a case and its trace, and a case as a row."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ragstage.errors import InputError
+from ragstage.formats.chunks import chunks_from
+from ragstage.formats.evidence import evidence_from, gold_evidence
+from ragstage.formats.layouts import KNOWN_COLUMNS, Plan, near_misses, plan_for
+from ragstage.formats.rows import Row, column_key
+from ragstage.formats.traces import TRACE_FIELDS, trace_from
+from ragstage.formats.values import as_flag, as_list, as_mapping, as_text, json_safe, literal, wrong
+from ragstage.records.case import Case, Evidence, Turn, default_case_id
+from ragstage.records.trace import Chunk, Chunks, Entry, Trace
+
+_NAME_SEPARATORS = re.compile(r"[,;|\n]")
+_KEYWORD_SEPARATORS = re.compile(r"[;|\n]|(?<!\d),|,(?!\d)")  # 10,000 is one keyword
+_LINE_BREAK = re.compile(r"\n")
+_BAR = re.compile(r"\|")
+_LIKE_AN_ID = re.compile(r"[!-~]{1,200}")
+_ROLES = {"human": "user", "ai": "assistant"}
+_NO_TRACE = Trace()
+
+
+class Fields:
+    """A row's values by our field names. Empty ones are left out."""
+
+    __slots__ = ("flat", "metadata", "plan", "values")
+
+    def __init__(self, row: Row, plan: Plan) -> None:
+        self.plan, self.flat = plan, row.flat
+        self.values: dict[str, Any] = {}
+        self.metadata: dict[str, Any] = {}
+        for column, value in row.values.items():
+            if value is None or (isinstance(value, float) and value != value):
+                continue
+            field = plan.fields.get(column)
+            if field is None:
+                self.metadata[column] = value
+            elif not (row.flat and type(value) is str):
+                self.values[field] = value
+            elif (cell := value.strip()) not in ("", "nan", "NaN"):
+                self.values[field] = cell
+        for field, path in plan.paths.items():
+            if (value := _dig(row.values, path)) is not None:
+                self.values[field] = value
+        if plan.paths and any(plan.fields.get(path[0]) == "inputs" for path in plan.paths.values()):
+            self.metadata["inputs"] = self.values.pop("inputs", None)  # another tool's, not for the pipeline
+
+    def column(self, field: str) -> str:
+        """The file's name for a field, for messages."""
+        return next((column for column, ours in self.plan.fields.items() if ours == field), field)
+
+    def text(self, field: str) -> str | None:
+        value = self.values.get(field)
+        if value is None:
+            return None
+        return (value if type(value) is str else as_text(value, self.column(field))).strip() or None
+
+    def flag(self, field: str) -> bool | None:
+        value = self.values.get(field)
+        return None if value is None or value == "" else as_flag(value, self.column(field))
+
+    def texts(self, field: str, separators: re.Pattern[str] | None = None) -> tuple[str, ...]:
+        if (value := self.values.get(field)) is None:
+            return ()
+        column = self.column(field)
+        items = as_list(value, column, separators if self.flat else None)
+        return tuple(text for item in items if item is not None and (text := as_text(item, column).strip()))
+
+    def chunks(self, field: str) -> Chunks | None:
+        if (value := self.values.get(field)) is None:
+            return None
+        column = self.column(field)
+        if (
+            self.plan.layout.joins_lists
+            and isinstance(value, str)
+            and not value.startswith(('["', "['", "[]"))
+        ):
+            value = [part for part in _BAR.split(value) if part.strip()]
+        chunks = chunks_from(value, column)
+        if field.endswith("_chunks") and all(_is_bare_word(chunk) for chunk in chunks):
+            return tuple(
+                Chunk(id=chunk.text) for chunk in chunks
+            )  # home-made files put either under this name
+        return chunks
+
+
+def entry_from(row: Row, plan: Plan) -> Entry:
+    try:
+        fields = Fields(row, plan)
+        trace = trace_of(fields)
+        return Entry(_case(fields, trace), trace)
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from None
+
+
+def trace_of(fields: Fields) -> Trace | None:
+    values = fields.values
+    if "retrieved_ids" in values or "retrieved_chunks" in values or fields.plan.layout.columns:
+        values = values | {"retrieved": _retrieved(fields)}
+    if fields.flat and "citations" in values:
+        values = values | {"citations": fields.texts("citations", _NAME_SEPARATORS)}
+    if values.keys().isdisjoint(TRACE_FIELDS):
+        return None
+    trace = trace_from(values)
+    return None if trace == _NO_TRACE else trace
+
+
+def case_to_row(case: Case) -> dict[str, Any]:
+    """The case as a line of a test set. Reading it back gives the same case."""
+    row: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(case))
+    if len(case.reference) == 1:
+        row["reference"] = case.reference[0]
+    metadata = row.pop("metadata", {})
+    doubtful = near_misses(metadata, plan_for((), {}, ""))
+    nested = {
+        key: value for key, value in metadata.items() if column_key(key) in KNOWN_COLUMNS or key in doubtful
+    }
+    row |= {key: value for key, value in metadata.items() if key not in nested}
+    return row | {"metadata": nested} if nested else row
+
+
+def entry_to_row(entry: Entry) -> dict[str, Any]:
+    return case_to_row(entry.case) | (msgspec.json.decode(msgspec.json.encode(entry.trace)) or {})
+
+
+def _case(fields: Fields, trace: Trace | None) -> Case:
+    values = fields.values
+    question = fields.text("question")
+    if question is None:
+        raise InputError(f"'{fields.column('question')}' is missing or empty. Every case needs a question.")
+    history = _history(values["history"], fields.column("history")) if "history" in values else ()
+    inputs = json_safe(as_mapping(values["inputs"], "inputs"), "inputs") if "inputs" in values else {}
+    given = fields.chunks("given_context")
+    return Case(
+        id=fields.text("id") or default_case_id(question, history, inputs),
+        question=question,
+        reference=_references(fields),
+        facts=fields.texts("facts", _LINE_BREAK),
+        evidence=_evidence(fields, trace),
+        answerable=fields.flag("answerable"),
+        keywords=fields.texts("keywords", _KEYWORD_SEPARATORS),
+        tags=fields.texts("tags", _NAME_SEPARATORS),
+        history=history,
+        inputs=inputs,
+        given_context=None if given is None else tuple(chunk.text or "" for chunk in given),
+        origin=_origin(fields),
+        pinned=bool(fields.flag("pinned")),
+        group=fields.text("group"),
+        metadata=_metadata(fields),
+    )
+
+
+def _references(fields: Fields) -> tuple[str, ...]:
+    """An answer may itself look like a list or like JSON. Only a sheet's list of strings is taken apart."""
+    value = fields.values.get("reference")
+    if isinstance(value, str):
+        spelled = literal(value, fields.column("reference")) if fields.flat and value[0] == "[" else None
+        if not (isinstance(spelled, list) and all(isinstance(item, str) for item in spelled)):
+            return (text,) if (text := value.strip()) else ()
+    return fields.texts("reference")
+
+
+def _evidence(fields: Fields, trace: Trace | None) -> tuple[Evidence, ...]:
+    """From the best kind of label that the row has. The other kinds stay as metadata."""
+    values = fields.values
+    kinds = [
+        kind for kind in ("evidence", "passages", "gold_chunks", "chunk_ids", "doc_ids") if kind in values
+    ]
+    only_ids_came_back = trace and trace.retrieved and trace.retrieved[0].text is None
+    if only_ids_came_back and "chunk_ids" in kinds and "evidence" not in kinds:
+        kinds.insert(0, kinds.pop(kinds.index("chunk_ids")))
+    for index, kind in enumerate(kinds):
+        if items := _labels(fields, kind):
+            fields.metadata.update({fields.column(other): values[other] for other in kinds[index + 1 :]})
+            return items
+    return ()
+
+
+def _labels(fields: Fields, kind: str) -> tuple[Evidence, ...]:
+    if kind == "evidence":
+        return evidence_from(fields.values[kind], fields.column(kind))
+    if kind == "chunk_ids":
+        return tuple(Evidence(chunk_id=name) for name in dict.fromkeys(fields.texts(kind, _NAME_SEPARATORS)))
+    if kind == "doc_ids":
+        return tuple(Evidence(doc_id=name) for name in dict.fromkeys(fields.texts(kind, _NAME_SEPARATORS)))
+    return tuple(dict.fromkeys(filter(None, map(gold_evidence, fields.chunks(kind) or ()))))
+
+
+def _retrieved(fields: Fields) -> Chunks | None:
+    chunks = fields.chunks("retrieved" if "retrieved" in fields.values else "retrieved_chunks")
+    if "retrieved_ids" not in fields.values:
+        return chunks
+    ids = fields.texts("retrieved_ids", _NAME_SEPARATORS)
+    if not chunks:
+        return tuple(Chunk(id=name) for name in ids)
+    if ids and len(ids) != len(chunks):
+        raise InputError(
+            f"'{fields.column('retrieved_ids')}' lists {len(ids)} ids for {len(chunks)} retrieved chunks. "
+            "Give one for each, in the same order."
+        )
+    return (
+        tuple(msgspec.structs.replace(chunk, id=name) for chunk, name in zip(chunks, ids, strict=False))
+        or chunks
+    )
+
+
+def _history(value: Any, column: str) -> tuple[Turn, ...]:
+    turns = []
+    for item in as_list(value, column):
+        get = item.get if isinstance(item, Mapping) else lambda name, item=item: getattr(item, name, None)
+        role, content = get("role") or get("type"), get("content")
+        if not isinstance(role, str) or content is None:
+            raise wrong(column, 'a list of turns such as {"role": "user", "content": "Hello"}', item)
+        turns.append(Turn(_ROLES.get(role, role), as_text(content, f"{column}: content")))
+    return tuple(turns)
+
+
+def _origin(fields: Fields) -> Any:
+    origin = fields.text("origin")
+    if origin is None:
+        # What Ragas and LlamaIndex note about a question that a model wrote.
+        made = fields.metadata
+        by_model = isinstance(author := made.get("query_by"), Mapping) and author.get("type") == "ai"
+        return "synthetic" if by_model or "synthesizer_name" in made or "evolution_type" in made else None
+    if origin.lower() not in ("real", "synthetic"):
+        raise wrong(fields.column("origin"), "'real' or 'synthetic'", origin)
+    return origin.lower()
+
+
+def _metadata(fields: Fields) -> dict[str, Any]:
+    metadata = fields.metadata
+    if (given := fields.values.get("metadata")) is not None:
+        spelled = literal(given, "metadata") if fields.flat and str(given).startswith("{") else given
+        metadata = {**(spelled if isinstance(spelled, Mapping) else {"metadata": spelled}), **metadata}
+    return {str(name): json_safe(value, name, 1) for name, value in metadata.items()}
+
+
+def _is_bare_word(chunk: Chunk) -> bool:
+    return chunk.id is None and chunk.doc_id is None and bool(_LIKE_AN_ID.fullmatch(chunk.text or ""))
+
+
+def _dig(value: Any, path: list[str]) -> Any:
+    for step in path:
+        if isinstance(value, str):
+            value = literal(value, path[0])
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)] if int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, Mapping) else None
+    return value

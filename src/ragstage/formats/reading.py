@@ -1,0 +1,72 @@
+"""Opening a file, gzipped or not, and turning its bytes into text."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ragstage.errors import InputError
+from ragstage.formats.limits import MEGABYTE, too_large_unpacked, unpacked_allowance
+
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+class _Unpacking(io.RawIOBase):
+    def __init__(self, file: io.BufferedReader, name: str) -> None:
+        self._packed = gzip.GzipFile(fileobj=file)
+        self._name = name
+        self._allowance = unpacked_allowance(os.fstat(file.fileno()).st_size)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size = self._packed.readinto(buffer)
+        if self._packed.tell() > self._allowance:
+            raise too_large_unpacked(self._name, self._allowance)
+        return size
+
+
+@contextmanager
+def open_bytes(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
+    """The file's bytes, unpacked within the limit if they are gzipped. Any trouble is an `InputError`."""
+    try:
+        with io.BufferedReader(io.FileIO(path), MEGABYTE) as file:
+            packed = file.peek().startswith(GZIP_MAGIC)
+            yield io.BufferedReader(_Unpacking(file, str(path)), MEGABYTE) if packed else file
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Name a file in it.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data is damaged or cut short. Copy the file again.") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    with open_bytes(path) as file:
+        return file.read()
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    return decode(read_bytes(path), str(path))
+
+
+def decode(data: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    # Given a free choice, it takes short Windows-1252 files for Big5 or Windows-1250.
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
+    if match is None:
+        raise InputError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
+
+
+def suffix_of(path: str | os.PathLike[str]) -> str:
+    """The ending that tells a file's format: ".csv" for "Cases.CSV.gz"."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix

@@ -1,0 +1,67 @@
+"""A row of any table, and how the names of its columns are compared."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ragstage.errors import InputError
+
+ROWS_ABOVE_HEADER = 30
+"""How far down a header is looked for."""
+
+_NOT_A_LETTER = re.compile(r"[\W_]+")
+
+Line = tuple[int, Sequence[str | None]]
+"""The cells of one line of a sheet, with its number."""
+
+
+class Row(NamedTuple):
+    values: dict[str, Any]
+    """By column name, as the file spells it. An empty cell is None."""
+    place: str
+    """Such as "cases.csv, line 7"."""
+    flat: bool = False
+    """From a sheet, where a list has to be written as text."""
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """The same for "Doc ID", "docId" and "doc_id"."""
+    return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def find_header(lines: Sequence[Line], expected: Collection[str]) -> tuple[int, int]:
+    """The header's index, and how many of the expected column keys it holds.
+
+    Where no line holds any, it is the first of the fullest lines: a title fills fewer cells.
+    """
+    filled = [[cell for cell in cells if cell and cell.strip()] for _, cells in lines[:ROWS_ABOVE_HEADER]]
+    hits = [
+        len({column_key(cell) for cell in cells if len(cell) < 100}.intersection(expected))
+        for cells in filled
+    ]
+    ranks = [(hit, len(cells)) for hit, cells in zip(hits, filled, strict=True)]
+    return (ranks.index(max(ranks)), max(hits)) if ranks else (0, 0)
+
+
+def rows_under(header: Line, lines: Iterable[Line], place: str) -> Iterator[Row]:
+    """Skips empty lines, and repeats of the header. `place` is completed by a line's number."""
+    header_number, titles = header
+    named = {index: title.strip() for index, title in enumerate(titles) if title and title.strip()}
+    names = list(named.values())
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"{place} {header_number}: two columns are named '{repeated}'. Rename one.")
+    last = max(named, default=-1)
+    for number, cells in lines:
+        filled = {index: cell for index, cell in enumerate(cells) if cell and not cell.isspace()}
+        if not filled or cells == titles:
+            continue
+        if max(filled) > last:
+            raise InputError(
+                f"{place} {number}: has more cells than the header has names. Name every column, "
+                "and put text that holds the separator in double quotes."
+            )
+        # Cells under no name, to the left of named ones, are row numbers such as pandas writes.
+        yield Row({name: filled.get(index) for index, name in named.items()}, f"{place} {number}", flat=True)

@@ -1,0 +1,75 @@
+"""A trace, from the fields that a pipeline returned or a file holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ragstage.errors import InputError
+from ragstage.formats.chunks import chunk_from, chunks_from
+from ragstage.formats.values import (
+    as_list,
+    as_mapping,
+    as_number,
+    as_text,
+    is_missing,
+    kind_of,
+    optional_text,
+)
+from ragstage.records.trace import Chunks, Search, Trace
+
+TRACE_FIELDS = Trace.__struct_fields__
+
+
+def trace_from(fields: Mapping[str, Any]) -> Trace:
+    """A field that is absent is None, and a list that is empty is (). Unknown fields are ignored."""
+    if not isinstance(fields, dict | Mapping):
+        raise InputError(f"a trace is an object with fields such as 'answer', not {kind_of(fields)}.")
+    get = fields.get
+    searches, citations, latency, error = get("searches"), get("citations"), get("latency"), get("error")
+    return Trace(
+        query=optional_text(get("query"), "query"),
+        retrieved=_chunks(get("retrieved"), "retrieved"),
+        reranked=_chunks(get("reranked"), "reranked"),
+        searches=() if is_missing(searches) else _searches(searches),
+        context=_chunks(get("context"), "context"),
+        answer=optional_text(get("answer"), "answer"),
+        citations=None if is_missing(citations) else tuple(map(_cited, as_list(citations, "citations"))),
+        model=optional_text(get("model"), "model"),
+        latency=None if latency is None else _seconds(latency),
+        error=None if is_missing(error) or not error else _cause(error),
+    )
+
+
+def _chunks(value: Any, field: str) -> Chunks | None:
+    return None if value is None or is_missing(value) else chunks_from(value, field)
+
+
+def _searches(value: Any) -> tuple[Search, ...]:
+    searches = []
+    for number, item in enumerate(as_list(value, "searches"), 1):
+        try:
+            get = as_mapping(item, "searches").get
+            lists = _chunks(get("retrieved"), "retrieved"), _chunks(get("reranked"), "reranked")
+            if lists == (None, None):
+                raise InputError("needs 'retrieved' or 'reranked'.")
+            searches.append(Search(optional_text(get("query"), "query"), *lists))
+        except InputError as error:
+            raise InputError(f"'searches' item {number}: {error}") from None
+    return tuple(searches)
+
+
+def _cited(value: Any) -> str:
+    if isinstance(value, Mapping):
+        chunk = chunk_from(value)
+        value = chunk.id or chunk.doc_id or chunk.text
+    return as_text(value, "citations")
+
+
+def _seconds(value: Any) -> float | None:
+    seconds = as_number(value, "latency")
+    if seconds is not None and seconds < 0:
+        raise InputError(f"'latency' is in seconds, and cannot be {seconds}.")
+    return seconds
+
+
+def _cause(error: Any) -> str:
+    return str(error.get("message", error) if isinstance(error, Mapping) else error)

@@ -1,0 +1,167 @@
+"""One value as people write it, turned into the type that a field needs. Errors name the field."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from ragstage.errors import InputError
+from ragstage.formats.limits import MAX_DEPTH, TOO_DEEP
+
+_YES = frozenset({"true", "yes", "y", "t", "1", "1.0", "x", "on"})
+_NO = frozenset({"false", "no", "n", "f", "0", "0.0", "off"})
+_PLAIN = frozenset({str, int, bool, type(None)})
+
+_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+# NumPy prints an array with no commas, and Python would read its strings as one.
+_STRING_LIST = re.compile(rf"\[\s*(?:{_STRING}[\s,]*)*+\]", re.DOTALL)
+_STARTS_AS_LITERAL = re.compile(r"""\[\s*(?:["'{]|[\w.]+\()|\{\s*["']""")
+
+
+def kind_of(value: Any) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, str | int | float):
+        shown = repr(value)
+        return shown if len(shown) <= 40 else f"{shown[:36]}..."
+    if isinstance(value, Mapping):
+        return "an object"
+    return "a list" if isinstance(value, list | tuple) else f"a value of type {type(value).__name__}"
+
+
+def wrong(field: str, wanted: str, value: Any) -> InputError:
+    return InputError(f"'{field}' must be {wanted}, not {kind_of(value)}.")
+
+
+def is_missing(value: Any) -> bool:
+    """None, or one of the ways in which pandas says so."""
+    return (
+        value is None
+        or (isinstance(value, float) and math.isnan(value))
+        or type(value).__name__ in ("NAType", "NaTType")
+    )
+
+
+def _native(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def as_text(value: Any, field: str) -> str:
+    """Numbers are welcome: 7 and 7.0, which is what a column with a gap makes of it, are both "7"."""
+    if type(value) is str:
+        return value
+    value = _native(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if type(value) is float and value.is_integer():
+        return str(int(value))
+    if isinstance(value, str | int | float | Decimal | UUID) or hasattr(value, "isoformat"):
+        return str(value)
+    if hasattr(value, "__fspath__"):
+        return str(value)
+    raise wrong(field, "text", value)
+
+
+def optional_text(value: Any, field: str) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    return None if is_missing(value) else as_text(value, field)
+
+
+def as_number(value: Any, field: str) -> float | None:
+    """None for a missing or an infinite value, neither of which JSON can hold."""
+    if is_missing(value):
+        return None
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise wrong(field, "a number, such as 0.5", value) from None
+    return number if math.isfinite(number) else None
+
+
+def as_offset(value: Any, field: str) -> int | None:
+    number = as_number(value, field)
+    if number is not None and not (0 <= number < 2**53 and number.is_integer()):
+        raise wrong(field, "a whole number from 0 up", value)
+    return None if number is None else int(number)
+
+
+def as_flag(value: Any, field: str) -> bool:
+    word = str(value).strip().lower()
+    if word not in _YES and word not in _NO:
+        raise wrong(field, "true or false (or yes or no)", value)
+    return word in _YES
+
+
+def literal(text: str, field: str) -> Any:
+    """The list or object that a cell spells in JSON or Python; the text itself where it spells none."""
+    cell = text.strip()
+    if not cell.startswith(("[", "{")):
+        return text
+    try:
+        return json.loads(cell, strict=False)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about a stray backslash
+            if _STRING_LIST.fullmatch(cell):
+                return [ast.literal_eval(string) for string in re.findall(_STRING, cell, re.DOTALL)]
+            return ast.literal_eval(cell)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if _STARTS_AS_LITERAL.match(cell):
+            raise InputError(
+                f"'{field}' starts like a list or an object but cannot be read as one: {kind_of(cell)} "
+                'It may be cut short. Write it as JSON, such as ["first", "second"].'
+            ) from None
+    return text
+
+
+def as_list(value: Any, field: str, separators: re.Pattern[str] | None = None) -> list[Any]:
+    """A list, a list spelled as text, or a lone item. Plain text is split where `separators` match."""
+    if type(value) is list:
+        return value
+    if isinstance(value, str):
+        value = literal(value, field)
+    if isinstance(value, str):
+        if separators is None:
+            return [value] if value.strip() else []
+        if value.startswith("[") and value.endswith("]"):
+            value = value[1:-1]
+        return [part.strip() for part in separators.split(value) if part.strip()]
+    value = _native(value)
+    is_record = isinstance(value, Mapping | bytes) or hasattr(value, "model_dump")
+    return list(value) if isinstance(value, Iterable) and not is_record else [value]
+
+
+def as_mapping(value: Any, field: str) -> Mapping[str, Any]:
+    found = literal(value, field) if isinstance(value, str) else value
+    if not isinstance(found, Mapping):
+        raise wrong(field, 'an object, such as {"name": "value"}', value)
+    return found
+
+
+def json_safe(value: Any, field: str, depth: int = 0) -> Any:
+    """A copy that JSON can hold. What has no JSON form becomes its text."""
+    if type(value) in _PLAIN:
+        return value
+    if depth >= MAX_DEPTH:
+        raise InputError(f"'{field}' {TOO_DEEP}.")
+    if isinstance(value, dict | Mapping):
+        return {
+            str(key): item if type(item) in _PLAIN else json_safe(item, field, depth + 1)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [json_safe(item, field, depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return json_safe(sorted(value, key=str), field, depth)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if hasattr(value, "tolist"):
+        return json_safe(value.tolist(), field, depth + 1)
+    return None if is_missing(value) else str(value)
