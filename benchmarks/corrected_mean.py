@@ -137,8 +137,8 @@ def main():
         print_row(name, *(f"{cell[:, 0].min():.1%} ({cell[:, 1].mean():.2f})" for cell in found))
     covered, width = simulate(binary(0.7, 0.95, 0.9), 50, draws)
     print(
-        f"\n50 labels, the good judge, rate 0.7: coverage {covered:.1%}; width {width:.3f} of mean_interval's "
-        f"on the labels alone, and {width_over_wilson(draws):.3f} of Wilson's."
+        f"\n50 labels, the good judge, rate 0.7: coverage {covered:.1%}; width {width:.3f} of "
+        f"the labels alone, and {width_over_wilson(draws):.3f} of Wilson's."
     )
 
 

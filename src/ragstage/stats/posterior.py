@@ -40,7 +40,7 @@ def lower_margin(pulls: Floats, weights: Floats, units: float) -> float:
     scaled = pulls / scale
     squares = weights * scaled * scaled
     variance = units * float(squares.sum())
-    skew = units**2 * float((squares * scaled).sum()) / variance**1.5
+    skew = units**2 * float((squares * scaled).sum()) / math.pow(variance, 1.5)
     gap = math.hypot(skew, 2)
     upper_share = (gap - skew) / (2 * gap)
     quantile = float(betaincinv(units * upper_share, units * (1 - upper_share), TAIL))

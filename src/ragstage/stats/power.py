@@ -6,7 +6,7 @@ from statistics import NormalDist
 from ragstage.errors import InputError
 
 USUAL_NOISE = 0.1
-"""The variance of per-case differences between two runs of one pipeline: for 0/1 scores, the share that flips."""
+"""The variance of per-case differences when nothing has changed: for 0/1 scores, the share that flips."""
 
 
 def detectable_change(

@@ -1,0 +1,146 @@
+"""Where the judged documents stand in lists that are ordered by score, as trec_eval orders them.
+
+The lists themselves are never sorted. Each row becomes one integer, the integers are sorted, and a judged
+document's rank is the count of those before its own. Only ties with a judged document compare ids.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ragstage.metrics.ranking import Findings, Floats, Ints
+
+Keys = NDArray[np.uint64]
+
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Every row of some queries, in any order. Queries are numbers."""
+
+    query: NDArray[np.uint32]
+    doc: pl.Series
+    value: NDArray[np.floating]
+    """The score in a run, the grade in qrels."""
+
+    def take(self, rows: NDArray[np.integer]) -> "Lists":
+        return Lists(self.query[rows], self.doc.gather(rows), self.value[rows])
+
+    def hashes(self) -> Keys:
+        mixed: Keys = self.query * _SPREAD
+        mixed ^= self.doc.hash().to_numpy()
+        return mixed
+
+
+class RowIndex:
+    """Finds rows by query and document. A hash only proposes rows; the ids themselves decide."""
+
+    def __init__(self, lists: Lists) -> None:
+        self._lists = lists
+        rows = len(lists.query)
+        # The row number rides in the hash's low bits, since sort is several times faster than argsort.
+        self._row_bits = np.uint64((1 << rows.bit_length()) - 1)
+        self._keys = lists.hashes()
+        self._keys &= ~self._row_bits
+        self._keys |= np.arange(rows, dtype=np.uint64)
+        self._keys.sort()
+
+    def repeated(self) -> tuple[int, int] | None:
+        """The first two rows that hold the same query and document, if any do."""
+        clashes = np.flatnonzero((self._keys[1:] ^ self._keys[:-1]) <= self._row_bits)
+        first_rows: dict[tuple[int, str], int] = {}
+        for row in map(int, np.unique(self._keys[np.append(clashes, clashes + 1)] & self._row_bits)):
+            first = first_rows.setdefault((int(self._lists.query[row]), self._lists.doc[row]), row)
+            if first != row:
+                return first, row
+        return None
+
+    def find(self, wanted: Lists) -> tuple[Ints, Ints]:
+        """The indexes of the wanted rows that are here, and the rows at which they are."""
+        hashes = wanted.hashes()
+        order = hashes.argsort()  # searches in order stay in the processor's cache
+        hashes = hashes[order]
+        which, at = _expand(
+            self._keys.searchsorted(hashes & ~self._row_bits),
+            self._keys.searchsorted(hashes | self._row_bits, "right"),
+        )
+        which, rows = order[which], (self._keys[at] & self._row_bits).astype(np.int64)
+        same = self._lists.query[rows] == wanted.query[which]
+        same &= (self._lists.doc.gather(rows) == wanted.doc.gather(which)).to_numpy()
+        return which[same], rows[same]
+
+
+def _expand(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """For each position in each of the ranges: which range it is in, and the position."""
+    lengths = ends - starts
+    which = np.repeat(np.arange(len(starts)), lengths)
+    return which, np.arange(len(which)) + (ends - lengths.cumsum())[which]
+
+
+def _order_keys(run: Lists) -> Keys:
+    """Integers that sort by query, then by falling score. Scores are single precision, as in trec_eval 9."""
+    with np.errstate(over="ignore"):
+        bits = (run.value.astype(np.float32) + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
+    bits ^= ~(bits >> 31) & 0x7FFFFFFF
+    keys = run.query.astype(np.uint64)
+    keys <<= np.uint64(32)
+    keys |= bits.view(np.uint32)
+    return keys
+
+
+def _ahead_in_tie(run: Lists, keys: Keys, rows: Ints) -> Ints:
+    """For each of these rows, how many with the same key have a greater id."""
+    tied = (
+        pl.DataFrame({"key": keys, "doc": run.doc})
+        .with_row_index()
+        .filter(pl.col("key").is_in(pl.Series(np.unique(keys[rows])).implode()))
+        .sort("key", "doc", descending=[False, True])
+    )
+    position = np.empty(len(keys), np.int64)
+    position[tied["index"].to_numpy()] = np.arange(len(tied))
+    return position[rows] - tied["key"].to_numpy().searchsorted(keys[rows])
+
+
+def find_judged(run: Lists, index: RowIndex, qrels: Lists, level: int) -> tuple[Ints, Findings, Ints]:
+    """The run's queries, what it found for them, and how many of each one's documents share a score.
+
+    `qrels` is sorted by query, and holds positive grades only.
+    """
+    keys = _order_keys(run)
+    ordered = np.sort(keys)
+    query_of = ordered >> np.uint64(32)
+    ends = np.append(np.flatnonzero(query_of[1:] != query_of[:-1]) + 1, len(ordered))
+    starts = np.append(0, ends[:-1])
+    queries = query_of[starts].astype(np.uint32)
+
+    label_query, label_rows = _expand(
+        qrels.query.searchsorted(queries), qrels.query.searchsorted(queries, "right")
+    )
+    labels = qrels.take(label_rows)
+    found, rows = index.find(labels)
+    in_order = keys[rows].argsort()
+    found, rows = found[in_order], rows[in_order]
+    ahead = ordered.searchsorted(keys[rows])
+
+    like_next = np.append(ordered[1:] == ordered[:-1], False)
+    if (ties := like_next[ahead]).any():
+        ahead[ties] += _ahead_in_tie(run, keys, rows[ties])
+    tied = np.flatnonzero(like_next | np.roll(like_next, 1))
+
+    rank: Floats = np.full(len(label_query), np.inf)
+    rank[found] = ahead - starts[label_query[found]] + 1
+    relevant = labels.value >= level
+    useful = found[relevant[found]]
+    findings = Findings(
+        ends - starts,
+        label_query,
+        rank,
+        labels.value.astype(np.float64),
+        relevant,
+        label_query[useful],
+        rank[useful],
+    )
+    return queries.astype(np.int64), findings, tied.searchsorted(ends) - tied.searchsorted(starts)

@@ -1,0 +1,160 @@
+"""Scores ranked lists against qrels, as trec_eval does."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ragstage.errors import InputError
+from ragstage.formats.listings import Progress
+from ragstage.formats.qrels import read_qrels
+from ragstage.formats.rankings import Source, is_frame
+from ragstage.metrics.names import RankingMetric, checked_name, ranking_metric
+from ragstage.metrics.ranking import MEASURES, Floats
+from ragstage.records.base import digest
+from ragstage.records.judgement import Usage
+from ragstage.records.retrieval import DEFAULT_METRICS, ListCounts, RetrievalScores, ScoredRun
+from ragstage.records.run import RUN_FORMAT, CaseResult, Estimate, MetricSummary, Score, StageSummary
+from ragstage.stats import mean_interval, paired_difference
+from ragstage.workflows.list_scoring import Scorer, Tally
+
+
+def score_retrieval(
+    qrels: Source,
+    runs: Source | Sequence[Source] | Mapping[str, Source],
+    metrics: Sequence[str] | None = None,
+    relevance_level: int = 1,
+    *,
+    progress: Progress | None = None,
+) -> RetrievalScores:
+    """Scores one run, a list of runs, or runs by name. Later runs are compared with the first.
+
+    The qrels and each run can be a file's path, `{query: {document: number}}`, or a data frame.
+    `progress` is told how many of a file's megabytes have been read.
+    """
+    wanted = _ranking_metrics(metrics)
+    if not isinstance(relevance_level, int | np.integer) or relevance_level < 1:
+        raise InputError(
+            f"The relevance level is the lowest relevant grade, 1 or more, not {relevance_level!r}."
+        )
+    named = _named(runs)
+    labels = read_qrels(qrels)
+    scorer = Scorer(labels, list(wanted.values()), relevance_level)
+    fingerprints = _fingerprints(labels, relevance_level)
+    scored: list[ScoredRun] = []
+    tallies: list[Tally] = []
+    for name, source in named:
+        tallies.append(tally := scorer.score(source, name, progress))
+        values = dict(zip(wanted, tally.values, strict=True))
+        run = _scored_run(name, scorer, tally, values, fingerprints)
+        if scored:
+            differences = dict(zip(wanted, map(_difference, tallies[0].values, tally.values), strict=True))
+            run = msgspec.structs.replace(run, differences=differences)
+        scored.append(run)
+    return RetrievalScores(RUN_FORMAT, scored)
+
+
+def _ranking_metrics(metrics: Sequence[str] | None) -> dict[str, RankingMetric]:
+    wanted = {}
+    for name in map(checked_name, [metrics] if isinstance(metrics, str) else metrics or DEFAULT_METRICS):
+        metric = ranking_metric(name)
+        if metric is None or metric.list != "final":
+            raise InputError(
+                f"'{name}' cannot be computed from qrels and a run. Choose from {', '.join(MEASURES)}, each "
+                "with an optional @k, or score test cases with: ragstage run"
+            )
+        wanted[name] = metric
+    return wanted
+
+
+def _named(runs: Any) -> list[tuple[str, Source]]:
+    if isinstance(runs, Mapping) and runs and all(map(_is_whole_run, runs.values())):
+        return [(str(name), run) for name, run in runs.items()]
+    listed = runs if isinstance(runs, list | tuple) else [runs]
+    if not listed:
+        raise InputError("No run was given. Pass a file, {query: {document: score}} or a data frame.")
+    return [
+        (str(run) if isinstance(run, str | os.PathLike) else f"run {number}", run)
+        for number, run in enumerate(listed, 1)
+    ]
+
+
+def _is_whole_run(value: object) -> bool:
+    """As opposed to one query's documents."""
+    if isinstance(value, Mapping):
+        return isinstance(next(iter(value.values()), None), Mapping | list | tuple)
+    return isinstance(value, str | os.PathLike) or is_frame(value)
+
+
+def _fingerprints(labels: pl.DataFrame, level: int) -> dict[str, str]:
+    """By query, so that comparing run files notices edited qrels. Grades of 0 or less affect no score."""
+    by_query = (
+        labels.lazy()
+        .filter(pl.col("value") > 0)
+        .group_by("query")
+        .agg(pl.concat_str("doc", pl.col("value").cast(pl.Int32), separator="\t").sort().str.join("\n"))
+        .collect()
+    )
+    return {query: digest(level, judged) for query, judged in by_query.iter_rows()}
+
+
+def _difference(before: Floats, after: Floats) -> Estimate:
+    found = paired_difference(before, after)
+    return Estimate(found.mean, found.low, found.high)
+
+
+def _summary(values: Floats) -> MetricSummary:
+    found = mean_interval(values)
+    return MetricSummary(found.mean, found.low, found.high, len(values), 0, 0)
+
+
+def _scores(values: Floats, present: list[bool]) -> list[Score]:
+    numbers, absent = values.tolist(), Score("scored", 0.0, "The query is missing from the run.")
+    shared = {number: Score("scored", number) for number in set(numbers)}
+    return [shared[number] if there else absent for number, there in zip(numbers, present, strict=True)]
+
+
+def _scored_run(
+    name: str, scorer: Scorer, tally: Tally, values: dict[str, Floats], fingerprints: dict[str, str]
+) -> ScoredRun:
+    present = (tally.returned > 0).tolist()
+    by_query = zip(*(_scores(column, present) for column in values.values()), strict=True)
+    # As for recorded traces without answers: a case fails when some of its evidence is not in the list.
+    failed = (tally.found < scorer.relevant).tolist()
+    cases = [
+        CaseResult(
+            query,
+            "fail" if fails else "pass",
+            "retrieval" if fails else None,
+            None,
+            dict(zip(values, scores, strict=True)),
+            "evidence",
+            fingerprint=fingerprints.get(query, ""),
+        )
+        for query, fails, scores in zip(scorer.queries, failed, by_query, strict=True)
+    ]
+    test_set = digest(fingerprints, sorted(scorer.queries))
+    return ScoredRun(
+        RUN_FORMAT,
+        digest(test_set, list(values), tally.values.data)[:12],
+        {metric: _summary(column) for metric, column in values.items()},
+        {"retrieval": StageSummary(sum(failed), None)} if any(failed) else {},
+        Usage(0, 0, 0),
+        cases,
+        test_set=test_set,
+        planned=len(cases),
+        outcomes={"pass": failed.count(False), "fail": sum(failed)},
+        name=name,
+        relevance_level=int(scorer.level),
+        counts=ListCounts(
+            missing=present.count(False),
+            unjudged=tally.unjudged,
+            without_relevant=int((scorer.relevant == 0).sum()),
+            documents=int(tally.returned.sum()),
+            tied=int(tally.tied.sum()),
+        ),
+        by_rank=tally.by_rank,
+    )
