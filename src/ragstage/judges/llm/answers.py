@@ -1,0 +1,127 @@
+"""The criteria that read the answer against the question: correctness, relevance and pairwise."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ragstage.judges.llm.plan import Plan, asked, check_one_each, expected, in_one_piece, numbered
+from ragstage.judges.llm.prompt import Prompt
+from ragstage.records.judgement import Assessment, Claim, Sample
+
+CORRECTNESS = """\
+Judge an answer against the references (matching any one is enough) and the required facts (all are needed), \
+whichever are given. Take them as true. Wording, and extra detail that does not conflict, do not matter. \
+Explain in one short sentence. Give each numbered required fact, if any, exactly one verdict. Then overall:
+correct: gives all that the question asks for, as expected
+incomplete: right so far, but omits something asked for
+wrong: conflicts, misses the point, or hedges between answers
+refused: declines, with no guess"""
+
+REFUSAL = """\
+Decide whether the answer declines to answer the question. Explain in one short sentence.
+refused: says that it cannot answer, or that the information is not there, with no guess
+answered: gives an answer or a guess, right or wrong"""
+
+RELEVANCE = """\
+Judge whether the answer addresses the question, not whether it is true. Explain in one short sentence.
+relevant: addresses all that was asked
+partial: addresses only a part, or buries it in other matter
+unrelated: does not address it
+refused: declines, with no guess"""
+
+PAIRWISE = """\
+Decide which of two answers serves the question better: first by being right (by the references, required \
+facts and chunks, where given), then by being complete and to the point. Their order, length and tone are no \
+merit. Say tie if neither is better. Explain in one short sentence."""
+
+_FACT_VERDICTS: dict[str, Literal["supported", "unsupported", "contradicted"]] = {
+    "stated": "supported",
+    "missing": "unsupported",
+    "contradicted": "contradicted",
+}
+_RELEVANCE_VALUES = {"relevant": 1.0, "partial": 0.5, "unrelated": 0.0, "refused": 0.0}
+
+
+class _FactVerdict(Struct):
+    n: int
+    verdict: Literal["stated", "missing", "contradicted"]
+
+
+class CorrectnessReply(Struct):
+    explanation: str
+    facts: list[_FactVerdict]
+    verdict: Literal["correct", "incomplete", "wrong", "refused"]
+
+
+class RefusalReply(Struct):
+    explanation: str
+    verdict: Literal["answered", "refused"]
+
+
+class RelevanceReply(Struct):
+    explanation: str
+    verdict: Literal["relevant", "partial", "unrelated", "refused"]
+
+
+class PairwiseReply(Struct):
+    explanation: str
+    verdict: Literal["first", "second", "tie"]
+
+
+def correctness(sample: Sample) -> Plan[CorrectnessReply] | Plan[RefusalReply] | Assessment:
+    if not sample.answer.strip():
+        return Assessment(label="refused", reason="The answer is empty.")
+    data = {**asked(sample), **expected(sample), "answer": sample.answer}
+    if not (sample.reference or sample.facts):
+        return in_one_piece(Prompt(REFUSAL, data, RefusalReply, expected_tokens=40), _labelled)
+    facts = numbered(sample.facts)
+
+    def check(reply: CorrectnessReply) -> None:
+        if facts:
+            check_one_each([fact.n for fact in reply.facts], facts, "fact")
+
+    def conclude(reply: CorrectnessReply) -> Assessment:
+        verdicts = {fact.n: _FACT_VERDICTS[fact.verdict] for fact in reply.facts}
+        claims = tuple(Claim(text, verdicts[number]) for number, text in facts.items())
+        label = _label(reply.verdict, {claim.verdict for claim in claims}, bool(sample.reference))
+        lacking = next((claim.text for claim in claims if claim.verdict != "supported"), None)
+        overruled = lacking and reply.verdict == "correct"
+        reason = f"A required fact is not stated: {lacking}" if overruled else reply.explanation
+        return Assessment(label=label, claims=claims, reason=reason)
+
+    return in_one_piece(Prompt(CORRECTNESS, data, CorrectnessReply, check, 45 + 12 * len(facts)), conclude)
+
+
+def answer_relevance(sample: Sample) -> Plan[RelevanceReply] | Assessment:
+    if not sample.answer.strip():
+        return Assessment(label="refused", value=0.0, reason="The answer is empty.")
+
+    def conclude(reply: RelevanceReply) -> Assessment:
+        label = "off_topic" if reply.verdict == "unrelated" else reply.verdict
+        return Assessment(label=label, value=_RELEVANCE_VALUES[reply.verdict], reason=reply.explanation)
+
+    data = {**asked(sample), "answer": sample.answer}
+    return in_one_piece(Prompt(RELEVANCE, data, RelevanceReply, expected_tokens=40), conclude)
+
+
+def pairwise(sample: Sample) -> Plan[PairwiseReply] | Assessment:
+    if sample.rival is None:
+        return Assessment("skipped", "there is no second answer")
+    context = {"chunks": numbered(sample.context)} if sample.context else {}
+    data = {**asked(sample), **context, **expected(sample), "first": sample.answer, "second": sample.rival}
+    return in_one_piece(Prompt(PAIRWISE, data, PairwiseReply, expected_tokens=50), _labelled)
+
+
+def _labelled(reply: RefusalReply | PairwiseReply) -> Assessment:
+    return Assessment(label=reply.verdict, reason=reply.explanation)
+
+
+def _label(overall: str, facts: set[str], has_reference: bool) -> str:
+    """The verdicts on the facts outrank the model's own summary of them."""
+    if not facts or overall in ("refused", "wrong"):
+        return overall
+    if "contradicted" in facts or "supported" not in facts:
+        return "wrong"
+    if "unsupported" in facts:
+        return "incomplete"
+    return overall if has_reference else "correct"

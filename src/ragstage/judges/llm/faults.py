@@ -1,0 +1,93 @@
+"""What an error from a server means for the run."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+Kind = Literal[
+    "key",  # these three end the run
+    "model",
+    "billing",
+    "rate",  # everybody waits
+    "passing",  # this request is tried again
+    "lost",  # likewise, but it may have been billed
+    "unreachable",
+    "room",  # the cap on the reply is more than the model can give
+    "length",  # the prompt is
+    "rejected",  # this one request, or something in every request that can be said another way
+]
+
+_BILLING = re.compile(
+    r"insufficient_quota|spend(?:ing)?[_ ]limit|billing_(?:hard_limit|not_active|error)|credit[_ ]balance"
+    r"|usage[_ ]limits?|budget_exceeded"
+)
+_KEY = re.compile(r"api[_ -]key")
+_MODEL = re.compile(
+    r"model_not_found|deploymentnotfound|(?:invalid|unknown) model|not a valid model|not a chat model"
+    r"|model \S+ (?:is |was )?(?:not found|does not exist)"
+)
+_LENGTH = re.compile(
+    r"context[_ ](?:length|size|window|limit)|too long|too large|too many tokens|token count|max_model_len"
+)
+_ROOM = re.compile(r"max_(?:completion_)?tokens|in the completion|output tokens")
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    message: str
+    retry_after: float | None = None
+    complaint: str = ""
+    """The whole of the error in lower case, to be searched and never shown."""
+
+
+def fault_from(status: int, headers: Mapping[str, str], text: str) -> Fault:
+    message = text
+    with suppress(msgspec.DecodeError, RecursionError):
+        message = _message(msgspec.json.decode(text)) or text
+    if 300 <= status < 400:
+        message = f"it redirects to {headers.get('location', 'another address').partition('?')[0]}"
+    complaint = text.lower()
+    return Fault(_kind(status, complaint), f"HTTP {status}: {message}", _retry_after(headers), complaint)
+
+
+def _kind(status: int, complaint: str) -> Kind:
+    if status == 402 or (status in (400, 403, 429) and _BILLING.search(complaint)):
+        return "billing"
+    if status in (404, 405) or status < 400 or (status in (400, 403) and _MODEL.search(complaint)):
+        return "model"
+    if status == 403 and "flagged" in complaint:  # a gateway's moderation, of this one prompt
+        return "rejected"
+    if status in (401, 403, 407) or (status == 400 and _KEY.search(complaint)):
+        return "key"
+    if status == 429:
+        # One request that is larger than a minute's allowance of tokens never gets through.
+        return "length" if "request too large" in complaint else "rate"
+    if status in (408, 409) or status >= 500:
+        return "length" if re.search(r"exceeds? the \w* ?context", complaint) else "passing"
+    if _ROOM.search(complaint):
+        return "room"
+    return "length" if status == 413 or _LENGTH.search(complaint) else "rejected"
+
+
+def _message(error: Any) -> str | None:
+    match error:
+        case [first, *_]:  # Gemini
+            return _message(first)
+        case {"error": inner} | {"message": inner} | {"detail": inner}:
+            return _message(inner)
+    return error if isinstance(error, str) else None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) / unit) >= 0:
+                return seconds
+    with suppress(KeyError, ValueError):
+        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
+    return None

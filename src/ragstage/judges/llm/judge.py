@@ -1,0 +1,112 @@
+"""The LLM judge: one call for each criterion, and more only where the context does not fit."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from ragstage.formats.rubrics import read_rubrics
+from ragstage.judges.llm import answers, grounding, rubric
+from ragstage.judges.llm.client import Client
+from ragstage.judges.llm.plan import Numbered, Plan, halves
+from ragstage.judges.llm.prompt import Outcome, Prompt, system_message
+from ragstage.judges.protocol import Cache
+from ragstage.records.base import digest
+from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
+from ragstage.records.settings import JudgeSettings
+
+_PROMPTS = (
+    system_message(grounding.FAITHFULNESS, grounding.FaithfulnessReply),
+    system_message(grounding.RETRIEVAL, grounding.RetrievalReply),
+    system_message(answers.CORRECTNESS, answers.CorrectnessReply),
+    system_message(answers.REFUSAL, answers.RefusalReply),
+    system_message(answers.RELEVANCE, answers.RelevanceReply),
+    system_message(answers.PAIRWISE, answers.PairwiseReply),
+    system_message(rubric.RUBRIC, rubric.LevelReply),
+    system_message(rubric.RUBRIC, rubric.PassFailReply),
+)
+_LONGEST_REASON = 500
+
+
+class LlmJudge:
+    def __init__(self, settings: JudgeSettings, cache: Cache) -> None:
+        self.client = Client(settings, cache)
+        self._cache = cache
+        rubrics = read_rubrics(settings.rubrics)
+        self._planners: dict[str, Callable[[Sample], Plan[Any] | Assessment]] = {
+            "faithfulness": grounding.faithfulness,
+            "correctness": answers.correctness,
+            "answer_relevance": answers.answer_relevance,
+            "retrieval": grounding.retrieval,
+            "pairwise": answers.pairwise,
+            **{f"rubric.{name}": rubric.RubricCriterion(read) for name, read in rubrics.items()},
+        }
+        self.criteria = tuple(self._planners)
+        described = {name: read.info for name, read in rubrics.items()}
+        model = f"{self.client.endpoint.protocol}:{self.client.endpoint.model}"
+        identity = digest(model, _PROMPTS, {name: info.digest for name, info in described.items()})
+        self._info = JudgeInfo(model, identity, described)
+
+    @property
+    def info(self) -> JudgeInfo:
+        return msgspec.structs.replace(self._info, reported_models=tuple(sorted(self.client.reported_models)))
+
+    async def assess(self, criterion: str, sample: Sample) -> Assessment:
+        plan = self._planners[criterion](sample)
+        if isinstance(plan, Assessment):
+            return plan
+        outcomes: list[Outcome[Any]] = []
+        if await self._ask(plan, plan.chunks, outcomes):
+            outcomes_used = [outcome for outcome in outcomes if outcome.reply is not None]
+            assessment = plan.conclude([outcome.reply for outcome in outcomes_used])
+        else:
+            outcomes_used = outcomes[-1:]
+            assessment = Assessment("failed", _failure(outcomes[-1]))
+        return msgspec.structs.replace(
+            assessment,
+            reason=assessment.reason.strip()[:_LONGEST_REASON],
+            raw="\n".join(outcome.raw for outcome in outcomes_used if outcome.raw) or None,
+            model=outcomes[-1].model,
+            usage=sum((outcome.usage for outcome in outcomes), Usage()),
+        )
+
+    def prompts(self, criterion: str, sample: Sample) -> list[Prompt[Any]]:
+        """What `assess` would ask, as far as that is known without asking."""
+        plan = self._planners[criterion](sample)
+        return [] if isinstance(plan, Assessment) else list(self._prompts(plan, plan.chunks))
+
+    async def aclose(self) -> None:
+        await self.client.aclose()
+
+    def _prompts(self, plan: Plan[Any], chunks: Numbered) -> Iterator[Prompt[Any]]:
+        prompt = plan.prompt_for(chunks)
+        if self._was_split(prompt, chunks):
+            for half in halves(chunks):
+                yield from self._prompts(plan, half)
+        else:
+            yield prompt
+
+    async def _ask(self, plan: Plan[Any], chunks: Numbered, outcomes: list[Outcome[Any]]) -> bool:
+        """Adds the outcome of every prompt sent. False as soon as a part has failed for good."""
+        prompt = plan.prompt_for(chunks)
+        if not self._was_split(prompt, chunks):
+            outcomes.append(await self.client.ask(prompt))
+            if not outcomes[-1].too_long or not halves(chunks):
+                return outcomes[-1].reply is not None
+        for half in halves(chunks):
+            if not await self._ask(plan, half, outcomes):
+                return False
+        self._cache.put(self._split_key(prompt), b"split")  # so that the whole is not sent again
+        return True
+
+    def _was_split(self, prompt: Prompt[Any], chunks: Numbered) -> bool:
+        return bool(chunks and self._cache.get(self._split_key(prompt)) and halves(chunks))
+
+    def _split_key(self, prompt: Prompt[Any]) -> str:
+        return digest("split", self.client.key(prompt))
+
+
+def _failure(outcome: Outcome[Any]) -> str:
+    if outcome.too_long:
+        return f"too long for the judge; use a model with a larger window ({outcome.failure})"
+    return outcome.failure

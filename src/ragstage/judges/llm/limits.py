@@ -1,0 +1,107 @@
+"""Everything that holds requests back: how many at once, how many a minute, pauses, and the budget."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from ragstage.errors import IncompleteError, RagstageError
+
+_RESUME = "Replies so far are kept: run the same command again to go on."
+_MOST_PAUSES_IN_A_ROW = 8  # together they outlast a limit that is counted by the minute
+_LONGEST_PAUSE = 300
+_OUTAGE_FAULTS, _OUTAGE_SECONDS = 32, 120
+
+
+@dataclass
+class Ticket:
+    """Leave to send one request."""
+
+    cost: float
+    """The most that it can cost, until the sender puts in what it did cost."""
+    sent: float
+
+
+class Limits:
+    def __init__(self, concurrency: int, rpm: float | None = None, budget: float | None = None) -> None:
+        self.budget = budget
+        self.spent = 0.0
+        self._slots = asyncio.Semaphore(concurrency)
+        self._queue = asyncio.Lock()
+        self._settled = asyncio.Event()
+        self._gap = 60 / rpm if rpm else 0.0
+        self._in_flight: dict[int, float] = {}
+        self._next_start = 0.0
+        self._paused_at = 0.0
+        self._pauses_in_a_row = 0
+        self._faults_in_a_row = 0
+        self._first_fault = 0.0
+        self._stopped: RagstageError | None = None
+
+    @asynccontextmanager
+    async def admit(self, most: float) -> AsyncIterator[Ticket]:
+        """Waits for the turn of a request that costs at most so many dollars."""
+        async with self._slots:
+            async with self._queue:
+                await self._until_affordable(most)
+                while not self._stopped and (wait := self._next_start - time.monotonic()) > 0:
+                    await asyncio.sleep(min(wait, 1))
+                if self._stopped:
+                    raise self.stop(self._stopped)
+                ticket = Ticket(most, time.monotonic())
+                self._next_start = ticket.sent + self._gap
+                self._in_flight[id(ticket)] = most
+            try:
+                yield ticket
+            finally:
+                del self._in_flight[id(ticket)]
+                self.spent += ticket.cost
+                self._settled.set()
+
+    def stop(self, cause: RagstageError) -> RagstageError:
+        """Lets no further request through. Returns the first cause, to be raised."""
+        self._stopped = self._stopped or cause
+        return type(self._stopped)(*self._stopped.args)
+
+    def answered(self) -> None:
+        self._pauses_in_a_row = self._faults_in_a_row = 0
+
+    def rate_limited(self, ticket: Ticket, retry_after: float | None, cause: str) -> None:
+        """Pauses every request. Those that were in flight together count as one refusal."""
+        now = time.monotonic()
+        if ticket.sent >= self._paused_at:
+            self._paused_at = now
+            self._pauses_in_a_row += 1
+        wait = 0.25 * 2 ** max(self._pauses_in_a_row - 1, 0)
+        if retry_after is not None:
+            wait = retry_after if self._pauses_in_a_row <= 1 else max(wait, retry_after)
+        if self._pauses_in_a_row > _MOST_PAUSES_IN_A_ROW or wait > _LONGEST_PAUSE:
+            raise self.stop(
+                IncompleteError(
+                    f"The judge's rate limit does not lift ({cause}). Wait, or set --rpm. {_RESUME}"
+                )
+            )
+        self._next_start = max(self._next_start, now + wait)
+
+    def faulted(self, cause: str) -> None:
+        """Ends the run in an outage, where every case would wait out all of its attempts."""
+        if not self._faults_in_a_row:
+            self._first_fault = time.monotonic()
+        self._faults_in_a_row += 1
+        if self._faults_in_a_row >= _OUTAGE_FAULTS and time.monotonic() - self._first_fault > _OUTAGE_SECONDS:
+            raise self.stop(IncompleteError(f"The judge has failed for minutes on end ({cause}). {_RESUME}"))
+
+    async def _until_affordable(self, most: float) -> None:
+        # Stopping only with nothing in flight means that every reply paid for is in the cache.
+        while self.budget is not None and self.spent + sum(self._in_flight.values()) + most > self.budget:
+            if not self._in_flight:
+                raise self.stop(
+                    IncompleteError(
+                        f"The budget of ${self.budget:g} ran out: ${self.spent:.4f} is spent, and the next "
+                        f"request could cost up to ${most:.4f}. Replies so far are kept: run again, with the "
+                        "same --budget or a larger one, to go on."
+                    )
+                )
+            self._settled.clear()
+            await self._settled.wait()

@@ -1,0 +1,53 @@
+"""What tokens cost, from the price list that genai-prices ships. Nothing is fetched."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ragstage.judges.llm.endpoint import Endpoint
+
+
+class Tokens(NamedTuple):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    """Both are part of `input`."""
+
+
+class Price:
+    def __init__(self, endpoint: Endpoint, given: tuple[float, float] | None) -> None:
+        self._endpoint = endpoint
+        self._given = given
+
+    @property
+    def known(self) -> bool:
+        return self._given is not None or self._listing is not None
+
+    def of(self, tokens: Tokens) -> float | None:
+        """US dollars; None where the price is unknown."""
+        if self._given is not None:
+            return (tokens.input * self._given[0] + tokens.output * self._given[1]) / 1e6
+        return None if self._listing is None else self._listed(tokens, self._listing)
+
+    @cached_property
+    def _listing(self) -> dict[str, str] | None:
+        # A gateway that the list does not know is taken to charge what the model's maker does.
+        for listing in ({"provider_api_url": self._endpoint.url}, {"provider_id": self._endpoint.protocol}):
+            try:
+                if self._listed(Tokens(1000, 1000), listing) > 0:  # a model can be listed without a price
+                    return listing
+            except LookupError:
+                continue
+        return None
+
+    def _listed(self, tokens: Tokens, listing: dict[str, Any]) -> float:
+        from genai_prices import Usage, calc_price
+
+        read = min(tokens.cache_read, tokens.input)
+        usage = Usage(
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cache_read_tokens=read,
+            cache_write_tokens=min(tokens.cache_write, tokens.input - read),
+        )
+        return float(calc_price(usage, self._endpoint.model, **listing).total_price)

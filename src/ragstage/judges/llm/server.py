@@ -1,0 +1,73 @@
+"""One request to a model's server through the official SDK. No key gets past this file."""
+
+import asyncio
+from typing import Any
+
+import httpx2
+
+from ragstage.judges.llm.anthropic_messages import AnthropicMessages
+from ragstage.judges.llm.endpoint import Endpoint, error_without_key, without_key
+from ragstage.judges.llm.faults import Fault, fault_from
+from ragstage.judges.llm.openai_chat import OpenAiChat
+from ragstage.judges.llm.wire import Completion, Request, Wire
+
+_LONGEST_MESSAGE = 300
+
+
+class Server:
+    def __init__(self, endpoint: Endpoint, timeout: float) -> None:
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._wire: Wire = (OpenAiChat if endpoint.protocol == "openai" else AnthropicMessages)(
+            endpoint.model
+        )
+        self._sdk: Any = None
+        self._key = ""
+        self._connecting = asyncio.Lock()
+
+    async def connect(self) -> None:
+        """Left until a reply is not in the cache: an SDK takes a second to import, and needs the key."""
+        async with self._connecting:
+            if self._sdk is None:
+                self._key = self._endpoint.read_key()
+                self._sdk = await asyncio.to_thread(self._wire.connect, self._endpoint.url, self._key)
+
+    async def send(self, request: Request) -> Completion | Fault | None:
+        """None if the server rejected a parameter, which is left out from now on."""
+        body = self._wire.body(request)
+        result = await self._post(body)
+        if isinstance(result, Completion):
+            model = result.model and without_key(result.model, self._key)
+            return result._replace(text=without_key(result.text, self._key), model=model)
+        if result.kind in ("rejected", "room") and self._wire.adapt(body, result.complaint):
+            return None
+        message = " ".join(error_without_key(result.message, self._key).split())
+        return result._replace(message=message[:_LONGEST_MESSAGE].rstrip(".: "), complaint="")
+
+    async def aclose(self) -> None:
+        if self._sdk is not None:
+            await self._sdk.close()
+            self._sdk = None
+
+    async def _post(self, body: dict[str, Any]) -> Completion | Fault:
+        # A redirect would take the user's text to a server that they did not name.
+        options = {"follow_redirects": False, "params": dict(self._endpoint.query)}
+        try:
+            # The SDK's own time-out starts again with each byte that arrives.
+            async with asyncio.timeout(self._timeout):
+                # Its typed methods cost more CPU than all else, and pass on a reply of any shape unchecked.
+                response = await self._sdk.post(
+                    self._wire.path, body=body, cast_to=httpx2.Response, options=options
+                )
+        except TimeoutError:
+            return Fault("lost", f"no reply within {self._timeout:g} s, the --judge-timeout")
+        except self._wire.errors() as error:
+            if (refusal := getattr(error, "response", None)) is not None:
+                return fault_from(refusal.status_code, refusal.headers, refusal.text)
+            cause = error.__cause__ or error
+            unsent = isinstance(cause, httpx2.ConnectError)
+            return Fault("unreachable" if unsent else "lost", f"{type(cause).__name__}: {cause}")
+        try:
+            return self._wire.read(response.content)
+        except (ValueError, RecursionError):
+            return Fault("lost", f"the server sent no completion, but: {response.text}")

@@ -1,0 +1,81 @@
+"""What goes to a model and what comes back: data fenced as JSON, and replies of a declared shape."""
+
+import re
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+Reply = TypeVar("Reply", bound=msgspec.Struct)
+
+# Local servers read <|im_end|>, </s> or [INST] as the end of a turn wherever it stands.
+_STRUCTURAL = re.compile(r"<(?=[|｜/A-Za-z])|\[(?=/?[A-Z_]{4,}\])|[\x85\u2028\u2029]")
+_THINKING = re.compile(r"\A(?!\s*(?:\{|```)).*?</think(?:ing)?>", re.DOTALL)
+_PLAIN_TYPES = {inspect.StrType: "string", inspect.IntType: "integer", inspect.BoolType: "boolean"}
+
+
+def fence(data: Any) -> str:
+    """One line of JSON. Text cannot leave its string, whatever it holds, and none of it is changed."""
+    return _STRUCTURAL.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(data).decode())
+
+
+@cache
+def schema_of(reply_type: type[msgspec.Struct]) -> dict[str, Any]:
+    """In the part of JSON Schema that every server takes: no references, bounds or optional fields."""
+    return _schema(inspect.type_info(reply_type))
+
+
+@cache
+def outline_of(reply_type: type[msgspec.Struct]) -> str:
+    """The schema in brief, for the prompt: some servers enforce a schema and never show it to the model."""
+    return _outline(schema_of(reply_type))
+
+
+def parse_reply(text: str, reply_type: type[Reply]) -> Reply:
+    """Raises ValueError. Thinking, a code fence or a sentence around the one JSON object does no harm."""
+    text = _THINKING.sub("", text, count=1)
+    start, end = text.find("{"), text.rfind("}")
+    if not 0 <= start < end or text.lstrip().startswith("<think"):
+        raise ValueError("it holds no JSON object")
+    try:
+        decoded = msgspec.json.decode(text[start : end + 1])
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return msgspec.convert(_with_lower_case_enums(decoded, schema_of(reply_type)), reply_type, strict=False)
+
+
+def _schema(kind: inspect.Type) -> dict[str, Any]:
+    match kind:
+        case inspect.StructType():
+            properties = {field.encode_name: _schema(field.type) for field in kind.fields}
+            return {
+                "type": "object",
+                "properties": properties,
+                "required": list(properties),
+                "additionalProperties": False,
+            }
+        case inspect.ListType() | inspect.VarTupleType():
+            return {"type": "array", "items": _schema(kind.item_type)}
+        case inspect.LiteralType():
+            return {"type": "string", "enum": list(kind.values)}
+    return {"type": _PLAIN_TYPES[type(kind)]}
+
+
+def _outline(schema: dict[str, Any]) -> str:
+    if "properties" in schema:
+        return (
+            "{" + ",".join(f'"{name}":{_outline(part)}' for name, part in schema["properties"].items()) + "}"
+        )
+    if "items" in schema:
+        return f"[{_outline(schema['items'])}]"
+    return "|".join(f'"{value}"' for value in schema.get("enum", ())) or str(schema["type"])
+
+
+def _with_lower_case_enums(value: Any, schema: dict[str, Any]) -> Any:
+    if isinstance(value, dict) and "properties" in schema:
+        known = schema["properties"]
+        return {name: _with_lower_case_enums(value[name], known[name]) for name in known if name in value}
+    if isinstance(value, list) and "items" in schema:
+        return [_with_lower_case_enums(item, schema["items"]) for item in value]
+    return value.strip().lower() if isinstance(value, str) and "enum" in schema else value

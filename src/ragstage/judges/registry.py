@@ -1,0 +1,49 @@
+"""From the name that a user gives to the judge that it stands for."""
+
+from ragstage.errors import InputError, did_you_mean
+from ragstage.judges.caching import CachingJudge
+from ragstage.judges.protocol import Cache, Judge
+from ragstage.records.settings import JudgeSettings
+
+LLM_PROTOCOLS = ("openai", "anthropic")
+
+
+def is_llm(name: str) -> bool:
+    return name.partition(":")[0].strip().lower() in LLM_PROTOCOLS
+
+
+def open_judge(settings: JudgeSettings, cache: Cache, own: object | None = None) -> Judge | None:
+    """None for "none". `own` is a judge of the user's, which takes the place of `settings.name`."""
+    if own is None and is_llm(settings.name):
+        from ragstage.judges.llm.judge import LlmJudge
+
+        return LlmJudge(settings, cache)
+    if own is not None or ":" in settings.name or settings.name.endswith(".py"):
+        return CachingJudge(_open_own(settings, own), cache)
+    match settings.name.strip().lower():
+        case "none":
+            return None
+        case "exact":
+            from ragstage.judges.exact import ExactJudge
+
+            return ExactJudge()
+        case "local":
+            from ragstage.judges.local.judge import LocalJudge
+
+            return CachingJudge(LocalJudge(settings.model_dir), cache)
+    raise InputError(
+        f"There is no judge '{settings.name}'.{did_you_mean(settings.name, ('local', 'exact', 'none'))} Give "
+        "local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME."
+    )
+
+
+def _open_own(settings: JudgeSettings, own: object | None) -> Judge:
+    from ragstage.formats.python import load_object
+    from ragstage.judges.own import OwnJudge
+
+    if own is not None:
+        return OwnJudge(own, settings)
+    source, _, model = settings.name.partition(":")
+    if source.lower() in ("azure", "gemini", "google", "ollama", "vllm", "llamacpp", "openrouter"):
+        raise InputError(f"For {source}, give --judge openai:{model} and the server's address as --base-url.")
+    return OwnJudge(load_object(settings.name), settings, settings.name)
