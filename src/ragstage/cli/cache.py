@@ -1,3 +1,60 @@
+"""`ragstage cache`: carrying judges' replies from one CI job to the next."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from ragstage.cli.options import Json
+from ragstage.cli.output import print_json
+
 app = typer.Typer()
+group = typer.Typer(help="Save and restore judges' replies, for CI.", no_args_is_help=True)
+app.add_typer(group, name="cache")
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="Such as replies.jsonl.gz.")]
+
+
+@group.command()
+def save(file: File, as_json: Json = False) -> None:
+    """Write every cached reply to one file."""
+    from shlex import quote
+
+    from ragstage.formats.cache_file import write_cache_file
+    from ragstage.reports.screen import Screen
+    from ragstage.reports.wording import count
+    from ragstage.store.cache import ReplyCache
+    from ragstage.store.database import Database
+
+    with Database() as database:
+        saved = write_cache_file(file, ReplyCache(database).items())
+    if as_json:
+        return print_json({"file": file, "saved": saved})
+    screen = Screen()
+    screen.line(f"Saved {count(saved, 'reply', 'replies')} to {file}.")
+    return screen.next_step(
+        "have CI keep that file, and restore it before the next run.",
+        f"ragstage cache restore {quote(str(file))}",
+    )
+
+
+@group.command()
+def restore(file: File, as_json: Json = False) -> None:
+    """Add a saved file's replies to the cache. A missing file is no error."""
+    from ragstage.formats.cache_file import read_cache_file
+    from ragstage.reports.screen import Screen
+    from ragstage.reports.wording import count
+    from ragstage.store.cache import ReplyCache
+    from ragstage.store.database import Database
+
+    found = file.exists()  # it does not in the first job
+    with Database() as database:
+        added = ReplyCache(database).add_missing(read_cache_file(file) if found else ())
+    if as_json:
+        return print_json({"file": file, "found": found, "added": added})
+    screen = Screen()
+    if found:
+        screen.line(f"Added {count(added, 'new reply', 'new replies')} from {file}.")
+    else:
+        screen.line(f"There is no {file} yet, so nothing was restored.")
+    return screen.next_step("run the test set. A cached reply costs nothing.", "ragstage run CASES")

@@ -1,6 +1,10 @@
 """Judges' replies, kept so that nothing is paid for twice."""
 
+from collections.abc import Iterable, Iterator
+
 from ragstage.store.database import Database
+
+_PAGE = 1000
 
 
 class ReplyCache:
@@ -14,3 +18,16 @@ class ReplyCache:
     def put(self, key: str, value: bytes) -> None:
         with self._database.transaction() as connection:
             connection.execute("INSERT OR REPLACE INTO cache VALUES (?, ?)", (key, value))
+
+    def items(self) -> Iterator[tuple[str, bytes]]:
+        """In the order of their keys."""
+        after = ""
+        query = "SELECT key, value FROM cache WHERE key > ? ORDER BY key LIMIT ?"
+        while rows := self._database.rows(query, (after, _PAGE)):
+            yield from rows
+            after = rows[-1][0]
+
+    def add_missing(self, items: Iterable[tuple[str, bytes]]) -> int:
+        """Adds all of those that are new or, if reading them fails, none. Returns how many."""
+        with self._database.transaction() as connection:
+            return max(connection.executemany("INSERT OR IGNORE INTO cache VALUES (?, ?)", items).rowcount, 0)
