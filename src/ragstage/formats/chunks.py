@@ -33,6 +33,7 @@ SPELLINGS = {
         "body",
         "snippet",
         "chunk",
+        "context",
     ),
     "id": ("id", "chunk_id", "node_id", "id_"),
     "doc_id": ("doc_id", "document_id", "source", "file_path", "file_name", "ref_doc_id"),

@@ -12,6 +12,7 @@ from ragstage.formats import retrieval_sets
 from ragstage.formats.chunks import SPELLINGS, chunk_from
 from ragstage.formats.documents import is_document, read_document
 from ragstage.formats.tables import rows_from
+from ragstage.formats.values import as_mapping
 from ragstage.records.trace import Chunk
 
 _COLUMNS = [name for names in SPELLINGS.values() for name in names]
@@ -58,8 +59,8 @@ def _document(path: Path, name: str) -> Chunk:
 def _table(source: Any, name: str) -> Iterator[tuple[Any, str]]:
     for row in rows_from(source, name, _COLUMNS):
         if retrieval_sets.is_llamaindex_set(row.values):
-            carried = retrieval_sets.read_llamaindex_set(iter([row]), name).corpus
-            yield from ((chunk, name) for chunk in carried if isinstance(carried, list))
+            texts = as_mapping(row.values["corpus"], "corpus")
+            yield from (({"id": key, "text": text}, f"{name}, '{key}'") for key, text in texts.items())
         elif "_id" in row.values and "id" not in row.values:  # BEIR, whose labels name these as documents
             yield {"doc_id": row.values["_id"]} | row.values, row.place
         else:

@@ -9,7 +9,7 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunks_from
 from ragstage.formats.evidence import evidence_from, gold_evidence
-from ragstage.formats.layouts import KNOWN_COLUMNS, Plan, near_misses, plan_for
+from ragstage.formats.layouts import DEEPEVAL, GOLD_FIELDS, KNOWN_COLUMNS, Plan, near_misses, plan_for
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.traces import TRACE_FIELDS, trace_from
 from ragstage.formats.values import as_flag, as_list, as_mapping, as_text, json_safe, literal, wrong
@@ -19,7 +19,7 @@ from ragstage.records.trace import Chunk, Chunks, Entry, Trace
 _NAME_SEPARATORS = re.compile(r"[,;|\n]")
 _KEYWORD_SEPARATORS = re.compile(r"[;|\n]|(?<!\d),|,(?!\d)")  # 10,000 is one keyword
 _LINE_BREAK = re.compile(r"\n")
-_BAR = re.compile(r"\|")
+_DEEPEVAL_SOURCE = re.compile(r"deepeval_source=(?P<doc_id>.*?),deepeval_context=(?P<text>.*)", re.DOTALL)
 _LIKE_AN_ID = re.compile(r"[!-~]{1,200}")
 _ROLES = {"human": "user", "ai": "assistant"}
 _NO_TRACE = Trace()
@@ -75,12 +75,8 @@ class Fields:
         if (value := self.values.get(field)) is None:
             return None
         column = self.column(field)
-        if (
-            self.plan.layout.joins_lists
-            and isinstance(value, str)
-            and not value.startswith(('["', "['", "[]"))
-        ):
-            value = [part for part in _BAR.split(value) if part.strip()]
+        if self.plan.layout is DEEPEVAL:
+            value = _deepeval_list(value, column)
         chunks = chunks_from(value, column)
         if field.endswith("_chunks") and all(_is_bare_word(chunk) for chunk in chunks):
             return tuple(
@@ -92,8 +88,7 @@ class Fields:
 def entry_from(row: Row, plan: Plan) -> Entry:
     try:
         fields = Fields(row, plan)
-        trace = trace_of(fields)
-        return Entry(_case(fields, trace), trace)
+        return Entry(_case(fields), trace_of(fields))
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from None
 
@@ -128,7 +123,7 @@ def entry_to_row(entry: Entry) -> dict[str, Any]:
     return case_to_row(entry.case) | (msgspec.json.decode(msgspec.json.encode(entry.trace)) or {})
 
 
-def _case(fields: Fields, trace: Trace | None) -> Case:
+def _case(fields: Fields) -> Case:
     values = fields.values
     question = fields.text("question")
     if question is None:
@@ -141,7 +136,7 @@ def _case(fields: Fields, trace: Trace | None) -> Case:
         question=question,
         reference=_references(fields),
         facts=fields.texts("facts", _LINE_BREAK),
-        evidence=_evidence(fields, trace),
+        evidence=_evidence(fields),
         answerable=fields.flag("answerable"),
         keywords=fields.texts("keywords", _KEYWORD_SEPARATORS),
         tags=fields.texts("tags", _NAME_SEPARATORS),
@@ -165,30 +160,30 @@ def _references(fields: Fields) -> tuple[str, ...]:
     return fields.texts("reference")
 
 
-def _evidence(fields: Fields, trace: Trace | None) -> tuple[Evidence, ...]:
+def _evidence(fields: Fields) -> tuple[Evidence, ...]:
     """From the best kind of label that the row has. The other kinds stay as metadata."""
     values = fields.values
-    kinds = [
-        kind for kind in ("evidence", "passages", "gold_chunks", "chunk_ids", "doc_ids") if kind in values
-    ]
-    only_ids_came_back = trace and trace.retrieved and trace.retrieved[0].text is None
-    if only_ids_came_back and "chunk_ids" in kinds and "evidence" not in kinds:
-        kinds.insert(0, kinds.pop(kinds.index("chunk_ids")))
-    for index, kind in enumerate(kinds):
-        if items := _labels(fields, kind):
-            fields.metadata.update({fields.column(other): values[other] for other in kinds[index + 1 :]})
+    unused = [kind for kind in GOLD_FIELDS if kind in values]
+    while unused:
+        kind = unused.pop(0)
+        if kind == "evidence":
+            items = evidence_from(values[kind], fields.column(kind))
+        elif kind == "doc_ids":
+            items = tuple(
+                Evidence(doc_id=name) for name in dict.fromkeys(fields.texts(kind, _NAME_SEPARATORS))
+            )
+        else:
+            chunks, ids = (
+                fields.chunks(kind) if kind != "chunk_ids" else (),
+                fields.texts("chunk_ids", _NAME_SEPARATORS),
+            )
+            if ids and len(chunks or ids) == len(ids):
+                chunks, unused = _named(chunks, ids), [other for other in unused if other != "chunk_ids"]
+            items = tuple(dict.fromkeys(filter(None, map(gold_evidence, chunks or ()))))
+        if items:
+            fields.metadata.update({fields.column(other): values[other] for other in unused})
             return items
     return ()
-
-
-def _labels(fields: Fields, kind: str) -> tuple[Evidence, ...]:
-    if kind == "evidence":
-        return evidence_from(fields.values[kind], fields.column(kind))
-    if kind == "chunk_ids":
-        return tuple(Evidence(chunk_id=name) for name in dict.fromkeys(fields.texts(kind, _NAME_SEPARATORS)))
-    if kind == "doc_ids":
-        return tuple(Evidence(doc_id=name) for name in dict.fromkeys(fields.texts(kind, _NAME_SEPARATORS)))
-    return tuple(dict.fromkeys(filter(None, map(gold_evidence, fields.chunks(kind) or ()))))
 
 
 def _retrieved(fields: Fields) -> Chunks | None:
@@ -196,17 +191,17 @@ def _retrieved(fields: Fields) -> Chunks | None:
     if "retrieved_ids" not in fields.values:
         return chunks
     ids = fields.texts("retrieved_ids", _NAME_SEPARATORS)
-    if not chunks:
-        return tuple(Chunk(id=name) for name in ids)
-    if ids and len(ids) != len(chunks):
+    if chunks and ids and len(ids) != len(chunks):
         raise InputError(
             f"'{fields.column('retrieved_ids')}' lists {len(ids)} ids for {len(chunks)} retrieved chunks. "
             "Give one for each, in the same order."
         )
-    return (
-        tuple(msgspec.structs.replace(chunk, id=name) for chunk, name in zip(chunks, ids, strict=False))
-        or chunks
-    )
+    return _named(chunks, ids) if ids else chunks or ()
+
+
+def _named(chunks: Chunks | None, ids: tuple[str, ...]) -> Chunks:
+    pairs = zip(chunks or [Chunk()] * len(ids), ids, strict=True)
+    return tuple(msgspec.structs.replace(chunk, id=name) for chunk, name in pairs)
 
 
 def _history(value: Any, column: str) -> tuple[Turn, ...]:
@@ -238,6 +233,16 @@ def _metadata(fields: Fields) -> dict[str, Any]:
         spelled = literal(given, "metadata") if fields.flat and str(given).startswith("{") else given
         metadata = {**(spelled if isinstance(spelled, Mapping) else {"metadata": spelled}), **metadata}
     return {str(name): json_safe(value, name, 1) for name, value in metadata.items()}
+
+
+def _deepeval_list(value: Any, column: str) -> list[Any]:
+    """DeepEval joins a list with "|" in CSV and JSON Lines, and writes a chunk's source into its text."""
+    if isinstance(value, str) and not value.startswith(('["', "['", "[]")):
+        value = [part for part in value.split("|") if part.strip()]
+    return [
+        marked.groupdict() if isinstance(item, str) and (marked := _DEEPEVAL_SOURCE.match(item)) else item
+        for item in as_list(value, column)
+    ]
 
 
 def _is_bare_word(chunk: Chunk) -> bool:

@@ -39,7 +39,7 @@ def gold_evidence(chunk: Chunk) -> Evidence | None:
     if marker := _HOP_MARKER.match(text):
         text = text[marker.end() :]
     if text.strip():
-        return Evidence(passage=text, doc_id=chunk.doc_id)
+        return Evidence(passage=text, chunk_id=chunk.id, doc_id=chunk.doc_id)
     return (
         Evidence(chunk_id=chunk.id, doc_id=None if chunk.id else chunk.doc_id)
         if chunk.id or chunk.doc_id

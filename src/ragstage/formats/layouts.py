@@ -12,7 +12,8 @@ from ragstage.formats.traces import TRACE_FIELDS
 from ragstage.records.case import Case
 
 OWN_FIELDS = (*Case.__struct_fields__, *TRACE_FIELDS)
-GOLD_FIELDS = ("evidence", "passages", "chunk_ids", "doc_ids", "gold_chunks")
+GOLD_FIELDS = ("evidence", "passages", "gold_chunks", "chunk_ids", "doc_ids")
+"""The best kind of label first."""
 RECORDED_FIELDS = frozenset(
     {"answer", "retrieved", "reranked", "searches", "context", "retrieved_ids", "retrieved_chunks"}
 )
@@ -26,8 +27,6 @@ class Layout(NamedTuple):
     """Any one of these columns gives the layout away."""
     columns: dict[str, str]
     """Their names, each with our field."""
-    joins_lists: bool = False
-    """Writes a list as one text, with "|" between the items."""
 
 
 OURS = Layout("ragstage", (), {})
@@ -36,7 +35,7 @@ _RAGAS_01 = Layout(
     ("contexts", "ground_truth", "ground_truths"),
     {"ground_truth": "reference", "ground_truths": "reference"},
 )
-_DEEPEVAL = Layout(
+DEEPEVAL = Layout(
     "DeepEval",
     ("actual_output", "expected_output", "retrieval_context", "source_file"),
     {
@@ -46,7 +45,6 @@ _DEEPEVAL = Layout(
         "retrieval_context": "retrieved",
         "context": "passages",
     },
-    joins_lists=True,
 )
 _AUTOEVALS = Layout(
     "autoevals",
@@ -66,7 +64,7 @@ _LAYOUTS = (
             "reference_context_ids": "chunk_ids",
         },
     ),
-    _DEEPEVAL,
+    DEEPEVAL,
     _AUTOEVALS,
     Layout(
         "RAGChecker",
@@ -130,7 +128,7 @@ def plan_for(columns: Collection[str], mapped: Mapping[str, str], name: str, *, 
         if key in free and _SAME_SLOT.get(field, field) not in taken:
             fields[free.pop(key)] = field
 
-    if layout is _DEEPEVAL or layout is _AUTOEVALS:
+    if layout is DEEPEVAL or layout is _AUTOEVALS:
         assign("context", layout.columns["context"])
     elif "context" in free and "input" in free and "question" not in free and not traces:
         _require_own_context(free, name)

@@ -2,21 +2,24 @@
 
 import gzip
 import io
+import math
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ragstage.errors import InputError
 from ragstage.formats.limits import MEGABYTE, too_large_unpacked, unpacked_allowance
 
-GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_CHAOS = 0.3
 
 
 class _Unpacking(io.RawIOBase):
-    def __init__(self, file: io.BufferedReader, name: str) -> None:
+    def __init__(self, file: BinaryIO, name: str) -> None:
         self._packed = gzip.GzipFile(fileobj=file)
         self._name = name
         self._allowance = unpacked_allowance(os.fstat(file.fileno()).st_size)
@@ -32,11 +35,11 @@ class _Unpacking(io.RawIOBase):
 
 
 @contextmanager
-def open_bytes(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
+def open_bytes(path: str | os.PathLike[str]) -> Iterator["io.BufferedReader[Any]"]:
     """The file's bytes, unpacked within the limit if they are gzipped. Any trouble is an `InputError`."""
     try:
         with io.BufferedReader(io.FileIO(path), MEGABYTE) as file:
-            packed = file.peek().startswith(GZIP_MAGIC)
+            packed = file.peek().startswith(_GZIP_MAGIC)
             yield io.BufferedReader(_Unpacking(file, str(path)), MEGABYTE) if packed else file
     except FileNotFoundError:
         raise InputError(f"{path}: no such file.") from None
@@ -60,9 +63,10 @@ def read_text(path: str | os.PathLike[str]) -> str:
 def decode(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    # Given a free choice, it takes short Windows-1252 files for Big5 or Windows-1250.
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
-    if match is None:
+    # Left to rank them, it takes short Windows-1252 files for Big5, and a lone ™ in UTF-8 for Windows-1252.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_CHAOS):
         raise InputError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)
 

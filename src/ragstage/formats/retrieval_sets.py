@@ -66,7 +66,7 @@ def is_llamaindex_set(values: Mapping[str, Any]) -> bool:
 
 
 def read_llamaindex_set(rows: Iterator[Row], name: str) -> TestSet:
-    """Its node ids are made up anew for each index, so the labels are the nodes' text."""
+    """Its node ids are made up anew for each index, so the labels carry the nodes' text as well."""
     document = next(rows).values
     try:
         queries, texts, relevant = (
@@ -86,5 +86,7 @@ def read_llamaindex_set(rows: Iterator[Row], name: str) -> TestSet:
 
 def _label(chunk_id: str, chunk: Chunk | None) -> Evidence:
     return (
-        Evidence(passage=chunk.text) if chunk and (chunk.text or "").strip() else Evidence(chunk_id=chunk_id)
+        Evidence(passage=chunk.text, chunk_id=chunk_id)
+        if chunk and (chunk.text or "").strip()
+        else Evidence(chunk_id=chunk_id)
     )

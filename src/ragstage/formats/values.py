@@ -20,6 +20,7 @@ _PLAIN = frozenset({str, int, bool, type(None)})
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 # NumPy prints an array with no commas, and Python would read its strings as one.
 _STRING_LIST = re.compile(rf"\[\s*(?:{_STRING}[\s,]*)*+\]", re.DOTALL)
+_NUMBER_LIST = re.compile(r"\[[\s\d]+\]")
 _STARTS_AS_LITERAL = re.compile(r"""\[\s*(?:["'{]|[\w.]+\()|\{\s*["']""")
 
 
@@ -107,6 +108,8 @@ def literal(text: str, field: str) -> Any:
         return json.loads(cell, strict=False)
     except (ValueError, RecursionError):
         pass
+    if _NUMBER_LIST.fullmatch(cell):
+        return cell[1:-1].split()
     try:
         with warnings.catch_warnings(action="ignore"):  # about a stray backslash
             if _STRING_LIST.fullmatch(cell):

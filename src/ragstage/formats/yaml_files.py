@@ -85,7 +85,7 @@ def _check_limits(text: str, name: str) -> None:
     opened: list[tuple[str | None, int]] = []
     total = aliased = 0
     for event in yaml.parse(text, _Loader):
-        place = f"{name}, line {event.start_mark.line + 1}"
+        place = f"{name}, line {event.start_mark.line + 1}" if event.start_mark else name
         if isinstance(event, yaml.AliasEvent):
             inside_itself = any(anchor == event.anchor for anchor, _ in opened)
             size = MAX_ALIAS_VALUES + 1 if inside_itself else sizes.get(event.anchor, 0)
