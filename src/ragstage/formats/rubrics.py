@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
-from charset_normalizer import from_path
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.reading import read_text
+from ragstage.formats.yaml_files import yaml_values
 from ragstage.records.base import Record, digest
 from ragstage.records.judgement import JudgeInfo, RubricInfo
 
@@ -22,7 +22,7 @@ _EXAMPLE_FIELDS = ("level", *INPUTS, "explanation")
 _SUFFIXES = (".md", ".markdown", ".yaml", ".yml")
 _FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)(.*)", re.DOTALL)
 _VERSION = re.compile(r"\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
-_LARGEST_FILE = 1_000_000
+_LONGEST_FILE = 1_000_000
 
 
 class Example(Record, frozen=True):
@@ -100,65 +100,43 @@ def _read_all(files: list[Path]) -> dict[str, Rubric]:
     sources: dict[str, Path] = {}
     for file in files:
         try:
-            fields = _named(_load(file), _FIELDS, "a rubric")
+            fields = _load(file)
             name = _text(fields.get("name", file.stem), "name")
             if not re.fullmatch(r"[\w-]+", name):
                 raise ValueError(f"the name '{name}' may hold only letters, digits, _ and -")
             if name in sources:
                 raise ValueError(f"the rubric '{name}' is in {sources[name]} as well. Keep one of them")
             rubrics[name], sources[name] = _rubric(fields), file
+        except InputError:
+            raise
         except ValueError as error:
             message = str(error)
             raise InputError(f"{file}: {message}{'' if message.endswith(('.', '?')) else '.'}") from None
     return rubrics
 
 
-class _Loader(yaml.BaseLoader):
-    """Reads every value as text, so that 1.10, no and 10:30 stay as they were typed."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = []
-        for key, _ in node.value:
-            if key.value in seen:  # YAML would keep the last in silence
-                raise yaml.MarkedYAMLError(
-                    problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
-                )
-            seen.append(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _load(file: Path) -> Any:
-    if file.is_file() and file.stat().st_size > _LARGEST_FILE:
-        raise ValueError("is over 1 MB, which is too much to send with every case")
-    text, body = str(from_path(file).best() or "").replace("\r\n", "\n").replace("\r", "\n"), ""
+def _load(file: Path) -> dict[str, Any]:
+    text, body = read_text(file).replace("\r\n", "\n").replace("\r", "\n"), ""
+    if len(text) > _LONGEST_FILE:
+        raise ValueError(f"has over {_LONGEST_FILE:,} characters, which is too much to send with every case")
     if file.suffix.lower() in (".md", ".markdown"):
         parts = _FRONT_MATTER.fullmatch(text)
         if not parts:
-            raise ValueError(
-                "a rubric in Markdown starts with its version and levels between two lines of ---"
-            )
+            raise ValueError("a rubric in Markdown starts with its version and levels between lines of ---")
         text, body = f"{parts[1]}\n{parts[2]}", parts[3].strip()
-    try:
-        fields = yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = ". Put text that holds a colon in quotes" if "mapping values" in str(error.problem) else ""
-        raise ValueError(f"line {line}: {error.problem}{hint}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"is not YAML: {str(error).splitlines()[0]}") from None
-    if body and isinstance(fields, dict):
-        fields["instructions"] = f"{_text(fields.get('instructions', ''), 'instructions')}\n{body}"
-    return fields
+    documents = [value for value, _ in yaml_values(text, str(file))]
+    if len(documents) != 1:
+        raise ValueError("must hold one rubric")
+    fields = _named(documents[0], _FIELDS, "a rubric")
+    return fields | {"instructions": f"{_text(fields.get('instructions'), 'instructions')}\n{body}"}
 
 
 def _rubric(fields: dict[str, Any]) -> Rubric:
-    version = _text(fields.get("version", ""), "version").removeprefix("v")
+    version = _text(fields.get("version"), "version").removeprefix("v")
     if not _VERSION.fullmatch(version):
         raise ValueError("needs a version of three numbers, such as 'version: 1.0.0'")
     inputs = [
-        name.strip().lower()
-        for item in _texts(fields.get("inputs", ""), "inputs")
-        for name in item.split(",")
+        name.strip().lower() for item in _texts(fields.get("inputs"), "inputs") for name in item.split(",")
     ]
     for name in inputs:
         if name not in INPUTS:
@@ -171,7 +149,7 @@ def _rubric(fields: dict[str, Any]) -> Rubric:
     if not isinstance(listed, list):
         raise ValueError("'examples' must be a list, with a dash before each")
     examples = tuple(_example(item, f"example {at}", levels, shown) for at, item in enumerate(listed, 1))
-    return Rubric(version, shown, _text(fields.get("instructions", ""), "instructions"), levels, examples)
+    return Rubric(version, shown, _text(fields.get("instructions"), "instructions"), levels, examples)
 
 
 def _levels(fields: dict[str, Any]) -> dict[str, str]:
@@ -180,8 +158,8 @@ def _levels(fields: dict[str, Any]) -> dict[str, str]:
         raise ValueError(
             "needs 'levels', with a line such as '5: what a reader can see' for 1 to 5, or pass and fail"
         )
-    levels = {level.strip().lower(): _text(text, f"level {level}") for level, text in given.items()}
-    typed = re.sub(r"\W+|to|_", " ", _text(fields.get("scale", ""), "scale").lower()).split()
+    levels = {str(level).strip().lower(): _text(text, f"level {level}") for level, text in given.items()}
+    typed = re.sub(r"\W+|to|_", " ", " ".join(_texts(fields.get("scale"), "scale")).lower()).split()
     scale = {"1 5": "1-5", "pass fail": "pass/fail"}.get(" ".join(typed))
     if typed and not scale:
         raise ValueError("'scale' must be 1-5 or pass/fail")
@@ -212,7 +190,7 @@ def _example(item: Any, place: str, levels: dict[str, str], inputs: tuple[str, .
 def _named(value: Any, known: tuple[str, ...], what: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"{what} must be lines of 'field: value', with the fields {', '.join(known)}")
-    fields = {name.strip().lower(): held for name, held in value.items()}
+    fields = {str(name).strip().lower(): held for name, held in value.items()}
     for name in fields:
         if name not in known:
             hint = did_you_mean(name, known) or f" Its fields are {', '.join(known)}."
@@ -221,11 +199,11 @@ def _named(value: Any, known: tuple[str, ...], what: str) -> dict[str, Any]:
 
 
 def _text(value: Any, what: str) -> str:
-    if not isinstance(value, str):
+    if isinstance(value, dict | list):
         raise ValueError(
             f"{what} must be text. Put it in quotes if it holds a colon or starts with a bracket"
         )
-    return re.sub(r"[ \t]+\n", "\n", value).strip()
+    return re.sub(r"[ \t]+\n", "\n", "" if value is None else str(value)).strip()
 
 
 def _texts(value: Any, what: str) -> tuple[str, ...]:
