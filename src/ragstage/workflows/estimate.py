@@ -1,0 +1,118 @@
+"""`run --dry-run`: the calls, tokens and price of a run, found without calling a pipeline or a judge."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ragstage.judges.llm.judge import LlmJudge
+from ragstage.judges.llm.prices import Tokens
+from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN
+from ragstage.judges.protocol import Cache
+from ragstage.judges.registry import is_llm
+from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.judged import sample_for
+from ragstage.metrics.lists import with_context
+from ragstage.metrics.names import criterion_of
+from ragstage.records.estimate import CostEstimate, CriterionCost
+from ragstage.records.judgement import Sample, Usage
+from ragstage.records.settings import DEFAULT_K, RunSettings
+from ragstage.records.trace import Chunk, Entry, Trace
+
+_CHUNK_WORDS, _ANSWER_SENTENCES, _SENTENCE_WORDS = 150, 4, 20
+_FAILING_ONE_IN = 4
+_PROBES_A_FAILURE = 2  # a control and a repair
+
+
+class _Job(NamedTuple):
+    row: str
+    criterion: str
+    trace: Trace
+
+
+def estimate(
+    entries: Sequence[Entry],
+    metrics: Sequence[str],
+    settings: RunSettings,
+    cache: Cache,
+    corpus: CorpusIndex | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> CostEstimate:
+    if not is_llm(settings.judge.name):
+        return CostEstimate(settings.judge.name, len(entries), tuple(metrics))
+    judge = LlmJudge(settings.judge, cache)
+    live = bool(settings.pipeline or settings.url or settings.command)
+    rows: dict[str, list[str]] = defaultdict(list)
+    for metric in metrics:
+        if criterion := criterion_of(metric):
+            rows[f"gold.{criterion}" if metric.startswith("gold.") else criterion].append(metric)
+    totals = dict.fromkeys(rows, Usage())
+    seen: set[str] = set()
+    for number, entry in enumerate(entries):
+        if live:
+            jobs = _live_jobs(entry, number, list(rows), settings)
+        else:
+            trace = with_context(entry.trace or Trace(), settings.k, corpus)
+            jobs = (_Job(row, row, trace) for row in rows if not row.startswith("gold."))
+        for job in jobs:
+            if isinstance(sample := sample_for(job.criterion, entry.case, job.trace), Sample):
+                usage = _usage(judge, job.criterion, sample, None if live else seen)
+                totals[job.row] = totals.get(job.row, Usage()) + usage
+        if progress:
+            progress(number + 1, len(entries))
+    total = sum(totals.values(), Usage())
+    return CostEstimate(
+        judge.info.name,
+        len(entries),
+        tuple(metrics),
+        total,
+        {row: CriterionCost(tuple(rows.get(row, ())), usage) for row, usage in totals.items()},
+        tuple(_assumptions(settings, live)) if rows else (),
+        settings.judge.budget,
+        60 * total.calls / settings.judge.rpm if settings.judge.rpm else None,
+    )
+
+
+def _usage(judge: LlmJudge, criterion: str, sample: Sample, seen: set[str] | None) -> Usage:
+    """`seen` holds the requests counted so far; it is None where the sample is made up."""
+    usage = Usage()
+    for prompt in judge.prompts(criterion, sample):
+        if seen is not None:
+            key = judge.client.key(prompt)
+            if key in seen or judge.client.cached(prompt):
+                usage += Usage(cached=1)
+                continue
+            seen.add(key)
+        tokens = Tokens(prompt.estimated_tokens, prompt.expected_tokens)
+        usage += Usage(1, tokens.input, tokens.output, cost=judge.client.price.of(tokens))
+    return usage
+
+
+def _live_jobs(entry: Entry, number: int, rows: list[str], settings: RunSettings) -> Iterator[_Job]:
+    chunk = Chunk("chunk " * _CHUNK_WORDS)
+    answer = f"{'Words ' * (_SENTENCE_WORDS - 1)}here. " * _ANSWER_SENTENCES
+    trace = Trace(context=(chunk,) * (settings.k or DEFAULT_K), answer=answer)
+    evidence = entry.case.evidence
+    for row in rows:
+        if not row.startswith("gold."):
+            yield _Job(row, row, trace)
+        elif evidence:
+            yield _Job(row, row.removeprefix("gold."), Trace(context=(chunk,) * len(evidence), answer=answer))
+    probed = settings.probes and number % _FAILING_ONE_IN == 0
+    if "correctness" in rows:
+        for _ in range(settings.repeat - 1 + _PROBES_A_FAILURE * probed):
+            yield _Job("probes and repeats", "correctness", trace)
+
+
+def _assumptions(settings: RunSettings, live: bool) -> Iterator[str]:
+    if live:
+        yield (
+            f"The pipeline was not called. Each case is taken to get {settings.k or DEFAULT_K} chunks of "
+            f"{_CHUNK_WORDS} words and an answer of {_ANSWER_SENTENCES} sentences, with nothing cached. The "
+            "pipeline's own cost is not counted."
+        )
+        if settings.probes:
+            yield f"One case in {_FAILING_ONE_IN} is taken to fail, and so to be probed."
+    yield (
+        f"A token is taken to be {CHARACTERS_PER_TOKEN} bytes of text. Retries and a reasoning model's "
+        "hidden tokens come on top."
+    )
