@@ -68,6 +68,8 @@ class Case(Record, frozen=True):
     tags: tuple[str, ...] = ()
     history: tuple[Turn, ...] = ()
     inputs: dict[str, Any] = {}
+    given_context: tuple[str, ...] | None = None
+    """Handed to the generator in place of a retrieval, to test the generator alone."""
     origin: Literal["real", "synthetic"] | None = None
     pinned: bool = False
     group: str | None = None
@@ -82,7 +84,7 @@ class Case(Record, frozen=True):
     @property
     def fingerprint(self) -> str:
         """Changes when what is asked or expected changes, and not when a case is only filed anew."""
-        asked = (self.question, self.history, self.inputs)
+        asked = (self.question, self.history, self.inputs, self.given_context)
         return digest(asked, self.reference, self.facts, self.evidence, self.expects_answer, self.keywords)[
             :12
         ]

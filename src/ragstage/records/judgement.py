@@ -93,6 +93,8 @@ class RubricInfo(Record, frozen=True):
     digest: str
     low: float
     high: float
+    inputs: tuple[str, ...] = ()
+    """Which of question, answer, context and reference the judge is shown."""
     levels: dict[str, str] = {}
     """What each level looks like, for people who label."""
     examples: dict[str, int] = {}

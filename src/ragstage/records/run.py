@@ -1,6 +1,8 @@
 """A run and its results: what the store keeps, and what a run file holds."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+from msgspec.structs import replace
 
 from ragstage.records.base import Record
 from ragstage.records.case import Case
@@ -10,6 +12,8 @@ from ragstage.records.trace import Trace
 
 RUN_FORMAT = 1
 MOST_FAILED_SHARE = 0.05
+DEEPEST_RANK = 100
+"""Evidence below this rank counts as not retrieved."""
 
 Outcome = Literal["pass", "fail", "unjudged", "error"]
 Stage = Literal[
@@ -53,6 +57,8 @@ class MetricSummary(Record, frozen=True):
     failed: int
     reason: str | None = None
     """The most common cause of failure, or else of skipping."""
+    corrected: Estimate | None = None
+    """The mean corrected for the judge's errors, where people labelled a random sample of this run."""
 
     @property
     def incomplete(self) -> bool:
@@ -69,12 +75,21 @@ class StageSummary(Record, frozen=True):
 
 
 class Trail(Record, frozen=True):
-    """Where one evidence item was found, as ranks from 1, and where it was lost."""
+    """Where one evidence item was seen, as ranks from 1, and where it was lost."""
 
     retrieved: int | None = None
     reranked: int | None = None
     context: int | None = None
     deeper: int | None = None
+    """In a deeper retrieval."""
+    original: int | None = None
+    """In the final list for the question as it was before the rewrite."""
+    cut: bool = False
+    """A real part of it, and not all, is in the final top k."""
+    stale: bool = False
+    """Another version of it came back."""
+    not_in_corpus: bool = False
+    probed: bool = False
     stage: Stage | None = None
     detail: str | None = None
 
@@ -115,21 +130,37 @@ class CaseResult(Record, frozen=True):
     case: Case | None = None
     trace: Trace | None = None
     """With `context` filled in as it was scored."""
+    gold_context: tuple[str, ...] | None = None
     trails: tuple[Trail, ...] = ()
     """One for each of the case's evidence items."""
     assessments: dict[str, Assessment] = {}
     """By criterion."""
     timings: dict[str, float] = {}
     """Seconds, by pipeline step."""
-    usage: dict[str, Usage] = {}
-    """By criterion, probes included."""
 
     def value(self, metric: str) -> float | None:
         score = self.scores.get(metric)
         return None if score is None else score.value
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether a second try could change nothing."""
+        attempts = (self.control, self.repair, self.gold, *self.repeats)
+        failed = any(score.status == "failed" for score in self.scores.values())
+        return not (
+            self.outcome == "error" or failed or any(attempt and attempt.error for attempt in attempts)
+        )
 
-DETAIL_FIELDS = ("case", "trace", "trails", "assessments", "timings", "usage")
+    def without_details(self) -> "CaseResult":
+        return replace(self, **_NO_DETAILS)
+
+
+_NO_DETAILS: dict[str, Any] = {
+    **dict.fromkeys(("case", "trace", "gold_context")),
+    "trails": (),
+    **{field: {} for field in ("assessments", "timings")},
+}
+DETAIL_FIELDS = tuple(_NO_DETAILS)
 
 
 class Slice(Record, frozen=True):
@@ -142,6 +173,14 @@ class StepLatency(Record, frozen=True):
     calls: int
     median: float
     p95: float
+
+
+class CalibrationStatus(Record, frozen=True):
+    """Whether the run's judge has been checked against people."""
+
+    state: Literal["calibrated", "stale", "never"] = "never"
+    kappas: dict[str, float] = {}
+    """By criterion."""
 
 
 class Run(Record, frozen=True):
@@ -158,16 +197,23 @@ class Run(Record, frozen=True):
     note: str | None = None
     commit: str | None = None
     test_set: str = ""
-    """A hash of the ids and fingerprints of the cases that the run was asked to score."""
+    """A hash of the ids and fingerprints of the whole test set, before --tag or --smoke."""
     planned: int = 0
-    """How many cases that is."""
+    """How many cases the run was asked to score."""
     settings: RunSettings = RunSettings()
     steps: tuple[str, ...] = ()
     """The live pipeline's steps; none for recorded traces."""
+    code: str | None = None
+    """A hash of the pipeline's file."""
+    rescores: str | None = None
+    """The run whose traces this one scores again."""
     judge: JudgeInfo | None = None
+    calibration: CalibrationStatus | None = None
     generators: tuple[str, ...] = ()
     outcomes: dict[Outcome, int] = {}
     flags: dict[str, int] = {}
+    groups: int | None = None
+    """How many independent groups the cases form, where they have groups."""
     tags: dict[str, Slice] = {}
     origins: dict[str, Slice] = {}
     latency: dict[str, StepLatency] = {}

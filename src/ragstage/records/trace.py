@@ -54,6 +54,13 @@ class Trace(Record, frozen=True):
             return self.searches
         return (*self.searches, Search(self.query, self.retrieved, self.reranked))
 
+    @property
+    def all_chunks(self) -> Chunks:
+        found = () if self.context is self.retrieved else self.context or ()
+        for search in self.all_searches:
+            found += (search.retrieved or ()) + (search.reranked or ())
+        return found
+
 
 class Entry(Record, frozen=True):
     """A line of a test set: the case, and its trace where one was recorded."""

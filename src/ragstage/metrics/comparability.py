@@ -1,0 +1,81 @@
+"""Refusing labels that could never match the pipeline's chunks, rather than reporting a recall of 0."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ragstage.errors import InputError
+from ragstage.metrics.evidence import same_document
+from ragstage.metrics.lists import EvidenceMap
+from ragstage.records.case import Case, Evidence
+from ragstage.records.trace import Chunk, Trace
+
+FEWEST_CASES = 20
+_EXAMPLES = 3
+_FIXES = {
+    "quote": ("text", "Return each chunk's text, or give --corpus so that it can be looked up by id."),
+    "passage": ("text", "Return each chunk's text, or give --corpus so that it can be looked up by id."),
+    "span": ("doc_id, start and end", "Return those with each chunk, or give --corpus to match by text."),
+    "chunk": ("id", "Return each chunk's id, or label the evidence as quotes."),
+    "document": ("doc_id or id", "Return each chunk's doc_id, or label the evidence as quotes."),
+}
+
+
+def check_comparable(case: Case, evidence: EvidenceMap) -> None:
+    chunks = next((seen.ranked.chunks for seen in evidence.lists.values() if seen.ranked.chunks), ())
+    for item, target in zip(evidence.items, evidence.targets, strict=True):
+        if chunks and not any(map(target.can_be_seen_in, chunks)):
+            lacking, fix = _FIXES[item.alternatives[0].form]
+            raise InputError(
+                f"Case '{case.id}': its evidence cannot be compared with the chunks, which carry no "
+                f"{lacking}.\n"
+                f"  evidence: {_example(item)}\n  chunk:    {_example(chunks[0])}\n{fix}"
+            )
+
+
+@dataclass
+class IdAgreement:
+    """Notices labels and chunks that both have ids, but never the same ones."""
+
+    agreed: bool = False
+    cases: int = 0
+    labelled: dict[str, None] = field(default_factory=dict)
+    returned: dict[str, None] = field(default_factory=dict)
+
+    def observe(self, case: Case, trace: Trace) -> None:
+        items = [plain for item in case.evidence for plain in item.alternatives]
+        if self.agreed or not any(item.chunk_id or item.doc_id for item in items):
+            return
+        chunks = trace.all_chunks
+        compared = False
+        for item in items:
+            label = item.chunk_id if item.form == "chunk" else item.doc_id
+            ids = [found for chunk in chunks for found in _ids_for(item, chunk) if found is not None]
+            if label is not None and ids:
+                compared = True
+                self.agreed |= any(same_document(label, found) for found in ids)
+                self.labelled[label] = None
+                self.returned.update(dict.fromkeys(ids))
+        self.cases += compared
+
+    def check(self) -> None:
+        # An id that came back for another case shows a poor retriever, not another naming scheme.
+        if self.agreed or self.cases < FEWEST_CASES or not self.labelled.keys().isdisjoint(self.returned):
+            return
+        raise InputError(
+            f"In {self.cases:,} cases, no id in the evidence matches any chunk that came back.\n"
+            f"  evidence ids: {', '.join(list(self.labelled)[:_EXAMPLES])}\n"
+            f"  chunk ids:    {', '.join(list(self.returned)[:_EXAMPLES])}\n"
+            "Use the same ids on both sides, or label the evidence as quotes with no doc_id."
+        )
+
+
+def _ids_for(item: Evidence, chunk: Chunk) -> tuple[str | None, ...]:
+    if item.form == "chunk":
+        return (chunk.id,)
+    return (chunk.doc_id, chunk.id) if item.form == "document" else (chunk.doc_id,)
+
+
+def _example(record: Evidence | Chunk) -> str:
+    text = msgspec.json.encode(record).decode()
+    return text if len(text) <= 120 else text[:117] + "..."

@@ -1,0 +1,120 @@
+"""Looking evidence up in the corpus."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from ragstage.metrics.evidence import same_document, target_of
+from ragstage.records.case import Evidence
+from ragstage.records.trace import Chunk
+from ragstage.text.folding import squeeze
+
+_PROBE_LENGTH = 24
+_MOST_HITS = 50
+_LONGEST_CHUNK = 4000
+"""A longer corpus entry is a whole document, which no prompt would get as it is."""
+
+
+class CorpusIndex:
+    """The entries may be whole documents, or a pipeline's own chunks."""
+
+    def __init__(self, entries: Sequence[Chunk]) -> None:
+        self.entries = entries
+        self._by_id = {entry.id: entry for entry in entries}
+        self._names_documents = any(entry.doc_id for entry in entries)
+        self._by_file_name: dict[str, list[Chunk]] = defaultdict(list)
+        for entry in entries:
+            self._by_file_name[_file_name(entry.doc_id or entry.id or "")].append(entry)
+
+    def of_document(self, doc_id: str) -> list[Chunk]:
+        candidates = self._by_file_name.get(_file_name(doc_id), ())
+        exact = [entry for entry in candidates if doc_id == (entry.doc_id or entry.id)]
+        return exact or [entry for entry in candidates if same_document(doc_id, entry.doc_id or entry.id)]
+
+    def document_text(self, doc_id: str) -> str | None:
+        entries = self.of_document(doc_id)
+        return entries[0].text if len(entries) == 1 and not entries[0].start else None
+
+    def complete(self, chunk: Chunk) -> Chunk:
+        """Fills in what a chunk that came back as an id alone is missing."""
+        if chunk.id is None or (chunk.text is not None and chunk.doc_id is not None):
+            return chunk
+        entry = self._by_id.get(chunk.id)
+        if entry is None or chunk.text not in (None, entry.text) or chunk.start is not None:
+            return chunk
+        return replace(
+            chunk, text=entry.text, doc_id=chunk.doc_id or entry.doc_id, start=entry.start, end=entry.end
+        )
+
+    def holders(self, item: Evidence) -> list[Chunk]:
+        """The entries that together hold the item; none if it is nowhere in the corpus."""
+        return next(filter(None, map(self._holders, item.alternatives)), [])
+
+    def lacks(self, item: Evidence) -> bool:
+        """Whether the item is known not to be there. A corpus of documents cannot tell about chunk ids."""
+        return all(self._can_tell(plain) and not self._holders(plain) for plain in item.alternatives)
+
+    def chunks_for(self, item: Evidence) -> list[Chunk]:
+        """The item for a prompt: its real chunks, or else its words with their document's metadata."""
+        for plain in item.alternatives:
+            holders = self._holders(plain)
+            if len(holders) == 1 and len(document := holders[0].text or "") > _LONGEST_CHUNK:
+                words = (
+                    document[plain.start : plain.end] if plain.form == "span" else plain.text or plain.passage
+                )
+                doc_id = holders[0].doc_id or holders[0].id
+                return [replace(holders[0], text=words, doc_id=doc_id) if words else holders[0]]
+            if holders:
+                return holders
+        return []
+
+    def _can_tell(self, item: Evidence) -> bool:
+        if item.form == "chunk":
+            return any(entry.id != entry.doc_id for entry in self.entries[:1])
+        if item.form == "span" and (entries := self.of_document(item.doc_id or "")):
+            return len(entries) == 1 or entries[0].start is not None
+        return True
+
+    def _holders(self, item: Evidence) -> list[Chunk]:
+        if item.form == "chunk":
+            return [self._by_id[item.chunk_id]] if item.chunk_id in self._by_id else []
+        candidates = self.of_document(item.doc_id) if item.doc_id else []
+        if item.form == "document":
+            return candidates or ([self._by_id[item.doc_id]] if item.doc_id in self._by_id else [])
+        if not candidates and not (item.doc_id and self._names_documents):
+            candidates = self._near(squeeze(item.text or item.passage or ""))
+        holders = target_of(item, self.document_text).locate(candidates).holders
+        return [candidates[at] for at in holders]
+
+    def _near(self, key: str) -> list[Chunk]:
+        """Entries that hold the words, or else a stretch of them, with the entries on either side."""
+        key = key.strip(".")
+        if whole := self._holding(key) if key else []:
+            return [self.entries[at] for at in whole]
+        stretches = (key[at : at + _PROBE_LENGTH] for at in range(0, len(key), _PROBE_LENGTH // 2))
+        hits = {at for stretch in stretches if len(stretch) > 3 for at in self._holding(stretch)}
+        near = {at + step for at in hits for step in (-1, 0, 1)}
+        return [self.entries[at] for at in sorted(near) if 0 <= at < len(self.entries)]
+
+    def _holding(self, key: str) -> list[int]:
+        joined, ends = self._joined
+        found: list[int] = []
+        at = joined.find(key)
+        while at >= 0 and len(found) < _MOST_HITS:
+            first, last = bisect_right(ends, at), bisect_right(ends, at + len(key) - 1)
+            found += range(first, last + 1)
+            at = joined.find(key, ends[first])
+        return found
+
+    @cached_property
+    def _joined(self) -> tuple[str, list[int]]:
+        keys = [squeeze(entry.text or "") for entry in self.entries]
+        return "".join(keys), list(accumulate(map(len, keys)))
+
+
+def _file_name(doc_id: str) -> str:
+    return doc_id.replace("\\", "/").rpartition("/")[2]

@@ -1,0 +1,130 @@
+"""A trace's lists of chunks, and where a case's evidence stands in each."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.evidence import NOT_FOUND, Match, Passage, Target, target_of
+from ragstage.records.case import Case
+from ragstage.records.trace import Chunk, Chunks, Search, Trace
+
+
+class RankedList(NamedTuple):
+    chunks: Sequence[Chunk]
+    ranks: Sequence[int]
+    """Several searches share ranks: each has a first chunk."""
+
+    def rank(self, match: Match) -> int | None:
+        return self.ranks[match.holders[-1]] if match.holders else None
+
+
+def merged(lists: Sequence[Chunks | None]) -> RankedList | None:
+    """Several searches' results as one list, in which a chunk stands once, at its best rank."""
+    recorded = [chunks for chunks in lists if chunks is not None]
+    if len(recorded) <= 1:
+        return RankedList(recorded[0], range(1, len(recorded[0]) + 1)) if recorded else None
+    best: dict[object, tuple[Chunk, int]] = {}
+    for index in range(max(map(len, recorded))):
+        for chunk in (chunks[index] for chunks in recorded if index < len(chunks)):
+            best.setdefault((chunk.id, chunk.doc_id, chunk.start, chunk.text), (chunk, index + 1))
+    return RankedList([chunk for chunk, _ in best.values()], [rank for _, rank in best.values()])
+
+
+def with_context(trace: Trace, k: int | None, corpus: CorpusIndex | None = None) -> Trace:
+    """The trace as it is scored: with its context, and with the text of chunks that came as ids alone."""
+    if corpus is not None:
+        trace = replace(
+            trace,
+            retrieved=_completed(trace.retrieved, corpus),
+            reranked=_completed(trace.reranked, corpus),
+            context=_completed(trace.context, corpus),
+            searches=tuple(
+                Search(
+                    search.query, _completed(search.retrieved, corpus), _completed(search.reranked, corpus)
+                )
+                for search in trace.searches
+            ),
+        )
+    if trace.context is not None:
+        return _with_texts_from_upstream(trace)
+    finals = [search.final[:k] for search in trace.all_searches if search.final is not None]
+    union = None if trace.error else merged(finals)
+    return trace if union is None else replace(trace, context=tuple(union.chunks))
+
+
+def _completed(chunks: Chunks | None, corpus: CorpusIndex) -> Chunks | None:
+    return chunks and tuple(map(corpus.complete, chunks))
+
+
+def _with_texts_from_upstream(trace: Trace) -> Trace:
+    """Logs often give the text once, and later lists as ids."""
+    if all(chunk.text is not None for chunk in (*(trace.context or ()), *(trace.reranked or ()))):
+        return trace
+    upstream = [
+        c for search in trace.all_searches for c in (*(search.retrieved or ()), *(search.reranked or ()))
+    ]
+    known = {chunk.id: chunk for chunk in upstream if chunk.id is not None and chunk.text is not None}
+
+    def filled(chunks: Chunks | None) -> Chunks | None:
+        return chunks and tuple(known.get(c.id or "", c) if c.text is None else c for c in chunks)
+
+    return replace(trace, reranked=filled(trace.reranked), context=filled(trace.context))
+
+
+class Sighting(NamedTuple):
+    """One list, and each evidence item's match in it."""
+
+    ranked: RankedList
+    matches: list[Match]
+
+    def rank(self, item: int) -> int | None:
+        return self.ranked.rank(self.matches[item])
+
+    def holders(self, item: int) -> list[Chunk]:
+        return [self.ranked.chunks[at] for at in self.matches[item].holders]
+
+
+class EvidenceMap:
+    """Where a case's evidence stands in each list of its trace. A list that was not recorded is absent."""
+
+    def __init__(self, case: Case, trace: Trace, corpus: CorpusIndex | None = None) -> None:
+        self.items = case.evidence
+        self.targets = [target_of(item, corpus.document_text if corpus else None) for item in case.evidence]
+        self.lists: dict[str, Sighting] = {}
+        searches = trace.all_searches
+        self._add("retrieved", merged([search.retrieved for search in searches]))
+        self._add("reranked", merged([search.reranked for search in searches]))
+        self._add("final", merged([search.final for search in searches]) or merged([trace.context]))
+        self._add("context", merged([trace.context]))
+
+    def sight(self, ranked: RankedList) -> Sighting:
+        return Sighting(
+            ranked, [self._locate(item, target, ranked) for item, target in enumerate(self.targets)]
+        )
+
+    def rank(self, name: str, item: int) -> int | None:
+        return self.lists[name].rank(item) if name in self.lists else None
+
+    @property
+    def missing(self) -> list[int]:
+        """The needed items that did not reach the context."""
+        context = self.lists.get("context")
+        matches = context.matches if context else ()
+        return [at for at, match in enumerate(matches) if not match.holders and self.items[at].grade > 0]
+
+    def _add(self, name: str, ranked: RankedList | None) -> None:
+        if ranked is not None:
+            same = next((seen for seen in self.lists.values() if seen.ranked.chunks is ranked.chunks), None)
+            self.lists[name] = same or self.sight(ranked)
+
+    def _locate(self, item: int, target: Target, ranked: RankedList) -> Match:
+        if any(map(target.can_be_seen_in, ranked.chunks)):
+            return target.locate(ranked.chunks)
+        # A step that returns bare text drops the ids: follow the chunk from an earlier list by its words.
+        holders = next(filter(None, (seen.holders(item) for seen in self.lists.values())), [])
+        matches = [Passage(chunk.text or "").locate(ranked.chunks) for chunk in holders]
+        if matches and all(match.holders for match in matches):
+            return Match(tuple(sorted({match.holders[0] for match in matches})))
+        return NOT_FOUND
