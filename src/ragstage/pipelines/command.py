@@ -1,0 +1,130 @@
+"""A pipeline in another process, spoken to in JSON Lines on its standard input and output."""
+
+import asyncio
+import os
+import shlex
+import sys
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from ragstage.errors import InputError
+from ragstage.pipelines import wire
+from ragstage.pipelines.protocol import Abilities, StepError
+
+_SECONDS_TO_EXIT = 2
+
+
+class _DiedError(StepError):
+    pass
+
+
+class _Process:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        self._process = process
+        self._pending: dict[int, asyncio.Future[wire.Reply]] = {}
+        self._numbers = count(1)
+        self._reader = asyncio.create_task(self._read())
+        self.usable = True
+
+    async def ask(self, step: str, arguments: dict[str, Any]) -> Any:
+        assert self._process.stdin
+        number = next(self._numbers)
+        reply = self._pending[number] = asyncio.get_running_loop().create_future()
+        try:
+            self._process.stdin.write(wire.request(number, step, arguments) + b"\n")
+            return (await reply).unwrapped()
+        except asyncio.CancelledError:
+            self.usable = False  # it may be stuck for good
+            raise
+        finally:
+            del self._pending[number]
+            if not self.usable and not self._pending:
+                self._kill()
+
+    async def close(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+        await asyncio.wait([self._reader], timeout=_SECONDS_TO_EXIT)
+        self._kill()
+        self._reader.cancel()
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+
+    async def _read(self) -> None:
+        assert self._process.stdout
+        try:
+            async for line in self._process.stdout:
+                self._deliver(line)
+            self.usable = False
+            cause = f"the process exited with status {await self._process.wait()}"
+        except ValueError:
+            self.usable = False
+            cause = f"a reply is longer than {wire.LARGEST_REPLY >> 20} MiB"
+        for reply in self._pending.values():
+            if not reply.done():
+                reply.set_exception(_DiedError(cause))
+
+    def _deliver(self, line: bytes) -> None:
+        try:
+            reply = msgspec.json.decode(line, type=wire.Reply)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            reply = wire.Reply()
+        waiting = self._pending.get(reply.id or 0)
+        if waiting is None:  # the program's own logging
+            sys.stderr.write(line.decode(errors="replace"))
+        elif not waiting.done():
+            waiting.set_result(reply)
+
+
+class CommandPipeline:
+    def __init__(self, command: str) -> None:
+        self._command = command
+        self._started: list[_Process] = []
+        self._current: dict[str, _Process] = {}
+        self._starting = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
+
+    async def start(self) -> Abilities:
+        try:
+            description = await (await self._process("shared")).ask(wire.DESCRIBE, {})
+            self._abilities = wire.described(self._command, description, concurrent_unless_told=False)
+        except StepError as error:
+            raise InputError(
+                f"'{self._command}' did not answer the '{wire.DESCRIBE}' request: "
+                f"{error}. docs/pipelines.md describes the protocol."
+            ) from None
+        return self._abilities
+
+    async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
+        try:
+            return await (await self._process("shared")).ask(step, arguments | extras)
+        except _DiedError:
+            if self._abilities.serial:
+                raise
+        # Any request in flight may have killed it. Asking again alone fails only the one that did.
+        async with self._one_at_a_time:
+            return await (await self._process("alone")).ask(step, arguments | extras)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(process.close() for process in self._started))
+
+    async def _process(self, role: str) -> _Process:
+        async with self._starting:
+            if role not in self._current or not self._current[role].usable:
+                try:
+                    process = await asyncio.create_subprocess_exec(
+                        *shlex.split(self._command, posix=os.name == "posix"),
+                        stdin=asyncio.subprocess.PIPE,
+                        stdout=asyncio.subprocess.PIPE,
+                        limit=wire.LARGEST_REPLY,
+                    )
+                except (OSError, ValueError) as error:
+                    raise InputError(f"--command '{self._command}' cannot be started: {error}.") from None
+                self._current[role] = _Process(process)
+                self._started.append(self._current[role])
+            return self._current[role]

@@ -1,0 +1,160 @@
+"""An existing HTTP service as an opaque pipeline: its request and its reply are mapped from config."""
+
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx2
+import jmespath
+import msgspec
+from jmespath.exceptions import JMESPathError
+from jmespath.parser import ParsedResult
+
+from ragstage.errors import InputError, did_you_mean
+from ragstage.pipelines.http import Connection, check_size, decoded, whole_body
+from ragstage.pipelines.protocol import OPAQUE, Abilities, StepError
+from ragstage.pipelines.wire import LARGEST_REPLY
+from ragstage.records.endpoint import Endpoint
+
+_FIELDS = ("answer", "query", "retrieved", "reranked", "context", "searches", "citations", "model")
+_PLACEHOLDER = re.compile(r"\{(question|history|messages|context|inputs(?:\.[\w-]+)*)\}")
+_LAST_EVENT = (
+    "data == '[DONE]' || done == `true` || choices[0].finish_reason"
+    " || contains(['done', 'end', 'finish', 'message_stop'], type) || contains(['done', 'end'], event)"
+)
+_ENDS_BY_CLOSING = "close"
+
+
+class MappedEndpoint:
+    def __init__(self, connection: Connection, endpoint: Endpoint) -> None:
+        for field in endpoint.response.keys() - set(_FIELDS):
+            raise InputError(f"[endpoint.response] has no field '{field}'.{did_you_mean(field, _FIELDS)}")
+        self._placeholders = set(_PLACEHOLDER.findall(msgspec.json.encode(endpoint.request).decode()))
+        if not endpoint.response or self._placeholders.isdisjoint(("question", "messages")):
+            raise InputError(
+                '[endpoint] needs a request that holds "{question}" or "{messages}", and a '
+                "response that says "
+                'where the answer or the chunks are, such as response = { answer = "text", retrieved = '
+                '"sources" }.'
+            )
+        self._connection = connection
+        self._endpoint = endpoint
+        self._fields = {
+            field: _compiled(path, f"response.{field}") for field, path in endpoint.response.items()
+        }
+        self._done = _compiled(endpoint.done or _LAST_EVENT, "done")
+        self._error = _compiled(endpoint.error, "error")
+
+    async def start(self) -> Abilities:
+        return Abilities((OPAQUE,), accepts_context="context" in self._placeholders)
+
+    async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
+        messages = [*extras["history"], {"role": "user", "content": arguments["question"]}]
+        request = _filled(self._endpoint.request, arguments | extras | {"messages": messages})
+        method = self._endpoint.method
+        body, query = (None, request) if method == "GET" else (msgspec.json.encode(request), None)
+        async with self._connection.send(method, body, query) as response:
+            try:
+                return await self._trace(response)
+            except JMESPathError as error:
+                raise StepError(f"[endpoint] does not fit the reply: {error}") from None
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    async def _trace(self, response: httpx2.Response) -> dict[str, Any]:
+        kind = response.headers.get("content-type", "").lower()
+        if "event-stream" in kind:
+            trace = await self._from_stream(_server_sent_events(response))
+        else:
+            body = await whole_body(response)
+            try:
+                reply = msgspec.json.decode(body)
+                streamed = "ndjson" in kind or "jsonl" in kind or self._endpoint.done is not None
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                streamed = True  # many servers send NDJSON as application/json
+            trace = await self._from_stream(_lines(body)) if streamed else self._read(reply, {})
+        needed = "answer" if "answer" in self._fields else next(iter(self._fields))
+        if needed not in trace:
+            raise StepError(f"the reply has no {needed} at '{self._endpoint.response[needed]}'")
+        return trace
+
+    async def _from_stream(self, events: AsyncIterator[Any]) -> dict[str, Any]:
+        trace: dict[str, Any] = {}
+        finished = self._endpoint.done == _ENDS_BY_CLOSING
+        async for event in events:
+            if event != {"event": "message", "data": "[DONE]"}:
+                self._read(event, trace)
+            finished = finished or bool(self._done.search(event))
+        if not finished:
+            raise StepError(
+                "the stream broke off before its last event. If this service ends its streams in another "
+                'way, set [endpoint] done to an expression for the last event, or to "close"'
+            )
+        return trace
+
+    def _read(self, event: Any, trace: dict[str, Any]) -> dict[str, Any]:
+        if error := self._error.search(event):
+            raise StepError(f"the service reported: {error}")
+        if isinstance(event, dict) and "error" in (event.get("event"), event.get("type")):
+            raise StepError(f"the service reported: {event}")
+        for field, path in self._fields.items():
+            value = path.search(event)
+            if value is None or value is False:
+                continue
+            earlier = None if self._endpoint.cumulative else trace.get(field)
+            if field == "answer" and isinstance(earlier, str):
+                value = earlier + str(value)
+            elif isinstance(earlier, list) and isinstance(value, list):
+                value = earlier + [item for item in value if item not in earlier]
+            trace[field] = value
+        return trace
+
+
+async def _server_sent_events(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
+    """Each as an object: `event` is its name and `data` its data, whose own fields are there too."""
+    async for event in httpx2.EventSource(response, max_event_size=LARGEST_REPLY):
+        check_size(response, 0)
+        try:
+            data = decoded(event.data)
+        except StepError:
+            data = event.data
+        # A bare token such as 10 or true is text.
+        wrapped = {"event": event.event, "data": data if isinstance(data, dict | list | str) else event.data}
+        yield wrapped | data if isinstance(data, dict) else wrapped
+
+
+async def _lines(body: bytes) -> AsyncIterator[Any]:
+    for line in filter(bytes.strip, body.split(b"\n")):
+        yield decoded(line)
+
+
+def _compiled(expression: str, key: str) -> ParsedResult:
+    try:
+        return jmespath.compile(expression)
+    except JMESPathError as error:
+        raise InputError(f"[endpoint] {key} is not a JMESPath expression: {error}") from None
+
+
+def _filled(template: Any, values: dict[str, Any]) -> Any:
+    """A placeholder alone keeps its value's type. Values are never read as templates."""
+    if isinstance(template, dict):
+        filled = {key: _filled(value, values) for key, value in template.items()}
+        return {key: value for key, value in filled.items() if value is not None}
+    if isinstance(template, list):
+        return [_filled(value, values) for value in template]
+    if not isinstance(template, str):
+        return template
+    if whole := _PLACEHOLDER.fullmatch(template):
+        return _value(whole[1], values)
+    return _PLACEHOLDER.sub(lambda found: _as_text(_value(found[1], values)), template)
+
+
+def _value(name: str, values: Any) -> Any:
+    for key in name.split("."):
+        values = values.get(key) if isinstance(values, dict) else None
+    return values
+
+
+def _as_text(value: Any) -> str:
+    return value or "" if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -1,0 +1,32 @@
+"""Choosing the adapter for a run's pipeline."""
+
+from typing import Any
+
+from ragstage.errors import InputError
+from ragstage.formats.python import load_object
+from ragstage.pipelines.command import CommandPipeline
+from ragstage.pipelines.protocol import Pipeline
+from ragstage.pipelines.python import PythonPipeline
+from ragstage.records.endpoint import Endpoint
+from ragstage.records.settings import RunSettings
+
+
+def open_pipeline(settings: RunSettings, endpoint: Endpoint, own: Any = None) -> Pipeline | None:
+    """None where the traces are recorded. `own` is a pipeline object from Python."""
+    given = [name for name in ("pipeline", "url", "command", "traces") if getattr(settings, name)]
+    if len(given) > 1:
+        raise InputError(f"Give only one of --{' and --'.join(given)}.")
+    if own is not None:
+        return PythonPipeline(own)
+    if settings.pipeline:
+        return PythonPipeline(load_object(settings.pipeline), settings.pipeline)
+    if settings.command:
+        return CommandPipeline(settings.command)
+    if settings.url:
+        from ragstage.pipelines.endpoint import MappedEndpoint
+        from ragstage.pipelines.http import Connection, HttpPipeline
+
+        connection = Connection(settings.url, endpoint.headers)
+        mapped = endpoint.request is not None or endpoint.response
+        return MappedEndpoint(connection, endpoint) if mapped else HttpPipeline(connection)
+    return None

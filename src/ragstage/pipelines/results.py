@@ -1,0 +1,94 @@
+"""Reading what a step returned, while keeping the objects themselves for the next step."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict
+
+from ragstage.errors import InputError
+from ragstage.formats.chunks import chunk_from
+from ragstage.formats.traces import trace_from
+from ragstage.records.trace import Chunks, Trace
+
+_ANSWER_ATTRIBUTES = ("answer", "content", "response")
+
+
+class Held(NamedTuple):
+    """A list of chunks as the pipeline has it, and as it stood when the step returned."""
+
+    objects: list[Any]
+    chunks: Chunks
+    is_one_text: bool = False
+    """`pack` may return the prompt's context as one string."""
+
+    def top(self, k: int) -> "Held":
+        return Held(self.objects[:k], self.chunks[:k])
+
+    def handed_on(self) -> Any:
+        return "\n\n".join(self.objects) if self.is_one_text else list(self.objects)
+
+
+def read_query(result: Any) -> str:
+    query = getattr(result, "content", result)
+    if not isinstance(query, str):
+        raise InputError(f"expected a string, not {_kind(result)}")
+    return query
+
+
+def read_chunks(result: Any) -> Held:
+    if isinstance(result, str | bytes | Mapping) or not isinstance(result, Iterable):
+        raise InputError(f"expected a list of chunks, not {_kind(result)}")
+    objects = list(result)
+    return Held(objects, tuple(map(chunk_from, objects)))
+
+
+def read_packed(result: Any) -> Held:
+    return Held([result], (chunk_from(result),), True) if isinstance(result, str) else read_chunks(result)
+
+
+def read_trace(result: Any) -> tuple[Trace, list[Held]]:
+    """The trace of `generate` or `answer`, with each of its lists, the one nearest to the prompt last."""
+    fields = _trace_fields(result)
+    trace = trace_from(fields)
+    if trace.error:
+        raise InputError(trace.error)
+    if trace.answer is None and trace.context is None and not trace.all_searches:
+        raise InputError(
+            f"expected an answer, or fields such as 'answer' and 'retrieved', not {list(fields)}"
+        )
+    sources = [*zip(fields.get("searches") or (), trace.searches, strict=False), (fields, trace)]
+    return trace, [
+        Held(list(objects), chunks)
+        for raw, read in sources
+        for name in ("retrieved", "reranked", "context")
+        if isinstance(raw, Mapping)
+        and isinstance(objects := raw.get(name), list | tuple)
+        and (chunks := getattr(read, name, None))
+    ]
+
+
+def read_answer(result: Any) -> Trace:
+    trace, _ = read_trace(result)
+    if trace.answer is None:
+        raise InputError("the result has no 'answer'")
+    return trace
+
+
+def _trace_fields(result: Any) -> Mapping[str, Any]:
+    if isinstance(result, Trace):
+        return asdict(result) | {"searches": [asdict(search) for search in result.searches]}
+    if isinstance(result, Mapping):
+        return result
+    if isinstance(result, list):  # a streamed answer
+        return {"answer": "".join(read_query(part) for part in result)}
+    if isinstance(result, str):
+        return {"answer": result}
+    answer = next((getattr(result, name) for name in _ANSWER_ATTRIBUTES if hasattr(result, name)), None)
+    fields = {name: getattr(result, name) for name in Trace.__struct_fields__ if hasattr(result, name)}
+    if answer is None and not fields:
+        raise InputError(f"expected a string or a trace, not {_kind(result)}")
+    return {"retrieved": getattr(result, "source_nodes", None)} | fields | {"answer": answer}
+
+
+def _kind(value: Any) -> str:
+    return "None" if value is None else type(value).__name__
