@@ -1,3 +1,55 @@
 """Evaluate retrieval-augmented generation stage by stage."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+__all__ = [
+    "Assessment",
+    "Claim",
+    "IncompleteError",
+    "InputError",
+    "JudgeSettings",
+    "JudgeUnavailableError",
+    "RagstageError",
+    "Run",
+    "Sample",
+    "Score",
+    "aevaluate",
+    "arescore",
+    "ascore",
+    "evaluate",
+    "load_run",
+    "rescore",
+    "save_run",
+    "score",
+    "score_retrieval",
+    "show",
+    "stats",
+]
+_HOMES = {
+    **dict.fromkeys(("IncompleteError", "InputError", "JudgeUnavailableError", "RagstageError"), "errors"),
+    **dict.fromkeys(("Assessment", "Claim", "Sample"), "records.judgement"),
+    "score_retrieval": "workflows.retrieval",
+}
+
+if TYPE_CHECKING:
+    from ragstage import stats
+    from ragstage.api import aevaluate, arescore, ascore, evaluate, load_run, rescore, save_run, score, show
+    from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
+    from ragstage.records.judgement import Assessment, Claim, Sample
+    from ragstage.records.run import Run, Score
+    from ragstage.records.settings import JudgeSettings
+    from ragstage.workflows.retrieval import score_retrieval
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Each name loads on first use, so that importing the package costs nothing."""
+        if name not in __all__:
+            raise AttributeError(f"module 'ragstage' has no attribute '{name}'")
+        if name == "stats":
+            return import_module("ragstage.stats")
+        return getattr(import_module(f"ragstage.{_HOMES.get(name, 'api')}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,1 +1,169 @@
-"""The Python interface."""
+"""The Python interface. Each function works inside a running event loop too, and patches nothing."""
+
+import asyncio
+import dataclasses
+import functools
+import os
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from ragstage.formats.run_file import encode_run
+from ragstage.formats.writing import write_atomically
+from ragstage.records.endpoint import Endpoint
+from ragstage.records.run import Run, Score
+from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.store.database import Database
+from ragstage.workflows import runs
+from ragstage.workflows.evaluate import run_job, score_job
+from ragstage.workflows.plan import Job
+from ragstage.workflows.rescore import rescoring
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Folder = str | os.PathLike[str] | None
+
+
+def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    @functools.wraps(function, assigned=("__module__", "__doc__"))
+    def wait_for(*arguments: P.args, **keywords: P.kwargs) -> T:
+        work = function(*arguments, **keywords)
+        if asyncio._get_running_loop() is None:
+            return asyncio.run(work)
+        with ThreadPoolExecutor(1) as thread:  # a notebook's loop cannot be entered a second time
+            loop = asyncio.new_event_loop()
+            task = loop.create_task(work)
+            try:
+                return thread.submit(loop.run_until_complete, task).result()
+            finally:
+                loop.call_soon_threadsafe(task.cancel)  # after an interrupt, the run must not go on unseen
+                thread.submit(loop.close)
+
+    wait_for.__name__ = wait_for.__qualname__ = function.__name__.removeprefix("a")
+    return wait_for
+
+
+async def aevaluate(
+    cases: Any,
+    pipeline: Any = None,
+    *,
+    judge: Any = "local",
+    metrics: str | Iterable[str] | None = None,
+    traces: Any = None,
+    corpus: Any = None,
+    base_url: str | None = None,
+    endpoint: Mapping[str, Any] | None = None,
+    note: str | None = None,
+    resume: bool = False,
+    store: Folder = None,
+    **settings: Any,
+) -> Run:
+    """Takes cases through a pipeline, or scores their recorded traces, and saves the run in the store.
+
+    `cases`, `traces` and `corpus` are paths, lists of dicts or data frames. `pipeline` is a module, an
+    object, a function, or a name such as "app.py". `judge` is a name, a `JudgeSettings`, or your own judge.
+    `settings` are the other options of `ragstage run`: k, candidates, gold, probes, repeat, tags, smoke,
+    concurrency, timeout, url, command, columns and scheduler.
+    """
+    given = {"cases": cases, "traces": traces, "corpus": corpus, "pipeline": pipeline}
+    names: dict[str, Any] = {
+        key: os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)
+    }
+    judging, own = _judge(judge, base_url, settings.get("concurrency"))
+    tags = _names(settings.pop("tags", None))
+    job = Job(
+        RunSettings(**names, **settings, tags=tags, metrics=_names(metrics), judge=judging),
+        **{key: value for key, value in given.items() if key not in names},
+        judge=own,
+        endpoint=msgspec.convert(endpoint or {}, Endpoint),
+        note=note,
+        resume=resume,
+        keep_details=True,
+        notify=functools.partial(print, file=sys.stderr),
+    )
+    with Database(store) as database:
+        return await run_job(job, database)
+
+
+async def ascore(
+    *,
+    question: str,
+    answer: str | None = None,
+    context: Any = None,
+    reference: str | Iterable[str] | None = None,
+    judge: Any = "local",
+    metrics: str | Iterable[str] | None = None,
+    base_url: str | None = None,
+    store: Folder = None,
+    **fields: Any,
+) -> dict[str, Score]:
+    """Scores one sample, by metric. `fields` are any others of a case or a trace, such as evidence or facts.
+
+    Judgements are cached in the store; no run is saved.
+    """
+    chunks = [context] if isinstance(context, str) else context
+    row = {"question": question, "answer": answer, "context": chunks, "reference": reference, **fields}
+    judging, own = _judge(judge, base_url)
+    settings = RunSettings(metrics=_names(metrics), judge=judging)
+    job = Job(settings, cases=[{key: value for key, value in row.items() if value is not None}], judge=own)
+    with Database(store) as database:
+        return (await score_job(job, database))[0].scores
+
+
+async def arescore(
+    run: runs.RunSource = "latest",
+    *,
+    judge: Any = "local",
+    metrics: str | Iterable[str] | None = None,
+    base_url: str | None = None,
+    store: Folder = None,
+) -> Run:
+    """Scores a saved run again as a new run, without calling its pipeline."""
+    judging, own = _judge(judge, base_url)
+    with Database(store) as database:
+        job = rescoring(run, database, judging, _names(metrics))
+        return await run_job(dataclasses.replace(job, judge=own, keep_details=True), database)
+
+
+evaluate = _blocking(aevaluate)
+score = _blocking(ascore)
+rescore = _blocking(arescore)
+
+
+def load_run(run: runs.RunSource = "latest", *, store: Folder = None) -> Run:
+    """A run by its id, "latest", "previous" or a run file."""
+    with Database(store) as database:
+        return runs.load_run(run, database, details=True)
+
+
+def save_run(run: Run, path: str | os.PathLike[str], *, full: bool = False) -> None:
+    """Writes a run file; `full` includes labels, chunks and claims."""
+    write_atomically(Path(path), encode_run(run, details=full))
+
+
+def show(run: Run, *, everything: bool = False) -> None:
+    """Prints a run as `ragstage show` does."""
+    from ragstage.reports.terminal import print_run
+
+    print_run(run, everything=everything)
+
+
+def _names(names: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _judge(
+    judge: Any, base_url: str | None, concurrency: int | None = None
+) -> tuple[JudgeSettings, object | None]:
+    if isinstance(judge, JudgeSettings):
+        return replace(judge, base_url=base_url or judge.base_url), None
+    named = judge is None or isinstance(judge, str)
+    settings = JudgeSettings(
+        (judge or "none") if named else "own", base_url, os.environ.get("RAGSTAGE_MODEL_DIR")
+    )
+    return replace(settings, concurrency=concurrency or settings.concurrency), None if named else judge

@@ -1,12 +1,14 @@
 """The `ragstage` command."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ragstage import __version__
 from ragstage.cli import cache, compare, judge, monitor, report, retrieval, run, serve, setup, show, testset
+from ragstage.cli.config import apply_config
 from ragstage.cli.output import notice
 from ragstage.errors import RagstageError
 
@@ -29,11 +31,18 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", envvar="RAGSTAGE_CONFIG", help="Options from this file, not ragstage.toml."
+        ),
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    apply_config(context, config)
 
 
 def main() -> None:

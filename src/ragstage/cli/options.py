@@ -67,6 +67,12 @@ Price = Annotated[
         metavar="IN,OUT", help="USD per million tokens, for an unlisted model.", rich_help_panel=_JUDGE
     ),
 ]
+DryRun = Annotated[
+    bool,
+    typer.Option("--dry-run", help="Estimate calls, tokens and price; call nothing.", rich_help_panel=_JUDGE),
+]
+JUDGE_PARAMETERS = {"name": "judge", "timeout": "judge_timeout"}
+"""The fields of JudgeSettings whose options have another name."""
 
 
 def judge_settings(context: typer.Context) -> "JudgeSettings":
@@ -77,9 +83,9 @@ def judge_settings(context: typer.Context) -> "JudgeSettings":
     """
     from ragstage.records.settings import JudgeSettings
 
-    renamed = {"name": "judge", "timeout": "judge_timeout"}
     given = {
-        field: context.params.get(renamed.get(field, field)) for field in JudgeSettings.__struct_fields__
+        field: context.params.get(JUDGE_PARAMETERS.get(field, field))
+        for field in JudgeSettings.__struct_fields__
     }
     if price := given["price"]:
         try:

@@ -35,7 +35,12 @@ class Screen:
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """A header that starts with ">" aligns its column to the right."""
-        table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+        table = Table(
+            box=None,
+            pad_edge=False,
+            header_style="dim",
+            show_header=any(header.strip(">") for header in headers),
+        )
         for header in headers:
             justify = header.startswith(">")
             table.add_column(
@@ -45,7 +50,10 @@ class Screen:
             )
         for row in rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
-        self._console.print(Padding.indent(table, 2))
+        for segments in self._console.render_lines(Padding.indent(table, 2)):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
 
     def next_step(self, advice: str, command: str | None = None) -> None:
         """Every screen ends with this. The command is never wrapped, so that it can be copied."""

@@ -1,0 +1,90 @@
+"""Any option can live in ragstage.toml: those of `run` at the top, and others in their command's table."""
+
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.config import Config, read_config
+
+# At the top, these hold for every command that takes them.
+_SHARED = {
+    "judge",
+    "base_url",
+    "model_dir",
+    "rubrics",
+    "rpm",
+    "judge_timeout",
+    "budget",
+    "price",
+    "concurrency",
+    "corpus",
+}
+# Read as a whole by their features, and not as options.
+_SECTIONS = {"endpoint", "gate.rules"}
+
+
+def apply_config(context: typer.Context, path: Path | None) -> None:
+    config = context.obj = read_config(path)
+    if not config.values:
+        return
+    commands = _subcommands(context.command)
+    tables = {
+        key: value for key, value in config.values.items() if key in commands and isinstance(value, dict)
+    }
+    top = {key: value for key, value in config.values.items() if key not in tables}
+    run = _options(config, "", commands["run"], top)
+    shared = {name: value for name, value in run.items() if name in _SHARED}
+    defaults = {
+        name: _defaults(config, f"{name}.", command, tables.get(name, {}), shared)
+        for name, command in commands.items()
+    }
+    context.default_map = defaults | {"run": run | defaults["run"]}
+
+
+def was_typed(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _subcommands(command: Any) -> dict[str, Any]:
+    return dict(getattr(command, "commands", {}))
+
+
+def _defaults(
+    config: Config, prefix: str, command: Any, table: dict[str, Any], shared: dict[str, Any]
+) -> dict[str, Any]:
+    commands = _subcommands(command)
+    own = _options(
+        config, prefix, command, {key: value for key, value in table.items() if key not in commands}
+    )
+    below = {
+        name: _defaults(config, f"{prefix}{name}.", sub, table.get(name, {}), shared)
+        for name, sub in commands.items()
+    }
+    return shared | own | below
+
+
+def _options(config: Config, prefix: str, command: Any, table: dict[str, Any]) -> dict[str, Any]:
+    parameters = {
+        spelling.lstrip("-").replace("-", "_"): parameter
+        for parameter in command.params
+        for spelling in (parameter.name, *parameter.opts)
+    }
+    options: dict[str, Any] = {}
+    for key, value in table.items():
+        if prefix + key in _SECTIONS:
+            continue
+        parameter = parameters.get(key.lower().replace("-", "_"))
+        if parameter is None:
+            raise InputError(
+                f"{config.path}: '{prefix}{key}' is not an option.{did_you_mean(key, parameters)}"
+            )
+        if isinstance(value, dict):  # such as map = { question = "query" }
+            value = [f"{name}={item}" for name, item in value.items()]
+        if parameter.multiple or parameter.nargs == -1:
+            options[parameter.name] = value if isinstance(value, list) else [value]
+        else:
+            options[parameter.name] = ",".join(map(str, value)) if isinstance(value, list) else value
+    return options

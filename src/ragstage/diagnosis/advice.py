@@ -1,0 +1,192 @@
+"""The one thing to do next, as it follows from a run's numbers."""
+
+import shlex
+from typing import NamedTuple
+
+from ragstage.records.run import Run, Stage
+
+HEALTHY_RECALL = 0.8
+_RANKING_GAP = 0.25
+
+FIXES: dict[Stage, str] = {
+    "corpus": "ingest it, or mend the label",
+    "chunking": "chunk size, overlap",
+    "query": "the rewrite",
+    "retrieval": "embeddings, hybrid search",
+    "ranking": "add a reranker, raise k",
+    "rerank": "the reranker",
+    "context": "prompt budget",
+    "distraction": "fewer, better chunks",
+    "generation": "prompt, model",
+    "unknown": "add labels",
+}
+
+_ADVICE: dict[tuple[Stage, str | None], str] = {
+    (
+        "corpus",
+        None,
+    ): "Ingest the missing documents, or mend their labels: the evidence is nowhere in the corpus.",
+    ("chunking", None): "Cut chunks at sentence ends, or add overlap: the evidence is split between chunks.",
+    ("query", None): "Mend or drop the query rewrite: the question as asked finds what the rewrite loses.",
+    (
+        "retrieval",
+        None,
+    ): "Improve the retriever, with hybrid search or better embeddings: the evidence does not come back.",
+    (
+        "retrieval",
+        "stale",
+    ): "Refresh the index, and drop old versions: another version of the evidence comes back.",
+    ("ranking", None): "Add a reranker, or raise k: the evidence is retrieved, but below the top {k}.",
+    (
+        "rerank",
+        "demoted",
+    ): "Mend or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
+    (
+        "rerank",
+        "not_lifted",
+    ): "Try a stronger reranker: it is handed the evidence, and leaves it below the top {k}.",
+    (
+        "context",
+        None,
+    ): "Give the prompt more room, or pack it better: evidence in the top {k} does not reach it.",
+    ("distraction", None): "Pass fewer, better chunks: the generator is right on the evidence alone.",
+    (
+        "generation",
+        None,
+    ): "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
+    (
+        "generation",
+        "unsupported",
+    ): "Tell the generator to keep to the context: it adds claims that are not there.",
+    (
+        "generation",
+        "refused",
+    ): "Make the generator less quick to decline: it refuses with the evidence at hand.",
+    ("generation", "unstable"): "Lower the generator's temperature: asked again, it is often right.",
+    (
+        "generation",
+        "answered_unanswerable",
+    ): "Tell the generator to decline when the context holds no answer.",
+    ("unknown", None): "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage.",
+    (
+        "unknown",
+        "needs_context",
+    ): "Record 'retrieved' or 'context' in each trace, so that failures can be traced.",
+}
+
+
+class Advice(NamedTuple):
+    text: str
+    command: str | None = None
+
+
+def stake(run: Run, stage: Stage) -> float:
+    """The share of cases that a fix here wins back: as measured, or else at most."""
+    summary = run.stages[stage]
+    if summary.recoverable is None:
+        return summary.cases / run.total
+    untried = (summary.cases - summary.repaired) / run.total
+    by_luck = stage == "distraction" and summary.recoverable.low <= 0 and _unstable(run)
+    return 0.0 if by_luck else max(summary.recoverable.mean, 0) + untried
+
+
+def worst_stage(run: Run) -> Stage | None:
+    return max(run.stages, key=lambda stage: (stake(run, stage), run.stages[stage].cases), default=None)
+
+
+def next_step(run: Run) -> Advice:
+    if urgent := _about_the_run_itself(run):
+        return urgent
+    stage = worst_stage(run)
+    if stage is None:
+        return _when_nothing_failed(run)
+    accuracy, gold = mean_of(run, "correctness"), mean_of(run, "gold.correctness")
+    recall = mean_of(run, "context.recall") or mean_of(run, f"recall@{run.k}") or 0
+    detail = next(iter(run.stages[stage].details), None)
+    text = _ADVICE.get((stage, detail), _ADVICE.get((stage, None), "")).format(k=run.k)
+    if stage == "ranking" and "rerank" in run.steps:
+        text = (
+            f"Raise --candidates: the evidence is retrieved, but below the {run.settings.candidates} that "
+            "the reranker gets."
+        )
+    if stage == "generation" and gold is not None:
+        text += f" On the evidence alone it is right {gold:.0%} of the time."
+    elif stage == "generation" and accuracy is not None and recall >= HEALTHY_RECALL:
+        text = (
+            f"Recall is healthy ({recall:.0%}), yet accuracy is {accuracy:.0%}. {text} --gold shows how it "
+            "does on the evidence alone"
+        )
+        live = rerun_command(run, "--gold") if run.steps else None
+        return Advice(text + (":" if live else ", given a live pipeline."), live)
+    return Advice(f"{text} See the cases:", f"ragstage show {run.id} --stage {stage}")
+
+
+def observations(run: Run) -> list[str]:
+    """What else the numbers say."""
+    notes = []
+    first, tenth = mean_of(run, "recall@1"), mean_of(run, "recall@10")
+    if first is not None and tenth is not None and tenth >= HEALTHY_RECALL and tenth - first >= _RANKING_GAP:
+        remedy = "a better reranker" if "retrieved.recall" in run.metrics else "a reranker"
+        notes.append(
+            f"recall@10 is {tenth:.0%} and recall@1 only {first:.0%}: a ranking problem, for {remedy}."
+        )
+    if "distraction" in run.stages and stake(run, "distraction") == 0:
+        notes.append(
+            "The generator varies, and repairs did no better than asking again: no distraction is shown."
+        )
+    return notes
+
+
+def mean_of(run: Run, metric: str) -> float | None:
+    return run.metrics[metric].mean if metric in run.metrics else None
+
+
+def rerun_command(run: Run, *more: str) -> str | None:
+    """None for a run whose inputs were Python objects."""
+    settings = run.settings
+    named = {name: getattr(settings, name) for name in ("pipeline", "url", "command", "traces", "corpus")}
+    if settings.cases is None or (run.steps and not (settings.pipeline or settings.url or settings.command)):
+        return None
+    words = ["ragstage", "run", settings.cases]
+    words += [word for name, value in named.items() if value for word in (f"--{name}", value)]
+    words += ["-k", str(settings.k)] if settings.k else []
+    words += ["--judge", settings.judge.name] if settings.judge.name != "local" else []
+    words += ["--base-url", settings.judge.base_url] if settings.judge.base_url else []
+    return shlex.join([*words, *more])
+
+
+def _unstable(run: Run) -> bool:
+    return "generation" in run.stages and "unstable" in run.stages["generation"].details
+
+
+def _about_the_run_itself(run: Run) -> Advice | None:
+    if run.status != "finished":
+        return Advice(
+            f"Only {run.total:,} of {run.planned:,} cases are done. Give the same command again "
+            "with --resume."
+        )
+    errors = run.outcomes.get("error", 0)
+    if errors and (run.incomplete or not run.stages):
+        return Advice(
+            "Mend the pipeline's errors, then add --resume to retry those cases. See them:",
+            f"ragstage show {run.id} --outcome error",
+        )
+    for name, summary in run.metrics.items():
+        if summary.incomplete:
+            return Advice(
+                f"{summary.failed:,} {name} scores failed ({summary.reason}). Add --resume to "
+                "retry only those."
+            )
+    return None
+
+
+def _when_nothing_failed(run: Run) -> Advice:
+    if not run.outcomes.get("pass"):
+        return Advice("Add 'evidence' or a 'reference' to the cases, so that each can pass or fail.")
+    if run.judge is None and "generate" in run.steps:
+        return Advice(
+            "The evidence arrives. Have the answers judged too:", f"ragstage rescore {run.id} --judge local"
+        )
+    return Advice(
+        "No case failed. Keep this run as the baseline that CI holds you to:", f"ragstage baseline {run.id}"
+    )

@@ -1,0 +1,158 @@
+"""Asking more about a failed case: from the live pipeline, or from what an earlier run asked it."""
+
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from ragstage.diagnosis.trails import traced_trails
+from ragstage.diagnosis.verdict import upstream_stage
+from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.lists import EvidenceMap, merged
+from ragstage.pipelines.protocol import StepError
+from ragstage.pipelines.session import Session
+from ragstage.records.run import Attempt, CaseResult, Trail
+from ragstage.records.trace import Chunk, Trace
+
+
+class Probes(Protocol):
+    """Each gives None where it cannot be asked, and a trace with `error` where asking failed."""
+
+    async def trails(self, k: int) -> Sequence[Trail]: ...
+
+    async def control(self) -> Trace | None: ...
+
+    async def repair(self, trails: Sequence[Trail]) -> Trace | None: ...
+
+    async def gold(self) -> Trace | None: ...
+
+    async def repeat(self, number: int) -> Trace | None: ...
+
+
+class RecordedProbes(NamedTuple):
+    """No pipeline is called. A run that is scored again brings the answers that its own probes got."""
+
+    evidence: EvidenceMap
+    corpus: CorpusIndex | None
+    trace: Trace
+    earlier: CaseResult | None = None
+
+    async def trails(self, k: int) -> Sequence[Trail]:
+        if self.earlier and upstream_stage(self.earlier.trails):
+            return self.earlier.trails
+        return traced_trails(self.evidence, k, self.corpus, probed=False)
+
+    async def control(self) -> Trace | None:
+        return self._replayed(self.earlier.control) if self.earlier else None
+
+    async def repair(self, trails: Sequence[Trail]) -> Trace | None:
+        return self._replayed(self.earlier.repair) if self.earlier else None
+
+    async def gold(self) -> Trace | None:
+        if self.earlier and (trace := self._replayed(self.earlier.gold)):
+            return replace(trace, context=tuple(map(Chunk, self.earlier.gold_context or ())))
+        return None
+
+    async def repeat(self, number: int) -> Trace | None:
+        repeats = self.earlier.repeats if self.earlier else ()
+        return self._replayed(repeats[number]) if number < len(repeats) else None
+
+    def _replayed(self, attempt: Attempt | None) -> Trace | None:
+        if attempt is None:
+            return None
+        return replace(
+            self.trace, answer=attempt.answer, error=attempt.error if attempt.answer is None else None
+        )
+
+
+class LiveProbes:
+    def __init__(
+        self, session: Session, evidence: EvidenceMap, corpus: CorpusIndex | None, enabled: bool
+    ) -> None:
+        self._session = session
+        self._evidence = evidence
+        self._corpus = corpus
+        self._enabled = enabled
+        self._can_generate = session.abilities.accepts_context
+        self._alone: Trace | None = None
+
+    async def trails(self, k: int) -> Sequence[Trail]:
+        evidence, probed = self._evidence, False
+        if self._enabled and "retrieve" in self._session.abilities.steps:
+            with suppress(StepError):  # the verdict then rests on the trace, and says so
+                await self._search_further()
+                probed = True
+        return traced_trails(evidence, k, self._corpus, probed)
+
+    async def control(self) -> Trace | None:
+        if not (self._enabled and self._can_generate):
+            return None
+        return await _attempted(self._session.ask_again("control"))
+
+    async def repair(self, trails: Sequence[Trail]) -> Trace | None:
+        if not (self._enabled and self._can_generate):
+            return None
+        if stage := upstream_stage(trails):
+            chunks = self._chunks_for([at for at, trail in enumerate(trails) if trail.stage == stage])
+            return (
+                await _attempted(self._session.ask_with("repair", chunks, keep_context=True))
+                if chunks
+                else None
+            )
+        return await self.gold()
+
+    async def gold(self) -> Trace | None:
+        """The answer on the evidence alone. It is asked for once, and serves as a repair too."""
+        if self._alone is None:
+            chunks = self._chunks_for([at for at, item in enumerate(self._evidence.items) if item.grade > 0])
+            if chunks is not None:
+                trace = await _attempted(self._session.ask_with("alone", chunks))
+                self._alone = replace(trace, context=tuple(chunks))
+        return self._alone
+
+    async def repeat(self, number: int) -> Trace | None:
+        return await _attempted(self._session.ask_again(f"repeat{number}"))
+
+    async def _search_further(self) -> None:
+        evidence = self._evidence
+        searches = {"original": self._session.without_rewrite}
+        if any(evidence.rank("retrieved", item) is None for item in evidence.missing):
+            searches["deeper"] = self._session.deeper
+        for name, search in searches.items():
+            chunks = await search()
+            if self._corpus and chunks:
+                chunks = tuple(map(self._corpus.complete, chunks))
+            if ranked := merged([chunks]):
+                evidence.lists[name] = evidence.sight(ranked)
+
+    def _chunks_for(self, items: list[int]) -> list[Chunk] | None:
+        """None if the text of some item is not to be had."""
+        found = [self._chunks_of(item) for item in items]
+        if not all(found):
+            return None
+        return list({(chunk.id, chunk.text): chunk for chunks in found for chunk in chunks}.values())
+
+    def _chunks_of(self, at: int) -> list[Chunk]:
+        evidence = self._evidence
+        item = evidence.items[at]
+        names = sorted(evidence.lists, key=lambda name: name != "context")
+        whole = next((held for name in names if len(held := evidence.lists[name].holders(at)) == 1), None)
+        # Any chunk of a labelled document counts as found, yet the answer may stand in another.
+        if whole and item.form != "document":
+            return whole
+        in_corpus = self._corpus.chunks_for(item) if self._corpus else []
+        worded = [
+            Chunk(p.text or p.passage, p.chunk_id, p.doc_id) for p in item.alternatives if p.text or p.passage
+        ]
+        if len(in_corpus) == 1 or not worded:
+            return in_corpus or next(filter(None, (evidence.lists[name].holders(at) for name in names)), [])
+        # Pieces would hand the generator the same cut again.
+        return [replace(worded[0], metadata=in_corpus[0].metadata) if in_corpus else worded[0]]
+
+
+async def _attempted(asking: Awaitable[Trace]) -> Trace:
+    try:
+        return await asking
+    except StepError as error:
+        return Trace(error=str(error))

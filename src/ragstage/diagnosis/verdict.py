@@ -1,0 +1,194 @@
+"""The verdict rules: whether a case failed, and at which stage. Nothing here calls anything."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from ragstage.records.case import Case
+from ragstage.records.judgement import Assessment
+from ragstage.records.run import DEEPEST_RANK, STAGES, Attempt, Outcome, Score, Stage, Trail
+
+_UPSTREAM = STAGES[: STAGES.index("distraction")]
+
+
+class Verdict(NamedTuple):
+    stage: Stage | None = None
+    detail: str | None = None
+    inferred: bool = False
+    reason: str | None = None
+
+
+class Judged(NamedTuple):
+    """What is known of an answer."""
+
+    assessments: Mapping[str, Assessment]
+    correctness: Score | None
+
+    @property
+    def faults(self) -> Set[str]:
+        faithfulness = self.assessments.get("faithfulness")
+        return {claim.verdict for claim in (faithfulness.claims if faithfulness else ())} - {"supported"}
+
+    def label(self, criterion: str) -> str | None:
+        return self.assessments[criterion].label if criterion in self.assessments else None
+
+
+def decide_outcome(judged: Judged, evidence_missed: bool | None) -> tuple[Outcome, str | None]:
+    """The outcome and its basis. `evidence_missed` is None where labels or lists are lacking."""
+    correctness = judged.correctness
+    if correctness and correctness.status != "skipped":
+        return (
+            "unjudged" if correctness.value is None else "pass" if correctness.value else "fail",
+            "correctness",
+        )
+    if evidence_missed:
+        return "fail", "evidence"
+    if judged.faults:
+        return "fail", "faithfulness"
+    if judged.label("answer_relevance") == "off_topic":
+        return "fail", "answer_relevance"
+    statuses = {
+        criterion: judged.assessments[criterion].status
+        for criterion in ("faithfulness", "answer_relevance")
+        if criterion in judged.assessments
+    }
+    if failed := [criterion for criterion, status in statuses.items() if status == "failed"]:
+        return "unjudged", failed[0]
+    if evidence_missed is not None:
+        return "pass", "evidence"
+    basis = next((criterion for criterion, status in statuses.items() if status == "scored"), None)
+    return "pass" if basis else "unjudged", basis
+
+
+def flags_of_pass(judged: Judged, basis: str | None, evidence_missed: bool | None) -> tuple[str, ...]:
+    if basis != "correctness":
+        return ()
+    flags = {"right_without_evidence": evidence_missed, "unsupported_extras": judged.faults}
+    return tuple(flag for flag, applies in flags.items() if applies)
+
+
+def place_item(trail: Trail, k: int, has_reranker: bool) -> tuple[Stage, str | None]:
+    """The stage that lost one item that is missing from the context: the first rule that fits."""
+    final = trail.reranked if has_reranker else trail.retrieved
+
+    def within(rank: int | None, cutoff: int) -> bool:
+        return rank is not None and rank <= cutoff
+
+    if trail.not_in_corpus:
+        return "corpus", None
+    if within(final, k):
+        return "context", None
+    if has_reranker and within(trail.retrieved, k):
+        return "rerank", "demoted"
+    if within(trail.original, k):
+        return "query", None
+    if trail.cut:
+        return "chunking", None
+    if has_reranker and (trail.retrieved or trail.reranked):
+        return "rerank", "not_lifted"
+    if within(final, DEEPEST_RANK) or within(trail.deeper, DEEPEST_RANK):
+        return "ranking", None
+    return "retrieval", "stale" if trail.stale else None
+
+
+def upstream_stage(trails: Sequence[Trail]) -> Stage | None:
+    lost = {trail.stage for trail in trails}
+    return next((stage for stage in _UPSTREAM if stage in lost), None)
+
+
+def upstream_verdict(case: Case, trails: Sequence[Trail], k: int) -> Verdict:
+    stage = upstream_stage(trails)
+    item, trail = next(pair for pair in zip(case.evidence, trails, strict=True) if pair[1].stage == stage)
+    loose = any(plain.form in ("passage", "document") for plain in item.alternatives)
+    return Verdict(stage, trail.detail, loose or not trail.probed, f"The evidence {describe_loss(trail, k)}.")
+
+
+def describe_loss(trail: Trail, k: int) -> str:
+    final = trail.reranked or trail.retrieved
+    after = f"at rank {trail.reranked}" if trail.reranked else "out"
+    descriptions: dict[tuple[Stage | None, str | None], str] = {
+        ("corpus", None): "is nowhere in the corpus",
+        ("context", None): f"was at rank {final}, and did not reach the prompt whole",
+        ("rerank", "demoted"): f"was retrieved at rank {trail.retrieved}, and the reranker put it {after}",
+        ("query", None): f"is at rank {trail.original} for the question as asked, and the rewrite loses it",
+        ("chunking", None): f"is cut at a chunk's edge, and only a part is in the top {k}",
+        ("rerank", "not_lifted"): f"was handed to the reranker, which left it {after}",
+        ("ranking", None): f"is at rank {final or trail.deeper}, below the top {k}",
+        ("retrieval", "stale"): "was not retrieved, and another version of it was",
+        ("retrieval", None): "was not retrieved",
+    }
+    return descriptions[trail.stage, trail.detail]
+
+
+def downstream_verdict(
+    case: Case, judged: Judged, evidence_arrived: bool, control: Attempt | None, repair: Attempt | None
+) -> Verdict:
+    """For a failed case of which no evidence is known to be missing."""
+    if case.expects_answer is False and judged.label("correctness") == "answered":
+        return Verdict(
+            "generation", "answered_unanswerable", False, "The question has no answer, yet one was given."
+        )
+    if control and control.right:
+        return Verdict(
+            "generation", "unstable", False, "Asked again with the same context, the generator was right."
+        )
+    if evidence_arrived and repair and repair.right:
+        return Verdict(
+            "distraction",
+            None,
+            False,
+            "The answer is right on the evidence alone, and wrong in the real context.",
+        )
+    detail = _generation_detail(judged)
+    if evidence_arrived:
+        loose = any(
+            plain.form in ("passage", "document") for item in case.evidence for plain in item.alternatives
+        )
+        probed = any(attempt and attempt.right is not None for attempt in (control, repair))
+        return Verdict(
+            "generation",
+            detail,
+            loose or not probed,
+            f"The evidence reached the prompt, and {_FAULTS[detail]}.",
+        )
+    return _without_labels(case, judged, detail)
+
+
+def _without_labels(case: Case, judged: Judged, detail: str) -> Verdict:
+    retrieval = judged.assessments.get("retrieval")
+    if retrieval and retrieval.claims:
+        if any(claim.verdict != "supported" for claim in retrieval.claims):
+            return Verdict("retrieval", None, True, "The judge did not find the reference in the context.")
+        return Verdict(
+            "generation",
+            detail,
+            True,
+            f"The judge found the reference in the context, and {_FAULTS[detail]}.",
+        )
+    if judged.correctness is None or judged.correctness.value is None:
+        return Verdict("generation", detail, True, f"{_FAULTS[detail].capitalize()}.")
+    if case.evidence:
+        return Verdict(
+            "unknown", "needs_context", True, "Record 'retrieved' or 'context' in the trace to settle this."
+        )
+    return Verdict("unknown", "needs_evidence", True, "Add 'evidence' to the case to settle this.")
+
+
+_FAULTS = {
+    "refused": "the generator declined",
+    "contradicts": "the answer contradicts it",
+    "unsupported": "the answer makes claims that the context does not support",
+    "off_topic": "the answer does not address the question",
+    "incomplete": "the answer lacks what the reference says",
+}
+
+
+def _generation_detail(judged: Judged) -> str:
+    correctness = judged.label("correctness")
+    if correctness == "refused":
+        return "refused"
+    if judged.faults:
+        return "contradicts" if "contradicted" in judged.faults else "unsupported"
+    if judged.label("answer_relevance") == "off_topic":
+        return "off_topic"
+    faithful = "faithfulness" in judged.assessments and judged.assessments["faithfulness"].claims
+    return "incomplete" if correctness == "incomplete" or faithful else "contradicts"

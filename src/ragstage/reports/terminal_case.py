@@ -1,0 +1,139 @@
+"""Single cases in the terminal: a list of them, and one in full."""
+
+import shlex
+from collections.abc import Sequence
+
+from ragstage.diagnosis.advice import FIXES
+from ragstage.diagnosis.verdict import describe_loss
+from ragstage.metrics.lists import EvidenceMap
+from ragstage.records.case import Case
+from ragstage.records.run import Attempt, CaseResult, Run
+from ragstage.records.trace import Trace
+from ragstage.reports.screen import Screen
+from ragstage.reports.summary import judge_status
+from ragstage.reports.wording import count, number, snippet
+
+_MOST_LISTED = 30
+_MOST_CHUNKS = 10
+
+
+def verdict_words(result: CaseResult) -> str:
+    if result.stage is None:
+        return result.outcome
+    return f"{result.stage} ({result.detail})" if result.detail else result.stage
+
+
+def print_case_list(run: Run, cases: Sequence[CaseResult], heading: str, *, everything: bool = False) -> None:
+    screen = Screen()
+    screen.line(f"Run {run.id}: {count(len(cases), 'case')}, {heading}", style="bold")
+    listed = cases if everything else cases[:_MOST_LISTED]
+    for result in listed:
+        screen.line()
+        screen.line(f"{result.id}  {snippet(result.question, 70)}")
+        screen.line(
+            f"{verdict_words(result)}: {snippet(result.reason or result.answer or '', 140)}",
+            indent=2,
+            style="dim",
+        )
+    if len(listed) < len(cases):
+        screen.line(f"\nand {len(cases) - len(listed):,} more: add --all")
+    if cases:
+        screen.next_step("Open one:", shlex.join(["ragstage", "show", run.id, cases[0].id]))
+    else:
+        screen.next_step("See where this run loses answers:", f"ragstage show {run.id}")
+
+
+def print_case(run: Run, result: CaseResult) -> None:
+    screen = Screen()
+    lost = f", lost at {verdict_words(result)}{', inferred' * result.inferred}" if result.stage else ""
+    screen.line(f"Case {result.id}: {result.outcome}{lost}", style="bold")
+    if result.reason:
+        screen.line(result.reason)
+    if result.basis:
+        screen.line("; ".join(filter(None, (f"Basis: {result.basis}", judge_status(run)))) + ".", style="dim")
+    screen.line()
+    screen.table(("", ""), _exchange(result))
+    if result.case and result.trace:
+        _print_evidence(screen, run, result, result.case)
+        _print_context(screen, result.case, result.trace)
+    _print_claims(screen, result)
+    screen.heading("Scores")
+    screen.table(
+        ("", ">", ""),
+        [
+            (
+                name,
+                score.status if score.value is None else number(score.value),
+                snippet(score.reason or "", 200),
+            )
+            for name, score in result.scores.items()
+        ],
+    )
+    if result.stage:
+        advice = f"The usual fix: {FIXES[result.stage]}. See the cases like it:"
+        screen.next_step(advice, f"ragstage show {run.id} --stage {result.stage}")
+    else:
+        screen.next_step("See the whole run:", f"ragstage show {run.id}")
+
+
+def _exchange(result: CaseResult) -> list[tuple[str, str]]:
+    case, trace = result.case, result.trace
+    rows = [(turn.role, turn.content) for turn in case.history] if case else []
+    rows.append(("question", result.question))
+    rows += [("query", search.query) for search in (trace.all_searches if trace else ()) if search.query]
+    if case:
+        rows += [("reference", text) for text in case.reference] + [("fact", text) for text in case.facts]
+    if result.answer is not None:
+        rows.append(("answer", result.answer))
+    attempts = [("asked again", result.control), ("repaired", result.repair), ("on gold", result.gold)]
+    attempts += [("repeat", attempt) for attempt in result.repeats]
+    return rows + [(name, _attempt(attempt)) for name, attempt in attempts if attempt]
+
+
+def _attempt(attempt: Attempt) -> str:
+    mark = {True: "[right] ", False: "[wrong] ", None: ""}[attempt.right]
+    return f"[failed] {attempt.error}" if attempt.error else f"{mark}{attempt.answer}"
+
+
+def _print_evidence(screen: Screen, run: Run, result: CaseResult, case: Case) -> None:
+    if case.evidence:
+        screen.heading("Evidence")
+    for item, trail in zip(case.evidence, result.trails, strict=False):
+        screen.line(snippet(item.describe(), 400), indent=2)
+        ranks = {"retrieved": trail.retrieved, "reranked": trail.reranked, "context": trail.context}
+        seen = ", ".join(f"{name} at {rank}" for name, rank in ranks.items() if rank) or "in no list"
+        screen.line(
+            f"{seen}; it {describe_loss(trail, run.k)}" if trail.stage else seen, indent=4, style="dim"
+        )
+
+
+def _print_context(screen: Screen, case: Case, trace: Trace) -> None:
+    if trace.context is None:
+        return
+    context = EvidenceMap(case, trace).lists["context"]
+    holders = {at for match in context.matches for at in match.holders}
+    screen.heading(f"Context: {count(len(trace.context), 'chunk')}{', * holds evidence' if holders else ''}")
+    screen.table(
+        (">", "", ""),
+        [
+            (
+                f"{'*' * (at in holders)}{at + 1}",
+                snippet(chunk.id or chunk.doc_id or "", 20),
+                snippet(chunk.text or "", 150),
+            )
+            for at, chunk in enumerate(trace.context)
+            if at < _MOST_CHUNKS or at in holders
+        ],
+    )
+
+
+def _print_claims(screen: Screen, result: CaseResult) -> None:
+    faithfulness = result.assessments.get("faithfulness")
+    if faithfulness and faithfulness.claims:
+        screen.heading("Claims")
+        for claim in faithfulness.claims:
+            screen.line(f"[{claim.verdict}] {claim.text}", indent=2)
+            if claim.unsupported_words:
+                screen.line(f"not supported: {claim.unsupported_words}", indent=4, style="dim")
+            if claim.passage:
+                screen.line(f"context: {snippet(claim.passage, 200)}", indent=4, style="dim")

@@ -1,0 +1,124 @@
+"""Runs and their results."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from ragstage.errors import InputError
+from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run
+from ragstage.store.database import Database
+from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+_decode_run = msgspec.json.Decoder(Run).decode
+_decode_result = msgspec.json.Decoder(CaseResult).decode
+_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
+_PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
+
+
+class RunStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save_header(self, run: Run) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                "INSERT INTO runs (id, header) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET header = "
+                "excluded.header",
+                (run.id, _encode(replace(run, cases=[]))),
+            )
+
+    def save_results(self, run_id: str, results: Sequence[tuple[int, CaseResult]]) -> None:
+        """Each at its position in the test set. A case that needs no second try leaves the journal."""
+        texts = {text: None for _, result in results if result.trace for text in texts_of(result.trace)}
+        with self._database.transaction() as connection:
+            (run,) = connection.execute(f"SELECT {_NUMBER}", (run_id,)).fetchone()
+            numbers = save_texts(connection, texts)
+            rows = []
+            for position, result in results:
+                details = {
+                    field: value for field in DETAIL_FIELDS if (value := getattr(result, field)) is not None
+                }
+                if result.trace:
+                    details["trace"] = with_texts(result.trace, numbers.__getitem__)
+                rows.append((run, position, result.id, _encode(result.without_details()), _encode(details)))
+            connection.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", rows)
+            connection.executemany(
+                "DELETE FROM journal WHERE run = ? AND case_id = ?",
+                [(run, result.id) for _, result in results if result.timings and result.is_settled],
+            )
+
+    def save_verdicts(self, run_id: str, results: Sequence[CaseResult]) -> None:
+        with self._database.transaction() as connection:
+            connection.executemany(
+                f"UPDATE results SET verdict = ? WHERE run = {_NUMBER} AND case_id = ?",
+                [(_encode(result.without_details()), run_id, result.id) for result in results],
+            )
+
+    def delete(self, run_id: str) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+
+    def count(self) -> int:
+        return int(self._database.rows("SELECT count(*) FROM runs")[0][0])
+
+    def headers(self, limit: int = -1, offset: int = 0) -> list[Run]:
+        """Runs without their cases, the newest first."""
+        rows = self._database.rows(
+            "SELECT header FROM runs ORDER BY number DESC LIMIT ? OFFSET ?", (limit, offset)
+        )
+        return [_decode_run(header) for (header,) in rows]
+
+    def find(self, name: str) -> Run | None:
+        """The header of "latest", "previous", or the run whose id is, starts with or ends with `name`."""
+        if name in _PLACES_FROM_NEWEST:
+            return next(iter(self.headers(1, _PLACES_FROM_NEWEST[name])), None)
+        rows = self._database.rows(
+            "SELECT id, header FROM runs WHERE id = ?", (name,)
+        ) or self._database.rows(
+            "SELECT id, header FROM runs WHERE ?1 IN (substr(id, 1, length(?1)), substr(id, "
+            "-length(?1))) LIMIT 2",
+            (name,),
+        )
+        if len(rows) > 1:
+            raise InputError(
+                f"'{name}' fits several runs, such as {rows[0][0]} and {rows[1][0]}. Give more of the id."
+            )
+        return _decode_run(rows[0][1]) if rows else None
+
+    def results(
+        self, run_id: str, *, details: bool = False, only: Collection[str] | None = None
+    ) -> list[CaseResult]:
+        """In the order of the test set. `only` picks cases by id."""
+        wanted = "" if only is None else "AND case_id IN (SELECT value FROM json_each(?))"
+        rows = self._database.rows(
+            f"SELECT verdict{', details' * details} FROM results WHERE run = {_NUMBER} {wanted} "
+            "ORDER BY position",
+            (run_id,) if only is None else (run_id, _encode(list(only)).decode()),
+        )
+        if not details:
+            return [_decode_result(verdict) for (verdict,) in rows]
+        results = [_decode_result(verdict[:-1] + b"," + rest[1:]) for verdict, rest in rows]
+        texts = load_texts(
+            self._database, {n for result in results if result.trace for n in texts_of(result.trace)}
+        )
+        return [replace(r, trace=with_texts(r.trace, texts.__getitem__)) if r.trace else r for r in results]
+
+    @contextmanager
+    def claimed(self, run_id: str) -> Iterator[None]:
+        """Keeps a second process from writing to the same run. The claim ends with the process."""
+        lock = FileLock(self._database.folder / f"{run_id}.lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Run {run_id} is still going in another process. Let it end, or stop it."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+            (self._database.folder / f"{run_id}.lock").unlink(missing_ok=True)

@@ -1,0 +1,58 @@
+"""Chunk texts, each stored once however many cases and runs retrieve it."""
+
+import sqlite3
+import zlib
+from collections.abc import Callable, Collection
+
+import msgspec
+from msgspec.structs import replace
+
+from ragstage.records.trace import Chunks, Search, Trace
+from ragstage.store.database import Database
+
+
+def texts_of(trace: Trace) -> list[str]:
+    return [chunk.text for chunk in trace.all_chunks if chunk.text]
+
+
+def with_texts(trace: Trace, swap: Callable[[str], str]) -> Trace:
+    """The trace with each chunk's text swapped: for its number on the way in, and back on the way out."""
+
+    def swapped(chunks: Chunks | None) -> Chunks | None:
+        return chunks and tuple(
+            [replace(chunk, text=swap(chunk.text)) if chunk.text else chunk for chunk in chunks]
+        )
+
+    retrieved = swapped(trace.retrieved)
+    return replace(
+        trace,
+        retrieved=retrieved,
+        reranked=swapped(trace.reranked),
+        context=retrieved if trace.context is trace.retrieved else swapped(trace.context),
+        searches=tuple(Search(s.query, swapped(s.retrieved), swapped(s.reranked)) for s in trace.searches),
+    )
+
+
+def save_texts(connection: sqlite3.Connection, texts: Collection[str]) -> dict[str, str]:
+    """The number of each text. The checksum only narrows the search; the texts themselves are compared."""
+    checksums = {text: zlib.crc32(text.encode()) for text in texts}
+    known = connection.execute(
+        "SELECT text, number FROM texts WHERE checksum IN (SELECT value FROM json_each(?))",
+        (msgspec.json.encode(list(checksums.values())).decode(),),
+    )
+    numbers = {text: str(number) for text, number in known}
+    (last,) = connection.execute("SELECT coalesce(max(number), 0) FROM texts").fetchone()
+    new = [
+        (n, checksums[text], text)
+        for n, text in enumerate((t for t in checksums if t not in numbers), last + 1)
+    ]
+    connection.executemany("INSERT INTO texts VALUES (?, ?, ?)", new)
+    return numbers | {text: str(number) for number, _, text in new}
+
+
+def load_texts(database: Database, numbers: Collection[str]) -> dict[str, str]:
+    rows = database.rows(
+        "SELECT number, text FROM texts WHERE number IN (SELECT value FROM json_each(?))",
+        (f"[{','.join(numbers)}]",),
+    )
+    return {str(number): text for number, text in rows}

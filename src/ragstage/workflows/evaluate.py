@@ -1,0 +1,171 @@
+"""The main job: take a test set through a pipeline, score it, and save the run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from ragstage.errors import IncompleteError, InputError, RagstageError
+from ragstage.metrics.comparability import IdAgreement
+from ragstage.metrics.lists import with_context
+from ragstage.pipelines.session import KindUnknownError
+from ragstage.records.run import CaseResult, Run
+from ragstage.store.database import Database, StoreError
+from ragstage.store.journal import CaseJournal
+from ragstage.store.runs import RunStore
+from ragstage.workflows.answers import AnswerScorer
+from ragstage.workflows.examine import Examiner, Task
+from ragstage.workflows.plan import Job, Plan, planned
+from ragstage.workflows.provenance import new_run, run_to_resume
+from ragstage.workflows.recorder import Recorder
+from ragstage.workflows.runs import with_current_status
+
+_BATCH = 1000
+"""Cases that wait on nothing are scored and saved this many at a time."""
+
+
+class StoppedError(IncompleteError):
+    """Carries the run as far as it got."""
+
+    def __init__(self, message: str, run: Run) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+async def run_job(job: Job, database: Database) -> Run:
+    store = RunStore(database)
+    async with planned(job, database) as plan:
+        if plan.driver is None:
+            _check_ids(plan)
+        run, earlier = _starting_point(plan, store)
+        examiner = Examiner(job.settings, plan.metrics, AnswerScorer(plan.judge), plan.corpus, plan.driver)
+        examiner.journal_for = partial(CaseJournal, database, run.id)
+        with store.claimed(run.id):
+            recorder = Recorder(run, plan, store, examiner.scorer.usage)
+            try:
+                await _examine_all(_tasks(plan, run, earlier, recorder), plan, examiner, recorder)
+                recorder.ids.check()
+            except IncompleteError as error:
+                raise StoppedError(str(error), recorder.close("stopped")) from error
+            except BaseException as error:
+                with suppress(StoreError):  # the first error is the one to report
+                    stopped = recorder.close("stopped")
+                    if isinstance(error, InputError) and not (plan.driver or stopped.judge):
+                        store.delete(run.id)  # nothing in it was paid for
+                raise
+            return with_current_status(recorder.close("finished"), database)
+
+
+async def score_job(job: Job, database: Database) -> list[CaseResult]:
+    """The results of a few recorded traces, with no run to save or summarize."""
+    async with planned(job, database) as plan:
+        examiner = Examiner(job.settings, plan.metrics, AnswerScorer(plan.judge), plan.corpus)
+        return await examiner.examine(
+            [Task(at, entry.case, entry.trace) for at, entry in enumerate(plan.entries)]
+        )
+
+
+def _check_ids(plan: Plan) -> None:
+    ids = IdAgreement()
+    for entry in plan.entries:
+        if entry.trace and not ids.agreed:
+            ids.observe(
+                entry.case, with_context(entry.trace, None, plan.corpus) if plan.corpus else entry.trace
+            )
+    ids.check()
+
+
+def _starting_point(plan: Plan, store: RunStore) -> tuple[Run, Run | None]:
+    """The run to write to, and the run whose results it builds on."""
+    job, fresh = plan.job, new_run(plan, store)
+    stopped = run_to_resume(fresh, store) if job.resume else None
+    if stopped is None:
+        if job.resume:
+            job.notify("No run of these cases and settings is there to resume, so a new one starts.")
+        return fresh, job.rescore
+    job.notify(f"Resuming run {stopped.id}.")
+    changed = ("The pipeline's file changed before this run was resumed, so its cases saw two versions.",)
+    run = replace(
+        fresh,
+        id=stopped.id,
+        started=stopped.started,
+        seconds=stopped.seconds,
+        note=job.note or stopped.note,
+        usage_by_criterion=stopped.usage_by_criterion,
+        warnings=tuple(
+            dict.fromkeys(stopped.warnings + fresh.warnings + changed * (stopped.code != fresh.code))
+        ),
+    )
+    if plan.driver is None:  # recorded traces may have changed, and the cache holds every judgement
+        return run, job.rescore
+    return run, replace(stopped, cases=store.results(stopped.id, details=True))
+
+
+def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> list[Task]:
+    """What is left to do. Results that stand as they are go straight to the recorder."""
+    results = {result.id: result for result in earlier.cases} if earlier else {}
+    same_scoring = bool(earlier and earlier.id == run.id and _identity(earlier) == _identity(run))
+    kept, tasks = [], []
+    for position, entry in enumerate(plan.entries):
+        result = results.get(entry.case.id)
+        if plan.driver is None:
+            tasks.append(Task(position, entry.case, entry.trace, result))
+        elif result is None or not result.is_settled:
+            tasks.append(Task(position, entry.case))
+        elif same_scoring and result.scores.keys() == set(plan.metrics):
+            kept.append((position, result))
+        else:
+            tasks.append(Task(position, entry.case, result.trace, result))
+    recorder.add(kept)
+    return tasks
+
+
+def _identity(run: Run) -> str | None:
+    return run.judge.identity if run.judge else None
+
+
+async def _examine_all(tasks: list[Task], plan: Plan, examiner: Examiner, recorder: Recorder) -> None:
+    waits = plan.driver is not None or examiner.uses_judge
+    size = 1 if waits else _BATCH
+    put_off: list[Sequence[Task]] = []
+
+    async def examine(batch: Sequence[Task]) -> None:
+        try:
+            results: list[CaseResult] = await examiner.examine(batch)
+        except KindUnknownError:
+            put_off.append(batch)  # other cases will show the kind; the journal keeps this one's calls
+        else:
+            recorder.add([(task.position, result) for task, result in zip(batch, results, strict=True)])
+
+    concurrency = plan.job.settings.concurrency if waits else 1
+    await in_parallel(examine, [tasks[at : at + size] for at in range(0, len(tasks), size)], concurrency)
+    if put_off and plan.driver:
+        plan.driver.assume_text_chunks()
+        await in_parallel(examine, list(put_off), concurrency)
+
+
+async def in_parallel(
+    work: Callable[[Sequence[Task]], Awaitable[None]], batches: Sequence[Sequence[Task]], concurrency: int
+) -> None:
+    """After an error no batch starts, but those under way finish: their calls are paid for."""
+    waiting = iter(batches)
+    errors: list[RagstageError] = []
+
+    async def worker() -> None:
+        while not errors and (batch := next(waiting, None)):
+            try:
+                await work(batch)
+            except RagstageError as error:
+                errors.append(error)
+            await asyncio.sleep(0)  # lets Ctrl-C in
+
+    workers = [asyncio.create_task(worker()) for _ in range(concurrency)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for task in workers:
+            task.cancel()
+    if errors:
+        raise errors[0]

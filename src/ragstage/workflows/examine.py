@@ -1,0 +1,199 @@
+"""From a case to its result: trace, scores, probes and verdict. The same code runs on any worker."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ragstage.diagnosis.probes import LiveProbes, Probes, RecordedProbes
+from ragstage.diagnosis.trails import seen_trails
+from ragstage.diagnosis.verdict import (
+    Judged,
+    decide_outcome,
+    downstream_verdict,
+    flags_of_pass,
+    upstream_verdict,
+)
+from ragstage.metrics.comparability import check_comparable
+from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.evidence_scores import evidence_scores
+from ragstage.metrics.lists import EvidenceMap, with_context
+from ragstage.metrics.names import ranking_metric
+from ragstage.pipelines.session import Driver, Journal, Session
+from ragstage.records.case import Case
+from ragstage.records.run import Attempt, CaseResult, Score
+from ragstage.records.settings import DEFAULT_K, RunSettings
+from ragstage.records.trace import Trace
+from ragstage.workflows.answers import AnswerScorer, criteria_for, mean_score
+
+_NO_GOLD = Score("skipped", reason="the text of the case's evidence is not known")
+
+
+class Task(NamedTuple):
+    position: int
+    case: Case
+    trace: Trace | None = None
+    """None where the live pipeline is to be called."""
+    earlier: CaseResult | None = None
+    """The result that is being scored again."""
+
+
+@dataclass
+class Examiner:
+    settings: RunSettings
+    metrics: Sequence[str]
+    scorer: AnswerScorer
+    corpus: CorpusIndex | None = None
+    driver: Driver | None = None
+    journal_for: Callable[[str], Journal | None] = field(default=lambda case_id: None)
+
+    def __post_init__(self) -> None:
+        self._gold_metrics = [name for name in self.metrics if name.startswith("gold.")]
+        self._answer_metrics = [
+            n for n in self.metrics if not ranking_metric(n) and n not in self._gold_metrics
+        ]
+        self._criteria = criteria_for(self._answer_metrics)
+        self.uses_judge = bool(criteria_for(self.metrics))
+
+    async def examine(self, tasks: Sequence[Task]) -> list[CaseResult]:
+        """One case after the other. Evidence metrics are computed for all at once, which is faster."""
+        examined = [await self._examine(task) for task in tasks]
+        on_evidence = evidence_scores(self.metrics, [(evidence, trace) for _, evidence, trace in examined])
+        return [
+            replace(result, scores=scores | result.scores)
+            for (result, _, _), scores in zip(examined, on_evidence, strict=True)
+        ]
+
+    async def _examine(self, task: Task) -> tuple[CaseResult, EvidenceMap, Trace]:
+        case, session, trace = task.case, None, task.trace or Trace()
+        if task.trace is None and self.driver:
+            session = Session(self.driver, case, self.journal_for(case.id))
+            trace = await session.run()
+        trace = with_context(trace, self.settings.k, self.corpus)
+        evidence = EvidenceMap(case, trace, self.corpus)
+        check_comparable(case, evidence)
+        probes: Probes = RecordedProbes(evidence, self.corpus, trace, task.earlier)
+        if session:
+            session.adopt_context(trace)
+            probes = LiveProbes(session, evidence, self.corpus, self.settings.probes)
+
+        assessments = await self.scorer.assess(self._criteria, case, trace)
+        result = CaseResult(
+            case.id,
+            outcome="error",
+            stage=None,
+            detail=None,
+            scores=self.scorer.scores(self._answer_metrics, assessments, case, trace),
+            reason=trace.error,
+            question=case.question,
+            answer=trace.answer,
+            fingerprint=case.fingerprint,
+            tags=case.tags,
+            group=case.group,
+            origin=case.origin,
+            pinned=case.pinned,
+            case=case,
+            trace=trace,
+            trails=tuple(seen_trails(evidence)),
+            assessments=assessments,
+            timings=session.timings if session else task.earlier.timings if task.earlier else {},
+        )
+        if not trace.error:
+            result = await self._with_verdict(result, case, trace, evidence, probes)
+            if self.settings.repeat > 1 and trace.answer is not None:
+                result = await self._with_repeats(result, case, trace, probes)
+        if self._gold_metrics:
+            result = await self._with_gold(result, case, probes)
+        return result, evidence, trace
+
+    async def _with_verdict(
+        self, result: CaseResult, case: Case, trace: Trace, evidence: EvidenceMap, probes: Probes
+    ) -> CaseResult:
+        correctness = self.scorer.scores(["correctness"], result.assessments, case, trace).get("correctness")
+        judged = Judged(result.assessments, correctness)
+        labelled = case.expects_answer is not False and any(item.grade > 0 for item in case.evidence)
+        missed = bool(evidence.missing) if labelled and "context" in evidence.lists else None
+        outcome, basis = decide_outcome(judged, missed)
+        if outcome != "fail":
+            reason = result.assessments[basis].reason if outcome == "unjudged" and basis else None
+            return replace(
+                result,
+                outcome=outcome,
+                basis=basis,
+                reason=reason,
+                flags=flags_of_pass(judged, basis, missed) if outcome == "pass" else (),
+            )
+
+        k = self._k(trace)
+        trails = tuple(await probes.trails(k)) if missed else result.trails
+        control = repair = None
+        if basis == "correctness" and case.expects_answer:
+            repair = await self._attempt(case, await probes.repair(trails)) if labelled else None
+            if repair or not missed:
+                control = await self._attempt(case, await probes.control())
+        if missed:
+            verdict = upstream_verdict(case, trails, k)
+        else:
+            verdict = downstream_verdict(case, judged, missed is False, control, repair)
+        return replace(
+            result,
+            outcome=outcome,
+            basis=basis,
+            trails=trails,
+            control=control,
+            repair=repair,
+            **verdict._asdict(),
+        )
+
+    def _k(self, trace: Trace) -> int:
+        """Without -k, a trace whose context is longer than the default shows a larger k at work."""
+        staged = self.driver and "retrieve" in self.driver.abilities.steps
+        return self.settings.k or max(DEFAULT_K, 0 if staged else len(trace.context or ()))
+
+    async def _attempt(self, case: Case, trace: Trace | None) -> Attempt | None:
+        if trace is None:
+            return None
+        assessments = await self.scorer.assess(["correctness"], case, trace)
+        return _as_attempt(
+            trace, self.scorer.scores(["correctness"], assessments, case, trace)["correctness"]
+        )
+
+    async def _scored(self, metrics: Sequence[str], case: Case, trace: Trace) -> dict[str, Score]:
+        return self.scorer.scores(
+            metrics, await self.scorer.assess(criteria_for(metrics), case, trace), case, trace
+        )
+
+    async def _with_repeats(self, result: CaseResult, case: Case, trace: Trace, probes: Probes) -> CaseResult:
+        metrics = [name for name in self._answer_metrics if name != "latency"]
+        rounds, attempts = [result.scores], []
+        for number in range(self.settings.repeat - 1):
+            if again := await probes.repeat(number):
+                rounds.append(
+                    await self._scored(metrics, case, with_context(again, self.settings.k, self.corpus))
+                )
+                attempts.append(_as_attempt(again, rounds[-1].get("correctness")))
+        scores = result.scores | {name: mean_score([scores[name] for scores in rounds]) for name in metrics}
+        varies = "correctness" in scores and 0 < (scores["correctness"].value or 0) < 1
+        return replace(
+            result, scores=scores, repeats=tuple(attempts), flags=result.flags + ("varies",) * varies
+        )
+
+    async def _with_gold(self, result: CaseResult, case: Case, probes: Probes) -> CaseResult:
+        trace = await probes.gold() if case.evidence or case.expects_answer is False else None
+        if trace is None:
+            return replace(result, scores=result.scores | dict.fromkeys(self._gold_metrics, _NO_GOLD))
+        scores = await self._scored(self._gold_metrics, case, trace)
+        return replace(
+            result,
+            scores=result.scores | scores,
+            gold=_as_attempt(trace, scores.get("gold.correctness")),
+            gold_context=tuple(chunk.text or "" for chunk in trace.context or ()),
+        )
+
+
+def _as_attempt(trace: Trace, correctness: Score | None) -> Attempt:
+    if correctness is None or correctness.value is None:
+        failure = correctness.reason if correctness and correctness.status == "failed" else None
+        return Attempt(trace.answer, None, trace.error or failure)
+    return Attempt(trace.answer, correctness.value == 1)

@@ -1,0 +1,153 @@
+"""Reading and checking all that a run needs, before any pipeline step or judge is called."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ragstage.errors import InputError
+from ragstage.formats.cases import read_test_set
+from ragstage.formats.corpus import read_corpus
+from ragstage.judges.protocol import Judge
+from ragstage.judges.registry import open_judge
+from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.names import ranking_metric
+from ragstage.metrics.ranking import NO_CUT
+from ragstage.metrics.selection import choose_metrics
+from ragstage.pipelines.protocol import Abilities, Pipeline
+from ragstage.pipelines.registry import open_pipeline
+from ragstage.pipelines.session import Driver
+from ragstage.records.base import digest
+from ragstage.records.endpoint import Endpoint
+from ragstage.records.run import Run
+from ragstage.records.settings import DEFAULT_K, RunSettings
+from ragstage.records.trace import Entry
+from ragstage.store.cache import ReplyCache
+from ragstage.store.database import Database
+from ragstage.workflows.subsets import chosen_entries
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to run. From Python, objects take the place of the settings' file names."""
+
+    settings: RunSettings
+    cases: Any = None
+    traces: Any = None
+    corpus: Any = None
+    pipeline: Any = None
+    judge: Any = None
+    endpoint: Endpoint = field(default_factory=Endpoint)
+    note: str | None = None
+    resume: bool = False
+    rescore: Run | None = None
+    """A run, with its details, whose traces are to be scored again."""
+    keep_details: bool = False
+    progress: Callable[[int, int], None] = lambda done, total: None
+    notify: Callable[[str], None] = lambda message: None
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    entries: list[Entry]
+    test_set: str
+    metrics: list[str]
+    judge: Judge | None
+    corpus: CorpusIndex | None
+    driver: Driver | None
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        return (
+            self.driver.abilities.steps if self.driver else self.job.rescore.steps if self.job.rescore else ()
+        )
+
+
+@asynccontextmanager
+async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
+    settings = job.settings
+    _check_ranges(settings)
+    entries, test_set, corpus = _inputs(job)
+    async with AsyncExitStack() as stack:
+        judge = open_judge(settings.judge, ReplyCache(database), job.judge)
+        if judge:
+            stack.push_async_callback(judge.aclose)
+        pipeline = None if job.rescore else open_pipeline(settings, job.endpoint, job.pipeline)
+        abilities = await _started(pipeline, settings, stack) if pipeline else None
+        metrics = choose_metrics(
+            settings, entries, abilities.steps if abilities else (), judge.criteria if judge else ()
+        )
+        _check_feasible(job, entries, metrics, abilities)
+        if abilities and any(entry.trace for entry in entries):
+            job.notify("The cases hold recorded traces too. The pipeline is called, and those are not used.")
+        driver = driver_for(pipeline, abilities, settings, metrics) if pipeline and abilities else None
+        yield Plan(job, entries, test_set, metrics, judge, corpus, driver)
+
+
+def driver_for(pipeline: Pipeline, abilities: Abilities, settings: RunSettings, metrics: list[str]) -> Driver:
+    k = settings.k or DEFAULT_K
+    cutoffs = [int(metric.k) for metric in map(ranking_metric, metrics) if metric and metric.k != NO_CUT]
+    depth = settings.candidates if "rerank" in abilities.steps else max([k, *cutoffs])
+    return Driver(pipeline, abilities, k, depth, settings.timeout)
+
+
+def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
+    settings = job.settings
+    if job.rescore:  # its traces were completed from the corpus, and its verdicts have used it
+        entries = [Entry(result.case, result.trace) for result in job.rescore.cases if result.case]
+        return entries, job.rescore.test_set, None
+    cases = settings.cases if job.cases is None else job.cases
+    traces = settings.traces if job.traces is None else job.traces
+    test_set = read_test_set(cases, traces=traces, columns=settings.columns)
+    for notice in test_set.notices:
+        job.notify(notice)
+    source = next(
+        (given for given in (job.corpus, settings.corpus, test_set.corpus) if given is not None), None
+    )
+    identity = digest(sorted((entry.case.id, entry.case.fingerprint) for entry in test_set.entries))[:12]
+    corpus = None if source is None else CorpusIndex(read_corpus(source))
+    return chosen_entries(test_set.entries, settings), identity, corpus
+
+
+async def _started(pipeline: Pipeline, settings: RunSettings, stack: AsyncExitStack) -> Abilities:
+    stack.push_async_callback(pipeline.aclose)
+    try:
+        return await asyncio.wait_for(pipeline.start(), settings.timeout)
+    except TimeoutError:
+        raise InputError(
+            f"The pipeline did not answer the 'describe' request in {settings.timeout:g} s. Each "
+            "reply must be "
+            "one line with the request's id, flushed at once: see docs/pipelines.md."
+        ) from None
+
+
+def _check_ranges(settings: RunSettings) -> None:
+    for name in ("k", "candidates", "concurrency", "repeat", "timeout"):
+        if (value := getattr(settings, name)) is not None and not value > 0:
+            raise InputError(f"{name} must be more than 0, not {value}.")
+
+
+def _check_feasible(job: Job, entries: list[Entry], metrics: list[str], abilities: Abilities | None) -> None:
+    if abilities is None and not any(entry.trace for entry in entries):
+        raise InputError(
+            "The cases hold no answers or retrieved chunks, so there is nothing to score. Name the "
+            "pipeline with "
+            "--pipeline, --url or --command, or its recorded traces with --traces."
+        )
+    if not metrics:
+        raise InputError(
+            "No metric applies. Retrieval metrics need 'evidence' in the cases and chunks in the traces; the "
+            "others need an answer and a judge other than 'none'."
+        )
+    has_gold = job.rescore.settings.gold if job.rescore else abilities and abilities.accepts_context
+    if not has_gold and any(name.startswith("gold.") for name in metrics):
+        raise InputError(
+            "--gold asks the generator again with the evidence alone, so it needs a live pipeline with "
+            "generate(question, chunks) or answer(question, context=None)."
+        )
+    if job.settings.repeat > 1 and not (abilities or job.rescore):
+        raise InputError(
+            "--repeat asks the generator again, so it needs a live pipeline, not recorded traces."
+        )

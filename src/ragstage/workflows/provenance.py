@@ -1,0 +1,95 @@
+"""What a run records about where it came from, and which earlier run --resume continues."""
+
+import re
+import secrets
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ragstage.records.base import digest
+from ragstage.records.judgement import Usage
+from ragstage.records.run import RUN_FORMAT, CalibrationStatus, MetricSummary, Run
+from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.store.runs import RunStore
+from ragstage.workflows.answers import criteria_for
+from ragstage.workflows.plan import Plan
+
+_RECENT_RUNS = 50
+# A password in a URL, or a value in its query, that is not the name of an environment variable.
+_URL_SECRET = re.compile(r"(?<=://)[^/@$]+(?=@)|(?<==)(?!\$\{)[^&#]+")
+
+
+def new_run(plan: Plan, store: RunStore) -> Run:
+    now, job = datetime.now(UTC), plan.job
+    judge = plan.judge.info if plan.judge and criteria_for(plan.metrics) else None
+    warnings: tuple[str, ...] = ()
+    if judge and judge.rubrics:
+        from ragstage.formats.rubrics import unversioned_changes
+
+        warnings = tuple(
+            unversioned_changes([run.judge for run in store.headers(_RECENT_RUNS) if run.judge], judge)
+        )
+    return Run(
+        format=RUN_FORMAT,
+        id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
+        metrics=dict.fromkeys(plan.metrics, MetricSummary(None, None, None, 0, 0, 0)),
+        stages={},
+        usage=Usage(),
+        cases=[],
+        started=now.isoformat(timespec="seconds"),
+        status="running",
+        note=job.note,
+        commit=job.rescore.commit if job.rescore else _git_commit(),
+        test_set=plan.test_set,
+        planned=job.rescore.planned if job.rescore else len(plan.entries),
+        settings=_without_secrets(job.settings),
+        steps=plan.steps,
+        code=job.rescore.code if job.rescore else _code(job.settings),
+        rescores=job.rescore.id if job.rescore else None,
+        judge=judge,
+        calibration=CalibrationStatus() if judge else None,
+        warnings=warnings,
+    )
+
+
+def run_to_resume(fresh: Run, store: RunStore) -> Run | None:
+    """The last run of the same cases and settings, unless it ended whole on code that has changed since."""
+    for run in store.headers(_RECENT_RUNS):
+        if run.test_set == fresh.test_set and _essentials(run) == _essentials(fresh):
+            unsettled = run.status != "finished" or any(summary.failed for summary in run.metrics.values())
+            return run if unsettled or run.code == fresh.code else None
+    return None
+
+
+def _essentials(run: Run) -> object:
+    """The judge may change: its scores are made anew from the stored traces."""
+    settings = replace(
+        run.settings, judge=JudgeSettings(), concurrency=0, timeout=0, scheduler=None, cases=None
+    )
+    return settings, run.steps, run.rescores
+
+
+def _without_secrets(settings: RunSettings) -> RunSettings:
+    def hidden(url: str | None) -> str | None:
+        return url and _URL_SECRET.sub("***", url)
+
+    return replace(
+        settings,
+        url=hidden(settings.url),
+        judge=replace(settings.judge, base_url=hidden(settings.judge.base_url)),
+    )
+
+
+def _code(settings: RunSettings) -> str | None:
+    path = Path((settings.pipeline or "").partition(".py")[0] + ".py")
+    return digest(path.read_bytes())[:12] if path.is_file() else None
+
+
+def _git_commit() -> str | None:
+    try:
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=10", "--exclude=*"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=5).stdout.strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None

@@ -1,0 +1,83 @@
+"""Saving a run as it goes."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ragstage.metrics.comparability import IdAgreement
+from ragstage.metrics.unscored import NOT_RECORDED
+from ragstage.records.judgement import Usage
+from ragstage.records.run import CaseResult, Run
+from ragstage.store.runs import RunStore
+from ragstage.workflows.plan import Plan
+from ragstage.workflows.summarize import summarized
+
+_SECONDS_BETWEEN_HEADERS = 1
+
+
+class Recorder:
+    def __init__(self, run: Run, plan: Plan, store: RunStore, usage: Mapping[str, Usage]) -> None:
+        """`usage` is the scorer's running tally, which adds to what the run had used before."""
+        self.ids = IdAgreement()
+        self._run = run
+        self._plan = plan
+        self._store = store
+        self._usage = usage
+        self._results: dict[int, CaseResult] = {}
+        self._timings: list[dict[str, float]] = []
+        self._generators: set[str] = set()
+        self._began = self._header_saved = time.monotonic()
+        store.save_header(run)
+
+    def add(self, results: Sequence[tuple[int, CaseResult]]) -> None:
+        self._store.save_results(self._run.id, results)
+        for position, result in results:
+            self._results[position] = result if self._plan.job.keep_details else result.without_details()
+            if result.timings:
+                self._timings.append(result.timings)
+            if result.case and result.trace:
+                self.ids.observe(result.case, result.trace)
+                if result.trace.model:
+                    self._generators.add(result.trace.model)
+        if time.monotonic() > self._header_saved + _SECONDS_BETWEEN_HEADERS:
+            self._store.save_header(self._header())
+            self._header_saved = time.monotonic()
+        self._plan.job.progress(len(self._results), len(self._plan.entries))
+
+    def close(self, status: Literal["stopped", "finished"]) -> Run:
+        run, results = self._header(), [self._results[position] for position in sorted(self._results)]
+        if status == "finished" and "answer" in run.steps and not run.settings.metrics:
+            kept = [name for name in run.metrics if not _never_recorded(name, results)]
+            results = [
+                replace(result, scores={name: result.scores[name] for name in kept}) for result in results
+            ]
+            self._store.save_verdicts(run.id, results)
+            run = replace(run, metrics={name: run.metrics[name] for name in kept})
+        whole = len(results) == run.planned
+        run = summarized(replace(run, status=status if whole else "stopped"), results, self._timings)
+        self._store.save_header(run)
+        return run
+
+    def _header(self) -> Run:
+        run, judge = self._run, self._plan.judge
+        usage = {
+            criterion: run.usage_by_criterion.get(criterion, Usage()) + self._usage.get(criterion, Usage())
+            for criterion in (*run.usage_by_criterion, *self._usage)
+        }
+        return replace(
+            run,
+            seconds=round((run.seconds or 0) + time.monotonic() - self._began, 3),
+            judge=judge.info if judge and run.judge else None,
+            generators=tuple(sorted(self._generators)),
+            usage=sum(usage.values(), Usage()),
+            usage_by_criterion=usage,
+        )
+
+
+def _never_recorded(metric: str, results: Sequence[CaseResult]) -> bool:
+    """Which default metrics apply to one opaque function shows only in what it returned."""
+    scores = [result.scores[metric] for result in results if result.outcome != "error"]
+    unscored = all(score.status == "skipped" for score in scores)
+    return unscored and any((score.reason or "").startswith(NOT_RECORDED) for score in scores)

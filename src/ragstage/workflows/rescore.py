@@ -1,0 +1,31 @@
+"""Scoring a saved run again, without its pipeline."""
+
+from msgspec.structs import replace
+
+from ragstage.errors import InputError
+from ragstage.records.settings import JudgeSettings
+from ragstage.store.database import Database
+from ragstage.workflows.plan import Job
+from ragstage.workflows.runs import RunSource, load_run
+
+
+def rescoring(
+    source: RunSource, database: Database, judge: JudgeSettings, metrics: tuple[str, ...] = ()
+) -> Job:
+    """The job that makes a new run from the traces, and the probes' answers, of a saved one."""
+    run = load_run(source, database, details=True)
+    if not run.cases or not all(result.case and result.trace for result in run.cases):
+        raise InputError(
+            f"The traces of run {run.id} are not in this store or in its run file, so it cannot be "
+            "scored again. "
+            "Use the store that made it, a run file written with --full, or run its commit once more."
+        )
+    settings = replace(
+        run.settings,
+        judge=judge,
+        metrics=metrics or run.settings.metrics,
+        gold=run.settings.gold and judge.name != "none",
+        concurrency=judge.concurrency,
+        scheduler=None,
+    )
+    return Job(settings, rescore=run, note=f"{run.note or run.id}, scored again")

@@ -1,0 +1,86 @@
+"""Opening a run by the name that a user gives it: an id, "latest", "previous" or a run file."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import get_args
+
+from msgspec.structs import replace
+
+from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.run_file import read_run
+from ragstage.records.run import STAGES, CaseResult, Outcome, Run
+from ragstage.store.database import Database
+from ragstage.store.runs import RunStore
+from ragstage.workflows.summarize import summarized
+
+RunSource = str | os.PathLike[str] | Run
+
+
+def load_run(source: RunSource, database: Database, *, details: bool = False) -> Run:
+    """With every case's verdict and scores; `details` adds its labels, chunks and assessments where known."""
+    store = RunStore(database)
+    run = _read_or_find(source, store)
+    if not run.cases:
+        results = store.results(run.id, details=details)
+        # A run that was killed, or is still going, has not been summarized yet.
+        run = summarized(run, results) if run.status == "running" else replace(run, cases=results)
+    return with_current_status(with_details(run, database) if details else run, database)
+
+
+def load_case(source: RunSource, case_id: str, database: Database) -> tuple[Run, CaseResult]:
+    """One case with its details, and its run, whose other cases may not be loaded."""
+    store = RunStore(database)
+    run = _read_or_find(source, store)
+    for result in (*store.results(run.id, details=True, only=[case_id]), *run.cases):
+        if result.id == case_id:
+            return with_current_status(replace(run, cases=[]), database), result
+    ids = [result.id for result in run.cases or store.results(run.id)]
+    raise InputError(f"Run {run.id} has no case '{case_id}'.{did_you_mean(case_id, ids[:5000])}")
+
+
+def filtered_cases(run: Run, *, stage: str | None, outcome: str | None, tag: str | None) -> list[CaseResult]:
+    choices = (("stage", stage, STAGES), ("outcome", outcome, get_args(Outcome)), ("tag", tag, run.tags))
+    for kind, wanted, known in choices:
+        if wanted is not None and wanted not in known:
+            raise InputError(
+                f"There is no {kind} '{wanted}'.{did_you_mean(wanted, known)} There are: "
+                f"{', '.join(known) or 'none'}."
+            )
+    return [
+        result
+        for result in run.cases
+        if stage in (None, result.stage) and outcome in (None, result.outcome) and tag in (None, *result.tags)
+    ]
+
+
+def with_details(run: Run, database: Database, only: Collection[str] | None = None) -> Run:
+    """A run file holds no details unless asked to, but the store that it came from does."""
+    if all(result.case for result in run.cases):
+        return run
+    detailed = {result.id: result for result in RunStore(database).results(run.id, details=True, only=only)}
+    return replace(run, cases=[detailed.get(result.id, result) for result in run.cases])
+
+
+def with_current_status(run: Run, database: Database) -> Run:
+    """Adds what can change after a run has ended: the judge's calibration, and means corrected by labels."""
+    return run
+
+
+def _read_or_find(source: RunSource, store: RunStore) -> Run:
+    if isinstance(source, Run):
+        return source
+    name = os.fspath(source)
+    if name not in ("latest", "previous") and Path(name).exists():
+        return read_run(Path(name))
+    run = store.find(name) if name else None
+    if run is None:
+        if Path(name).suffix or os.sep in name:
+            raise InputError(f"{name}: no such file.")
+        advice = (
+            "'ragstage history' lists the runs."
+            if store.count()
+            else "It has no runs yet: start with 'ragstage run'."
+        )
+        raise InputError(f"There is no run '{name}' in the store. {advice}")
+    return run

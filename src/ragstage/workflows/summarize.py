@@ -1,0 +1,100 @@
+"""From the results of single cases to a run's means, slices and stages."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from ragstage.diagnosis.stages import summarize_stages
+from ragstage.metrics.names import bounds_of
+from ragstage.records.judgement import JudgeInfo
+from ragstage.records.run import CaseResult, MetricSummary, Run, Score, Slice, StepLatency
+from ragstage.stats import mean_interval
+
+_ABSENT = Score("skipped")
+
+
+class ScoreTable:
+    """A run's scores by metric, as arrays, so that any slice of it is quick to summarize."""
+
+    def __init__(
+        self, results: Sequence[CaseResult], metrics: Iterable[str], judge: JudgeInfo | None
+    ) -> None:
+        self._judge = judge
+        self._passed = np.array([result.outcome == "pass" for result in results], dtype=bool)
+        self._scores = {name: [result.scores.get(name, _ABSENT) for result in results] for name in metrics}
+        self.values = {
+            name: np.array([s.value for s in scores], dtype=float) for name, scores in self._scores.items()
+        }
+        """NaN where a case is not scored."""
+        self.groups = group_numbers(results)
+
+    def summary(self, name: str, rows: NDArray[np.intp]) -> MetricSummary:
+        values = self.values[name][rows]
+        scored = ~np.isnan(values)
+        unscored = [self._scores[name][row] for row in rows[~scored].tolist()]
+        failed = [score for score in unscored if score.status == "failed"]
+        reasons = Counter(score.reason for score in failed or unscored).most_common(1)
+        counts = int(scored.sum()), len(unscored) - len(failed), len(failed)
+        if not scored.any():
+            return MetricSummary(None, None, None, *counts, reasons[0][0] if reasons else None)
+        groups = None if self.groups is None else self.groups[rows][scored]
+        estimate = mean_interval(values[scored], groups=groups, bounds=bounds_of(name, self._judge))
+        return MetricSummary(
+            estimate.mean, estimate.low, estimate.high, *counts, reasons[0][0] if reasons else None
+        )
+
+    def slice(self, rows: Sequence[int]) -> Slice:
+        picked = np.asarray(rows, dtype=np.intp)
+        summaries = {name: self.summary(name, picked) for name in self._scores}
+        return Slice(len(picked), int(self._passed[picked].sum()), summaries)
+
+
+def group_numbers(results: Sequence[CaseResult]) -> NDArray[np.intp] | None:
+    """None where no case has a group. A case without one is a group of its own."""
+    if all(result.group is None for result in results):
+        return None
+    numbers: dict[str | int, int] = {}
+    keys = (at if result.group is None else result.group for at, result in enumerate(results))
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.intp)
+
+
+def rows_by(keys_of_each: Iterable[Iterable[str]]) -> dict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, keys in enumerate(keys_of_each):
+        for key in set(keys):
+            rows[key].append(row)
+    return dict(sorted(rows.items()))
+
+
+def summarized(run: Run, results: list[CaseResult], timings: Iterable[Mapping[str, float]] = ()) -> Run:
+    """The run with these results, and all that follows from them."""
+    table = ScoreTable(results, run.metrics, run.judge)
+    tags = rows_by(result.tags for result in results)
+    has_origins = any(result.origin for result in results)
+    origins = rows_by([result.origin or "unmarked"] for result in results) if has_origins else {}
+    return replace(
+        run,
+        cases=results,
+        metrics=table.slice(range(len(results))).metrics,
+        stages=summarize_stages(results),
+        outcomes=dict(Counter(result.outcome for result in results)),
+        flags=dict(Counter(flag for result in results for flag in result.flags)),
+        groups=None if table.groups is None else int(table.groups.max()) + 1,
+        tags={tag: table.slice(rows) for tag, rows in tags.items()},
+        origins={origin: table.slice(rows) for origin, rows in origins.items()},
+        latency=_latencies(timings) or run.latency,
+    )
+
+
+def _latencies(timings: Iterable[Mapping[str, float]]) -> dict[str, StepLatency]:
+    by_step = defaultdict(list)
+    for case in timings:
+        for step, seconds in case.items():
+            by_step[step].append(seconds)
+    return {
+        step: StepLatency(len(seconds), *np.percentile(seconds, (50, 95)).round(6).tolist())
+        for step, seconds in by_step.items()
+    }
