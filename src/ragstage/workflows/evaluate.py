@@ -16,11 +16,11 @@ from ragstage.store.database import Database, StoreError
 from ragstage.store.journal import CaseJournal
 from ragstage.store.runs import RunStore
 from ragstage.workflows.answers import AnswerScorer
+from ragstage.workflows.calibration_status import with_current_status
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.plan import Job, Plan, planned
 from ragstage.workflows.provenance import new_run, run_to_resume
 from ragstage.workflows.recorder import Recorder
-from ragstage.workflows.runs import with_current_status
 
 _BATCH = 1000
 """Cases that wait on nothing are scored and saved this many at a time."""

@@ -12,6 +12,7 @@ from ragstage.formats.run_file import read_run
 from ragstage.records.run import STAGES, CaseResult, Outcome, Run
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
+from ragstage.workflows.calibration_status import with_current_status
 from ragstage.workflows.summarize import summarized
 
 RunSource = str | os.PathLike[str] | Run
@@ -60,11 +61,6 @@ def with_details(run: Run, database: Database, only: Collection[str] | None = No
         return run
     detailed = {result.id: result for result in RunStore(database).results(run.id, details=True, only=only)}
     return replace(run, cases=[detailed.get(result.id, result) for result in run.cases])
-
-
-def with_current_status(run: Run, database: Database) -> Run:
-    """Adds what can change after a run has ended: the judge's calibration, and means corrected by labels."""
-    return run
 
 
 def _read_or_find(source: RunSource, store: RunStore) -> Run:
