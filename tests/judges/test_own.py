@@ -179,6 +179,8 @@ def test_an_edit_makes_a_new_judge_if_the_judge_uses_it(files, file, before, aft
 
 
 def test_the_identity_is_the_same_in_another_process(files):
-    code = "from ragstage.judges.registry import *;"
-"print(open_judge(JudgeSettings('mine.py:Judge'), {}).info.identity)"
+    code = (
+        "from ragstage.judges.registry import JudgeSettings, open_judge;"
+        "print(open_judge(JudgeSettings('mine.py:Judge'), {}).info.identity)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == identity_now()
