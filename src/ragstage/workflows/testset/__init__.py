@@ -1,0 +1,1 @@
+"""Making, converting, checking and editing test sets."""

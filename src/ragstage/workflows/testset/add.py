@@ -1,0 +1,53 @@
+"""`testset add`: a case of a run, put into a test set for good."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ragstage.errors import InputError
+from ragstage.formats.cases import read_test_set
+from ragstage.formats.evidence import evidence_from
+from ragstage.records.case import Case
+from ragstage.records.run import CaseResult, Run
+from ragstage.store.database import Database
+from ragstage.workflows.runs import RunSource, load_case
+from ragstage.workflows.testset.files import Addition, add_case
+
+
+def add_from_run(
+    source: RunSource,
+    case_id: str,
+    database: Database,
+    *,
+    to: Path | None = None,
+    reference: Sequence[str] = (),
+    evidence: Sequence[str] = (),
+) -> Addition:
+    """`to` is the run's own test set unless given. The recorded answer is not carried over: it was wrong."""
+    run, result = load_case(source, case_id, database)
+    if to is None:
+        if run.settings.cases is None or not Path(run.settings.cases).exists():
+            raise InputError(f"The test set of run {run.id} is not a file here. Name one: --to cases.jsonl")
+        to = Path(run.settings.cases)
+    case = result.case or _from_its_test_set(run, result)
+    labels = {
+        "reference": tuple(filter(None, map(str.strip, reference))),
+        "evidence": evidence_from(list(evidence)),
+    }
+    given = {field: value for field, value in labels.items() if value}
+    if given and case.answerable is False:
+        return add_case(to, replace(case, answerable=True, **given), relabel=[*given, "answerable"])
+    return add_case(to, replace(case, **given), relabel=list(given))
+
+
+def _from_its_test_set(run: Run, result: CaseResult) -> Case:
+    """A run file from another machine has only the question, but its test set may be here."""
+    if run.settings.cases and Path(run.settings.cases).exists():
+        for entry in read_test_set(run.settings.cases, columns=run.settings.columns).entries:
+            if (entry.case.id, entry.case.question) == (result.id, result.question):
+                return entry.case
+    raise InputError(
+        f"Run {run.id} does not hold the labels of case '{result.id}', and its test set is not here. "
+        "Write the run file with --full, or run this where the run was made."
+    )

@@ -1,0 +1,180 @@
+"""`testset check`: what is wrong with a test set, and what it can show."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from rapidfuzz import fuzz
+
+from ragstage.formats.cases import read_test_set
+from ragstage.formats.corpus import read_corpus
+from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.records.base import Record
+from ragstage.records.case import Case, Evidence
+from ragstage.records.trace import Chunk
+from ragstage.stats import cases_needed, detectable_change
+from ragstage.text.folding import squeeze
+from ragstage.text.sentences import split_sentences
+from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE
+from ragstage.workflows.testset.repeats import AskedBefore, setting_of
+from ragstage.workflows.testset.screening import is_too_long
+from ragstage.workflows.testset.search import PassageSearch, passages_of
+
+Kind = Literal[
+    "duplicate_id",
+    "duplicate",
+    "not_in_corpus",
+    "contradictory_labels",
+    "near_duplicate",
+    "long_quote",
+    "no_reference",
+    "no_evidence",
+    "unconfirmed",
+]
+FAULTS: tuple[Kind, ...] = ("duplicate_id", "duplicate", "not_in_corpus", "contradictory_labels")
+"""These make scores wrong. The others only make them less useful."""
+
+USUAL_CHANGE = 0.05
+_PASSAGES_COMPARED = 3
+
+
+class Nearest(Record, frozen=True):
+    text: str
+    source: str
+    similarity: float
+
+
+class Finding(Record, frozen=True):
+    kind: Kind
+    case: str
+    detail: str
+    """The question, or the evidence item in question."""
+    other: str | None = None
+    """The case that this one repeats."""
+    nearest: Nearest | None = None
+
+
+class Share(Record, frozen=True):
+    cases: int
+    detectable_change: float
+
+
+class Health(Record, frozen=True, omit_defaults=False):
+    cases: int
+    groups: int
+    """Independent units: a case with no group is one."""
+    detectable_change: float
+    """In a mean from 0 to 1, between two runs, found four times in five."""
+    detectable_change_by_group: float
+    """The same, should the cases of a group all move together."""
+    cases_for_usual_change: int
+    origins: dict[str, int]
+    tags: dict[str, Share]
+    untagged: int
+    unanswerable: int
+    corpus_checked: bool
+    counts: dict[Kind, int]
+    findings: list[Finding]
+    notices: list[str]
+
+    @property
+    def faults(self) -> int:
+        return sum(self.counts.get(kind, 0) for kind in FAULTS)
+
+
+def check_test_set(
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    corpus: Any = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Health:
+    test_set = read_test_set(source, columns=columns, repeats=True)
+    cases = [entry.case for entry in test_set.entries]
+    findings = [*_repeats(cases), *(finding for case in cases for finding in _label_findings(case))]
+    if corpus := corpus or test_set.corpus:
+        findings += _not_in_corpus(cases, read_corpus(corpus), progress)
+    groups = len({case.group or number for number, case in enumerate(cases)})
+    tags = Counter(tag for case in cases for tag in dict.fromkeys(case.tags))
+    origins = Counter(case.origin or "unmarked" for case in cases)
+    return Health(
+        cases=len(cases),
+        groups=groups,
+        detectable_change=detectable_change(len(cases)),
+        detectable_change_by_group=detectable_change(groups),
+        cases_for_usual_change=cases_needed(USUAL_CHANGE),
+        origins={origin: origins[origin] for origin in ("real", "synthetic", "unmarked")},
+        tags={tag: Share(count, detectable_change(count)) for tag, count in tags.most_common()},
+        untagged=sum(not case.tags for case in cases),
+        unanswerable=sum(case.answerable is False and case.given_context is None for case in cases),
+        corpus_checked=bool(corpus),
+        counts=dict(Counter(finding.kind for finding in findings)),
+        findings=findings,
+        notices=test_set.notices,
+    )
+
+
+def _repeats(cases: Sequence[Case]) -> Iterator[Finding]:
+    asked, ids = AskedBefore(), set()
+    for case in cases:
+        repeat = asked.note(case.question, setting_of(case))
+        if repeat:
+            yield Finding(
+                "duplicate" if repeat.exact else "near_duplicate", case.id, case.question, cases[repeat.of].id
+            )
+        if case.id in ids and not (repeat and repeat.exact and cases[repeat.of].id == case.id):
+            yield Finding("duplicate_id", case.id, case.question)
+        ids.add(case.id)
+
+
+def _label_findings(case: Case) -> Iterator[Finding]:
+    if case.answerable is False:
+        if case.evidence:
+            yield Finding("contradictory_labels", case.id, case.question)
+        return
+    if not case.reference and not case.facts:
+        yield Finding("no_reference", case.id, case.question)
+    if not case.evidence and case.given_context is None:
+        yield Finding(
+            "unconfirmed" if SUGGESTED_EVIDENCE in case.metadata else "no_evidence", case.id, case.question
+        )
+    for item in case.evidence:
+        for plain in item.alternatives:
+            if plain.text and is_too_long(plain.text):
+                yield Finding("long_quote", case.id, plain.text)
+
+
+def _not_in_corpus(
+    cases: Sequence[Case], corpus: list[Chunk], progress: Callable[[int, int], None]
+) -> list[Finding]:
+    index = CorpusIndex(corpus)
+    verdicts: dict[Evidence, bool] = {}
+    lacking = []
+    for done, case in enumerate(cases, 1):
+        for item in case.evidence:
+            if item not in verdicts:
+                verdicts[item] = index.lacks(item)
+            if verdicts[item]:
+                lacking.append((case, item))
+        progress(done, len(cases))
+    search = PassageSearch(passages_of(corpus) if lacking else [])
+    return [
+        Finding("not_in_corpus", case.id, item.describe(), nearest=_nearest(item, search))
+        for case, item in lacking
+    ]
+
+
+def _nearest(item: Evidence, search: PassageSearch) -> Nearest | None:
+    """The sentences of the corpus that are most like the item's words."""
+    words = next(filter(None, (plain.text or plain.passage for plain in item.alternatives)), None)
+    if words is None:
+        return None
+    key, length = squeeze(words), len(split_sentences(words))
+    candidates = []
+    for passage in search.best(words, _PASSAGES_COMPARED):
+        sentences = split_sentences(passage.text)
+        for at, first in enumerate(sentences):
+            text = passage.text[first.start : sentences[min(at + length, len(sentences)) - 1].end]
+            compare = fuzz.partial_ratio if len(text) > len(words) else fuzz.ratio
+            candidates.append(Nearest(text, passage.group, round(compare(key, squeeze(text)) / 100, 2)))
+    return max(candidates, key=lambda candidate: candidate.similarity, default=None)

@@ -1,0 +1,175 @@
+"""Writing a test set, and changing one in place. Every change is locked, atomic, and touches one line."""
+
+import gzip
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.cases import case_to_row, read_test_set
+from ragstage.formats.evidence import evidence_from
+from ragstage.formats.json_files import json_values
+from ragstage.formats.reading import read_bytes, read_text, suffix_of
+from ragstage.formats.tables import JSON_LINES_SUFFIXES, column_key
+from ragstage.formats.writing import write_atomically
+from ragstage.records.base import Record
+from ragstage.records.case import Case, Evidence
+from ragstage.workflows.testset.repeats import AskedBefore, setting_of
+
+SUGGESTED_EVIDENCE = "suggested_evidence"
+"""The metadata field in which a mined question waits for a person's word."""
+
+_SECONDS_FOR_LOCK = 60
+_LABELS = ("reference", "facts", "evidence", "answerable", "keywords")
+
+
+class Addition(Record, frozen=True):
+    id: str
+    """In the file, which may differ from the id that the case came with."""
+    file: str
+    change: Literal["added", "updated", "unchanged"]
+    labelled: bool
+    """Whether anything says what a right answer is."""
+
+
+def as_lines(rows: Iterable[dict[str, Any]]) -> list[bytes]:
+    return [msgspec.json.format(msgspec.json.encode(row), indent=0) + b"\n" for row in rows]
+
+
+def require_json_lines(path: Path) -> None:
+    if suffix_of(path) not in JSON_LINES_SUFFIXES:
+        raise InputError(
+            f"{path}: test sets are written as JSON Lines, so the name must end in .jsonl. "
+            "To turn another format into one: ragstage testset convert FILE --out cases.jsonl"
+        )
+
+
+def would_lose_lines(path: Path) -> InputError:
+    return InputError(f"{path} holds cases that would be lost. Give another --out, or --force to replace it.")
+
+
+def write_test_set(path: Path, rows: Iterable[dict[str, Any]], *, force: bool = False) -> None:
+    """Without `force`, a file is replaced only by one that still holds each of its lines."""
+    require_json_lines(path)
+    lines = as_lines(rows)
+    with _locked(path):
+        if not force and path.exists() and not set(io.BytesIO(read_bytes(path))) <= set(lines):
+            raise would_lose_lines(path)
+        _save(path, b"".join(lines))
+
+
+def add_case(path: Path, case: Case, *, relabel: Sequence[str] = ()) -> Addition:
+    """Puts the case into the file, pinned. Where the file asks the question already, that case is pinned.
+
+    It keeps its own labels, and takes those that it lacks and those whose fields `relabel` names.
+    """
+    new_row = case_to_row(msgspec.structs.replace(case, pinned=True))
+    with _editing(path) as file:
+        at = _same_question(file.cases, case)
+        if at is None:
+            taken = {other.id for other in file.cases}
+            key = next(
+                key for n in range(1, len(taken) + 2) if (key := case.id + f"-{n}" * (n > 1)) not in taken
+            )
+            file.append(new_row | {"id": key})
+            return Addition(key, str(path), "added", any(field in new_row for field in _LABELS))
+        row = case_to_row(file.cases[at])
+        wanted = [field for field in ("pinned", *_LABELS) if field in relabel or field not in row]
+        changes = {
+            field: new_row[field] for field in wanted if new_row.get(field) not in (None, row.get(field))
+        }
+        file.update(at, changes)
+        labelled = any(field in row or field in changes for field in _LABELS)
+        return Addition(file.cases[at].id, str(path), "updated" if changes else "unchanged", labelled)
+
+
+def set_evidence(path: Path, case_id: str, evidence: Sequence[Evidence | str | dict[str, Any]]) -> None:
+    """Records the evidence that a person confirmed, in place of the suggestion. None at all rejects it."""
+    items = msgspec.to_builtins(evidence_from(list(evidence)))
+    with _editing(path) as file:
+        ids = [case.id for case in file.cases]
+        if case_id not in ids:
+            raise InputError(f"{path}: has no case '{case_id}'.{did_you_mean(case_id, ids)}")
+        file.update(ids.index(case_id), {"evidence": items or None, SUGGESTED_EVIDENCE: None})
+
+
+def _same_question(cases: list[Case], wanted: Case) -> int | None:
+    asked = AskedBefore()
+    asked.note(wanted.question, setting_of(wanted))
+    same = [at for at, case in enumerate(cases) if asked.note(case.question, setting_of(case)) == (0, True)]
+    return next((at for at in same if cases[at].id == wanted.id), same[0] if same else None)
+
+
+class _OpenSet:
+    """The lines of a test set, each with its case."""
+
+    def __init__(self, path: Path) -> None:
+        text = read_text(path) if path.exists() else ""
+        self._name = str(path)
+        self._ending = "\r\n" if "\r\n" in text else "\n"
+        self._lines = text.removesuffix(self._ending).split(self._ending) if text.strip() else []
+        self._line_of = [at for at, line in enumerate(self._lines) if line.lstrip().startswith("{")]
+        self.changed = False
+        self.cases: list[Case] = []
+        if self._lines:
+            test_set = read_test_set(path, repeats=True)
+            self.cases = [entry.case for entry in test_set.entries]
+            one_a_line = all(self._lines[at].rstrip().endswith("}") for at in self._line_of)
+            if test_set.layout != "ragstage" or len(self.cases) != len(self._line_of) or not one_a_line:
+                raise InputError(
+                    f"{path}: only a file in ragstage's layout, one case a line, can be changed. "
+                    f"First: ragstage testset convert {path} --out NEW.jsonl"
+                )
+
+    def append(self, row: dict[str, Any]) -> None:
+        self._lines.append(as_lines([row])[0].decode().rstrip())
+        self.changed = True
+
+    def update(self, at: int, changes: dict[str, Any]) -> None:
+        """A change to None removes the field."""
+        if changes:
+            ((row, _),) = json_values(self._lines[self._line_of[at]], self._name)
+            replaced = set(map(column_key, changes))
+            kept = {name: value for name, value in row.items() if column_key(name) not in replaced}
+            added = {name: value for name, value in changes.items() if value is not None}
+            self._lines[self._line_of[at]] = as_lines([kept | added])[0].decode().rstrip()
+            self.changed = True
+
+    def content(self) -> bytes:
+        return "".join(line + self._ending for line in self._lines).encode()
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[_OpenSet]:
+    require_json_lines(path)
+    with _locked(path):
+        yield (file := _OpenSet(path))
+        if file.changed:
+            _save(path, file.content())
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    real = path.resolve()
+    lock = FileLock(real.with_name(f".{real.name}.lock"), timeout=_SECONDS_FOR_LOCK)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{path}: another process is changing it. Try again when that has ended.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # a waiter notices that its file is gone, and takes a new one
+            Path(lock.lock_file).unlink()
+        lock.release()
+
+
+def _save(path: Path, content: bytes) -> None:
+    write_atomically(path, gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content)

@@ -1,0 +1,122 @@
+"""A corpus cut into passages, and a keyword search over them that works in any script."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from ragstage.records.case import Evidence
+from ragstage.records.trace import Chunk
+from ragstage.text.terms import FUNCTION_WORDS
+
+PASSAGE_LENGTH = 1200
+_LONGEST_CHUNK = 4000
+"""A table with a longer entry holds whole documents, not a pipeline's chunks."""
+
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+"""Scripts that put no space between words, for use inside a character class."""
+_WORD = re.compile(
+    rf"[{UNSPACED}]+|(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:[.,]\d+)*"
+)
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
+_BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s")]
+
+
+class Passage(NamedTuple):
+    text: str
+    doc_id: str | None
+    """Only where it is known: a label that names the wrong document can never be found."""
+    chunk_id: str | None
+    group: str
+
+    def quote(self, words: str) -> Evidence:
+        return Evidence(text=words, doc_id=self.doc_id, chunk_id=self.chunk_id)
+
+
+def words_of(text: str) -> list[str]:
+    """Words as they are written; pairs of characters where a script has no spaces."""
+    words: list[str] = _WORD.findall(text)
+    if not _IS_UNSPACED.search(text):
+        return words
+    return [part for word in words for part in (_pairs(word) if _IS_UNSPACED.match(word) else [word])]
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[at : at + 2] for at in range(max(1, len(run) - 1))]
+
+
+def keywords(text: str) -> list[str]:
+    return [word for word in words_of(text.casefold()) if word not in FUNCTION_WORDS]
+
+
+def shared_share(question: str, text: str) -> float:
+    """The share of a question's keywords that stand in the text."""
+    asked = set(keywords(question))
+    return len(asked.intersection(keywords(text))) / len(asked) if asked else 0.0
+
+
+def passages_of(corpus: Sequence[Chunk]) -> list[Passage]:
+    """Documents are cut at paragraphs and sentences. A pipeline's own chunks stay as they are."""
+    holds_documents = any(len(entry.text or "") > _LONGEST_CHUNK for entry in corpus)
+    passages = []
+    for number, entry in enumerate(corpus, 1):
+        text, group = entry.text or "", entry.doc_id or entry.id or f"entry {number}"
+        if _is_document(entry, holds_documents):
+            passages += [Passage(part, entry.doc_id or entry.id, None, group) for part in _cut(text)]
+        elif text.strip():
+            passages.append(Passage(text, entry.doc_id, entry.id, group))
+    return passages
+
+
+def _is_document(entry: Chunk, holds_documents: bool) -> bool:
+    if entry.doc_id is not None:
+        return entry.id in (None, entry.doc_id) or len(entry.text or "") > _LONGEST_CHUNK
+    return holds_documents or PurePath(entry.id or "").suffix[1:].isalpha()
+
+
+def _cut(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = len(text)
+        if end - start > 1.3 * PASSAGE_LENGTH:  # so that no scrap is left at the end
+            low, end = start + PASSAGE_LENGTH // 3, start + PASSAGE_LENGTH
+            breaks = ([found.end() for found in pattern.finditer(text, low, end)] for pattern in _BREAKS)
+            end = next(filter(None, breaks), [end])[-1]
+        if part := text[start:end].strip():
+            yield part
+        start = end
+
+
+class PassageSearch:
+    """BM25. The index is built when it is first needed."""
+
+    def __init__(self, passages: Sequence[Passage]) -> None:
+        self.passages = passages
+
+    def best(self, query: str, how_many: int) -> list[Passage]:
+        """Only passages that share a keyword with the query."""
+        import numpy as np
+
+        index, vocabulary = self._index
+        known = [vocabulary[word] for word in keywords(query) if word in vocabulary]
+        if not known:
+            return []
+        scores = index.get_scores_from_ids(known)
+        least = np.partition(scores, -how_many)[-how_many] if how_many < len(scores) else 0
+        top = np.flatnonzero((scores >= least) & (scores > 0))
+        return [self.passages[at] for at in top[np.argsort(-scores[top], kind="stable")[:how_many]]]
+
+    @cached_property
+    def _index(self) -> tuple[Any, dict[str, int]]:
+        import bm25s
+
+        vocabulary: dict[str, int] = {}
+        tokens = [
+            [vocabulary.setdefault(word, len(vocabulary)) for word in keywords(passage.text)]
+            for passage in self.passages
+        ]
+        index = bm25s.BM25()
+        if vocabulary:
+            index.index((tokens, dict(vocabulary)), show_progress=False)
+        return index, vocabulary

@@ -1,0 +1,150 @@
+"""`testset synth`: a test set from a corpus."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from msgspec.structs import replace
+
+from ragstage.errors import IncompleteError, InputError, did_you_mean
+from ragstage.formats.cases import case_to_row, read_test_set
+from ragstage.formats.corpus import read_corpus
+from ragstage.judges.llm.client import Client
+from ragstage.judges.registry import is_llm
+from ragstage.records.base import Record
+from ragstage.records.case import Case
+from ragstage.records.judgement import Usage
+from ragstage.records.run import MOST_FAILED_SHARE
+from ragstage.records.settings import JudgeSettings
+from ragstage.store.cache import ReplyCache
+from ragstage.store.database import Database
+from ragstage.workflows.testset.by_model import SHARES, Commission
+from ragstage.workflows.testset.by_rule import queries_by_rule
+from ragstage.workflows.testset.files import require_json_lines, would_lose_lines, write_test_set
+from ragstage.workflows.testset.search import Passage, PassageSearch, passages_of, shared_share
+from ragstage.workflows.testset.writer import Writer
+
+
+class Synthesis(Record, frozen=True, omit_defaults=False):
+    file: str
+    asked: int
+    passages: int
+    model: str | None = None
+    """None for a set that was made by rule."""
+    cases: int = 0
+    sources: int = 0
+    """How many documents, or chunks that name no document, the cases come from."""
+    kinds: dict[str, int] = {}
+    dropped: dict[str, int] = {}
+    overlap: float | None = None
+    """The mean share of a question's keywords that stand in its evidence. The higher, the easier."""
+    usage: Usage = Usage()
+    failed: dict[str, int] = {}
+    """Requests that got no usable reply, by cause."""
+    incomplete: str | None = None
+    """Why the work did not finish."""
+
+
+def synthesize(
+    corpus: Any,
+    out: Path,
+    *,
+    size: int,
+    judge: JudgeSettings,
+    seed: int = 0,
+    kinds: Sequence[str] = (),
+    force: bool = False,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Synthesis:
+    """Writes the set to `out`. The judge "none" makes it by rule. Run again, it pays for no reply twice."""
+    by_rule = _check_request(judge, kinds)
+    require_json_lines(out)
+    if not force and out.exists() and out.stat().st_size and not _is_synthetic(out):
+        raise would_lose_lines(out)  # before anything is paid for
+    passages = passages_of(read_corpus(corpus))
+    report = Synthesis(str(out), size, len(passages))
+    if by_rule:
+        dropped = Counter[str]()
+        cases = queries_by_rule(passages, size, seed, dropped)
+        if not cases:
+            raise InputError(f"{corpus}: has no sentence of three words or more to make a query from.")
+        report = replace(report, dropped=dict(dropped))
+    else:
+        chosen = [kind for kind in SHARES if kind in kinds or not kinds]
+        with Database() as database:
+            client = Client(judge, ReplyCache(database))
+            report = replace(report, model=judge.name)
+            cases, report = asyncio.run(_by_model(client, passages, report, seed, chosen, progress))
+    if cases:
+        write_test_set(out, map(case_to_row, cases), force=force)
+    overlaps = [shared_share(case.question, _quoted(case)) for case in cases if case.evidence]
+    return replace(
+        report,
+        cases=len(cases),
+        sources=len({case.group for case in cases}),
+        kinds=dict(Counter(case.tags[0] for case in cases).most_common()),
+        overlap=fmean(overlaps) if overlaps else None,
+    )
+
+
+def _check_request(judge: JudgeSettings, kinds: Sequence[str]) -> bool:
+    """Whether the set is to be made by rule."""
+    for kind in kinds:
+        if kind not in SHARES:
+            raise InputError(
+                f"There is no kind '{kind}'.{did_you_mean(kind, SHARES)} Give: {', '.join(SHARES)}."
+            )
+    if is_llm(judge.name):
+        return False
+    if kinds or judge.name.strip().lower() not in ("none", "local", "exact"):
+        raise InputError(
+            "Only an LLM can write questions: give --judge openai:MODEL or anthropic:MODEL. "
+            "Without --judge and --kind, keyword queries are made by rule."
+        )
+    return True
+
+
+def _is_synthetic(path: Path) -> bool:
+    try:
+        return all(entry.case.origin == "synthetic" for entry in read_test_set(path).entries)
+    except InputError:
+        return False
+
+
+def _quoted(case: Case) -> str:
+    return " ".join(plain.text or "" for item in case.evidence for plain in item.alternatives)
+
+
+async def _by_model(
+    client: Client,
+    passages: list[Passage],
+    report: Synthesis,
+    seed: int,
+    kinds: Sequence[str],
+    progress: Callable[[int, int], None],
+) -> tuple[list[Case], Synthesis]:
+    writer = Writer(client, PassageSearch(passages))
+    commission = Commission(writer, passages, seed, progress)
+    incomplete = None
+    try:
+        await commission.fill(report.asked, kinds)
+    except IncompleteError as error:
+        incomplete = str(error)
+    finally:
+        await client.aclose()
+    failed = writer.failures.total()
+    if incomplete is None and len(commission.cases) < report.asked:
+        if failed > MOST_FAILED_SHARE * (failed + writer.answered):
+            incomplete = f"{failed:,} of {failed + writer.answered:,} requests got no usable reply."
+        elif not commission.cases:
+            incomplete = "No question passed the checks."
+    return commission.cases, replace(
+        report,
+        dropped=dict(commission.dropped.most_common()),
+        usage=writer.usage,
+        failed=dict(writer.failures.most_common()),
+        incomplete=incomplete,
+    )
