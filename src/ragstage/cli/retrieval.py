@@ -1,5 +1,7 @@
 """`ragstage retrieval`."""
 
+import gc
+import os
 from typing import Annotated
 
 import typer
@@ -23,10 +25,14 @@ def retrieval(
     json: Json = False,
 ) -> None:
     """Score TREC and BEIR runs as trec_eval does, and compare them with the first."""
+    # Start-up is half of this command's time. OpenBLAS's idle threads spin, and nothing here makes cycles.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
     from ragstage.workflows.retrieval import score_retrieval
 
     with progress("Megabytes read") as advance:
         scores = score_retrieval(qrels, runs, metric, relevance_level, progress=advance)
+    gc.freeze()  # spares the collection at exit
     if json:
         print_json(scores if len(runs) > 1 else scores.runs[0])
         return

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from ragstage.errors import InputError
 from ragstage.formats.rows import column_key
 
-ROWS = pl.Schema({"query": pl.String, "doc": pl.String, "value": pl.Float64, "line": pl.UInt32})
+ROWS = pl.Schema({"line": pl.UInt32, "query": pl.String, "doc": pl.String, "value": pl.Float64})
 MOST_GRADE = 1_000_000
 
 Part = Callable[[], pl.DataFrame]
@@ -63,9 +64,10 @@ class Kind:
 
     def accepts(self, numbers: pl.Series) -> bool:
         """`checked` for a whole column."""
-        if numbers.has_nulls() or numbers.is_nan().any():
-            return False
-        return self is RUN or bool(((numbers == numbers.round()) & (numbers.abs() <= MOST_GRADE)).all())
+        given = numbers.to_numpy()  # null becomes NaN
+        if self is RUN:
+            return not np.isnan(given).any()
+        return bool(((given == given.round()) & (np.abs(given) <= MOST_GRADE)).all())
 
 
 QRELS = Kind(

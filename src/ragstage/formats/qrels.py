@@ -29,6 +29,6 @@ def read_qrels(source: Source) -> pl.DataFrame:
 def relevance_by_query(source: Source) -> dict[str, dict[str, int]]:
     """Each query's grades by document, in the order given, with zero and negative ones."""
     grades: dict[str, dict[str, int]] = {}
-    for query, doc, grade, _ in read_qrels(source).iter_rows():
+    for _, query, doc, grade in read_qrels(source).iter_rows():
         grades.setdefault(query, {})[doc] = int(grade)
     return grades

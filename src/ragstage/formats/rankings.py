@@ -15,15 +15,16 @@ import polars as pl
 
 from ragstage.errors import InputError
 from ragstage.formats.limits import MAX_RECORD_BYTES, MEGABYTE, TOO_DEEP, too_large_record
-from ragstage.formats.listings import QRELS, ROWS, Kind, Listing, Progress, is_rank
+from ragstage.formats.listings import QRELS, Kind, Listing, Progress, is_rank
 from ragstage.formats.reading import decode, open_bytes
 from ragstage.formats.trec import read_trec
+from ragstage.formats.trec_blocks import data_lines
 from ragstage.formats.values import as_text, is_missing, kind_of
 
 Source = str | os.PathLike[str] | Mapping[Any, Any] | Any
 """A path, `{query: {document: number}}`, or a pandas or polars data frame."""
 
-BLOCK_BYTES = 4 * MEGABYTE
+BLOCK_BYTES = 6 * MEGABYTE
 _PART_ROWS = 250_000
 _NESTED_JSON = re.compile(rb'\s*\{\s*(?:\}|"(?:[^"\\]|\\.)*"\s*:\s*[\[{])')
 
@@ -55,6 +56,8 @@ def _from_file(path: str, kind: Kind, progress: Progress | None) -> Listing:
     if listing := read_trec(path, kind, head, blocks):
         return replace(listing, rereadable=regular_file)
     blocks.close()
+    if not any(data_lines(head, 1)):
+        return Listing(path, iter(()), str)
     if not regular_file:
         raise InputError(f"{path}: a pipe must carry {kind.layouts}. Save any other table to a file.")
     return _from_table(path, kind)
@@ -184,7 +187,7 @@ def _listing(
             "doc": _ids(doc, "document", place),
             "value": _numbers(number, kind, place),
         }
-    ).with_row_index("line")[ROWS.names()]
+    ).with_row_index("line")
     parts: Iterator[Callable[[], pl.DataFrame]] = (part.clone for part in rows.iter_slices(_PART_ROWS))
     return Listing(name, parts, place, by_rank and kind is not QRELS)
 

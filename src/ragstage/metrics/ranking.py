@@ -45,13 +45,16 @@ class Findings:
         One chunk can hold several items. The i-th counts at rank i at best, so nDCG and AP stay within 1.
         """
         kept = np.flatnonzero(keep)
-        order = kept[np.lexsort((-self.gain[kept], self.rank[kept], self.query[kept]))]
+        position = (self.query[kept].astype(np.int64) << 32) + self.rank[kept].astype(np.int64)
+        order = kept[np.lexsort((-self.gain[kept], position))]
         place = _places(self.query[order])
         return order, place, np.maximum(self.rank[order], place)
 
 
 def _places(sorted_queries: Ints) -> Ints:
-    return np.arange(1, len(sorted_queries) + 1) - np.searchsorted(sorted_queries, sorted_queries)
+    sizes = np.bincount(sorted_queries)
+    starts: Ints = sizes.cumsum() - sizes
+    return np.arange(1, len(sorted_queries) + 1) - starts[sorted_queries]
 
 
 def _share(part: Floats, whole: Floats | Ints) -> Floats:

@@ -23,11 +23,32 @@ class Lists:
 
     query: NDArray[np.uint32]
     doc: pl.Series
-    value: NDArray[np.floating]
-    """The score in a run, the grade in qrels."""
+    value: NDArray[np.float32]
+    """The grade in qrels. In a run the score, which trec_eval 9 compares in single precision."""
 
-    def take(self, rows: NDArray[np.integer]) -> "Lists":
-        return Lists(self.query[rows], self.doc.gather(rows), self.value[rows])
+    line: NDArray[np.uint32]
+    """Where the row came from."""
+
+    def __len__(self) -> int:
+        return len(self.query)
+
+    def __getitem__(self, rows: slice | NDArray[np.integer]) -> "Lists":
+        doc = self.doc[rows] if isinstance(rows, slice) else self.doc.gather(rows)
+        return Lists(self.query[rows], doc, self.value[rows], self.line[rows])
+
+    @staticmethod
+    def joined(pieces: "list[Lists]") -> "Lists":
+        return Lists(
+            np.concatenate([piece.query for piece in pieces]),
+            pl.concat([piece.doc for piece in pieces], rechunk=True),
+            np.concatenate([piece.value for piece in pieces]),
+            np.concatenate([piece.line for piece in pieces]),
+        )
+
+    def by_query(self) -> "Lists":
+        keys = (self.query.astype(np.uint64) << np.uint64(32)) | np.arange(len(self), dtype=np.uint64)
+        keys.sort()
+        return self[keys.astype(np.uint32)]
 
     def hashes(self) -> Keys:
         mixed: Keys = self.query * _SPREAD
@@ -40,7 +61,7 @@ class RowIndex:
 
     def __init__(self, lists: Lists) -> None:
         self._lists = lists
-        rows = len(lists.query)
+        rows = len(lists)
         # The row number rides in the hash's low bits, since sort is several times faster than argsort.
         self._row_bits = np.uint64((1 << rows.bit_length()) - 1)
         self._keys = lists.hashes()
@@ -51,6 +72,8 @@ class RowIndex:
     def repeated(self) -> tuple[int, int] | None:
         """The first two rows that hold the same query and document, if any do."""
         clashes = np.flatnonzero((self._keys[1:] ^ self._keys[:-1]) <= self._row_bits)
+        if not len(clashes):
+            return None
         first_rows: dict[tuple[int, str], int] = {}
         for row in map(int, np.unique(self._keys[np.append(clashes, clashes + 1)] & self._row_bits)):
             first = first_rows.setdefault((int(self._lists.query[row]), self._lists.doc[row]), row)
@@ -81,9 +104,8 @@ def _expand(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
 
 
 def _order_keys(run: Lists) -> Keys:
-    """Integers that sort by query, then by falling score. Scores are single precision, as in trec_eval 9."""
-    with np.errstate(over="ignore"):
-        bits = (run.value.astype(np.float32) + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
+    """Integers that sort by query, then by falling score."""
+    bits = (run.value + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
     bits ^= ~(bits >> 31) & 0x7FFFFFFF
     keys = run.query.astype(np.uint64)
     keys <<= np.uint64(32)
@@ -96,7 +118,7 @@ def _ahead_in_tie(run: Lists, keys: Keys, rows: Ints) -> Ints:
     tied = (
         pl.DataFrame({"key": keys, "doc": run.doc})
         .with_row_index()
-        .filter(pl.col("key").is_in(pl.Series(np.unique(keys[rows])).implode()))
+        .filter(pl.col("key").is_in(pl.Series(keys[rows]).implode()))
         .sort("key", "doc", descending=[False, True])
     )
     position = np.empty(len(keys), np.int64)
@@ -119,7 +141,7 @@ def find_judged(run: Lists, index: RowIndex, qrels: Lists, level: int) -> tuple[
     label_query, label_rows = _expand(
         qrels.query.searchsorted(queries), qrels.query.searchsorted(queries, "right")
     )
-    labels = qrels.take(label_rows)
+    labels = qrels[label_rows]
     found, rows = index.find(labels)
     in_order = keys[rows].argsort()
     found, rows = found[in_order], rows[in_order]

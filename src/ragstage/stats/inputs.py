@@ -68,14 +68,21 @@ def group_numbers(groups: Groups | None, cases: int) -> Ints | None:
     check_paired(groups=len(labels), values=cases)
     numbers: dict[Hashable, int] = {}
     try:
-        # A data frame's missing group is NaN, which differs from itself.
-        numbered = [
-            numbers.setdefault(object() if label is None or label != label else label, len(numbers))
-            for label in labels
-        ]
+        numbered = [numbers.setdefault(label, len(numbers)) for label in labels]
     except TypeError as error:
         raise InputError(f"groups must hold names, numbers or None: {error}.") from None
-    return None if len(numbers) == cases else np.array(numbered, dtype=np.intp)
+    found = np.array(numbered, dtype=np.intp)
+    missing = [number for label, number in numbers.items() if _is_missing(label)]
+    if missing:
+        alone = np.isin(found, missing)
+        found[alone] = len(numbers) + np.arange(alone.sum())
+        found = (np.bincount(found) > 0).cumsum()[found] - 1
+    return None if found.max(initial=-1) + 1 == cases else found
+
+
+def _is_missing(label: Hashable) -> bool:
+    """None, or a data frame's NaN or NA."""
+    return label is None or type(label).__name__ == "NAType" or label != label
 
 
 def count_groups(groups: Groups) -> int:

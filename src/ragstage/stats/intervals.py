@@ -42,7 +42,10 @@ def paired_difference(
     low, high = bounds = checked_bounds(bounds)
     old, new = checked_scores(before, "before", bounds), checked_scores(after, "after", bounds)
     check_paired(before=len(old), after=len(new))
-    return _interval(new - old, group_numbers(groups, len(old)), (low - high, high - low))
+    change, widest = new - old, high - low
+    if math.isinf(widest) and not change.any():  # no change gives no scale, so take that of the scores
+        widest = float(np.abs(old).max()) or 1.0
+    return _interval(change, group_numbers(groups, len(old)), (-widest, widest))
 
 
 def finite_reach(scores: Floats, bounds: Bounds) -> Bounds:

@@ -1,7 +1,6 @@
 """How small a change a test set can detect, and how many cases a given change needs."""
 
 import math
-from statistics import NormalDist
 
 from ragstage.errors import InputError
 
@@ -30,6 +29,8 @@ def cases_needed(
 
 
 def _terms(noise: float, alpha: float, power: float) -> tuple[float, float]:
+    from statistics import NormalDist
+
     if not (0 <= noise <= 1 and 0 < alpha < 1 and 0.5 <= power < 1):
         raise InputError(
             f"noise must be from 0 to 1, alpha between 0 and 1, and power from 0.5 to under 1, "

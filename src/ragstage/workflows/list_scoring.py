@@ -7,12 +7,14 @@ All other rows wait until the end.
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ragstage.errors import InputError
 from ragstage.formats.listings import RUN, Listing, Part, Progress
@@ -23,7 +25,9 @@ from ragstage.metrics.scored_lists import Lists, RowIndex, find_judged
 
 _MOST_THREADS = 8
 _BATCH_ROWS = 250_000
+_SAMPLE_ROWS = 100
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -55,8 +59,8 @@ class Scorer:
         self._judged = labels["query"].unique(maintain_order=True).cast(self._numbered)
         self._order = self._judged.to_physical().to_numpy()
         self.queries: list[str] = self._judged.to_list()
-        gains = labels.filter(pl.col("value") > 0).cast({"query": self._numbered})
-        self._qrels = _lists(gains.sort(pl.col("query").to_physical()))
+        gains = labels.filter(pl.col("value") > 0)
+        self._qrels = _lists(gains, self._numbers(gains["query"])).by_query()
         relevant = self._qrels.query[self._qrels.value >= level]
         self.relevant = np.bincount(relevant, minlength=len(self.queries))[self._order]
 
@@ -70,7 +74,7 @@ class Scorer:
         queries = np.concatenate([batch.queries for batch in batches])
         judged = queries < len(self.queries)
         if not judged.any():
-            example = pl.Series(queries[:1], dtype=pl.UInt32).cat.to(self._numbered)[0]
+            example = self._id_of(queries[0])
             raise InputError(
                 f"{name} shares no query with the qrels: it has ids such as {example!r:.80}, and they have "
                 f"{self.queries[0]!r:.80}. Use the qrels of the same collection, with the same ids."
@@ -86,52 +90,62 @@ class Scorer:
         for batch, rows in _in_parallel(partial(self._read, listing, early), listing.parts):
             batches += batch
             waiting.append(rows)
-        if count := sum(map(len, waiting)):
-            rows, shares = pl.concat(waiting), -(-count // _BATCH_ROWS)
-            share_of = (rows["query"].to_physical() % shares).cast(pl.UInt16).to_numpy()
-            batches += _in_parallel(
-                lambda share: self._score(listing, rows.filter(pl.Series(share_of == share))),
-                np.flatnonzero(np.bincount(share_of)).tolist(),
-            )
+        if waiting := [rows for rows in waiting if len(rows)]:
+            batches += _in_parallel(partial(self._score, listing), _whole_queries(waiting))
         split = batches and np.bincount(np.concatenate([batch.queries for batch in batches])).max() > 1
         return None if split else batches
 
-    def _read(self, listing: Listing, early: bool, part: Part) -> tuple[list[_Batch], pl.DataFrame]:
-        rows = part()
-        # Numbering each run of equal ids once is faster, unless the lines are shuffled.
-        sample = rows["query"].head(100)
-        if not early or sample.rle_id().n_unique() > sample.n_unique() or rows.is_empty():
-            return [], rows.cast({"query": self._numbered})
-        runs = rows["query"].rle().struct
-        lengths, queries = runs["len"].to_numpy(), runs["value"].cast(self._numbered)
-        rows = rows.with_columns(
-            query=queries.gather(np.repeat(np.arange(len(lengths), dtype=np.uint32), lengths))
-        )
-        if len(queries) < 3 or queries.n_unique() < len(queries):
-            return [], rows
-        start, end = int(lengths[0]), len(rows) - int(lengths[-1])
-        edges = pl.concat([rows[:start], rows[end:]], rechunk=True)
-        # Long ids point into the part's memory: copying them lets that go.
-        return [self._score(listing, rows[start:end])], edges.with_columns(pl.col("doc") + "")
+    def _id_of(self, number: int) -> str:
+        return str(self._numbered.categories[int(number)])
 
-    def _score(self, listing: Listing, rows: pl.DataFrame) -> _Batch:
-        run = _lists(rows)
-        if listing.by_rank:
-            run = Lists(run.query, run.doc, -run.value)
+    def _numbers(self, queries: pl.Series) -> NDArray[np.uint32]:
+        return queries.cast(self._numbered).to_physical().to_numpy()
+
+    def _read(self, listing: Listing, early: bool, part: Part) -> tuple[list[_Batch], Lists]:
+        """What could be scored at once, and the rows that must wait, sorted by query."""
+        frame = part()
+        sample = frame["query"][:_SAMPLE_ROWS].to_list()
+        if not early or len(list(groupby(sample))) > len(sample) / 2 or not sample:
+            return [], _lists(frame, self._numbers(frame["query"]), listing.by_rank).by_query()
+        # Numbering each stretch of equal ids once is several times faster.
+        stretches = frame["query"].rle().struct.unnest()
+        lengths, queries = stretches["len"].to_numpy(), self._numbers(stretches["value"])
+        rows = _lists(frame, np.repeat(queries, lengths), listing.by_rank)
+        if len(queries) < 3 or np.bincount(queries).max() > 1:
+            return [], rows.by_query()
+        start, end = int(lengths[0]), len(rows) - int(lengths[-1])
+        first, last = np.arange(start), np.arange(end, len(rows))
+        edges = rows[np.append(first, last) if queries[0] < queries[-1] else np.append(last, first)]
+        # Long ids point into the part's memory: copying them lets that go.
+        return [self._score(listing, rows[start:end])], replace(edges, doc=edges.doc + "")
+
+    def _score(self, listing: Listing, run: Lists) -> _Batch:
         index = RowIndex(run)
         if repeated := index.repeated():
-            twice = rows[list(repeated)]
-            raise listing.repeated(twice["query"][0], twice["doc"][0], twice["line"])
+            twice = run[np.array(repeated)]
+            raise listing.repeated(self._id_of(twice.query[0]), twice.doc[0], twice.line.tolist())
         queries, findings, tied = find_judged(run, index, self._qrels, self.level)
         values = [MEASURES[metric.measure](findings, metric.k) for metric in self._metrics]
         return _Batch(queries, np.array([findings.returned, tied, findings.found(NO_CUT), *values]))
 
 
-def _lists(rows: pl.DataFrame) -> Lists:
-    return Lists(rows["query"].to_physical().to_numpy(), rows["doc"], rows["value"].to_numpy())
+def _lists(rows: pl.DataFrame, queries: NDArray[np.uint32], by_rank: bool = False) -> Lists:
+    with np.errstate(over="ignore"):
+        value = rows["value"].to_numpy().astype(np.float32)
+    return Lists(queries, rows["doc"].rechunk(), -value if by_rank else value, rows["line"].to_numpy())
 
 
-Item = TypeVar("Item")
+def _whole_queries(pieces: list[Lists]) -> Iterator[Lists]:
+    """Regroups pieces, each sorted by query, into batches that hold all rows of their queries."""
+    rows_so_far = np.zeros(max(int(piece.query[-1]) for piece in pieces) + 2, np.int64)
+    for piece in pieces:
+        rows_so_far[1:] += np.bincount(piece.query, minlength=len(rows_so_far) - 1)
+    rows_so_far = rows_so_far.cumsum()
+    firsts = rows_so_far.searchsorted(np.arange(0, rows_so_far[-1], _BATCH_ROWS), "right") - 1
+    limits = np.array([*sorted(set(firsts)), len(rows_so_far)], np.uint32)
+    cuts = [piece.query.searchsorted(limits).tolist() for piece in pieces]
+    for at in range(len(limits) - 1):
+        yield Lists.joined([piece[cut[at] : cut[at + 1]] for piece, cut in zip(pieces, cuts, strict=True)])
 
 
 def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

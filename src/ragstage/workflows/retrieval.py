@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from hashlib import blake2s
 from typing import Any
 
 import msgspec
@@ -98,7 +99,10 @@ def _fingerprints(labels: pl.DataFrame, level: int) -> dict[str, str]:
         .agg(pl.concat_str("doc", pl.col("value").cast(pl.Int32), separator="\t").sort().str.join("\n"))
         .collect()
     )
-    return {query: digest(level, judged) for query, judged in by_query.iter_rows()}
+    return {
+        query: blake2s(f"{level} {judged}".encode(), digest_size=12).hexdigest()
+        for query, judged in by_query.iter_rows()
+    }
 
 
 def _difference(before: Floats, after: Floats) -> Estimate:

@@ -1,0 +1,120 @@
+"""Times `ragstage retrieval` beside pytrec_eval, ir_measures and ranx, as whole processes.
+
+python -m venv /tmp/retrieval-peers
+/tmp/retrieval-peers/bin/pip install pytrec-eval-terrier ir_measures ranx
+python benchmarks/retrieval.py /tmp/retrieval-peers/bin/python [--queries N]
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+DOCUMENTS = 1000
+REPEATS = {"ragstage": 5, "pytrec_eval": 3, "ir_measures": 1, "ranx": 1}
+
+
+def write_files(folder, name, queries, documents):
+    """A run, the same lines shuffled, qrels with 3 judgements a query, and qrels with one for every fifth."""
+    import numpy as np
+    import polars as pl
+
+    rng = np.random.default_rng(0)
+    query, rank = np.divmod(np.arange(queries * documents), documents)
+    doc = (rng.integers(8_000_000, size=queries)[query] + rank * 7919) % 8_841_823
+    score = np.sort(rng.gamma(4, 3, (queries, documents)))[:, ::-1].ravel()
+    run = pl.DataFrame({"query": query, "doc": doc, "rank": rank + 1, "score": score}).select(
+        pl.format("q{}", "query"),
+        pl.lit("Q0").alias("Q0"),
+        pl.format("doc{}", "doc"),
+        "rank",
+        "score",
+        pl.lit("bm25"),
+    )
+
+    def write(rows, ending):
+        rows.write_csv(folder / f"{name}.{ending}", separator=" ", include_header=False, float_precision=6)
+
+    write(run, "run")
+    write(run[rng.permutation(len(run))], "shuffled")
+    for ending, judged in (("sparse", 3), ("dense", documents // 5)):
+        # Judged documents lean to the top of the list. A fifth of them were not retrieved.
+        ranks = np.argsort(rng.random((queries, documents)) * np.arange(1, documents + 1))[:, :judged]
+        rows = run[(ranks + np.arange(queries)[:, None] * documents).ravel()]
+        unretrieved = pl.Series(np.where(rng.random(len(rows)) < 0.2, "x", ""))
+        grades = pl.Series("grade", rng.integers(1 if ending == "sparse" else 0, 4, len(rows)))
+        write(rows.select("query", 0, pl.col("doc") + unretrieved, grades), ending)
+
+
+def measure(command):
+    """Seconds, CPU seconds, peak megabytes, and what was printed."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0), errors.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{errors.read().decode()}")
+        return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read()
+
+
+def run_tool(tool, peers, qrels, run, repeats):
+    if tool == "ragstage":
+        command = [sys.executable, "-m", "ragstage", "retrieval", qrels, run, "--json"]
+    else:
+        command = [peers, Path(__file__).with_name("retrieval_peers.py"), tool, qrels, run]
+    *costs, printed = zip(*(measure(command) for _ in range(repeats)), strict=True)
+    if tool == "ragstage":
+        means = [metric["mean"] for metric in json.loads(printed[0])["metrics"].values()]
+    else:
+        means = list(map(float, printed[0].split()))
+    return *map(median, costs), means
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("peers", help="the Python of an environment that has the peers")
+    parser.add_argument("--queries", type=int, default=7000)
+    options = parser.parse_args()
+    size = f"{options.queries:,} x {DOCUMENTS:,}"
+    inputs = {
+        size: ("large.sparse", "large.run"),
+        f"{size}, shuffled lines": ("large.sparse", "large.shuffled"),
+        f"{size}, 200 judged a query": ("large.dense", "large.run"),
+        "200 x 20": ("small.sparse", "small.run"),
+    }
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        # In another process, because a child's peak memory starts from its parent's.
+        with multiprocessing.Pool(1) as pool:
+            pool.starmap(
+                write_files, [(folder, "large", options.queries, DOCUMENTS), (folder, "small", 200, 20)]
+            )
+        for tool in REPEATS:  # fills the caches of byte code and of ranx's compiled functions
+            run_tool(tool, options.peers, folder / "small.sparse", folder / "small.run", 1)
+        print(
+            "| Input | Tool | Seconds | CPU seconds | Peak MB | Time / ragstage's | Largest gap in a mean |"
+        )
+        print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
+        for name, (qrels, run) in inputs.items():
+            found = {}
+            for tool, repeats in REPEATS.items():
+                found[tool] = run_tool(tool, options.peers, folder / qrels, folder / run, repeats)
+                (seconds, cpu, megabytes, means), ours = found[tool], found["ragstage"]
+                gap = max(abs(a - b) for a, b in zip(means, ours[3], strict=True))
+                print(
+                    f"| {name} | {tool} | {seconds:.2f} | {cpu:.2f} | {megabytes:,.0f} "
+                    f"| {seconds / ours[0]:.1f} | {gap:.0e} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

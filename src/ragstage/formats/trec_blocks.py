@@ -1,0 +1,143 @@
+"""Reads a block of lines whose fields have white space between them.
+
+A regular block goes to the CSV parser. Any other is read line by line, which is slower, and can say what is
+wrong and where.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BytesIO
+
+import numpy as np
+import polars as pl
+
+from ragstage.errors import InputError
+from ragstage.formats.listings import ROWS, RUN, Kind
+from ragstage.formats.reading import decode
+
+_SPACE, _NEWLINE = b" \n"
+_SPACES_IN_IDS = "If ids hold spaces, put tabs between the fields."
+_TO_SPACES = bytes.maketrans(b"\t\r", b"  ")
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    kind: Kind
+    fields: tuple[str, ...]
+    columns: tuple[int, int, int]
+    """Where the query, the document and the number are."""
+    quoted: bool = False
+    """Whether a field may be quoted as in CSV, which BEIR does to ids that hold a quote."""
+
+    @property
+    def open_ended(self) -> bool:
+        """trec_eval ignores whatever follows a run's tag."""
+        return self.fields == RUN.fields
+
+    def read(self, block: bytes, first_line: int) -> pl.DataFrame:
+        if self.quoted and b'"' in block:
+            return self._read_each_line(block, first_line)
+        rows = self._read_regular(block)
+        if rows is None:
+            rows = self._read_regular(_single_spaced(block))
+        if rows is None:
+            return self._read_each_line(block, first_line)
+        rows = rows.with_row_index("line", first_line)
+        return rows.filter(~pl.col("query").str.starts_with("#")) if b"#" in block else rows
+
+    def _read_regular(self, block: bytes) -> pl.DataFrame | None:
+        """None unless each field is followed by exactly one separator, and all is in order."""
+        separator = "\t" if b"\t" in block else " "
+        if b"\r" in block or (separator == "\t" and b" " in block):
+            return None
+        if not (lines := _regular_lines(block, len(self.fields))):
+            return None
+        names = dict(zip(self.columns, ("query", "doc", "value"), strict=True))
+        schema = {names.get(at, str(at)): ROWS[names.get(at, "doc")] for at in range(len(self.fields))}
+        table = pl.scan_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
+        try:
+            rows = table.select(*names.values()).collect()
+        except (pl.exceptions.PolarsError, OSError):
+            return None
+        whole = len(rows) == lines and not any(column.has_nulls() for column in rows)
+        return rows if whole and self.kind.accepts(rows["value"]) else None
+
+    def _read_each_line(self, block: bytes, first_line: int) -> pl.DataFrame:
+        query, doc, value = self.columns
+        rows = []
+        for number, line in data_lines(block, first_line):
+            place, fields = f"{self.name}, line {number}", _split(line, len(self.fields))
+            if self.quoted:
+                fields = list(map(_unquoted, fields))
+            if len(fields) != len(self.fields) and not self._has_remark(fields):
+                raise InputError(
+                    f"{place}: found {len(fields)} field{'s' * (len(fields) > 1)}, but each line needs "
+                    f"{len(self.fields)}: {', '.join(self.fields)}. "
+                    + ("Is the line cut short?" if len(fields) < len(self.fields) else _SPACES_IN_IDS)
+                )
+            try:
+                ids, given = (fields[query].decode(), fields[doc].decode()), fields[value].decode()
+            except UnicodeDecodeError:
+                return self._read_each_line(decode(block, place).encode(), first_line)
+            rows.append((number, *ids, self.kind.checked(given, place)))
+        return pl.DataFrame(rows, ROWS, orient="row")
+
+    def _has_remark(self, fields: list[bytes]) -> bool:
+        # An id with a space would push a word into the rank's place, and the rank into the score's.
+        return self.open_ended and len(fields) > len(self.fields) and is_number(fields[3])
+
+
+def _regular_lines(block: bytes, width: int) -> int:
+    """How many lines there are if each has `width` gaps, none next to another; else 0."""
+    text = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(text == _NEWLINE)
+    # One bit for each byte, so that gaps are counted 64 bytes at a time.
+    bits = np.packbits(text <= _SPACE, bitorder="little")
+    gaps = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view("<u8")
+    if text[0] <= _SPACE or (gaps & (gaps >> 1)).any() or ((gaps[:-1] >> 63) & gaps[1:]).any():
+        return 0
+    word = ends >> 6
+    before = np.bitwise_count(gaps).cumsum(dtype=np.int32)[word]
+    before -= np.bitwise_count(gaps[word] >> (ends & 63).view(np.uint64))
+    return (
+        len(ends) if (before == np.arange(width - 1, width * len(ends), width, dtype=np.int32)).all() else 0
+    )
+
+
+def _unquoted(field: bytes) -> bytes:
+    return field[1:-1].replace(b'""', b'"') if len(field) > 2 and field[:1] == field[-1:] == b'"' else field
+
+
+def _single_spaced(block: bytes) -> bytes:
+    """The same lines, with one space between fields and none at either end."""
+    text = np.frombuffer(block.translate(_TO_SPACES), np.uint8)
+    text = text[~((text == _SPACE) & np.append(text[1:] <= _SPACE, True))]
+    text = text[~((text == _SPACE) & np.append(True, text[:-1] == _NEWLINE))]
+    return bytes(text)
+
+
+def data_lines(block: bytes, first_line: int) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(map(bytes.strip, BytesIO(block)), first_line):
+        if line and not line.startswith(b"#"):
+            yield number, line
+
+
+def _split(line: bytes, width: int) -> list[bytes]:
+    """Where tabs alone give enough fields, spaces belong to the ids."""
+    fields = line.split()
+    if len(fields) == width:
+        return fields
+    return by_tab if len(by_tab := split_at_tabs(line)) >= width else fields
+
+
+def split_at_tabs(line: bytes) -> list[bytes]:
+    return [field for field in map(bytes.strip, line.split(b"\t")) if field]
+
+
+def is_number(field: bytes) -> bool:
+    try:
+        float(field)
+    except ValueError:
+        return False
+    return True
