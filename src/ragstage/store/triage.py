@@ -1,0 +1,110 @@
+"""Error analysis: the taxonomy, and the cases that people filed into it."""
+
+import sqlite3
+from datetime import UTC, datetime
+
+from ragstage.errors import InputError
+from ragstage.records.triage import Category, Filing, Kind
+from ragstage.store.database import Database
+
+_FILINGS = """
+    SELECT run_id, case_id, coalesce(merged_into, category), note, rater, filed
+    FROM filings JOIN categories ON categories.number = category
+"""
+
+
+def last_review(database: Database) -> datetime | None:
+    """When somebody last filed a case, in UTC."""
+    ((filed,),) = database.rows("SELECT max(filed) FROM filings")
+    return None if filed is None else datetime.fromisoformat(filed)
+
+
+class TriageStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def categories(self) -> list[Category]:
+        rows = self._database.rows(
+            "SELECT number, name, meaning, owner, fix FROM categories WHERE merged_into IS NULL "
+            "ORDER BY number"
+        )
+        return [Category(*row) for row in rows]
+
+    def successors(self) -> dict[int, int]:
+        """For each category that ever was, the one that holds its cases now."""
+        return dict(self._database.rows("SELECT number, coalesce(merged_into, number) FROM categories"))
+
+    def add_category(self, name: str) -> int:
+        with self._database.transaction() as connection:
+            added = connection.execute("INSERT INTO categories (name) VALUES (?)", (_free(connection, name),))
+            return added.lastrowid or 0
+
+    def edit_category(
+        self,
+        number: int,
+        *,
+        name: str | None = None,
+        meaning: str | None = None,
+        owner: str | None = None,
+        fix: str | None = None,
+    ) -> None:
+        """Fields that are not given stay, so that two people can edit one category at once."""
+        with self._database.transaction() as connection:
+            _require(connection, number)
+            connection.execute(
+                "UPDATE categories SET name = coalesce(?, name), meaning = coalesce(?, meaning), "
+                "owner = coalesce(?, owner), fix = coalesce(?, fix) WHERE number = ?",
+                (None if name is None else _free(connection, name, number), meaning, owner, fix, number),
+            )
+
+    def merge_category(self, number: int, into: int) -> None:
+        if Kind.JUDGE_ERROR in (number, into):
+            raise InputError("Judge errors each carry a label, so their category merges with no other.")
+        if number == into:
+            raise InputError("A category cannot merge into itself. Pick another.")
+        with self._database.transaction() as connection:
+            _require(connection, number)
+            _require(connection, into)
+            connection.execute(
+                "UPDATE categories SET merged_into = ?1 WHERE ?2 IN (number, merged_into)", (into, number)
+            )
+
+    def file(self, run_id: str, case_id: str, category: int, *, rater: str, note: str = "") -> None:
+        with self._database.transaction() as connection:
+            _require(connection, category)
+            connection.execute(
+                "INSERT INTO filings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (run_id, case_id, category, note, rater, datetime.now(UTC).isoformat(timespec="seconds")),
+            )
+
+    def filings(self, run_id: str) -> dict[str, Filing]:
+        """Those in force, by case."""
+        rows = self._database.rows(f"{_FILINGS} WHERE run_id = ? ORDER BY filings.number", (run_id,))
+        return {row[1]: Filing(*row) for row in rows}
+
+    def filings_before(self, run_id: str) -> dict[str, Filing]:
+        """For each case that was filed in an earlier run, its filing in the latest of them."""
+        rows = self._database.rows(
+            f"{_FILINGS} JOIN runs ON runs.id = run_id "
+            "WHERE runs.number < (SELECT number FROM runs WHERE id = ?) ORDER BY runs.number, filings.number",
+            (run_id,),
+        )
+        return {row[1]: Filing(*row) for row in rows}
+
+
+def _require(connection: sqlite3.Connection, number: int) -> None:
+    query = "SELECT 1 FROM categories WHERE number = ? AND merged_into IS NULL"
+    if not connection.execute(query, (number,)).fetchone():
+        raise InputError("That category does not exist, or was merged into another. Reload the page.")
+
+
+def _free(connection: sqlite3.Connection, typed: str, own_number: int = 0) -> str:
+    name = " ".join(typed.split())
+    if not name:
+        raise InputError("A category needs a name.")
+    others = connection.execute(
+        "SELECT name FROM categories WHERE merged_into IS NULL AND number != ?", (own_number,)
+    )
+    if any(other.casefold() == name.casefold() for (other,) in others):
+        raise InputError(f"There is a category '{name}' already. Pick another name, or merge the two.")
+    return name
