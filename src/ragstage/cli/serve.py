@@ -1,3 +1,54 @@
+"""`ragstage serve`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from ragstage.cli import options
+from ragstage.cli.output import print_json
+
 app = typer.Typer()
+
+
+@app.command()
+def serve(
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
+    token: Annotated[
+        str | None, typer.Option(envvar="RAGSTAGE_TOKEN", help="What visitors and exporters must give.")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Another host name under which it is reached; repeatable."),
+    ] = None,
+    cases: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The test set that the app may change: evidence and pinned cases."),
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Browse and compare runs, label cases and analyse errors in a browser."""
+    import sys
+
+    from ragstage.reports.screen import Screen
+    from ragstage.store.database import Database
+    from ragstage.web import app as web
+    from ragstage.web.guards import Access
+
+    access = Access(host, token, tuple(allow_host or ()))
+
+    def announce(address: str) -> None:
+        if json:
+            print_json({"url": address})
+        else:
+            screen = Screen()
+            screen.line(f"Serving the store in {database.folder}. Ctrl-C stops it.")
+            screen.next_step("open this, and sign in with the token:" if token else "open this:", address)
+        sys.stdout.flush()
+
+    with Database() as database, suppress(KeyboardInterrupt):
+        web.serve(web.create_app(database, access, cases=cases), host, port, announce)

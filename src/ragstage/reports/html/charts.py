@@ -1,0 +1,161 @@
+"""Where the parts of a chart go, in percent, so that it fills any width and its text keeps its size."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+_MOST_MARKERS = 40
+_MOST_X_TICKS = 6
+_DAY = 86_400
+
+
+class Point(NamedTuple):
+    x: float
+    y: float | None
+    """None leaves a gap in the line."""
+    low: float | None = None
+    high: float | None = None
+    label: str = ""
+    """Names the point where the pointer rests on it."""
+    link: str | None = None
+
+
+class Series(NamedTuple):
+    name: str
+    points: Sequence[Point]
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+class Marker(NamedTuple):
+    x: float
+    y: float
+    title: str
+    link: str | None
+    shown: bool
+
+
+class Line(NamedTuple):
+    name: str
+    path: str
+    band: str
+    markers: list[Marker]
+
+
+class LineChart(NamedTuple):
+    """For the `lines` macro of charts.html."""
+
+    description: str
+    lines: list[Line]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    limit: Tick | None
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+
+    def __call__(self, value: float) -> float:
+        if self.high == self.low:
+            return 50
+        return round(min(max(100 * (value - self.low) / (self.high - self.low), 0), 100), 2)
+
+
+def round_ticks(low: float, high: float) -> list[float]:
+    """About five round values that enclose the range."""
+    span = high - low or abs(high) or 1
+    unit = 10 ** math.floor(math.log10(span / 4))
+    step = next(size * unit for size in (1, 2, 2.5, 5, 10) if span / (size * unit) <= 4.001)
+    first = math.floor(low / step + 1e-9)
+    last = max(math.ceil(high / step - 1e-9), first + 1)
+    return [round(at * step, 12) for at in range(first, last + 1)]
+
+
+def line_chart(
+    description: str,
+    series: Sequence[Series],
+    x_ticks: Sequence[Tick],
+    *,
+    bounds: tuple[float, float] = (0, 1),
+    limit: Tick | None = None,
+    spell: Callable[[float], str] = "{:.3g}".format,
+) -> LineChart:
+    """Up to four series, told apart by dashes and marker shapes. An infinite bound follows the data."""
+    points = [point for one in series for point in one.points]
+    xs = [point.x for point in points] + [tick.at for tick in x_ticks]
+    ys = [
+        y for point in points for y in (point.y, point.low, point.high) if y is not None and math.isfinite(y)
+    ]
+    ys += [limit.at] if limit else []
+    values = round_ticks(
+        bounds[0] if math.isfinite(bounds[0]) else min(ys, default=0),
+        bounds[1] if math.isfinite(bounds[1]) else max(ys, default=1),
+    )
+    across, down = Scale(min(xs, default=0), max(xs, default=0)), Scale(values[-1], values[0])
+    return LineChart(
+        description,
+        [_line(one, across, down, spell) for one in series],
+        [Tick(across(tick.at), tick.label) for tick in x_ticks],
+        [Tick(down(value), spell(value)) for value in values],
+        limit and Tick(down(limit.at), limit.label),
+    )
+
+
+def time_chart(
+    description: str,
+    series: Sequence[Series],
+    *,
+    bounds: tuple[float, float] = (0, 1),
+    limit: Tick | None = None,
+    spell: Callable[[float], str] = "{:.3g}".format,
+) -> LineChart:
+    """A line chart whose x is in seconds since 1970, labelled in UTC."""
+    times = sorted({point.x for one in series for point in one.points})
+    ticks = []
+    if times:
+        span = times[-1] - times[0]
+        layout = "%b %d" if span > 3 * _DAY else "%a %H:%M" if span > _DAY / 2 else "%H:%M"
+        moments = sorted({times[0] + span * third / 3 for third in range(4)})
+        layout += ":%S" * (0 < span < 180)
+        ticks = [Tick(at, datetime.fromtimestamp(at, UTC).strftime(layout)) for at in moments]
+    return line_chart(description, series, ticks, bounds=bounds, limit=limit, spell=spell)
+
+
+def thinned(ticks: Sequence[Tick], most: int = _MOST_X_TICKS) -> list[Tick]:
+    """Evenly spaced, and ending with the last."""
+    return list(ticks[:: -max(math.ceil(len(ticks) / most), 1)])[::-1]
+
+
+def _line(series: Series, across: Scale, down: Scale, spell: Callable[[float], str]) -> Line:
+    stretches: list[list[Point]] = [[]]
+    for point in series.points:
+        if point.y is None:
+            stretches.append([])
+        else:
+            stretches[-1].append(point)
+    path, band, markers = "", "", []
+    for stretch in filter(None, stretches):
+        path += "M" + " ".join(f"{across(point.x)},{down(point.y or 0)}" for point in stretch)
+        edges = [(point.x, point.high) for point in stretch] + [
+            (point.x, point.low) for point in stretch[::-1]
+        ]
+        if corners := [f"{across(x)},{down(y)}" for x, y in edges if y is not None]:
+            band += f"M{' '.join(corners)}Z"
+        shown = len(series.points) <= _MOST_MARKERS or len(stretch) == 1
+        markers += [
+            Marker(across(point.x), down(point.y or 0), _title(series.name, point, spell), point.link, shown)
+            for point in stretch
+        ]
+    return Line(series.name, path, band, markers)
+
+
+def _title(name: str, point: Point, spell: Callable[[float], str]) -> str:
+    title = f"{', '.join(filter(None, (name, point.label)))}: {spell(point.y or 0)}"
+    if point.low is None or point.high is None:
+        return title
+    return f"{title} ({spell(point.low)} to {spell(point.high)})"

@@ -1,0 +1,44 @@
+"""The templates that the report and the web app share. Every value in them is escaped."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ragstage import __version__
+from ragstage.reports import wording
+
+STATIC = Path(__file__).parent / "static"
+
+
+def environment(*more_templates: Path) -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader([*more_templates, Path(__file__).parent / "templates"]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {
+        "number": wording.number,
+        "percent": wording.percent,
+        "count": wording.count,
+        "snippet": wording.snippet,
+        "thousands": "{:,}".format,
+        "moment": moment,
+        "data": as_data,
+    }
+    templates.globals |= {"interval": wording.interval, "version": __version__}
+    return templates
+
+
+def as_data(value: Any) -> Markup:
+    """JSON for a <script type="application/json">, which only a "<" could end."""
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+def moment(iso_time: str) -> str:
+    return f"{iso_time[:10]} {iso_time[11:16]} UTC" if iso_time else ""

@@ -1,0 +1,72 @@
+"""The web app, and the server that runs it."""
+
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from ragstage.errors import InputError, RagstageError
+from ragstage.reports.html.pages import STATIC
+from ragstage.store.database import Database
+from ragstage.web.guards import Access, Guard, sign_in_route
+from ragstage.web.responses import problem
+
+_SECONDS_TO_FINISH = 5
+
+
+def create_app(database: Database, access: Access, *, cases: Path | None = None) -> ASGIApp:
+    """`cases` is the one file that the app may change."""
+    app = Starlette(
+        routes=[
+            sign_in_route(access),
+            Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
+            Mount("/shared", StaticFiles(directory=STATIC)),
+        ],
+        exception_handlers={RagstageError: _explain, HTTPException: _explain},
+    )
+    app.state.database = database
+    app.state.cases = cases
+    return Guard(app, access)
+
+
+def serve(app: ASGIApp, host: str, port: int, ready: Callable[[str], None]) -> None:
+    """Until Ctrl-C. `ready` is told the app's address once it can be reached."""
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {cause}. Give another --port or --host."
+        ) from None
+    with listener:
+        # Connections inherit this. Without it, each small reply waits 40 ms for an acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            ws="none",
+            lifespan="on",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        )
+        ready(f"http://{name}:{listener.getsockname()[1]}")
+        uvicorn.Server(config).run([listener])
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        message = "There is no such page." if error.detail == "Not Found" else error.detail
+        return problem(request, error.status_code, message)
+    return problem(request, 400 if isinstance(error, InputError) else 503, str(error))

@@ -1,0 +1,74 @@
+"""What every route uses: pages and JSON out, checked values in."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Route
+
+from ragstage.errors import InputError
+from ragstage.reports.html.pages import environment
+
+Shape = TypeVar("Shape")
+
+MOST_BODY_BYTES = 1_000_000
+_SECTIONS = (
+    ("Runs", "/"),
+    ("Compare", "/compare"),
+    ("Label", "/label"),
+    ("Error analysis", "/triage"),
+    ("Evidence", "/evidence"),
+    ("Monitoring", "/monitoring"),
+)
+_TEMPLATES = environment(Path(__file__).parent / "templates")
+
+
+def page(template: str, section: str = "", *, status: int = 200, **values: Any) -> Response:
+    """`section` is the entry of the navigation that the page belongs to."""
+    html = _TEMPLATES.get_template(template).render(values, sections=_SECTIONS, section=section)
+    return HTMLResponse(html, status)
+
+
+def json(value: Any, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def problem(request: Request, status: int, message: str) -> Response:
+    """A page for a person who followed a link, and JSON for a script."""
+    if "text/html" not in request.headers.get("accept", ""):
+        return json({"error": message}, status)
+    heading = "Not found" if status == 404 else "That did not work"
+    return page("problem.html", status=status, heading=heading, message=message)
+
+
+def query(request: Request, shape: type[Shape]) -> Shape:
+    given = {name: value for name, value in request.query_params.items() if value}
+    try:
+        return msgspec.convert(given, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The address cannot be used: {error}.") from None
+
+
+def action(path: str, shape: type[Shape], act: Callable[[Request, Shape], Response]) -> Route:
+    """A POST of JSON, which no form on another site can send. `act` runs in a thread, so it may block."""
+
+    async def endpoint(request: Request) -> Response:
+        if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
+            raise HTTPException(415, "Send JSON, with Content-Type: application/json.")
+        body = bytearray()
+        async for part in request.stream():
+            body += part
+            if len(body) > MOST_BODY_BYTES:
+                raise HTTPException(413, f"A request may hold {MOST_BODY_BYTES:,} bytes at most.")
+        try:
+            sent = msgspec.json.decode(body, type=shape, strict=False)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"The request cannot be used: {error}.") from None
+        return await run_in_threadpool(act, request, sent)
+
+    return Route(path, endpoint, methods=["POST"])
