@@ -15,10 +15,14 @@ __all__ = [
     "Run",
     "Sample",
     "Score",
+    "adiagnose",
     "aevaluate",
     "arescore",
     "ascore",
+    "compare",
+    "diagnose",
     "evaluate",
+    "gate",
     "load_run",
     "rescore",
     "save_run",
@@ -35,7 +39,21 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from ragstage import stats
-    from ragstage.api import aevaluate, arescore, ascore, evaluate, load_run, rescore, save_run, score, show
+    from ragstage.api import (
+        adiagnose,
+        aevaluate,
+        arescore,
+        ascore,
+        compare,
+        diagnose,
+        evaluate,
+        gate,
+        load_run,
+        rescore,
+        save_run,
+        score,
+        show,
+    )
     from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
     from ragstage.records.judgement import Assessment, Claim, Sample
     from ragstage.records.run import Run, Score

@@ -13,14 +13,19 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from ragstage.formats.config import read_config
 from ragstage.formats.run_file import encode_run
 from ragstage.formats.writing import write_atomically
+from ragstage.records.comparison import Comparison, GateResult, Rule
 from ragstage.records.endpoint import Endpoint
-from ragstage.records.run import Run, Score
+from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.store.database import Database
 from ragstage.workflows import runs
+from ragstage.workflows.compare import compare_runs
 from ragstage.workflows.evaluate import run_job, score_job
+from ragstage.workflows.gate.decide import decide
+from ragstage.workflows.gate.settings import GateSettings, merged_rules
 from ragstage.workflows.plan import Job
 from ragstage.workflows.rescore import rescoring
 
@@ -90,7 +95,7 @@ async def aevaluate(
         return await run_job(job, database)
 
 
-async def ascore(
+async def adiagnose(
     *,
     question: str,
     answer: str | None = None,
@@ -101,10 +106,10 @@ async def ascore(
     base_url: str | None = None,
     store: Folder = None,
     **fields: Any,
-) -> dict[str, Score]:
-    """Scores one sample, by metric. `fields` are any others of a case or a trace, such as evidence or facts.
+) -> CaseResult:
+    """One sample's scores and verdict. Judgements are cached in the store; no run is saved.
 
-    Judgements are cached in the store; no run is saved.
+    `fields` are any others of a case or a trace, such as evidence or facts.
     """
     chunks = [context] if isinstance(context, str) else context
     row = {"question": question, "answer": answer, "context": chunks, "reference": reference, **fields}
@@ -112,7 +117,16 @@ async def ascore(
     settings = RunSettings(metrics=_names(metrics), judge=judging)
     job = Job(settings, cases=[{key: value for key, value in row.items() if value is not None}], judge=own)
     with Database(store) as database:
-        return (await score_job(job, database))[0].scores
+        return (await score_job(job, database))[0]
+
+
+async def ascore(
+    *, question: str, answer: str | None = None, context: Any = None, reference: Any = None, **options: Any
+) -> dict[str, Score]:
+    """One sample's scores, by metric. It takes all that `diagnose` takes."""
+    return (
+        await adiagnose(question=question, answer=answer, context=context, reference=reference, **options)
+    ).scores
 
 
 async def arescore(
@@ -131,14 +145,61 @@ async def arescore(
 
 
 evaluate = _blocking(aevaluate)
+diagnose = _blocking(adiagnose)
 score = _blocking(ascore)
 rescore = _blocking(arescore)
 
 
-def load_run(run: runs.RunSource = "latest", *, store: Folder = None) -> Run:
-    """A run by its id, "latest", "previous" or a run file."""
+def load_run(run: runs.RunSource = "latest", *, store: Folder = None, details: bool = True) -> Run:
+    """A run by its id, "latest", "previous" or a run file; `details` are its labels, chunks and claims."""
     with Database(store) as database:
-        return runs.load_run(run, database, details=True)
+        return runs.load_run(run, database, details=details)
+
+
+def compare(
+    before: runs.RunSource,
+    after: runs.RunSource,
+    *,
+    metrics: str | Iterable[str] | None = None,
+    store: Folder = None,
+) -> Comparison:
+    """What changed between two runs, on the cases that are the same in both."""
+    old, new = (load_run(run, store=store, details=False) for run in (before, after))
+    return compare_runs(old, new, _names(metrics))
+
+
+def gate(
+    run: runs.RunSource = "latest",
+    *,
+    min: Mapping[str, float] | None = None,
+    max: Mapping[str, float] | None = None,
+    target: Mapping[str, float] | None = None,
+    store: Folder = None,
+    **options: Any,
+) -> GateResult:
+    """As `ragstage gate` decides, with the `[gate]` table of ragstage.toml too.
+
+    Limits are by "METRIC" or "TAG:METRIC". `options` are baseline, metrics, max_drop, min_cases, corrected,
+    strict and accept_changes.
+    """
+    config = read_config()
+    table = {
+        key.replace("-", "_"): value for key, value in config.section("gate", dict[str, Any], {}).items()
+    }
+    limits = {
+        kind: {**table.pop(kind, {}), **(given or {})}
+        for kind, given in (("min", min), ("max", max), ("target", target))
+    }
+    options = {key: value for key, value in table.items() if key not in ("rules", "json", "out")} | options
+    rules = merged_rules(
+        config.section("gate.rules", list[Rule], []), limits, corrected=options.pop("corrected", False)
+    )
+    baseline, metrics = options.pop("baseline", None), _names(options.pop("metrics", None))
+    return decide(
+        load_run(run, store=store, details=False),
+        GateSettings(rules, metrics, **options),
+        None if baseline is None else load_run(baseline, store=store, details=False),
+    )
 
 
 def save_run(run: Run, path: str | os.PathLike[str], *, full: bool = False) -> None:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ragstage.records.settings import JudgeSettings
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run id, 'latest' or a run file.")]
+Baseline = Annotated[str | None, typer.Option(metavar="RUN", help="The run, or run file, to compare with.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file.")]
 Metrics = Annotated[
@@ -100,7 +101,7 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
     """Reads a repeated NAME=VALUE option."""
     found = {}
     for pair in values or ():
-        name, equals, value = pair.partition("=")
+        name, equals, value = pair.rpartition("=")
         if not (name and equals and value):
             raise InputError(f"{option} takes NAME=VALUE, not '{pair}'.")
         found[name.strip()] = value.strip()

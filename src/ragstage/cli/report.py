@@ -1,3 +1,91 @@
+"""`ragstage report`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
 import typer
 
+from ragstage.cli import options
+from ragstage.cli.output import notice
+from ragstage.errors import InputError
+
+if TYPE_CHECKING:
+    from ragstage.records.comparison import Comparison, GateResult
+    from ragstage.records.run import Run
+
 app = typer.Typer()
+
+Format = Literal["html", "markdown", "junit", "csv"]
+_BY_SUFFIX: dict[str, Format] = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".xml": "junit",
+    ".csv": "csv",
+}
+
+
+@app.command()
+def report(
+    name: options.RunName = "latest",
+    kind: Annotated[
+        Format | None,
+        typer.Option("--format", case_sensitive=False, help="Unless given: by the ending of --out, or html."),
+    ] = None,
+    baseline: options.Baseline = None,
+    out: options.Out = None,
+) -> None:
+    """Write a run as one HTML page, Markdown, JUnit XML or CSV."""
+    from ragstage.store.database import Database
+    from ragstage.workflows.compare import compare_runs
+    from ragstage.workflows.runs import load_run
+
+    kind = kind or (format_of(out) if out else "html")
+    if kind == "html" and out is None and sys.stdout.isatty():
+        out = Path("ragstage-report.html")
+    with Database() as database:
+        run = load_run(name, database, details=kind == "html")
+        comparison = compare_runs(load_run(baseline, database), run) if baseline is not None else None
+    write_report(kind, out, run, comparison)
+    if out:
+        notice(f"Wrote {out}." + " Next: open it in a browser; it works offline." * (kind == "html"))
+
+
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in _BY_SUFFIX:
+        raise InputError(
+            f"{path}: the ending does not tell a report's format. Use one of {', '.join(_BY_SUFFIX)}."
+        )
+    return _BY_SUFFIX[path.suffix.lower()]
+
+
+def write_report(
+    kind: Format,
+    out: Path | None,
+    run: "Run",
+    comparison: "Comparison | None",
+    gate: "GateResult | None" = None,
+) -> None:
+    from ragstage.formats.writing import write_atomically
+
+    if kind == "html":
+        from ragstage.reports.html import render_report
+
+        content = render_report(run, comparison).encode()
+    elif kind == "markdown":
+        from ragstage.reports.markdown import render_markdown
+
+        content = render_markdown(run, comparison, gate).encode()
+    elif kind == "junit":
+        from ragstage.reports.junit import render_junit
+
+        content = render_junit(run, gate).encode()
+    else:
+        from ragstage.reports.csv import render_csv
+
+        content = render_csv(run)
+    if out:
+        write_atomically(out, content)
+    else:
+        sys.stdout.buffer.write(content)

@@ -88,10 +88,11 @@ def run(
     from ragstage.store.database import Database
     from ragstage.workflows.plan import Job
 
-    # A source that is typed takes the place of the one in ragstage.toml.
-    sources = [name for name in _SOURCES if was_typed(context, name)] or _SOURCES
+    # What is typed takes the place of the source in ragstage.toml, and so does a typed file of traces.
+    typed = [name for name in _SOURCES if was_typed(context, name)]
+    prefer_recorded = not typed and was_typed(context, "cases")
     settings = RunSettings(
-        **{name: context.params[name] for name in sources},
+        **{name: context.params[name] for name in typed or _SOURCES},
         cases=cases,
         corpus=corpus,
         columns=options.pairs(columns, "--map"),
@@ -113,7 +114,14 @@ def run(
     endpoint = context.obj.section("endpoint", Endpoint, {})
     with Database() as database:
         settings = _of_latest_run(context, settings, database) if cases is None else settings
-        job = Job(settings, endpoint=endpoint, note=note, resume=resume, keep_details=full)
+        job = Job(
+            settings,
+            endpoint=endpoint,
+            note=note,
+            resume=resume,
+            prefer_recorded=prefer_recorded,
+            keep_details=full,
+        )
         _carry_out(job, database, dry_run=dry_run, json=json, out=out)
 
 
@@ -211,19 +219,14 @@ def _carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, o
 def _estimate(job: "Job", database: "Database", json: bool) -> None:
     import asyncio
 
-    from msgspec.structs import replace
-
     from ragstage.reports.estimate import print_estimate
     from ragstage.store.cache import ReplyCache
     from ragstage.workflows.estimate import estimate
     from ragstage.workflows.plan import planned
 
     async def estimated() -> Any:
-        # The traces of a run that is scored again are recorded, whatever made them.
-        settings = (
-            replace(job.settings, pipeline=None, url=None, command=None) if job.rescore else job.settings
-        )
         async with planned(job, database) as plan:
+            settings = job.settings if plan.driver else job.settings.without_pipeline()
             return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
 
     with progress("Estimating") as advance, redirect_stdout(sys.stderr):

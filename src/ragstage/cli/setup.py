@@ -1,3 +1,53 @@
+"""`ragstage demo` and `ragstage init`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from ragstage.cli import options
+from ragstage.cli.output import print_json, progress
+
 app = typer.Typer()
+
+
+@app.command()
+def demo(
+    context: typer.Context,
+    judge: options.JudgeName = "local",
+    base_url: options.BaseUrl = None,
+    model_dir: options.ModelDir = None,
+    json: options.Json = False,
+) -> None:
+    """Diagnose an example bot, apply the advised fix, and see the gain."""
+    import asyncio
+
+    from ragstage.demo.narration import print_story
+    from ragstage.demo.story import play
+    from ragstage.store.database import Database
+
+    with Database() as database, progress("Scoring two runs") as advance:
+        story = asyncio.run(play(options.judge_settings(context), database, advance))
+    print_json(story._asdict()) if json else print_story(story)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path(),
+    ci: Annotated[Literal["github"] | None, typer.Option(help="Also write a CI workflow.")] = None,
+) -> None:
+    """Write a config, a test set, a pipeline and rubrics to start from."""
+    from ragstage.reports.screen import Screen
+    from ragstage.workflows.starter import write_starter
+
+    written = write_starter(folder, github=ci == "github")
+    screen = Screen()
+    screen.table(
+        ("", ""), [("wrote" if new else "kept", str(folder / name)) for name, new in written.items()]
+    )
+    if ci:
+        screen.line("\nThe workflow installs requirements.txt, which must list ragstage: see docs/ci.md.")
+    screen.next_step(
+        "Run it as it is. Then put your own steps in pipeline.py, and your questions in cases.jsonl.",
+        "ragstage run",
+    )

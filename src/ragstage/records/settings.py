@@ -1,5 +1,7 @@
 """The settings of a run, as stored with it. They hold no secret."""
 
+from msgspec.structs import replace
+
 from ragstage.records.base import Record
 
 DEFAULT_K = 5
@@ -42,3 +44,6 @@ class RunSettings(Record, frozen=True):
     smoke: bool = False
     repeat: int = 1
     scheduler: str | None = None
+
+    def without_pipeline(self) -> "RunSettings":
+        return replace(self, pipeline=None, url=None, command=None)

@@ -29,6 +29,9 @@ class Screen:
             wrapped.rstrip()
             self._console.print(Text(" " * indent) + wrapped, soft_wrap=True)
 
+    def unwrapped(self, text: str, *, style: str = "") -> None:
+        self._console.print(Text(printable(text), style), soft_wrap=True)
+
     def heading(self, text: str) -> None:
         self.line()
         self.line(text, style="bold")
@@ -60,4 +63,4 @@ class Screen:
         self.line()
         self.line(f"Next: {advice}", style="bold")
         if command:
-            self._console.print(Text(f"  {printable(command)}", "cyan"), soft_wrap=True)
+            self.unwrapped(f"  {command}", style="cyan")

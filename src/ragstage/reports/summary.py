@@ -10,6 +10,7 @@ from ragstage.reports.wording import count, interval, number, percent
 from ragstage.stats import FEW_GROUPS
 
 METRIC_COLUMNS = ("metric", ">mean", "95% interval", ">scored", ">skipped", ">failed")
+LOSS_COLUMNS = ("lost at", ">cases", ">share", "a fix wins back", "how, or the usual fix")
 _NOT_PASSED: dict[Outcome, str] = {"fail": "failed", "error": "crashed", "unjudged": "unjudged"}
 _FLAGS = {
     "right_without_evidence": "right without the evidence in the prompt",
@@ -25,6 +26,11 @@ class Loss(NamedTuple):
     wins_back: str
     details: str
     fix: str
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        """Under LOSS_COLUMNS."""
+        return self.stage, f"{self.cases:,}", percent(self.share), self.wins_back, self.details or self.fix
 
 
 def title(run: Run) -> str:

@@ -6,7 +6,7 @@ from ragstage.diagnosis.advice import next_step
 from ragstage.records.run import Run, Slice
 from ragstage.reports import summary
 from ragstage.reports.screen import Screen
-from ragstage.reports.wording import count, percent, snippet
+from ragstage.reports.wording import count, snippet
 
 _MOST_TAGS = 6
 
@@ -34,13 +34,7 @@ def print_findings(screen: Screen, run: Run, *, everything: bool = False) -> Non
     if status := summary.judge_status(run):
         screen.line(f"By the {status}.", style="dim")
     if run.stages:
-        screen.table(
-            ("lost at", ">cases", ">share", "a fix wins back", "how, or the usual fix"),
-            [
-                (loss.stage, f"{loss.cases:,}", percent(loss.share), loss.wins_back, loss.details or loss.fix)
-                for loss in summary.losses(run)
-            ],
-        )
+        screen.table(summary.LOSS_COLUMNS, [loss.row for loss in summary.losses(run)])
 
     _print_slices(screen, run, "origin", run.origins if len(run.origins) > 1 else {}, None)
     _print_slices(screen, run, "tag", run.tags, None if everything else _MOST_TAGS)

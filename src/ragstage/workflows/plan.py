@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ragstage.errors import InputError
@@ -18,13 +18,13 @@ from ragstage.metrics.selection import choose_metrics
 from ragstage.pipelines.protocol import Abilities, Pipeline
 from ragstage.pipelines.registry import open_pipeline
 from ragstage.pipelines.session import Driver
-from ragstage.records.base import digest
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import Run
 from ragstage.records.settings import DEFAULT_K, RunSettings
 from ragstage.records.trace import Entry
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
+from ragstage.workflows.case_changes import identity_of
 from ragstage.workflows.subsets import chosen_entries
 
 
@@ -43,6 +43,8 @@ class Job:
     resume: bool = False
     rescore: Run | None = None
     """A run, with its details, whose traces are to be scored again."""
+    prefer_recorded: bool = False
+    """Whether traces in the cases' own file take the place of the pipeline."""
     keep_details: bool = False
     progress: Callable[[int, int], None] = lambda done, total: None
     notify: Callable[[str], None] = lambda message: None
@@ -67,9 +69,11 @@ class Plan:
 
 @asynccontextmanager
 async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
-    settings = job.settings
-    _check_ranges(settings)
+    _check_ranges(job.settings)
     entries, test_set, corpus = _inputs(job)
+    if job.prefer_recorded and any(entry.trace for entry in entries):
+        job = replace(job, settings=job.settings.without_pipeline())
+    settings = job.settings
     async with AsyncExitStack() as stack:
         judge = open_judge(settings.judge, ReplyCache(database), job.judge)
         if judge:
@@ -106,7 +110,7 @@ def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
     source = next(
         (given for given in (job.corpus, settings.corpus, test_set.corpus) if given is not None), None
     )
-    identity = digest(sorted((entry.case.id, entry.case.fingerprint) for entry in test_set.entries))[:12]
+    identity = identity_of({entry.case.id: entry.case.fingerprint for entry in test_set.entries})
     corpus = None if source is None else CorpusIndex(read_corpus(source))
     return chosen_entries(test_set.entries, settings), identity, corpus
 

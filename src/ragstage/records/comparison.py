@@ -1,0 +1,100 @@
+"""Two runs side by side, and a gate's decision on one."""
+
+from typing import Literal
+
+from ragstage.records.base import Record
+from ragstage.records.run import Stage
+
+
+class Change(Record, frozen=True):
+    """One metric on the cases that both runs scored. `mean`, `low` and `high` are of after minus before."""
+
+    pairs: int
+    before: float
+    after: float
+    mean: float
+    low: float
+    high: float
+    verdict: Literal["worse", "better", "unclear", "same"]
+    """Worse and better are significant after correcting for the number of metrics and tags."""
+    p_worse: float
+    level: float
+    """What `p_worse` must not exceed to count."""
+
+
+class Move(Record, frozen=True):
+    """A case whose place changed. A place is a stage, or else an outcome."""
+
+    id: str
+    question: str
+    before: str
+    after: str
+
+
+class Comparison(Record, frozen=True, omit_defaults=False):
+    before: str
+    after: str
+    """Run ids."""
+    paired: int
+    """Cases that are in both runs, and unchanged."""
+    metrics: dict[str, Change]
+    tags: dict[str, dict[str, Change]]
+    broke: list[Move]
+    fixed: list[Move]
+    moved: list[Move]
+    """Cases that pass in neither run, and are lost at another place now."""
+    stages: dict[Stage, tuple[int, int]]
+    """Cases lost there, before and after."""
+    added: list[str]
+    removed: list[str]
+    edited: list[str]
+    unverified: bool
+    """The test set changed outside the part that was run, in a way that is not known."""
+    refused: list[str]
+    """Judged metrics that are not compared, since the judge changed."""
+    rescore_command: str | None
+    unshared: list[str]
+    """Metrics that were scored before, and cannot be paired now."""
+    groups: int | None
+
+
+CheckStatus = Literal["pass", "skipped", "warn", "inconclusive", "incomplete", "fail"]
+"""From best to worst."""
+
+
+class Rule(Record, frozen=True, forbid_unknown_fields=True):
+    metric: str
+    """A name, or `rubric.*` for every 1-5 rubric that the run has."""
+    min: float | None = None
+    max: float | None = None
+    """Past either, the gate fails."""
+    target: float | None = None
+    """Short of it, the gate warns."""
+    tag: str | None = None
+    """Only the cases with this tag, or `*` for each tag in turn."""
+    share_at_or_under: float | None = None
+    """In place of the mean: the share of cases with this score or less, on any of the metrics."""
+    corrected: bool = False
+    """Use the mean corrected for the judge's errors."""
+
+
+class Check(Record, frozen=True):
+    name: str
+    status: CheckStatus
+    reason: str
+    cases: tuple[str, ...] = ()
+    """Ids of the cases behind a failure, the worst first."""
+    cases_needed: int | None = None
+    """About how many cases in all would settle an inconclusive check."""
+
+
+class GateResult(Record, frozen=True):
+    run: str
+    status: CheckStatus
+    exit_status: int
+    checks: list[Check]
+    comparison: Comparison | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_status == 0

@@ -1,0 +1,152 @@
+"""What every report says about a comparison or a gate, in words."""
+
+import shlex
+from collections import Counter
+
+from ragstage.diagnosis.advice import Advice
+from ragstage.records.comparison import Change, Check, Comparison, GateResult
+from ragstage.reports.wording import count, interval, number
+from ragstage.stats import FEW_GROUPS
+
+CHANGE_COLUMNS = ("metric", ">before", ">after", ">change", "95% interval", "")
+_NAMED = 5
+
+
+def change_row(name: str, change: Change) -> tuple[str, ...]:
+    difference = number(change.mean, signed=True), interval(change.low, change.high, signed=True)
+    return (
+        name,
+        number(change.before),
+        number(change.after),
+        *difference,
+        change.verdict.replace("worse", "WORSE"),
+    )
+
+
+def with_verdict(changes: dict[str, Change], verdict: str) -> list[str]:
+    return [name for name, change in changes.items() if change.verdict == verdict]
+
+
+def telling_metrics(comparison: Comparison, headline: list[str]) -> list[str]:
+    """The headline metrics, and any other that got worse."""
+    names = [name for name in headline if name in comparison.metrics] or list(comparison.metrics)
+    return list(dict.fromkeys([*names, *with_verdict(comparison.metrics, "worse")]))
+
+
+def moved_tags(comparison: Comparison) -> list[tuple[str, str, Change]]:
+    """Tags whose change is significant, the worse first."""
+    found = [
+        (tag, name, change)
+        for tag, changes in comparison.tags.items()
+        for name, change in changes.items()
+        if change.verdict in ("worse", "better")
+    ]
+    return sorted(found, key=lambda row: (row[2].verdict != "worse", min(row[2].p_worse, 1 - row[2].p_worse)))
+
+
+def comparison_sentence(comparison: Comparison) -> str:
+    worse, better = (with_verdict(comparison.metrics, verdict) for verdict in ("worse", "better"))
+    fell = list(dict.fromkeys(tag for tag, _, change in moved_tags(comparison) if change.verdict == "worse"))
+    parts = [f"{word} on {some(names)}." for word, names in (("Worse", worse), ("Better", better)) if names]
+    parts = parts or ["No overall change is beyond noise."]
+    if fell and not worse:
+        parts.append(
+            f"Yet the tag {some(fell)} fell." if len(fell) == 1 else f"Yet the tags {some(fell)} fell."
+        )
+    if not comparison.refused:
+        parts.append(
+            f"{count(len(comparison.broke), 'case')} broke, and {len(comparison.fixed):,} got fixed."
+        )
+    return " ".join(parts)
+
+
+def stage_moves(comparison: Comparison) -> list[tuple[str, str, int]]:
+    moves = Counter(
+        (move.before, move.after) for move in (*comparison.broke, *comparison.fixed, *comparison.moved)
+    )
+    return [(before, after, cases) for (before, after), cases in moves.most_common()]
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    kinds = (("added", comparison.added), ("removed", comparison.removed), ("edited", comparison.edited))
+    notes = [
+        f"{count(len(ids), 'case')} {kind}, and not compared: {some(ids)}." for kind, ids in kinds if ids
+    ]
+    if comparison.unverified:
+        notes.append("The test set changed outside the part that was run.")
+    if comparison.refused:
+        notes.append(f"The judge changed, so verdicts and {some(comparison.refused)} are not compared.")
+    if comparison.unshared:
+        notes.append(f"Scored only before: {some(comparison.unshared)}.")
+    if comparison.groups and comparison.groups < min(FEW_GROUPS, comparison.paired):
+        notes.append(
+            f"The cases form {count(comparison.groups, 'group')}. Under {FEW_GROUPS}, the "
+            "intervals are rough."
+        )
+    return notes
+
+
+def comparison_next_step(comparison: Comparison) -> Advice:
+    if comparison.refused:
+        return Advice(
+            "Score the earlier run with today's judge, and compare with that:", comparison.rescore_command
+        )
+    if comparison.broke:
+        return Advice("Look at a case that broke:", _show(comparison.after, comparison.broke[0].id))
+    return Advice("See where answers are still lost:", _show(comparison.after))
+
+
+def gate_sentence(result: GateResult) -> str:
+    how_many = sum(check.status == result.status for check in result.checks)
+    checks = count(how_many, "check")
+    return {
+        "fail": f"Gate FAILED on {checks}.",
+        "incomplete": f"Gate INCOMPLETE: there is not enough data for {checks}.",
+        "inconclusive": (
+            f"Gate {'passed' if result.passed else 'FAILED under --strict'}: {checks} inconclusive."
+        ),
+        "warn": f"Gate passed, with {count(how_many, 'warning')}.",
+    }.get(result.status, "Gate passed.")
+
+
+def notable_checks(result: GateResult) -> list[Check]:
+    """The worst first, with the baseline's passes folded into one."""
+    order = ("fail", "incomplete", "inconclusive", "warn", "pass", "skipped")
+    held = [
+        check for check in result.checks if check.status == "pass" and check.name.endswith(" vs baseline")
+    ]
+    checks = [check for check in result.checks if check not in held]
+    if held:
+        checks.append(Check("baseline", "pass", f"{count(len(held), 'metric')} held"))
+    return sorted(checks, key=lambda check: order.index(check.status))
+
+
+def gate_next_step(result: GateResult) -> Advice:
+    worst = notable_checks(result)[0]
+    if worst.name == "test set" and worst.status == "fail":
+        return Advice(
+            "If the test set was meant to change, and the pipeline has not:",
+            f"ragstage baseline {result.run}",
+        )
+    if result.status == "incomplete":
+        return Advice(
+            "Get the missing scores: run again with --resume, or add cases. See what is missing:",
+            _show(result.run, "--all"),
+        )
+    if result.status == "inconclusive" and worst.cases_needed:
+        return Advice(
+            f"Grow the test set to about {worst.cases_needed:,} cases. Real questions serve best:",
+            "ragstage testset mine LOGS",
+        )
+    if worst.cases:
+        return Advice("Look at the first case behind it:", _show(result.run, worst.cases[0]))
+    return Advice("To hold later runs to this one:", f"ragstage baseline {result.run}")
+
+
+def some(names: list[str] | tuple[str, ...]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _show(*words: str) -> str:
+    return shlex.join(["ragstage", "show", *words])

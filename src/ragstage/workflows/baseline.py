@@ -1,0 +1,46 @@
+"""A run cut down to what a gate needs, so that it can be committed."""
+
+from msgspec.structs import replace
+
+from ragstage.errors import IncompleteError
+from ragstage.records.judgement import Usage
+from ragstage.records.run import CaseResult, Run, Score
+
+
+def as_baseline(run: Run) -> Run:
+    """With no text, time or cost: a case's line changes only when its scores or its verdict do."""
+    if run.incomplete:
+        raise IncompleteError(
+            f"Run {run.id} is incomplete, so it would make a weak baseline. Finish it with --resume."
+        )
+    metrics = {name: summary for name, summary in run.metrics.items() if name != "latency"}
+    cases = [
+        CaseResult(
+            result.id,
+            result.outcome,
+            result.stage,
+            result.detail,
+            {
+                name: Score(score.status, score.value)
+                for name, score in result.scores.items()
+                if name in metrics
+            },
+            result.basis,
+            fingerprint=result.fingerprint,
+            tags=result.tags,
+            group=result.group,
+            pinned=result.pinned,
+        )
+        for result in sorted(run.cases, key=lambda result: result.id)
+    ]
+    return replace(
+        run,
+        metrics=metrics,
+        cases=cases,
+        tags={},
+        origins={},
+        latency={},
+        seconds=None,
+        usage=Usage(),
+        usage_by_criterion={},
+    )

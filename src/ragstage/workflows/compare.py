@@ -1,0 +1,172 @@
+"""What changed between two runs, case by case."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ragstage.errors import InputError, did_you_mean
+from ragstage.metrics.names import bounds_of, checked_name, criterion_of, lower_is_better
+from ragstage.records.comparison import Change, Comparison, Move
+from ragstage.records.run import STAGES, CaseResult, Run
+from ragstage.stats import paired_difference
+from ragstage.stats.inputs import Floats
+from ragstage.stats.significance import chance_of_drop, group_totals, level_for_each
+from ragstage.workflows.case_changes import changes_between
+from ragstage.workflows.summarize import ScoreTable, rows_by
+
+# The 5% of false alarms that a gate may raise. Tags get the smaller part, as there are many of them.
+OVERALL_ALPHA, TAG_ALPHA = 0.04, 0.01
+_NEGLIGIBLE = 0.001
+"""Of a metric's scale. A model's scores differ by this much between processors, all in one direction."""
+
+
+class Paired(NamedTuple):
+    """One metric's scores on the cases that both runs scored."""
+
+    metric: str
+    before: Floats
+    after: Floats
+    groups: NDArray[np.intp] | None
+    bounds: tuple[float, float]
+
+    @property
+    def gains(self) -> Floats:
+        """Per independent unit; below 0 is worse."""
+        return group_totals((self.after - self.before) * direction(self.metric), self.groups)
+
+    @property
+    def scale(self) -> float:
+        low, high = self.bounds
+        return high - low if np.isfinite(high) else float(self.before.mean()) or 1.0
+
+
+def direction(metric: str) -> int:
+    return -1 if lower_is_better(metric) else 1
+
+
+def paired_cases(before: Run, after: Run) -> list[tuple[CaseResult, CaseResult]]:
+    earlier = {result.id: result for result in before.cases}
+    return [
+        (old, new)
+        for new in after.cases
+        if (old := earlier.get(new.id)) and old.fingerprint == new.fingerprint
+    ]
+
+
+def compare_runs(before: Run, after: Run, metrics: Sequence[str] = ()) -> Comparison:
+    """On the cases that are unchanged, and on every metric that both runs scored unless some are named."""
+    pairs = paired_cases(before, after)
+    if not pairs:
+        raise InputError(
+            f"Runs {before.id} and {after.id} have no unchanged case in common, so they cannot be compared. "
+            "Run both versions of the pipeline on one test set."
+        )
+    names, refused = _comparable_metrics(before, after, metrics)
+    old = ScoreTable([old for old, _ in pairs], names, before.judge)
+    new = ScoreTable([new for _, new in pairs], names, after.judge)
+
+    def of_rows(rows: NDArray[np.intp]) -> list[Paired]:
+        found = []
+        for name in names:
+            both = rows[~np.isnan(old.values[name][rows] + new.values[name][rows])]
+            if len(both):
+                groups = None if new.groups is None else new.groups[both]
+                found.append(
+                    Paired(
+                        name,
+                        old.values[name][both],
+                        new.values[name][both],
+                        groups,
+                        bounds_of(name, after.judge),
+                    )
+                )
+        return found
+
+    tags = rows_by(new.tags for _, new in pairs)
+    (overall,) = _changes([of_rows(np.arange(len(pairs)))], OVERALL_ALPHA)
+    by_tag = _changes([of_rows(np.array(rows)) for rows in tags.values()], TAG_ALPHA)
+    # With another judge, an outcome may change though the answer has not.
+    comparable = pairs if _identity(before) == _identity(after) else []
+    moves = [
+        Move(b.id, b.question, place_of(a), place_of(b)) for a, b in comparable if place_of(a) != place_of(b)
+    ]
+    lost_before, lost_after = Counter(a.stage for a, _ in comparable), Counter(b.stage for _, b in comparable)
+    expected = [
+        name
+        for name in before.metrics
+        if before.metrics[name].scored and (name in names or not (metrics or name == "latency"))
+    ]
+    return Comparison(
+        before=before.id,
+        after=after.id,
+        paired=len(pairs),
+        metrics=overall,
+        tags=dict(zip(tags, by_tag, strict=True)),
+        broke=[move for move in moves if move.before == "pass"],
+        fixed=[move for move in moves if move.after == "pass"],
+        moved=[move for move in moves if "pass" not in (move.before, move.after)],
+        stages={s: (lost_before[s], lost_after[s]) for s in STAGES if lost_before[s] or lost_after[s]},
+        **changes_between(before, after)._asdict(),
+        refused=refused,
+        rescore_command=_rescore_command(before, after) if refused else None,
+        unshared=[name for name in expected if name not in overall and name not in refused],
+        groups=None if new.groups is None else int(new.groups.max()) + 1,
+    )
+
+
+def place_of(result: CaseResult) -> str:
+    return result.stage or result.outcome
+
+
+def change_of(paired: Paired, level: float) -> Change:
+    difference = paired_difference(paired.before, paired.after, groups=paired.groups, bounds=paired.bounds)
+    gains = paired.gains
+    p_worse = chance_of_drop(gains)
+    verdict: Literal["worse", "better", "unclear", "same"] = "unclear" if len(gains) else "same"
+    if abs(difference.mean) > _NEGLIGIBLE * paired.scale and min(p_worse, 1 - p_worse) <= level:
+        verdict = "worse" if p_worse < 0.5 else "better"
+    means = float(paired.before.mean()), float(paired.after.mean())
+    return Change(
+        len(paired.before), *means, difference.mean, difference.low, difference.high, verdict, p_worse, level
+    )
+
+
+def _changes(slices: list[list[Paired]], alpha: float) -> list[dict[str, Change]]:
+    level = level_for_each([paired.gains for tests in slices for paired in tests], alpha)
+    return [{paired.metric: change_of(paired, level) for paired in tests} for tests in slices]
+
+
+def _identity(run: Run) -> str | None:
+    return run.judge.identity if run.judge else None
+
+
+def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those to compare, and those that are refused. Latency depends on the machine, so it must be named."""
+    shared = [name for name in after.metrics if name in before.metrics]
+    names = [checked_name(name) for name in typed] or [name for name in shared if name != "latency"]
+    for name in (name for name in names if name not in shared):
+        raise InputError(
+            f"The two runs do not both have {name}.{did_you_mean(name, shared)} They share: "
+            f"{', '.join(shared)}."
+        )
+    refused = [name for name in names if criterion_of(name) and _identity(before) != _identity(after)]
+    if refused and (typed or refused == names):
+        raise judge_changed(refused, _rescore_command(before, after))
+    return [name for name in names if name not in refused], refused
+
+
+def judge_changed(refused: Sequence[str], command: str | None) -> InputError:
+    return InputError(
+        f"The runs had different judges, so {', '.join(refused)} cannot be compared. Score the earlier run "
+        f"again with today's judge:\n  {command}"
+    )
+
+
+def _rescore_command(before: Run, after: Run) -> str:
+    judge = after.settings.judge
+    words = ["ragstage", "rescore", before.id, "--judge", judge.name]
+    return shlex.join(words + (["--base-url", judge.base_url] if judge.base_url else []))

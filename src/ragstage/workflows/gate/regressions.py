@@ -1,0 +1,147 @@
+"""Holding a run to its baseline."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ragstage.errors import InputError
+from ragstage.metrics.names import bounds_of, ranking_metric
+from ragstage.records.comparison import Change, Check, Comparison
+from ragstage.records.run import CaseResult, Run
+from ragstage.stats import cases_needed
+from ragstage.workflows.compare import Paired, change_of, direction, judge_changed, paired_cases
+from ragstage.workflows.gate.settings import GateSettings
+from ragstage.workflows.summarize import group_numbers
+
+DROP_THAT_MATTERS = 0.05
+"""Of a metric's scale, where max_drop is not set: a gate is inconclusive while it cannot rule this out."""
+_ROUNDING = 1e-9
+_MOST_NAMED = 20
+
+Pairs = list[tuple[CaseResult, CaseResult]]
+
+
+def check_against(baseline: Run, run: Run, comparison: Comparison, settings: GateSettings) -> Iterator[Check]:
+    if comparison.refused:
+        raise judge_changed(comparison.refused, comparison.rescore_command)
+    yield from _check_test_set(comparison, settings)
+    pairs = paired_cases(baseline, run)
+    for metric in comparison.unshared:
+        yield _check_unshared(metric, run, comparison, pairs)
+    for metric, change in comparison.metrics.items():
+        yield _check_metric(metric, change, run, pairs, settings)
+    for tag, changes in comparison.tags.items():
+        for metric, change in changes.items():
+            if change.verdict == "worse" and comparison.metrics[metric].verdict != "worse":
+                tagged = [(old, new) for old, new in pairs if tag in new.tags]
+                reason = f"{_moved(change)}: a significant drop"
+                yield Check(f"{metric} [{tag}] vs baseline", "fail", reason, _fell_most(metric, tagged))
+
+
+def _check_test_set(comparison: Comparison, settings: GateSettings) -> Iterator[Check]:
+    changes = [
+        f"{len(ids):,} {what}"
+        for what, ids in (("removed", comparison.removed), ("edited", comparison.edited))
+        if ids
+    ]
+    changes += ["changes outside the part that was run"] * comparison.unverified
+    if changes and settings.accept_changes:
+        yield Check("test set", "skipped", f"{', '.join(changes)}: accepted")
+    elif changes:
+        yield Check(
+            "test set",
+            "fail",
+            f"{', '.join(changes)} since the baseline. Change the exam and the pipeline separately: "
+            "write a new "
+            "baseline, or pass --accept-changes",
+            tuple([*comparison.removed, *comparison.edited][:_MOST_NAMED]),
+        )
+
+
+def _check_unshared(metric: str, run: Run, comparison: Comparison, pairs: Pairs) -> Check:
+    name = f"{metric} vs baseline"
+    if not any(old.value(metric) is not None for old, _ in pairs):
+        return Check(name, "skipped", "the baseline did not score it on these cases")
+    if metric in run.metrics:
+        return Check(
+            name,
+            "incomplete",
+            f"no case that the baseline scored is scored now ({run.metrics[metric].reason})",
+        )
+    # Another k, or a reranker taken out, renames evidence metrics. The others still hold the run.
+    if ranking_metric(metric) and any(map(ranking_metric, comparison.metrics)):
+        return Check(name, "skipped", "this run does not have it")
+    raise InputError(
+        f"The baseline has {metric}, and run {run.id} lacks it. Score it in this run too, or name "
+        "the metrics "
+        "to hold with -m."
+    )
+
+
+def _check_metric(metric: str, change: Change, run: Run, pairs: Pairs, settings: GateSettings) -> Check:
+    name, moved = f"{metric} vs baseline", _moved(change)
+    if failure := _failure(metric, change, settings):
+        return Check(name, "fail", f"{moved}: {failure}", _fell_most(metric, pairs))
+    expected = [(old, new) for old, new in pairs if old.value(metric) is not None]
+    # A metric that applies to few cases is no reason to stop; one that has lost its cases is.
+    if len(pairs) < settings.cases_required(len(run.cases)) or 2 * change.pairs < len(expected):
+        reason = f"only {change.pairs} cases are scored in both runs, which is too few"
+        return Check(name, "incomplete", reason)
+    paired, failed = _at_worst(metric, run, expected)
+    if failed and (
+        run.metrics[metric].incomplete or _failure(metric, change_of(paired, change.level), settings)
+    ):
+        return Check(name, "incomplete", f"{moved}, but {failed} failed scores leave the outcome open")
+    sign = direction(metric)
+    drop, largest = -sign * change.mean, max(-sign * change.low, -sign * change.high)
+    margin = settings.max_drop or DROP_THAT_MATTERS * paired.scale
+    if drop > _ROUNDING and largest > margin:
+        needed = _cases_to_settle(paired, change, drop, largest, margin)
+        reason = f"{moved} may be noise, or a drop of {largest:.2f}: about {needed:,} cases would settle it"
+        return Check(name, "inconclusive", reason, _fell_most(metric, pairs), needed)
+    return Check(name, "pass", moved)
+
+
+def _failure(metric: str, change: Change, settings: GateSettings) -> str | None:
+    if change.verdict == "worse":
+        return "a significant drop" if direction(metric) > 0 else "a significant rise"
+    if settings.max_drop is not None and -direction(metric) * change.mean > settings.max_drop + _ROUNDING:
+        return f"past max_drop {settings.max_drop:g}"
+    return None
+
+
+def _at_worst(metric: str, run: Run, expected: Pairs) -> tuple[Paired, int]:
+    """The pairs with each failed score at its worst, and how many of those there are."""
+    bounds = bounds_of(metric, run.judge)
+    kept = [
+        (old, new) for old, new in expected if metric in new.scores and new.scores[metric].status != "skipped"
+    ]
+    before = np.array([old.value(metric) for old, _ in kept], dtype=float)
+    after = np.array([new.value(metric) for _, new in kept], dtype=float)
+    failed = np.isnan(after)
+    worst = bounds[direction(metric) < 0]
+    after[failed] = worst if math.isfinite(worst) else run.settings.timeout
+    return Paired(metric, before, after, group_numbers([new for _, new in kept]), bounds), int(failed.sum())
+
+
+def _cases_to_settle(paired: Paired, change: Change, drop: float, largest: float, margin: float) -> int:
+    """To show that a drop of the size seen is real, or else that it is under the margin."""
+    noise = min(1.0, float((paired.gains**2).sum()) / len(paired.before) / paired.scale**2)
+    needed = cases_needed(min(1.0, drop / paired.scale), noise=noise, alpha=2 * change.level)
+    if margin - drop > _ROUNDING:
+        needed = min(needed, math.ceil(change.pairs * ((largest - drop) / (margin - drop)) ** 2))
+    return max(needed, change.pairs + 1)
+
+
+def _moved(change: Change) -> str:
+    return f"{change.before:.3f} to {change.after:.3f} ({change.low:+.3f} to {change.high:+.3f})"
+
+
+def _fell_most(metric: str, pairs: Pairs) -> tuple[str, ...]:
+    gains = {
+        new.id: direction(metric) * (after - before)
+        for old, new in pairs
+        if (before := old.value(metric)) is not None and (after := new.value(metric)) is not None
+    }
+    return tuple(case for case in sorted(gains, key=gains.__getitem__)[:_MOST_NAMED] if gains[case] < 0)

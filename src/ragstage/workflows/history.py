@@ -1,0 +1,62 @@
+"""The runs in the store, a line each."""
+
+from ragstage.records.base import Record
+from ragstage.records.run import MetricSummary, Run
+from ragstage.store.database import Database
+from ragstage.store.runs import RunStore
+
+_LOOK_BACK = 20
+"""Runs before the oldest listed, to find the judge that it is marked against."""
+
+
+class HistoryLine(Record, frozen=True, omit_defaults=False):
+    id: str
+    started: str
+    note: str | None
+    commit: str | None
+    cases: int
+    metrics: dict[str, MetricSummary]
+    """Those of recall@k, mrr, correctness and hallucination_rate that the run has."""
+    judge: str | None
+    test_set_changed: bool
+    judge_changed: bool
+    subset: bool
+    incomplete: bool
+
+
+def history(database: Database, limit: int | None = None, offset: int = 0) -> list[HistoryLine]:
+    """The newest `limit` runs after skipping `offset`, the oldest first."""
+    runs = RunStore(database).headers(-1 if limit is None else limit + _LOOK_BACK, offset)[::-1]
+    lines, test_set, judge = [], None, None
+    for run in runs:
+        lines.append(
+            _line(
+                run,
+                test_set not in (None, run.test_set),
+                bool(run.judge and judge not in (None, run.judge.identity)),
+            )
+        )
+        test_set, judge = run.test_set, run.judge.identity if run.judge else judge
+    return lines[-limit:] if limit else lines
+
+
+def _line(run: Run, test_set_changed: bool, judge_changed: bool) -> HistoryLine:
+    recall = [
+        name
+        for name in (f"recall@{run.k}", *run.metrics)
+        if name in run.metrics and name.startswith("recall")
+    ]
+    names = (*recall[:1], "mrr", "correctness", "hallucination_rate")
+    return HistoryLine(
+        run.id,
+        run.started,
+        run.note,
+        run.commit,
+        run.total,
+        {name: run.metrics[name] for name in names if name in run.metrics},
+        run.judge.name if run.judge else None,
+        test_set_changed,
+        judge_changed,
+        run.settings.smoke or bool(run.settings.tags),
+        run.incomplete,
+    )
