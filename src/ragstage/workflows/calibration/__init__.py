@@ -1,0 +1,1 @@
+"""Checking a judge against people: labels, agreement, corrected means, biases, and changing the judge."""
