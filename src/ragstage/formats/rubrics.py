@@ -57,6 +57,7 @@ class Rubric(Record, frozen=True):
             levels=self.levels,
             examples={level: per_level[level] for level in self.levels},
             example_keys=tuple(digest(example.question, example.answer) for example in self.examples),
+            inputs=self.inputs,
         )
 
 

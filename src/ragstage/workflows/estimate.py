@@ -20,7 +20,6 @@ from ragstage.records.trace import Chunk, Entry, Trace
 
 _CHUNK_WORDS, _ANSWER_SENTENCES, _SENTENCE_WORDS = 150, 4, 20
 _FAILING_ONE_IN = 4
-_PROBES_A_FAILURE = 2  # a control and a repair
 
 
 class _Job(NamedTuple):
@@ -40,6 +39,7 @@ def estimate(
     if not is_llm(settings.judge.name):
         return CostEstimate(settings.judge.name, len(entries), tuple(metrics))
     judge = LlmJudge(settings.judge, cache)
+    info = judge.info
     live = bool(settings.pipeline or settings.url or settings.command)
     rows: dict[str, list[str]] = defaultdict(list)
     for metric in metrics:
@@ -54,14 +54,14 @@ def estimate(
             trace = with_context(entry.trace or Trace(), settings.k, corpus)
             jobs = (_Job(row, row, trace) for row in rows if not row.startswith("gold."))
         for job in jobs:
-            if isinstance(sample := sample_for(job.criterion, entry.case, job.trace), Sample):
+            if isinstance(sample := sample_for(job.criterion, entry.case, job.trace, info), Sample):
                 usage = _usage(judge, job.criterion, sample, None if live else seen)
                 totals[job.row] = totals.get(job.row, Usage()) + usage
         if progress:
             progress(number + 1, len(entries))
     total = sum(totals.values(), Usage())
     return CostEstimate(
-        judge.info.name,
+        info.name,
         len(entries),
         tuple(metrics),
         total,
@@ -94,13 +94,15 @@ def _live_jobs(entry: Entry, number: int, rows: list[str], settings: RunSettings
     evidence = entry.case.evidence
     for row in rows:
         if not row.startswith("gold."):
-            yield _Job(row, row, trace)
+            # Asking the generator again leaves the context, and so its assessment, as it is.
+            yield from [_Job(row, row, trace)] * (1 if row == "retrieval" else settings.repeat)
         elif evidence:
             yield _Job(row, row.removeprefix("gold."), Trace(context=(chunk,) * len(evidence), answer=answer))
     probed = settings.probes and number % _FAILING_ONE_IN == 0
-    if "correctness" in rows:
-        for _ in range(settings.repeat - 1 + _PROBES_A_FAILURE * probed):
-            yield _Job("probes and repeats", "correctness", trace)
+    if probed and "correctness" in rows:
+        yield _Job("probes: control", "correctness", trace)
+        if evidence:
+            yield _Job("probes: repair", "correctness", trace)
 
 
 def _assumptions(settings: RunSettings, live: bool) -> Iterator[str]:

@@ -14,6 +14,10 @@ _LONGEST_PAUSE = 300
 _OUTAGE_FAULTS, _OUTAGE_SECONDS = 32, 120
 
 
+class BudgetSpentError(IncompleteError):
+    """The user's own limit, as opposed to trouble with the server."""
+
+
 @dataclass
 class Ticket:
     """Leave to send one request."""
@@ -97,7 +101,7 @@ class Limits:
         while self.budget is not None and self.spent + sum(self._in_flight.values()) + most > self.budget:
             if not self._in_flight:
                 raise self.stop(
-                    IncompleteError(
+                    BudgetSpentError(
                         f"The budget of ${self.budget:g} ran out: ${self.spent:.4f} is spent, and the next "
                         f"request could cost up to ${most:.4f}. Replies so far are kept: run again, with the "
                         "same --budget or a larger one, to go on."
