@@ -1,12 +1,18 @@
 """`ragstage show`."""
 
-from typing import Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import print_json
+from ragstage.cli.output import notice, print_json
 from ragstage.cli.run import Full, report_run
+from ragstage.errors import InputError
+
+if TYPE_CHECKING:
+    from ragstage.store.database import Database
 
 app = typer.Typer()
 
@@ -20,6 +26,12 @@ def show(
         str | None, typer.Option(help="List the cases that pass, fail, error or are unjudged.")
     ] = None,
     tag: Annotated[str | None, typer.Option(help="List the cases with this tag.")] = None,
+    worst: Annotated[
+        bool, typer.Option("--worst", help="List the worst 10%, each with its category of error.")
+    ] = False,
+    taxonomy: Annotated[
+        bool, typer.Option("--taxonomy", help="Write the categories of error as Markdown.")
+    ] = False,
     everything: Annotated[bool, typer.Option("--all", help="Every metric, tag or case.")] = False,
     json: options.Json = False,
     out: options.Out = None,
@@ -30,7 +42,14 @@ def show(
     from ragstage.store.database import Database
     from ragstage.workflows.runs import filtered_cases, load_case, load_run
 
+    if (worst or taxonomy) and (case or stage or outcome or tag):
+        raise InputError(
+            "--worst and --taxonomy cover the whole run. Leave out CASE, --stage, --outcome and --tag."
+        )
     with Database() as database:
+        if worst or taxonomy:
+            _show_analysis(name, database, markdown=taxonomy, everything=everything, json=json, out=out)
+            return
         if case is not None:
             run, result = load_case(name, case, database)
             print_json(result) if json else print_case(run, result)
@@ -42,3 +61,29 @@ def show(
         print_json(cases) if json else print_case_list(run, cases, heading, everything=everything)
     else:
         report_run(run, json=json, out=out, full=full, everything=everything)
+
+
+def _show_analysis(
+    name: str, database: "Database", *, markdown: bool, everything: bool, json: bool, out: Path | None
+) -> None:
+    import msgspec
+
+    from ragstage.formats.writing import write_atomically
+    from ragstage.reports.triage import print_queue, render_taxonomy
+    from ragstage.workflows.runs import load_run
+    from ragstage.workflows.triage import rank_run
+    from ragstage.workflows.triage_review import analyse
+
+    run = load_run(name, database)
+    analysis = analyse(run, rank_run(run).queue, database)
+    if out:
+        write_atomically(
+            out, render_taxonomy(analysis).encode() if markdown else msgspec.json.encode(analysis)
+        )
+        notice(f"Wrote {out}.")
+    if json:
+        print_json(analysis)
+    elif not markdown:
+        print_queue(analysis, everything=everything)
+    elif not out:
+        sys.stdout.buffer.write(render_taxonomy(analysis).encode())

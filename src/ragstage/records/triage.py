@@ -1,8 +1,10 @@
 """Error analysis: categories of failure, and cases filed into them."""
 
 from enum import IntEnum
+from typing import Literal
 
 from ragstage.records.base import Record
+from ragstage.records.run import Outcome, Stage
 
 
 class Kind(IntEnum):
@@ -35,3 +37,41 @@ class Filing(Record, frozen=True):
     rater: str
     filed: str
     """ISO 8601, in UTC."""
+
+
+class QueuedCase(Record, frozen=True, omit_defaults=False):
+    id: str
+    question: str
+    outcome: Outcome
+    stage: Stage | None
+    detail: str | None
+    category: str
+    filed_by: str | None
+    """None while the category is only what the verdict suggests."""
+    note: str = ""
+
+
+Fate = Literal["fixed", "open", "moved", "unchecked", "edited", "absent"]
+"""What became of a case that was filed in an earlier run.
+
+fixed: it passes, on the same labels and by the same judge. open: it fails as before. moved: it fails at
+another stage. unchecked: no score like the earlier one says. edited: its question or labels changed.
+absent: it is not in this run.
+"""
+
+
+class Tally(Record, frozen=True, omit_defaults=False):
+    category: Category
+    filed: list[QueuedCase]
+    """By people, in this run."""
+    suggested: int
+    """Cases of the queue that wait here for a person."""
+    earlier: dict[Fate, list[str]]
+    """The ids of the cases that were filed here in earlier runs."""
+
+
+class Analysis(Record, frozen=True, omit_defaults=False):
+    run: str
+    cases: int
+    queue: list[QueuedCase]
+    taxonomy: list[Tally]

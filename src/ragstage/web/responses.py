@@ -23,7 +23,7 @@ _SECTIONS = (
     ("Label", "/label"),
     ("Error analysis", "/triage"),
     ("Evidence", "/evidence"),
-    ("Monitoring", "/monitoring"),
+    ("Production", "/monitor"),
 )
 _TEMPLATES = environment(Path(__file__).parent / "templates")
 

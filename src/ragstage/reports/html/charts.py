@@ -31,6 +31,14 @@ class Tick(NamedTuple):
     label: str
 
 
+class Span(NamedTuple):
+    """A hatched stretch of the x axis."""
+
+    start: float
+    end: float
+    label: str
+
+
 class Marker(NamedTuple):
     x: float
     y: float
@@ -54,6 +62,7 @@ class LineChart(NamedTuple):
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     limit: Tick | None
+    spans: list[Span]
 
 
 class Scale(NamedTuple):
@@ -83,6 +92,7 @@ def line_chart(
     *,
     bounds: tuple[float, float] = (0, 1),
     limit: Tick | None = None,
+    spans: Sequence[Span] = (),
     spell: Callable[[float], str] = "{:.3g}".format,
 ) -> LineChart:
     """Up to four series, told apart by dashes and marker shapes. An infinite bound follows the data."""
@@ -103,6 +113,7 @@ def line_chart(
         [Tick(across(tick.at), tick.label) for tick in x_ticks],
         [Tick(down(value), spell(value)) for value in values],
         limit and Tick(down(limit.at), limit.label),
+        [Span(across(span.start), across(span.end), span.label) for span in spans],
     )
 
 
@@ -112,6 +123,7 @@ def time_chart(
     *,
     bounds: tuple[float, float] = (0, 1),
     limit: Tick | None = None,
+    spans: Sequence[Span] = (),
     spell: Callable[[float], str] = "{:.3g}".format,
 ) -> LineChart:
     """A line chart whose x is in seconds since 1970, labelled in UTC."""
@@ -123,7 +135,7 @@ def time_chart(
         moments = sorted({times[0] + span * third / 3 for third in range(4)})
         layout += ":%S" * (0 < span < 180)
         ticks = [Tick(at, datetime.fromtimestamp(at, UTC).strftime(layout)) for at in moments]
-    return line_chart(description, series, ticks, bounds=bounds, limit=limit, spell=spell)
+    return line_chart(description, series, ticks, bounds=bounds, limit=limit, spans=spans, spell=spell)
 
 
 def thinned(ticks: Sequence[Tick], most: int = _MOST_X_TICKS) -> list[Tick]:

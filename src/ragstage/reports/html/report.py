@@ -1,0 +1,97 @@
+"""A run as one file that works offline."""
+
+import base64
+import hashlib
+from typing import NamedTuple
+
+import msgspec
+from markupsafe import Markup
+
+from ragstage.records.comparison import Comparison
+from ragstage.records.run import CaseResult, Run
+from ragstage.reports.html.case_view import case_details, case_row
+from ragstage.reports.html.changes import changes
+from ragstage.reports.html.chunk_lists import Texts
+from ragstage.reports.html.overview import charted_metrics, histograms, overview
+from ragstage.reports.html.pages import STATIC, environment
+from ragstage.reports.wording import count
+from ragstage.workflows.triage import rank_run
+
+MOST_CASES = 20_000
+MOST_ROW_BYTES = 15_000_000
+MOST_DETAIL_BYTES = 30_000_000
+MOST_CHUNKS = 10
+
+
+class _Cases(NamedTuple):
+    rows: list[msgspec.Raw]
+    details: list[msgspec.Raw]
+    texts: Texts
+
+
+def render_report(run: Run, comparison: Comparison | None = None) -> str:
+    """Where a limit above cuts the cases short, the worst ones are those that stay."""
+    cases = _fitted(run, rank_run(run).worst_first)
+    scores = {
+        name: [value for result in run.cases if (value := result.value(name)) is not None]
+        for name in charted_metrics(run)
+    }
+    style, script = (
+        _joined("style.css", "cases.css"),
+        _joined("elements.js", "case.js", "cases.js", "report.js"),
+    )
+    template = environment().get_template("report.html")
+    return template.render(
+        overview(run, histograms(run, scores)),
+        **(changes(comparison, run) if comparison else {"comparison": None}),
+        rows={"run": run.id, "rows": cases.rows},
+        details={"cases": cases.details, "texts": list(cases.texts)},
+        left_out=_left_out(run, cases),
+        style=Markup(style),
+        script=Markup(script),
+        policy=(
+            f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
+            "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        ),
+    )
+
+
+def _fitted(run: Run, results: list[CaseResult]) -> _Cases:
+    cases, row_bytes, detail_bytes = _Cases([], [], Texts()), 0, 0
+    for result in results[:MOST_CASES]:
+        if row_bytes > MOST_ROW_BYTES:
+            break
+        cases.rows.append(msgspec.Raw(msgspec.json.encode(case_row(result))))
+        row_bytes += len(cases.rows[-1])
+        if detail_bytes + cases.texts.size <= MOST_DETAIL_BYTES:
+            details = case_details(run, result, cases.texts, MOST_CHUNKS)
+            cases.details.append(msgspec.Raw(msgspec.json.encode(details)))
+            detail_bytes += len(cases.details[-1])
+    return cases
+
+
+def _left_out(run: Run, cases: _Cases) -> list[str]:
+    notes = []
+    if len(cases.rows) < len(run.cases):
+        notes.append(f"This file lists the worst {len(cases.rows):,} of {count(len(run.cases), 'case')}.")
+    if len(cases.details) < len(cases.rows):
+        notes.append(
+            f"This file holds chunks, claims and scores for the worst {count(len(cases.details), 'case')}."
+        )
+    if notes:
+        notes.append("The figures above cover all of them, and 'ragstage serve' shows every one in full.")
+    if run.cases and not any(result.case for result in run.cases):
+        notes.append(
+            "Chunks, evidence and claims are not shown, since the run file has none. Write it "
+            "with --full, or "
+            "make the report where the run was made."
+        )
+    return notes
+
+
+def _joined(*names: str) -> str:
+    return "\n".join((STATIC / name).read_text("utf-8") for name in names)
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

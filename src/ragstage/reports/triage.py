@@ -1,0 +1,114 @@
+"""Error analysis in words: the queue in the terminal, and the taxonomy as Markdown."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from ragstage.records.triage import Analysis, Fate, Tally
+from ragstage.reports.markdown import plain, table
+from ragstage.reports.screen import Screen
+from ragstage.reports.wording import count, snippet
+
+FATES: dict[Fate, str] = {
+    "fixed": "fixed",
+    "open": "not fixed",
+    "moved": "now lost at another stage",
+    "unchecked": "not checked as before",
+    "edited": "relabelled",
+    "absent": "not in this run",
+}
+_MOST_LISTED = 30
+_MOST_EXAMPLES = 10
+
+
+def fates_sentence(earlier: Mapping[Fate, Sequence[str]]) -> str:
+    """Such as "3 of 5 fixed; 2 not fixed", or nothing where no case was filed before."""
+    if not earlier:
+        return ""
+    rest = [
+        f"{len(earlier[fate]):,} {words}"
+        for fate, words in FATES.items()
+        if fate in earlier and fate != "fixed"
+    ]
+    fixed = f"{len(earlier.get('fixed', ())):,} of {sum(map(len, earlier.values())):,} fixed"
+    return f"{fixed}; {', '.join(rest)}" if rest else fixed
+
+
+def queue_sentence(analysis: Analysis) -> str:
+    if not analysis.queue:
+        return "No case failed or scored poorly, so there is nothing to review."
+    reviewed = sum(case.filed_by is not None for case in analysis.queue)
+    return f"The worst {len(analysis.queue):,} of {count(analysis.cases, 'case')}: {reviewed:,} reviewed."
+
+
+def largest_first(analysis: Analysis) -> list[Tally]:
+    return sorted(analysis.taxonomy, key=lambda tally: -len(tally.filed) - tally.suggested)
+
+
+def print_queue(analysis: Analysis, *, everything: bool = False) -> None:
+    screen = Screen()
+    screen.line(f"Run {analysis.run}. {queue_sentence(analysis)}", style="bold")
+    listed = analysis.queue if everything else analysis.queue[:_MOST_LISTED]
+    if listed:
+        screen.line()
+        screen.table(
+            ("case", "question", "category", "filed by"),
+            [(c.id, snippet(c.question, 70), c.category, c.filed_by or "(verdict)") for c in listed],
+        )
+    if len(listed) < len(analysis.queue):
+        screen.line(f"and {len(analysis.queue) - len(listed):,} more: add --all", indent=2, style="dim")
+    print_follow_up(screen, analysis.taxonomy)
+    if any(case.filed_by is None for case in analysis.queue):
+        screen.next_step("Confirm or change each category, under Error analysis:", "ragstage serve")
+    elif analysis.queue:
+        command = shlex.join(["ragstage", "show", analysis.run, "--taxonomy", "--out", "errors.md"])
+        screen.next_step("Give each category an owner and a fix, and share them:", command)
+    else:
+        screen.next_step("See the whole run:", f"ragstage show {analysis.run}")
+
+
+def print_follow_up(screen: Screen, taxonomy: Sequence[Tally]) -> None:
+    """Prints nothing where no case was filed before."""
+    if tallies := [tally for tally in taxonomy if tally.earlier]:
+        screen.heading("Cases filed in earlier runs")
+        screen.table(
+            ("category", "owner", "planned fix", "in this run"),
+            [
+                (
+                    t.category.name,
+                    t.category.owner or "-",
+                    snippet(t.category.fix) or "-",
+                    fates_sentence(t.earlier),
+                )
+                for t in tallies
+            ],
+        )
+
+
+def render_taxonomy(analysis: Analysis) -> str:
+    tallies = largest_first(analysis)
+    rows = [
+        (
+            tally.category.name,
+            f"{len(tally.filed):,}",
+            f"{tally.suggested:,}",
+            tally.category.owner,
+            tally.category.fix,
+            fates_sentence(tally.earlier),
+        )
+        for tally in tallies
+    ]
+    blocks = [
+        f"# Error analysis of run {plain(analysis.run)}",
+        plain(queue_sentence(analysis)),
+        table(("category", ">reviewed", ">pre-filed", "owner", "planned fix", "filed in earlier runs"), rows),
+    ]
+    for tally in tallies:
+        name, meaning = tally.category.name, tally.category.meaning
+        cases = tally.filed + [c for c in analysis.queue if c.filed_by is None and c.category == name]
+        blocks += [f"## {plain(name)}", plain(meaning)]
+        if cases:
+            shown = [(c.id, c.question, c.filed_by or "(verdict)", c.note) for c in cases[:_MOST_EXAMPLES]]
+            blocks.append(table(("case", "question", "filed by", "note"), shown))
+        if len(cases) > _MOST_EXAMPLES:
+            blocks.append(f"And {len(cases) - _MOST_EXAMPLES:,} more.")
+    return "\n\n".join(filter(None, blocks)) + "\n"

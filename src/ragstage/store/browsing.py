@@ -1,0 +1,47 @@
+"""Reading runs a little at a time, so that a large one holds up nobody else."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from ragstage.records.run import CaseResult
+from ragstage.store.database import Database
+
+_PAGE = 500
+_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
+_decode_result = msgspec.json.Decoder(CaseResult).decode
+
+
+class RunName(NamedTuple):
+    id: str
+    note: str | None
+
+
+def run_names(database: Database) -> list[RunName]:
+    """The newest first."""
+    query = "SELECT id, json_extract(CAST(header AS TEXT), '$.note') FROM runs ORDER BY number DESC"
+    return [RunName(*row) for row in database.rows(query)]
+
+
+def run_before(database: Database, run_id: str) -> str | None:
+    rows = database.rows(
+        f"SELECT id FROM runs WHERE number < {_NUMBER} ORDER BY number DESC LIMIT 1", (run_id,)
+    )
+    return rows[0][0] if rows else None
+
+
+def count_results(database: Database, run_id: str) -> int:
+    return int(database.rows(f"SELECT count(*) FROM results WHERE run = {_NUMBER}", (run_id,))[0][0])
+
+
+def each_result(database: Database, run_id: str) -> Iterator[CaseResult]:
+    """Without details, in the order of the test set."""
+    query = (
+        f"SELECT position, verdict FROM results WHERE run = {_NUMBER} AND position > ? ORDER BY "
+        "position LIMIT ?"
+    )
+    after = -1
+    while rows := database.rows(query, (run_id, after, _PAGE)):
+        yield from (_decode_result(verdict) for _, verdict in rows)
+        after = rows[-1][0]

@@ -1,0 +1,94 @@
+"""Which cases are the worst, and the category that each one's verdict suggests."""
+
+import math
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ragstage.metrics.names import bounds_of, lower_is_better
+from ragstage.records.run import CaseResult, Outcome, Run, Stage
+from ragstage.records.triage import Kind
+
+WORST_SHARE = 0.1
+_POOR = 0.5
+"""A score that falls this far short, as a share of its scale, makes even a pass worth a look."""
+
+_SEVERITY: dict[Outcome, int] = {"fail": 3, "error": 2, "unjudged": 1, "pass": 0}
+_BY_STAGE: dict[Stage | None, Kind] = {
+    **dict.fromkeys(("corpus", "query", "retrieval", "ranking", "rerank"), Kind.RETRIEVER_MISS),
+    **dict.fromkeys(("chunking", "context"), Kind.CONTEXT_TRUNCATION),
+    **dict.fromkeys(("distraction", "generation"), Kind.PROMPT_GAP),
+}
+_BY_DETAIL: dict[str | None, Kind] = {
+    "stale": Kind.STALE_VERSION,
+    "unsupported": Kind.UNSUPPORTED_DETAIL,
+    "contradicts": Kind.CONTRADICTION,
+    "incomplete": Kind.INCOMPLETE,
+}
+_BY_FLAG = {
+    "unsupported_extras": Kind.UNSUPPORTED_DETAIL,
+    "right_without_evidence": Kind.RETRIEVER_MISS,
+    "varies": Kind.PROMPT_GAP,
+}
+
+
+class Standing(NamedTuple):
+    badness: tuple[float, ...]
+    """Greater is worse."""
+    suggestion: Kind | None
+    """None where there is nothing to analyse: a clean pass, or a crash."""
+
+
+class Grader:
+    """Failures come before all else and pinned ones first, then by how far their scores fall short."""
+
+    def __init__(self, run: Run) -> None:
+        recall = "context.recall" if "context.recall" in run.metrics else f"recall@{run.k}"
+        kinds = {
+            "hallucination_rate": Kind.UNSUPPORTED_DETAIL,
+            "faithfulness": Kind.UNSUPPORTED_DETAIL,
+            recall: Kind.RETRIEVER_MISS,
+            "correctness": Kind.RETRIEVER_MISS,  # wrong, yet faithful to its context
+            "keywords": Kind.INCOMPLETE,
+            "answer_relevance": Kind.PROMPT_GAP,
+            **{name: Kind.PROMPT_GAP for name in run.metrics if name.startswith("rubric.")},
+        }
+        self._metrics = []
+        for name in (name for name in kinds if name in run.metrics):
+            low, high = bounds_of(name, run.judge)
+            self._metrics.append((name, low if lower_is_better(name) else high, high - low, kinds[name]))
+
+    def standing(self, result: CaseResult) -> Standing:
+        shortfalls = [
+            (abs(value - best) / span, kind)
+            for name, best, span, kind in self._metrics
+            if (value := result.value(name)) is not None
+        ]
+        hints = [_BY_DETAIL.get(result.detail), _BY_STAGE.get(result.stage), *map(_BY_FLAG.get, result.flags)]
+        hints += [kind for shortfall, kind in shortfalls if shortfall >= _POOR]
+        hints += [Kind.RETRIEVER_MISS] * (result.outcome == "fail")
+        suggestion = None if result.outcome == "error" else next(filter(None, hints), None)
+        if suggestion is None:
+            return Standing((_SEVERITY[result.outcome],), None)
+        # Many failures tie. The checksum draws from all over the test set, and the same ones in every run.
+        tie_break = zlib.crc32(result.id.encode())
+        total = sum(shortfall for shortfall, _ in shortfalls)
+        return Standing((_SEVERITY[result.outcome], result.pinned, total, tie_break), suggestion)
+
+
+class Ranking(NamedTuple):
+    worst_first: list[CaseResult]
+    queue: list[tuple[CaseResult, Kind]]
+    """The worst tenth, less any with nothing to analyse, each with its suggested category."""
+
+
+def rank(graded: Iterable[tuple[CaseResult, Standing]]) -> Ranking:
+    ordered = sorted(graded, key=lambda pair: pair[1].badness, reverse=True)
+    suspects = [(result, standing.suggestion) for result, standing in ordered if standing.suggestion]
+    size = math.ceil(round(WORST_SHARE * len(ordered), 6))
+    return Ranking([result for result, _ in ordered], suspects[:size])
+
+
+def rank_run(run: Run) -> Ranking:
+    grader = Grader(run)
+    return rank((result, grader.standing(result)) for result in run.cases)
