@@ -68,8 +68,8 @@ _COURTESY = re.compile(
 # After a refusal these say where else to look, or what the sources hold instead. Alone they are answers.
 _ASIDE = re.compile(
     r"^(?:for (?:\w+ ){1,5})?(?:please |you (?:\w+ ){1,4}?|(?:i|we) (?:would )?(?:recommend|suggest) "
-    r"(?:you )?|it (?:is|would be|may be) \w+ to )?(?:contact|consult|check|ask|refer|reach|visit|rephras|clarify"
-    r"|provid|search|try (?:ask|rephras|search|contact|check|again))"
+    r"(?:you )?|it (?:is|would be|may be) \w+ to )?(?:contact|consult|check|ask|refer|reach|visit|rephras"
+    r"|clarify|provid|search|try (?:ask|rephras|search|contact|check|again))"
     rf"|^(?:it|they|{_SOURCE}) (?:(?:only|mainly|mostly) (?:mention|cover|contain|provide|describe|list)"
     r"|(?:\w+ly )?(?:discuss|talk|focus|(?:is|are) about))"
     rf"|^(?:based on|according to|from|given|with|using) {_SOURCE}(?: alone)?$"
@@ -81,7 +81,7 @@ _TURN = re.compile(
     r"[,;]?\s+(?:but|however|although|though)\b,?\s*|\s*[;，—]\s*|\s[-–]+\s"
     rf"|(?:[,:(]|\sand|\sso)\s*(?={_GUESS}\b"
     r"|(?:it|they|that)(?:['’]s| is| was| are| were| might| may| could)\b)"
-    r"|,\s*(?=(?:so|please|therefore)\b)|(?<=\bknow)[,:]\s|(?<=\bsure)[,:]\s"
+    r"|,\s*(?=(?:so|please|therefore|which)\b)|(?<=\bknow)[,:]\s|(?<=\bsure)[,:]\s"
     r"|,?\sand\s(?=I\b)|\s\((?=[^)]*\b(?:not|no)\b)",
     re.IGNORECASE,
 )
@@ -103,7 +103,7 @@ def is_refusal(answer: str) -> bool:
     """Whether the answer is empty or only declines. A refusal that is followed by a guess is an answer."""
     declined = False
     for sentence in split_sentences(answer):
-        for _, clause in _clauses(sentence.text):
+        for _, _, clause in _clauses(sentence.text):
             if _DECLINES.search(clause):
                 declined = True
             elif not _all_parts(clause, _COURTESY, _ASIDE):
@@ -112,18 +112,19 @@ def is_refusal(answer: str) -> bool:
 
 
 def asserted_part(sentence: str) -> str:
-    """The sentence without the refusal or courtesy that it opens with: nothing, if that is all it holds."""
+    """The sentence without any refusal or courtesy at either end: nothing, if that is all it holds."""
     declined = False
-    for start, clause in _clauses(sentence):
+    spans = []
+    for start, end, clause in _clauses(sentence):
         if _DECLINES.search(clause):
             declined = True
         elif not _all_parts(clause, _COURTESY, *([_ASIDE] if declined else [])):
-            return sentence[start:]
-    return ""
+            spans.append((start, end))
+    return sentence[spans[0][0] : spans[-1][1]] if spans else ""
 
 
-def _clauses(sentence: str) -> Iterator[tuple[int, str]]:
-    """Where each clause starts, and its words in the one spelling that the patterns know."""
+def _clauses(sentence: str) -> Iterator[tuple[int, int, str]]:
+    """Where each clause starts and ends, and its words in the one spelling that the patterns know."""
     marker = LIST_MARKER.match(sentence)
     start = marker.end() if marker else 0
     concession = _CONCESSION.match(sentence, start)
@@ -136,7 +137,7 @@ def _clauses(sentence: str) -> Iterator[tuple[int, str]]:
         for short, full in _CONTRACTIONS:
             clause = re.sub(short, full, clause)
         if clause := _LINK.sub("", re.sub(r"\[\d+\]|\*", "", clause).strip(" .!?。！…,:\"'`()[]<>")):
-            yield start, clause
+            yield start, end, clause
         start = following
 
 

@@ -13,6 +13,7 @@ _CLOSED = re.compile(r"""(?:[.!?:;。！？：；{}\[\]]|\*\*)["'”’)]*$""")
 _OPEN = re.compile(r"(?:,|\b(?:a|an|and|at|by|for|from|in|is|of|on|or|than|the|to|with|within))$")
 _CITATIONS = re.compile(r"(?:\s*\[\^?\d+(?:[,–-] ?\d+)*\](?!\())+\.?")
 _CITED_STOP = re.compile(r"(?<=[a-z)][.!?])(?:\[\d+\])+(?=\s)")
+_ABBREVIATED = re.compile(r"\b(?:tsp|tbsp|oz|lbs?|approx|min|max|ft|incl|Inc|Ltd|Co)\. [a-z\d(]|-St\. ")
 # No editor wraps narrower than this, so a shorter line ended because its author ended it.
 _NARROWEST_WRAP = 60
 _WIDEST_WRAP = 125
@@ -80,7 +81,8 @@ def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         words = segment.strip()
         position = flat.index(words, position) + len(words)
         marks = _CITATIONS.match(flat, position)
-        cuts.add(marks.end() if marks else position)
+        if not _ABBREVIATED.search(flat[max(position - 8, 0) : position + 3]):
+            cuts.add(marks.end() if marks else position)
     for cut in sorted(cuts | {len(flat)}):
         yield start, body + cut
         start = body + cut

@@ -1,0 +1,155 @@
+"""The labelled examples that the heads are fitted on, as features. Only fit/ data and our own go in."""
+
+import random
+import zlib
+from dataclasses import dataclass
+
+import contrast
+import numpy as np
+from readings import each, load
+
+from ragstage.judges.local import matching, relevance, support
+from ragstage.judges.local.judge import without_models
+from ragstage.judges.local.passages import Context
+from ragstage.judges.local.statements import pieces, polarity, statements_of
+from ragstage.records.judgement import Sample
+from ragstage.text.numbers import respell
+from ragstage.text.terms import words
+
+FOLDS = 5
+
+
+@dataclass
+class Example:
+    source: str
+    row: dict
+    label: int | None
+    """None for a claim in an unfaithful answer whose fault was not located."""
+    features: dict
+    states: np.ndarray | None = None
+    faults: np.ndarray | None = None
+    """For each word, whether it was marked as unsupported."""
+
+    @property
+    def fold(self):
+        return fold_of(self.row)
+
+
+def fold_of(row):
+    return zlib.crc32(str(row["group"]).encode()) % FOLDS
+
+
+def sample_of(row):
+    reference = row.get("reference", ())
+    return Sample(
+        question=row.get("question", ""),
+        answer=row.get("answer", ""),
+        context=tuple(row.get("context", ())),
+        reference=(reference,) if isinstance(reference, str) else tuple(reference),
+    )
+
+
+def claim_examples(folder, models):
+    names = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "wice", "expertqa", "q2")
+    sources = {name: load(folder, f"faithfulness/fit/{name}") for name in names}
+    sources["ragtruth_tables"] = sources["ragtruth_tables"][:180]
+    rng = random.Random(0)
+    edits = [
+        edited
+        for row in sources["ragtruth_qa"] + sources["ragtruth_summary"]
+        if row["label"]
+        for statement in statements_of(row["answer"])
+        if 6 < len(statement.words.split()) < 35
+        for edited in contrast.edited_rows(row, statement.words, rng)
+    ]
+    sources |= {"scenarios": list(contrast.faithfulness_rows()), "edits": rng.sample(edits, 400)}
+    rows = [(source, row) for source, members in sources.items() for row in members]
+    return [one for found in each(lambda both: _claims(*both, models), rows, "Claims") for one in found]
+
+
+def _claims(source, row, models):
+    context, question = Context(row["context"]), row.get("question", "")
+    if not context.passages:
+        return []
+    statements = [one for one in statements_of(row["answer"], question) if not context.copies_of(one.words)]
+    lookups = [support.look_up(piece, context) for statement in statements for piece in pieces(statement)]
+    spans = row.get("unsupported_spans")
+    examples = []
+    for lookup, readings in zip(lookups, support.read_all(lookups, models), strict=True):
+        features = support.model_features(*readings) | support.word_features(
+            lookup, context, respell(question)
+        )
+        states = support.own_states(lookup, readings[0])
+        example = Example(source, row, row["label"] or (0 if len(lookups) == 1 else None), features, states)
+        if spans or row["label"]:
+            _, start, end = lookup.statement.source
+            marked = " ".join(row["answer"][max(low, start) : min(high, end)] for low, high in spans or ())
+            at_fault = set(words(respell(marked)))
+            example.label = int(not marked.strip(" .,\n"))
+            own = lookup.hypothesis.split()[-len(states) :]
+            example.faults = np.array([not at_fault.isdisjoint(words(word)) for word in own])
+        examples.append(example)
+    return examples
+
+
+def match_examples(folder, models):
+    natural = load(folder, "correctness/fit/evouna_nq")
+    groups = set(random.Random(0).sample(sorted({row["group"] for row in natural}), 1000))
+    rows = [("evouna_nq", row) for row in natural if row["group"] in groups]
+    rows += [("scenarios", row) for row in contrast.correctness_rows()]
+
+    def example(both):
+        source, row = both
+        answer, *references = map(matching.plain_text, [row["answer"], *row["reference"]])
+        is_yes_or_no = polarity(answer) is not None and polarity(references[0]) is not None
+        if without_models("correctness", sample_of(row)) or is_yes_or_no:
+            return None
+        return Example(
+            source, row, row["label"], matching.match_features(row["question"], answer, references, models)
+        )
+
+    return list(filter(None, each(example, rows, "Matches")))
+
+
+def relevance_examples(folder, models):
+    """Answers beside their own question, right or wrong, and beside another's."""
+    rng = random.Random(0)
+    scenarios = list(contrast.scenarios())
+    sources = {
+        "evouna_nq": rng.sample(load(folder, "correctness/fit/evouna_nq"), 500),
+        "ragtruth_qa": rng.sample(load(folder, "faithfulness/fit/ragtruth_qa"), 100),
+        "scenarios": [
+            one | {"answer": text} for one in scenarios for sign, text, _ in one["answers"] if sign != "?"
+        ],
+    }
+    rows = [("decoys", one | {"answer": one["question"].rstrip("?")}, 0) for one in scenarios[::2]]
+    for source, members in sources.items():
+        for row in members:
+            # A name or a number could answer many questions, so only a sentence is surely off topic.
+            others = [
+                one for one in members if one["group"] != row["group"] and len(one["answer"].split()) > 3
+            ]
+            rows += [(source, row, 1), (source, row | {"answer": rng.choice(others)["answer"]}, 0)]
+    rows += [("decoys", one | {"answer": text}, 0) for one in scenarios for text in contrast.wrong_kinds(one)]
+
+    def example(three):
+        source, row, label = three
+        if without_models("answer_relevance", sample_of(row)):
+            return None
+        return Example(source, row, label, relevance.answer_features(row["question"], row["answer"], models))
+
+    return list(filter(None, each(example, rows, "Answers")))
+
+
+def chunk_examples(models):
+    """Each scenario's chunk that answers, beside one that is only on the topic and one that is not."""
+    scenarios = list(contrast.scenarios())
+    return [
+        Example(source, one, int(source == "answers"), {"score": models.rank([(one["question"], chunk)])[0]})
+        for one, other in zip(scenarios, [*scenarios[1:], scenarios[0]], strict=True)
+        for source, chunk in (
+            ("answers", one["context"][0]),
+            ("decoys", one["decoy"]),
+            ("others", other["context"][0]),
+        )
+    ]

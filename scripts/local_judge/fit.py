@@ -1,0 +1,129 @@
+"""Fits the local judge's heads and writes src/ragstage/judges/local/heads.json.
+
+python scripts/local_judge/fit.py DATA [--keep readings.db]
+"""
+
+import argparse
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from readings import KeptModels
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+
+import examples
+from ragstage.judges.local.heads import HEADS_FILE, Head, Heads
+from ragstage.judges.local.support import probe_features
+
+# How much one example of each source counts. Whole answers with marked spans are the nearest to real use.
+CLAIM_WEIGHTS = {
+    "ragtruth_qa": 1,
+    "ragtruth_summary": 1,
+    "ragtruth_tables": 0.3,
+    "wice": 0.15,
+    "expertqa": 0.1,
+    "q2": 0.1,
+    "scenarios": 0.5,
+    "edits": 0.3,
+}
+CHUNK_WEIGHTS = {"answers": 2, "decoys": 1, "others": 1}
+PROBE_SOURCES = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "scenarios", "edits")
+PROBE_PENALTY = 30_000
+FAULT_WEIGHT = 4
+
+
+def fit_head(members, weights=None, strength=0.1, names=None):
+    members = [one for one in members if one.label is not None]
+    names = names or list(members[0].features)
+    table = np.array([[one.features[name] for name in names] for one in members])
+    centre, spread = table.mean(axis=0), table.std(axis=0) + 1e-9
+    model = LogisticRegression(C=strength, max_iter=1000).fit(
+        (table - centre) / spread,
+        [one.label for one in members],
+        sample_weight=[weights[one.source] for one in members] if weights else None,
+    )
+    slopes = model.coef_[0] / spread
+    bias = model.intercept_[0] - slopes @ centre
+    return Head(dict(zip(names, slopes.round(4).tolist(), strict=True)), round(float(bias), 4))
+
+
+def balanced(head, answers):
+    """The head shifted so that one half is the cut with the best mean balanced accuracy over the sources.
+
+    `answers` maps each source to its answers, each a list of examples that must all pass.
+    """
+    cuts = np.linspace(-3, 4, 141)
+    accuracy = np.zeros(len(cuts))
+    for members in answers.values():
+        weakest = np.array([min(head.probability(one.features) for one in claims) for claims in members])
+        labels = np.array([bool(claims[0].row["label"]) for claims in members])
+        # A soft cut, so that noise does not pick the peak.
+        passes = 1 / (1 + np.exp((cuts[:, None] - logit(weakest)) * 4))
+        accuracy += passes[:, labels].mean(axis=1) - passes[:, ~labels].mean(axis=1)
+    return Head(head.weights, round(head.bias - float(cuts[accuracy.argmax()]), 4))
+
+
+def by_answer(members, sources):
+    answers = {source: {} for source in sources}
+    for one in members:
+        if one.source in answers:
+            answers[one.source].setdefault(id(one.row), []).append(one)
+    return {source: list(found.values()) for source, found in answers.items()}
+
+
+def fit_probe(claims):
+    """A ridge regression from a word's state to its mark. Claims get their risks from the other folds."""
+    products = {}
+    for fold in {one.fold for one in claims}:
+        marked = [
+            one
+            for one in claims
+            if one.fold == fold and one.faults is not None and one.source in PROBE_SOURCES
+        ]
+        states = np.pad(np.concatenate([one.states for one in marked]), ((0, 0), (0, 1)), constant_values=1)
+        faults = np.concatenate([one.faults for one in marked])
+        weighted = states.T * np.where(faults, FAULT_WEIGHT, 1).astype(np.float32)
+        products[fold] = np.column_stack([weighted @ states, weighted @ faults]).astype(float)
+
+    def solve(system):
+        penalty = np.diag([PROBE_PENALTY] * (len(system) - 1) + [0])
+        return np.linalg.solve(system[:, :-1] + penalty, system[:, -1])
+
+    total = sum(products.values())
+    held_out = {fold: solve(total - product) for fold, product in products.items()}
+    for one in claims:
+        one.features |= probe_features(one.states @ held_out[one.fold][:-1] + held_out[one.fold][-1])
+    return tuple(solve(total).round(6).tolist())
+
+
+def fit_support(claims, names=None):
+    head = fit_head(claims, CLAIM_WEIGHTS, names=names)
+    return balanced(head, by_answer(claims, ("ragtruth_qa", "ragtruth_summary", "wice", "scenarios")))
+
+
+def fit_match(matches, names=None):
+    head = fit_head(matches, {"evouna_nq": 1, "scenarios": 1}, strength=0.3, names=names)
+    return balanced(head, by_answer(matches, ("evouna_nq", "scenarios")))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--keep", help="a file in which to keep the models' outputs between runs")
+    arguments = parser.parse_args()
+    models = KeptModels(arguments.keep)
+    claims = examples.claim_examples(arguments.data, models)
+    heads = Heads(
+        probe=fit_probe(claims),
+        support=fit_support(claims),
+        match=fit_match(examples.match_examples(arguments.data, models)),
+        answer_relevance=fit_head(examples.relevance_examples(arguments.data, models), strength=1),
+        chunk_usefulness=fit_head(examples.chunk_examples(models), CHUNK_WEIGHTS, strength=10),
+    )
+    HEADS_FILE.write_bytes(msgspec.json.format(msgspec.json.encode(heads), indent=1) + b"\n")
+    print(f"Wrote {HEADS_FILE}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""Comparing an answer with its references and its required facts."""
+
+import math
+import re
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from ragstage.judges.local.heads import Heads
+from ragstage.judges.local.matching import match_features, plain_text
+from ragstage.judges.local.statements import polarity, statements_of
+from ragstage.records.judgement import Assessment, Claim, Sample
+from ragstage.text.numbers import respell
+from ragstage.text.terms import terms, words
+
+if TYPE_CHECKING:
+    from ragstage.judges.local.models import Models
+
+_ASKS_FOR_ALL = re.compile(
+    r"\b(?:how (?:do|does|can|to|should)|why|what are|which are|list|explain|describe|steps)\b", re.IGNORECASE
+)
+
+
+class _Match(NamedTuple):
+    probability: float
+    target: str
+    is_contradicted: bool = False
+    is_partial: bool = False
+
+    @property
+    def label(self) -> str:
+        if self.probability >= 0.5:
+            return "correct"
+        return "incomplete" if self.is_partial and not self.is_contradicted else "wrong"
+
+
+def assess_correctness(sample: Sample, models: "Models", heads: Heads) -> Assessment:
+    comparison = _Comparison(sample, models, heads)
+    facts = [comparison.with_any([fact]) for fact in sample.facts]
+    matches = [_all_of(facts)] if facts else []
+    if sample.reference:
+        matches.append(comparison.with_references(sample.reference))
+    match = min(matches, key=lambda match: (match.label != "wrong", match.probability))
+    if match.label == "correct":
+        reason = f'gives "{match.target}"' if sample.reference else "gives every required fact"
+    else:
+        reason = f'{"contradicts" if match.is_contradicted else "does not give"} "{match.target}"'
+    claims = tuple(_claim(text, fact) for text, fact in zip(sample.facts, facts, strict=True))
+    return Assessment(
+        reason=reason, label=match.label, probability=round(match.probability, 4), claims=claims
+    )
+
+
+class _Comparison:
+    def __init__(self, sample: Sample, models: "Models", heads: Heads) -> None:
+        self.question, self.answer = sample.question, plain_text(sample.answer)
+        self.models, self.heads = models, heads
+
+    def with_references(self, references: tuple[str, ...]) -> _Match:
+        parts = {reference: _sentences(reference) for reference in references}
+        matches = [self._with_parts(text, parts[text]) for text in references if len(parts[text]) > 1]
+        if short := [text for text in references if len(parts[text]) <= 1]:
+            matches.append(self.with_any(short))
+        return max(matches)
+
+    def with_any(self, targets: list[str]) -> _Match:
+        """The answer against targets of a sentence or less, any one of which will do."""
+        shown = " or ".join(targets[:3])
+        plain = [plain_text(target) for target in targets]
+        said = polarity(self.answer)
+        if said is not None:
+            plain = [target for target in plain if polarity(target) in (None, said)]
+            if not plain:
+                return _Match(0.0, shown, is_contradicted=True)
+            if any(polarity(target) == said and len(words(target)) == 1 for target in plain):
+                return _Match(1.0, shown)
+        if self.answer.casefold().rstrip(".") in {target.casefold().rstrip(".") for target in plain}:
+            return _Match(1.0, shown)
+        features = match_features(self.question, self.answer, plain, self.models)
+        is_denied = features["gives_denied"] > 0.5 and features["follows"] < 0.5
+        return _Match(
+            self.heads.match.probability(features),
+            shown,
+            is_denied or bool(features["other_unit"]),
+            is_partial=features["follows"] > 0.5 and bool(features["any_found"]),
+        )
+
+    def _with_parts(self, reference: str, parts: list[str]) -> _Match:
+        """A long reference also explains. The answer needs the sentences that speak to the question."""
+        if polarity(reference) is not None and polarity(self.answer) == (not polarity(reference)):
+            return _Match(0.0, reference, is_contradicted=True)
+        matches = [self.with_any([part]) for part in parts]
+        open_terms = set(terms(respell(self.question)))
+        shared = [open_terms.intersection(terms(part)) for part in parts]
+        required: list[_Match] = []
+        for index in sorted(range(len(parts)), key=lambda index: -len(shared[index])):
+            if not required or (shared[index] & open_terms and re.search(r"\band\b|,", self.question)):
+                required.append(matches[index])
+                open_terms -= shared[index]
+        if _ASKS_FOR_ALL.search(self.question):
+            required = sorted(matches, reverse=True)[: math.ceil((len(parts) + (len(parts) > 2)) / 2)]
+        stated = set(terms(self.answer))
+        required += [
+            match
+            for part, match in zip(parts, matches, strict=True)
+            if match.is_contradicted and len(stated.intersection(terms(part))) > len(set(terms(part))) / 2
+        ]
+        weakest = _all_of(required)
+        return weakest._replace(is_partial=weakest.is_partial or max(matches).probability >= 0.5)
+
+
+def _sentences(reference: str) -> list[str]:
+    statements = statements_of(reference)
+    # Full stops in a short reference mostly end abbreviations.
+    return [statement.hypothesis for statement in statements] if len(words(reference)) > 7 else [reference]
+
+
+def _all_of(matches: list[_Match]) -> _Match:
+    missed = [match for match in matches if match.probability < 0.5]
+    weakest = min([match for match in missed if match.is_contradicted] or matches)
+    return weakest._replace(
+        probability=min(matches).probability, is_partial=weakest.is_partial or len(missed) < len(matches)
+    )
+
+
+def _claim(fact: str, match: _Match) -> Claim:
+    verdict: Literal["supported", "unsupported", "contradicted"] = "supported"
+    if match.probability < 0.5:
+        verdict = "contradicted" if match.is_contradicted else "unsupported"
+    return Claim(text=fact, verdict=verdict, probability=round(match.probability, 4))

@@ -1,0 +1,131 @@
+"""The local judge. Importing and constructing it is cheap: a model loads when a sample first needs it."""
+
+import asyncio
+from collections.abc import Collection
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ragstage import text
+from ragstage.errors import InputError, RagstageError
+from ragstage.records.base import digest
+from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
+from ragstage.text.language import is_foreign
+from ragstage.text.refusals import is_refusal
+
+if TYPE_CHECKING:
+    from ragstage.judges.local.heads import Heads
+    from ragstage.judges.local.models import Models
+
+CRITERIA = ("faithfulness", "correctness", "answer_relevance", "retrieval")
+_TEXT_MODULES = ("language", "markup", "numbers", "refusals", "sentences", "terms")
+
+
+class LocalJudge:
+    """`exact` runs the models unquantized, which is how they run on a CUDA device."""
+
+    def __init__(self, model_dir: str | None = None, *, exact: bool = False) -> None:
+        self._model_dir = model_dir
+        self._exact = exact or _has_cuda_runtime()
+
+    @property
+    def info(self) -> JudgeInfo:
+        return JudgeInfo(name="local", identity=_identity(self._exact))
+
+    @property
+    def criteria(self) -> Collection[str]:
+        return CRITERIA
+
+    async def assess(self, criterion: str, sample: Sample) -> Assessment:
+        if criterion not in CRITERIA:
+            raise InputError(f"The local judge cannot assess {criterion}. Use an LLM: --judge openai:MODEL")
+        try:
+            return await asyncio.to_thread(self._assess, criterion, sample)
+        except RagstageError:
+            raise
+        except Exception as error:  # one odd sample must not end the run
+            return Assessment(
+                status="failed", reason=f"the local judge raised {type(error).__name__}: {error}"
+            )
+
+    async def aclose(self) -> None:
+        """The models are shared by the whole process, and stay loaded."""
+
+    def _assess(self, criterion: str, sample: Sample) -> Assessment:
+        if evident := without_models(criterion, sample):
+            return evident
+        from ragstage.judges.local.heads import fitted_heads
+        from ragstage.judges.local.models import shared_models
+
+        return with_models(criterion, sample, shared_models(self._model_dir, self._exact), fitted_heads())
+
+
+def with_models(criterion: str, sample: Sample, models: "Models", heads: "Heads") -> Assessment:
+    from ragstage.judges.local import correctness, faithfulness, relevance
+
+    assess = {
+        "faithfulness": faithfulness.assess_faithfulness,
+        "correctness": correctness.assess_correctness,
+        "answer_relevance": relevance.assess_answer_relevance,
+        "retrieval": relevance.assess_retrieval,
+    }[criterion]
+    return assess(sample, models, heads)
+
+
+def without_models(criterion: str, sample: Sample) -> Assessment | None:
+    """The assessment where the text alone settles it."""
+    equals_reference = _bare(sample.answer) in map(_bare, sample.reference) and bool(_bare(sample.answer))
+    if criterion == "correctness" and equals_reference:
+        claims = tuple(Claim(text=fact, verdict="supported", probability=1.0) for fact in sample.facts)
+        return Assessment(reason="equals the reference", label="correct", probability=1.0, claims=claims)
+    if criterion != "retrieval" and is_refusal(sample.answer):
+        value = 0.0 if criterion == "answer_relevance" else None
+        return Assessment(reason="the answer declines", label="refused", value=value)
+    if part := _foreign_part(criterion, sample):
+        return Assessment(
+            status="skipped",
+            reason=f"the {part} is not in English, the one language that the local judge reads; "
+            "use --judge openai:MODEL or --judge anthropic:MODEL",
+        )
+    if criterion == "correctness" and not sample.reference and not sample.facts:
+        return Assessment(reason="the answer does not decline", label="answered")
+    return None
+
+
+def _bare(answer: str) -> str:
+    return " ".join(answer.casefold().split()).rstrip(".。")
+
+
+def _foreign_part(criterion: str, sample: Sample) -> str | None:
+    if criterion != "retrieval" and is_foreign(sample.answer):
+        return "answer"
+    # Two short texts can show between them what neither shows alone.
+    if is_foreign(sample.question) or is_foreign(
+        " ".join((sample.question, sample.answer, *sample.reference))
+    ):
+        return "question"
+    if criterion in ("correctness", "retrieval"):
+        if sample.reference and all(map(is_foreign, sample.reference)):
+            return "reference"
+        if is_foreign(" ".join(sample.facts)):
+            return "list of facts"
+    if criterion in ("faithfulness", "retrieval"):
+        foreign = sum(len(chunk) for chunk in sample.context if is_foreign(chunk))
+        if 3 * foreign > sum(map(len, sample.context)):
+            return "context"
+    return None
+
+
+@cache
+def _has_cuda_runtime() -> bool:
+    return any(distributions(name="onnxruntime-gpu"))
+
+
+@cache
+def _identity(exact: bool) -> str:
+    """A hash of the rules, the fitted heads and the models' checksums, so that no change goes unnoticed."""
+    here = Path(__file__).parent
+    paths = [*sorted(here.glob("*.py")), here / "heads.json"]
+    paths += [Path(text.__file__).with_name(f"{name}.py") for name in _TEXT_MODULES]
+    return digest(exact, [path.read_text("utf-8") for path in paths])

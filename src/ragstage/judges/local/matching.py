@@ -1,0 +1,151 @@
+"""What the model and the words say about whether an answer gives a reference or a fact."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rapidfuzz import fuzz
+
+from ragstage.judges.local.passages import Context
+from ragstage.judges.local.statements import asked, is_fragment, polarity, unframed
+from ragstage.judges.local.support import has_other_unit, in_same_units, is_unknown, reordering
+from ragstage.text.markup import markdown_lines
+from ragstage.text.numbers import quantities, respell
+from ragstage.text.refusals import asserted_part
+from ragstage.text.terms import NEGATION, terms, words
+
+if TYPE_CHECKING:
+    from ragstage.judges.local.models import Models
+
+_WHOLE_ANSWER = 90
+_MOST_REFERENCES = 3
+
+
+def plain_text(text: str) -> str:
+    """What the text asserts, as prose. A yes or no that opens it stays."""
+    lines = markdown_lines(text)
+    said = [unframed(asserted_part(line.plain)) for line in lines]
+    said = [
+        part + "," * (line.kind == "item" and part[-1].isalnum())
+        for line, part in zip(lines, said, strict=True)
+        if part
+    ]
+    plain = " ".join(said).rstrip(",") or " ".join(text.split())
+    opening = polarity(text)
+    return respell(
+        plain if opening is None or polarity(plain) == opening else f"{'Yes' if opening else 'No'}, {plain}"
+    )
+
+
+def match_features(question: str, answer: str, targets: Sequence[str], models: "Models") -> dict[str, float]:
+    """The features of the target that the answer comes nearest to. Both are `plain_text`."""
+    stated = list(quantities(answer))
+    targets = sorted(in_same_units(target, stated) for target in targets)
+    by_words = {target: _word_features(question, answer, target) for target in targets}
+    nearest = sorted(
+        by_words, key=lambda target: -by_words[target]["near_recall"] - by_words[target]["quoted"]
+    )
+    nearest = nearest[: 1 if by_words[nearest[0]]["quoted"] else _MOST_REFERENCES]
+    pairs = [
+        (
+            asked(question, _excerpt(answer, target, question)),
+            asked(question, target) if is_fragment(target) else target,
+        )
+        for target in nearest
+    ]
+    target, forward = max(
+        zip(nearest, models.read(pairs), strict=True),
+        key=lambda found: found[1].entailed + by_words[found[0]]["near_recall"],
+    )
+    core = _core(answer, target, question)
+    (backward,) = models.read(
+        [(asked(question, target), asked(question, core) if is_fragment(core) else core)]
+    )
+    features = by_words[target]
+    for name, reading in (("gives", forward), ("follows", backward)):
+        features |= {
+            name: reading.entailed,
+            f"{name}_log": max(float(reading.log_probabilities[0]), -8),
+            f"{name}_denied": reading.contradicted,
+            f"{name}_denied_log": max(float(reading.log_probabilities[2]), -8),
+        }
+    closeness = features["near_recall"]
+    return features | {
+        "denies": (bool(NEGATION.search(core)) != bool(NEGATION.search(target))) * closeness,
+        "both_denied": min(forward.contradicted, backward.contradicted),
+        "sentence_gives": features["sentence"] * forward.entailed,
+        "sentence_denied": features["sentence"] * forward.contradicted,
+        "sentence_recall": features["sentence"] * closeness,
+        "sentence_follows": features["sentence"] * backward.entailed,
+    }
+
+
+def _excerpt(answer: str, target: str, question: str) -> str:
+    if len(answer.split()) <= _WHOLE_ANSWER:
+        return answer
+    context, wanted = Context([answer]), terms(target)
+    ranked = context.ranked(wanted, terms(question))
+    return (
+        context.premise(context.widened(context.cover(wanted, ranked), ranked))
+        if context.passages
+        else answer
+    )
+
+
+def _core(answer: str, target: str, question: str) -> str:
+    """The sentence of the answer that speaks to the target."""
+    context = Context([answer])
+    if len(context.passages) < 2:
+        return " ".join(answer.split()[:_WHOLE_ANSWER])
+    wanted = set(terms(target)) - set(terms(question))
+    return max(context.passages, key=lambda passage: len(wanted.intersection(passage.terms))).text
+
+
+def _word_features(question: str, answer: str, target: str) -> dict[str, float]:
+    given = set(terms(respell(question)))
+    said, expected = terms(answer) or words(answer), terms(target) or words(target)
+    key = [term for term in expected if term not in given] or expected or [target]
+    added = [term for term in said if term not in given] or said or [answer]
+    held = set(said)
+    nearness = [_nearness(term, held) for term in key]
+    stated, wanted = list(quantities(answer)), list(quantities(target))
+    missing = [
+        quantity for quantity in wanted if quantity.number in key and is_unknown(quantity, stated, target)
+    ]
+    others = [
+        quantity
+        for quantity in stated
+        if quantity.number not in given and is_unknown(quantity, wanted, answer)
+    ]
+    spoken, quoted = f" {' '.join(words(answer))} ", f" {' '.join(words(target))} "
+    initials = "".join(word[0] for word in re.findall(r"\b[A-Z][a-z]+", answer)).lower()
+    return {
+        "recall": sum(term in held for term in key) / len(key),
+        "near_recall": sum(nearness) / len(key),
+        "all_found": float(min(nearness) > 0),
+        "any_found": float(max(nearness) > 0),
+        "last_found": nearness[-1],
+        "quoted": float(quoted.strip() != "" and quoted in spoken),
+        "joined": float(len(quoted) > 6 and quoted.replace(" ", "") in spoken.replace(" ", "")),
+        "initials": float(len(key) == 1 and len(key[0]) > 1 and key[0] in initials),
+        "precision": sum(_nearness(term, set(expected)) for term in added) / len(added),
+        "answer_length": math.log1p(len(added)),
+        "target_length": math.log1p(len(key)),
+        "sentence": float(len(target.split()) > 3 and (target.endswith(".") or not is_fragment(target))),
+        "numeric": float(bool(wanted)),
+        "number_missing": float(bool(missing)),
+        "number_replaced": float(bool(missing and others)),
+        "number_found": float(len(missing) < len(wanted)),
+        "other_unit": float(any(has_other_unit(quantity, stated) for quantity in wanted)),
+        "reordered": reordering(expected, said),
+    }
+
+
+def _nearness(term: str, held: set[str]) -> float:
+    """1 for a term that is there, less for one that is spelled a little differently."""
+    if term in held:
+        return 1.0
+    if not term.isalpha() or len(term) < 4:
+        return 0.0
+    return max((fuzz.ratio(term, other, score_cutoff=75) for other in held), default=0.0) / 100

@@ -1,0 +1,151 @@
+"""Running the models: one copy of each in a process, and one pair at a time on each core."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+from ragstage.judges.local import files
+from ragstage.judges.local.graph import WINDOW, Floats, Weights, entailment_graph, ranker_graph
+
+Pair = tuple[str, str]
+
+
+class Reading(NamedTuple):
+    """What the entailment model makes of a premise and a hypothesis."""
+
+    log_probabilities: Floats
+    """Of entailed, neutral and contradicted."""
+    states: Floats
+    """The model's state for each word of the hypothesis."""
+
+    @property
+    def entailed(self) -> float:
+        return float(np.exp(self.log_probabilities[0]))
+
+    @property
+    def contradicted(self) -> float:
+        return float(np.exp(self.log_probabilities[2]))
+
+
+class _Encoder:
+    def __init__(
+        self, folder: Path, family: str, build: Callable[[Weights, bool], bytes], exact: bool
+    ) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        self._tokenizer = Tokenizer.from_file(str(folder / files.TOKENIZER)).compile()
+        self._start, self._separator = self._tokenizer.encode("", padding=None).ids
+        with safe_open(folder / files.WEIGHTS, "numpy") as stored:
+            graph = build(lambda name: stored.get_tensor(name).astype(np.float32, copy=False), not exact)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        options.enable_mem_pattern = False
+        # Without this, 8-bit products overflow on x86 processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        available = onnxruntime.get_available_providers()
+        providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in available]
+        self._session = onnxruntime.InferenceSession(graph, options, providers=providers)
+        del graph
+        with safe_open(folder / files.WEIGHTS, "numpy") as stored:
+            names = [name for name in stored.keys() if name.startswith(f"{family}.embeddings.")]  # noqa: SIM118
+            self._tables = {name.split(".")[2]: stored.get_tensor(name) for name in names}
+
+    def _ids(self, text: str) -> list[int]:
+        # A literal "[SEP]" in a user's text stays text.
+        encoding = self._tokenizer.encode(
+            text.encode(errors="replace").decode(),
+            add_special_tokens=False,
+            encode_special_tokens=True,
+            padding=None,
+            truncation=None,
+        )
+        return list(encoding.ids)
+
+    def _embed(self, first: list[int], second: list[int]) -> Floats:
+        ids = [self._start, *first, self._separator, *second, self._separator]
+        tokens: Floats = self._tables["word_embeddings"][ids].astype(np.float32)
+        return tokens
+
+
+class _Entailment(_Encoder):
+    def __init__(self, folder: Path, exact: bool) -> None:
+        super().__init__(folder, "deberta", entailment_graph, exact)
+
+    def read(self, pair: Pair) -> Reading:
+        words = [ids for word in pair[1].split() for ids in [self._ids(word) or self._ids("?")]]
+        hypothesis = [token for word in words for token in word][: WINDOW // 2]
+        premise = self._ids(pair[0])[: WINDOW - 3 - len(hypothesis)]
+        logits, states = self._session.run(None, {"tokens": self._embed(premise, hypothesis)})
+        lengths = np.array([len(word) for word in words])
+        starts = np.minimum(np.cumsum(lengths) - lengths, len(hypothesis) - 1)
+        sums = np.add.reduceat(states[len(premise) + 2 : -1], starts)
+        return Reading(
+            logits[0] - np.logaddexp.reduce(logits[0]), (sums / lengths[:, None]).astype(np.float32)
+        )
+
+
+class _Ranker(_Encoder):
+    def __init__(self, folder: Path, exact: bool) -> None:
+        super().__init__(folder, "bert", ranker_graph, exact)
+
+    def score(self, pair: Pair) -> float:
+        """The best score of any window of the passage."""
+        question, passage = self._ids(pair[0])[-WINDOW // 4 :], self._ids(pair[1])
+        room, overlap = WINDOW // 2, WINDOW // 8
+        starts = range(0, max(len(passage) - overlap, 1), room - overlap)
+        return max(self._score(question, passage[start : start + room]) for start in starts)
+
+    def _score(self, question: list[int], passage: list[int]) -> float:
+        tokens = self._embed(question, passage)
+        sides = (np.arange(len(tokens)) >= len(question) + 2).astype(int)
+        tokens += (
+            self._tables["position_embeddings"][: len(tokens)] + self._tables["token_type_embeddings"][sides]
+        )
+        return float(self._session.run(None, {"tokens": tokens})[0][0, 0])
+
+
+class Models:
+    """Each model loads when it is first asked something. `exact` leaves its weights unquantized."""
+
+    def __init__(self, model_dir: str | None, exact: bool) -> None:
+        self._model_dir, self._exact = model_dir, exact
+        self._lock = threading.Lock()
+        self._entailment: _Entailment | None = None
+        self._ranker: _Ranker | None = None
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self._pool = ThreadPoolExecutor(cores, "ragstage-model")
+
+    def read(self, pairs: Sequence[Pair]) -> list[Reading]:
+        """For each premise and hypothesis, whether the one entails the other."""
+        if not pairs:
+            return []
+        with self._lock:
+            if self._entailment is None:
+                self._entailment = _Entailment(files.locate(files.ENTAILMENT, self._model_dir), self._exact)
+        return list(self._pool.map(self._entailment.read, pairs))
+
+    def rank(self, pairs: Sequence[Pair]) -> list[float]:
+        """For each question and passage, a logit of how well the passage answers."""
+        if not pairs:
+            return []
+        with self._lock:
+            if self._ranker is None:
+                self._ranker = _Ranker(files.locate(files.RANKER, self._model_dir), self._exact)
+        return list(self._pool.map(self._ranker.score, pairs))
+
+
+_shared: dict[tuple[str | None, bool], Models] = {}
+
+
+def shared_models(model_dir: str | None, exact: bool) -> Models:
+    # setdefault is atomic, so threads that arrive together get the same one.
+    return _shared.get((model_dir, exact)) or _shared.setdefault((model_dir, exact), Models(model_dir, exact))

@@ -1,0 +1,185 @@
+"""The claims of an answer, each reworded to stand on its own."""
+
+import re
+from typing import NamedTuple
+
+from ragstage.text.markup import Line, markdown_lines
+from ragstage.text.numbers import respell
+from ragstage.text.refusals import SOURCE_NOUN, asserted_part
+from ragstage.text.sentences import Sentence, split_sentences
+from ragstage.text.terms import terms
+
+_NUMBERS = r"(?:ID )?#?\d+(?:(?:,| and| &|, and|-) ?\d+)*"
+_SOURCE = (
+    r"(?:(?:(?:all|both|the|these|this|your|given|provided|retrieved|available|above|first|second|third"
+    rf"|news) ){{1,4}}{SOURCE_NOUN}(?! of)(?: {_NUMBERS})?"
+    rf"|(?:passage|document|source|doc|chunk|context)s? ?{_NUMBERS}|context)"
+    r"(?: (?:provided|given|above|available|you provided))?"
+    rf"(?: in (?:the )?(?:given |provided )?{SOURCE_NOUN}(?: {_NUMBERS})?)?"
+)
+_PASSAGE = rf"(?:passages? {_NUMBERS}|(?:the|this) (?:\w+ )?passage(?! of)|(?:the|these) (?:\w+ )?passages)"
+_SAYS = (
+    r"(?:(?:also|further|briefly) )?(?:(?:state|say|mention|note|suggest|indicate|explain|show|report"
+    r"|highlight|describe|add|confirm|emphasi[sz]e|conclude)s?|discuss(?:es)?|specif(?:y|ies))\b"
+)
+_FRAMING = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        # Citation marks: [1], (Source 2), [terms.md], [doc-7].
+        rf" ?(?:\[\^?{_NUMBERS}\]|【[^【】]*】|(?<=[a-z]{{3}})[⁰¹²³⁴-⁹]+)",
+        r" ?[\[(](?:(?:see|from|in|per) )?(?:(?:passage|doc|document|source|chunk|context|ref)s?"
+        r"(?: ?[#:_-]? ?\d|: )[^()\[\]]*|[\w/-]+\.(?:md|pdf|txt|html|docx)[^()\[\]]*)[\])]",
+        r" ?\[[a-z][\w-]*[\d#][\w#-]*\](?=[.,\[]|$)",
+        # Attributions: according to the documents, passage 2 states that.
+        r",? ?\b(?:based (?:solely )?(?:up)?on|according to|as per|as (?:\w+ )(?:in|by))"
+        rf" {_SOURCE}(?=[,.:;]|$| (?:the|a|an|it|there|you|here|is|are)\b)[,:]?",
+        rf"^[ ,:]*(?:(?:from|in|per) {_SOURCE},|{_SOURCE}(?::| {_SAYS}(?: that|:)?))",
+        rf",? ?\b(?:(?:as )?\w+(?:ed|n) )?(?:in|from|according to|based on) {_PASSAGE}\b",
+        rf"\b{_PASSAGE} (?:also |\w+ly )?(?:\w+ that|{_SAYS}|recommends?|advises?|defines?|lists?) ",
+        # Openings that link a sentence to the last one, or hedge it.
+        r"^[ ,:]*(?:however|additionally|also|therefore|thus|so|furthermore|moreover|overall|finally|lastly"
+        r"|first|second|in (?:summary|conclusion|short|addition)|to summari[sz]e|on the other hand"
+        r"|for example|yes|no|sure|note|answer|summary|step \d+)(?:[,:!]| [-–—]) ",
+        r"^[ ,:]*(?:(?:it (?:can be (?:concluded|inferred|said)|appears|seems|is (?:important to note"
+        r"|worth noting|stated|mentioned|suggested))|we can (?:say|conclude)|(?:please )?note|i found) that "
+        r"|i (?:think|believe) (?:that )?|the answer(?: to (?:the|your) question)? is:? )",
+    )
+]
+_ANNOUNCEMENT = re.compile(
+    r"(?:here(?: is| are|['’]s)|below (?:is|are)) (?:\S+ ){0,3}"
+    r"(?:answer|summary|overview|steps|how|what|some)[^:]*:?$"
+    rf"|{_SOURCE} (?:\w+ )?(?:provide|give|offer|contain)s? (?:\S+ ){{0,3}}"
+    r"(?:instructions|information|details|overview|insight)\D*$|this (?:\w+ )?(?:is|can be)(?: found)?\.$"
+    r"|(?:sources?|references?|citations?|word count):.*|\(?\d+ words\)?\.?$",
+    re.IGNORECASE,
+)
+_AUXILIARY = r"(?:is|are|was|were|has|have|had|can|cannot|could|will|would|must|should|may|does|do|did)"
+_HAS_VERB = re.compile(rf"\b{_AUXILIARY}(?:n['’]t)?\b", re.IGNORECASE)
+# The "it" of "it is wise to" and "it seems" stands for nothing.
+_PRONOUN = re.compile(
+    r"(it|they|he|she)\b(?!['’]| (?:would )?(?:seem|appear)"
+    r"| (?:is|was|would be|can be|may be|takes) (?:\w+ ){1,3}(?:to|that|if|whether)\b)",
+    re.IGNORECASE,
+)
+_SUBJECT = re.compile(
+    r"(?!(?:In|On|At|If|To|For|When|While|After|Before|There|This|These|That|You|We|I|As|By|With|Some)\b)"
+    rf"((?:[\w'’-]+ ){{1,4}}?(?={_AUXILIARY}\b)|(?:The )?(?:[A-Z][\w'’-]+ ){{1,4}}(?=[a-z]+ed\b|[a-z]+s\b)"
+    r"|The [a-z]+ (?=[a-z]+(?:ed|s)\b)|[A-Z][a-z]+s (?=[a-z]))"
+)
+_PHRASE = re.compile(
+    r"(?:at|in|on|by|for|from|within|about|after|before|up to|until|because)\b[^,]*$", re.IGNORECASE
+)
+_YES_OR_NO = re.compile(r"\W*(yes|no|yep|nope|true|false)\s*(?:[,.!;:–—]|- |$)", re.IGNORECASE)
+_LONGEST_CLAIM = 90
+
+
+class Statement(NamedTuple):
+    source: Sentence
+    words: str
+    """What it asserts, without markup, citations or framing."""
+    hypothesis: str
+    """The same with what it needs to be understood: the question, its list's opening, a pronoun's noun."""
+    topic: str = ""
+    """Words nearby that help to find its evidence."""
+
+
+def polarity(text: str) -> bool | None:
+    """Whether the text opens with a yes or with a no, if with either."""
+    found = _YES_OR_NO.match(text)
+    return found[1].lower() in ("yes", "yep", "true") if found else None
+
+
+def unframed(text: str) -> str:
+    """The text without citation marks, and without such words as "According to the passages"."""
+    for _ in range(2):
+        for pattern in _FRAMING:
+            text = pattern.sub("", text).strip()
+    return text
+
+
+def is_fragment(words: str) -> bool:
+    """Whether the words need the question to mean anything."""
+    count = len(words.split())
+    if _HAS_VERB.search(words):
+        return count <= 2
+    return count <= 6 or (count <= 12 and bool(_PHRASE.match(words)))
+
+
+def asked(question: str, words: str) -> str:
+    """The question followed by its answer, which the model reads as one statement."""
+    sentences = [sentence.text for sentence in split_sentences(question)]
+    last = next((text for text in reversed(sentences) if text.endswith("?")), "".join(sentences[-1:]))
+    question = " ".join(respell(last).split()[-40:]).rstrip("?.: ")
+    return f"{question[0].upper()}{question[1:]}? {words}" if question else words
+
+
+def statements_of(answer: str, question: str = "") -> list[Statement]:
+    lines = _with_code_joined(markdown_lines(answer), answer)
+    said = [respell(unframed(asserted_part(line.plain))) for line in lines]
+    kept = [index for index, line in enumerate(lines) if _asserts(line, said[index])]
+    # What would only frame a longer answer is the answer where it stands alone: "**Paris**", "Yes."
+    kept = kept or [
+        index
+        for index, words in enumerate(said)
+        if re.search(r"\w", words) and not _ANNOUNCEMENT.match(words)
+    ]
+    statements: list[Statement] = []
+    subject = ""
+    for index in kept:
+        line, words = lines[index], said[index]
+        lead = "" if line.lead is None or _ANNOUNCEMENT.match(said[line.lead]) else said[line.lead]
+        pronoun = _PRONOUN.match(words)
+        is_entry = line.kind == "item" and is_fragment(words) and (len(words.split()) < 4 or words[-1] != ".")
+        if pronoun and _agrees(pronoun[1].lower(), subject):
+            hypothesis = subject + words[pronoun.end() :]
+        elif is_entry and terms(lead):
+            hypothesis = f"{lead.rstrip(':')}: {words}"
+        elif is_entry or (not statements and (pronoun or is_fragment(words))):
+            hypothesis = asked(question, words)
+        else:
+            hypothesis = words
+        if not pronoun:
+            found = _SUBJECT.match(words)
+            subject = found[1].strip() if found else ""
+        topic = f"{question} {lead} {statements[-1].words if statements and pronoun else ''}"
+        statements.append(Statement(line.source, words, hypothesis[0].upper() + hypothesis[1:], topic))
+    return statements
+
+
+def pieces(statement: Statement) -> list[Statement]:
+    """The statement itself, or the parts of one that is too long for the model to read at once."""
+    words = statement.words.split()
+    if len(words) <= _LONGEST_CLAIM:
+        return [statement]
+    size = -(-len(words) // -(-len(words) // _LONGEST_CLAIM))
+    parts = (" ".join(words[start : start + size]) for start in range(0, len(words), size))
+    return [statement._replace(words=part, hypothesis=part) for part in parts]
+
+
+def _asserts(line: Line, words: str) -> bool:
+    if line.kind == "heading" or words.endswith("?") or _ANNOUNCEMENT.match(words):
+        return False
+    found = terms(words)
+    if words.endswith(":"):
+        return len(found) > 12 or bool(re.search(r"\d\d|\d%|[$€£]\d", words))
+    return bool(found)
+
+
+def _agrees(pronoun: str, subject: str) -> bool:
+    is_plural = bool(re.search(r"[^su]s$| and ", subject))
+    if pronoun in ("he", "she"):
+        return subject.istitle() and subject.split()[0] not in ("The", "A", "An") and " and " not in subject
+    return bool(terms(subject)) and is_plural == (pronoun == "they")
+
+
+def _with_code_joined(lines: list[Line], answer: str) -> list[Line]:
+    """A block of code is one claim. Its later lines are left empty, so that the indexes of leads hold."""
+    joined = list(lines)
+    for index in range(len(lines) - 1, 0, -1):
+        first, rest = joined[index - 1], joined[index]
+        if first.kind == rest.kind == "code":
+            start, end = first.source.start, rest.source.end
+            source = Sentence(answer[start:end], start, end)
+            joined[index - 1] = first._replace(plain=f"{first.plain} {rest.plain}", source=source)
+            joined[index] = rest._replace(plain="")
+    return joined

@@ -1,0 +1,196 @@
+"""What the model and the words say about whether a context supports a statement."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import combinations, groupby, pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ragstage.judges.local.passages import Context, Passage
+from ragstage.judges.local.statements import Statement
+from ragstage.text.numbers import Quantity, quantities
+from ragstage.text.terms import NEGATION, terms
+
+if TYPE_CHECKING:
+    from ragstage.judges.local.graph import Floats
+    from ragstage.judges.local.models import Models, Reading
+
+_PERIOD = re.compile(
+    r"(?:\b(?:a|an|per|each|every) |/)(second|minute|hour|day|week|month|year)\b"
+    r"|\b(hour|dai|week|month|year|annual)ly\b",
+    re.IGNORECASE,
+)
+
+
+class Lookup(NamedTuple):
+    """A statement and the passages to check it against."""
+
+    statement: Statement
+    hypothesis: str
+    cover: list[int]
+    """The fewest passages that hold its words, the best first."""
+    premise: str
+    narrow: str
+    """The one passage that says most nearly the same, or the two that do so between them."""
+    is_stitched: bool
+    """Whether one passage holds most of its words, and the others come from elsewhere."""
+
+
+def look_up(statement: Statement, context: Context) -> Lookup:
+    hypothesis = in_same_units(statement.hypothesis, context.quantities)
+    wanted = terms(hypothesis)
+    ranked = context.ranked(wanted, terms(statement.topic))
+    cover = context.cover(wanted, ranked)
+    wide = context.widened(cover, ranked)
+    premise = context.premise(wide)
+    narrow, is_stitched = cover[:2], False
+    # Numbers are left out: a wrong one would lead to the passage that it was wrongly taken from.
+    named = [term for term in wanted if not term[-1].isdigit()]
+    nearest = list(context.ranked(named))[:1] if len(cover) > 1 else []
+    if nearest and _share(named, context.terms_of(context.with_lead(*nearest))) >= 0.6:
+        narrow, is_stitched = nearest, True
+    elif _share(wanted, context.terms_of(context.with_lead(*narrow))) < 0.6:
+        narrow = wide
+    return Lookup(statement, hypothesis, cover or wide[:1], premise, context.premise(narrow), is_stitched)
+
+
+def read_all(lookups: Sequence[Lookup], models: "Models") -> list[tuple["Reading", "Reading"]]:
+    """The model's readings of each statement beside its premise and its narrow one, the more telling first.
+
+    Similar sentences in a premise can make the model miss a match, or see one that none of them gives.
+    The second reading is made only where one of those may have happened.
+    """
+    wide = models.read([(lookup.premise, lookup.hypothesis) for lookup in lookups])
+    again = [
+        index
+        for index, lookup in enumerate(lookups)
+        if lookup.narrow != lookup.premise and (lookup.is_stitched or wide[index].entailed < 0.5)
+    ]
+    second = models.read([(lookups[index].narrow, lookups[index].hypothesis) for index in again])
+    narrow = dict(zip(again, second, strict=True))
+    both = [(reading, narrow.get(index, reading)) for index, reading in enumerate(wide)]
+    return [
+        (second, first) if second.entailed > max(first.entailed, 0.5) else (first, second)
+        for first, second in both
+    ]
+
+
+def in_same_units(text: str, known: Sequence[Quantity]) -> str:
+    """The text with "2 weeks" as "14 days", if that is how the other side puts it."""
+    for quantity in reversed(list(quantities(text))):
+        equal = [other for other in known if (other.kind, other.size) == (quantity.kind, quantity.size)]
+        if quantity.kind and equal and all(other.number != quantity.number for other in equal):
+            text = text[: quantity.start] + equal[0].text + text[quantity.end :]
+    return text
+
+
+def model_features(first: "Reading", second: "Reading") -> dict[str, float]:
+    entailed, neutral, contradicted = (max(float(value), -8.0) for value in first.log_probabilities)
+    return {
+        "entailed": first.entailed,
+        "contradicted": first.contradicted,
+        "log_entailed": entailed,
+        "log_neutral": neutral,
+        "log_contradicted": contradicted,
+        "other_contradicted": second.contradicted,
+        "other_doubt": max(first.entailed - second.entailed, 0),
+    }
+
+
+def word_features(lookup: Lookup, context: Context, question: str) -> dict[str, float]:
+    words = in_same_units(lookup.statement.words, context.quantities)
+    own = terms(words)
+    given = set(terms(question))
+    is_new = [term not in context.holding and term not in given for term in own]
+    nearest = context.with_lead(lookup.cover[0])
+    nearest_terms = [term for index in nearest for term in context.passages[index].terms]
+    closeness = _share(terms(lookup.hypothesis), set(nearest_terms))
+    names = terms(" ".join(re.findall(r"(?<=[\w,] )[A-Z][\w-]+", words)))
+    denies = bool(NEGATION.search(words)) != bool(NEGATION.search(context.passages[lookup.cover[0]].text))
+    stated = list(quantities(words))
+    return {
+        "new_share": sum(is_new) / max(len(own), 1),
+        "new_count": math.log1p(sum(is_new)),
+        "new_run": math.log1p(max((len(list(run)) for new, run in groupby(is_new) if new), default=0)),
+        "new_name": float(any(name not in context.holding and name not in given for name in names)),
+        "new_number": float(any(is_unknown(quantity, context.quantities, words) for quantity in stated)),
+        "new_unit": float(any(has_other_unit(quantity, context.quantities) for quantity in stated)),
+        "replaced": _replacement(stated, [context.passages[index] for index in nearest], context, words)
+        * closeness,
+        "new_period": float(_has_other_period(words, lookup.premise)),
+        "in_premise": _share(own, set(terms(lookup.premise))),
+        "in_nearest": closeness,
+        "phrases": _share(list(pairwise(own)), context.bigrams),
+        "pieces": math.log(len(lookup.cover)),
+        "length": math.log1p(len(own)),
+        "denies": denies * closeness**2,
+        "reordered": reordering(own, nearest_terms) * closeness**2,
+    }
+
+
+def _replacement(stated: list[Quantity], nearest: list[Passage], context: Context, words: str) -> float:
+    """Whether a number from nowhere stands where the nearest passage has another of its kind."""
+    unused = {
+        other.kind for passage in nearest for other in passage.quantities if is_unknown(other, stated, "")
+    }
+    return float(any(one.kind in unused and is_unknown(one, context.quantities, words) for one in stated))
+
+
+def _has_other_period(first: str, second: str) -> bool:
+    """As between "$9 a month" and "$9 a year"."""
+    ours, theirs = (
+        {(found[1] or found[2]).lower()[:2].replace("an", "ye") for found in _PERIOD.finditer(text)}
+        for text in (first, second)
+    )
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def is_unknown(quantity: Quantity, known: Sequence[Quantity], text: str) -> bool:
+    """Whether no known number is this one, or is near it where the text says that it rounds."""
+    before = text[max(quantity.start - 16, 0) : quantity.start].lower()
+    is_rough = re.search(r"\b(?:about|around|approximately|roughly|nearly|almost|over|under|than) $", before)
+    return not any(
+        other.number == quantity.number or (is_rough and abs(other.size - quantity.size) * 10 <= other.size)
+        for other in known
+    )
+
+
+def has_other_unit(quantity: Quantity, known: Sequence[Quantity]) -> bool:
+    same = [other for other in known if other.number == quantity.number]
+    return bool(quantity.kind and same) and all(
+        other.kind and (other.kind, other.size) != (quantity.kind, quantity.size) for other in same
+    )
+
+
+def reordering(first: Sequence[str], second: Sequence[str]) -> float:
+    """The share of pairs of shared terms that stand in the opposite order, as when roles are swapped."""
+    places = [second.index(term) for term in dict.fromkeys(first) if term in second]
+    pairs = list(combinations(places, 2))
+    return sum(left > right for left, right in pairs) / len(pairs) if pairs else 0.0
+
+
+def _share(wanted: Sequence[object], held: set[str] | set[tuple[str, str]]) -> float:
+    return sum(item in held for item in wanted) / len(wanted) if wanted else 1.0
+
+
+def own_states(lookup: Lookup, reading: "Reading") -> "Floats":
+    """The states of the statement's own words, without the question or opening that was put before them."""
+    return reading.states[-len(lookup.statement.words.split()) :]
+
+
+def word_risks(lookup: Lookup, reading: "Reading", probe: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each word of the statement, a score that is high where it is unsupported."""
+    risks: NDArray[np.float64] = (own_states(lookup, reading) * probe[:-1]).sum(axis=1) + probe[-1]
+    return risks
+
+
+def probe_features(risks: NDArray[np.float64]) -> dict[str, float]:
+    width = min(3, len(risks))
+    return {
+        "risk_mean": float(risks.mean()),
+        "risk_peak": float(risks.max()),
+        "risk_stretch": float(np.convolve(risks, np.ones(width) / width, "valid").max()),
+    }

@@ -1,0 +1,157 @@
+"""Markdown, HTML, tables and JSON as plain sentences, which is what a language model was trained to read."""
+
+import html
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from ragstage.text.sentences import FENCE, LIST_MARKER, Sentence, split_sentences
+
+_INLINE = (
+    (re.compile(r"!?\[([^\[\]]+)\]\([^()\s]*\)"), r"\1"),
+    (re.compile(r"\*{2,3}|`+|~~|(?<!\w)__|__(?!\w)"), ""),
+    (re.compile(r"(?<!\w)([*_])(?=\S)([^*_]+)\1(?!\w)"), r"\2"),
+    (re.compile(r"\s+"), " "),
+)
+_HTML = (
+    (re.compile(r"\s*<tr\b[^<>]*>\s*", re.IGNORECASE), "\n| "),
+    (re.compile(r"</t[dh]>\s*", re.IGNORECASE), " | "),
+    (re.compile(r"</(?:p|div|li|h\d|table)>|<br ?/?>", re.IGNORECASE), "\n\n"),
+    (re.compile(r"</?(?:p|div|li|[uo]l|h\d|t[dhr]|table|tbody|thead|span|a|b|i|em|strong)\b[^<>]*>"), ""),
+)
+_RULE = re.compile(r"[\s|:=_*+-]*")
+_HEADING = re.compile(r"#{1,6}\s.*|\*\*[^*]+[^*.!?]\*\*:?")
+_DEEPEST = 20
+
+
+class Line(NamedTuple):
+    """A sentence, a list item, a table row or a field of a record."""
+
+    plain: str
+    source: Sentence
+    kind: str
+    """One of prose, item, heading, row, field and code."""
+    lead: int | None = None
+    """The index of the line that it stands under: a heading, the start of its list, or its record's name."""
+
+
+def strip_inline(text: str) -> str:
+    marker = LIST_MARKER.match(text)
+    text = text[marker.end() :] if marker else text
+    for pattern, replacement in _INLINE:
+        text = pattern.sub(replacement, text)
+    return text.strip()
+
+
+def document_lines(text: str) -> list[Line]:
+    """The lines of a text that may also be JSON or HTML. Their offsets are not into the text."""
+    if text.lstrip().startswith(("{", "[")):
+        records = _json_values(text)
+        if records is not None:
+            lines: list[Line] = []
+            _add_fields(records, (), None, lines)
+            return lines
+    if "</" in text:
+        for pattern, replacement in _HTML:
+            text = pattern.sub(replacement, text)
+        text = html.unescape(text)
+    return markdown_lines(re.sub(r"(?m)^(\S[^\t\n]*\t\S.*)$", lambda row: _with_bars(row[0]), text))
+
+
+def markdown_lines(text: str) -> list[Line]:
+    lines: list[Line] = []
+    heading = introduction = None
+    header: list[str] | None = None
+    in_code = False
+    sentences = split_sentences(text)
+    for sentence, following in zip(sentences, [*sentences[1:], None], strict=False):
+        if FENCE.match(sentence.text) and sentence.text.count("```") < 2:
+            in_code = not in_code
+        elif in_code:
+            lines.append(Line(sentence.text, sentence, "code", heading))
+        elif _RULE.fullmatch(sentence.text):
+            continue
+        elif cells := _cells(sentence.text):
+            if header is None and following and "|" in following.text:
+                header = cells
+            else:
+                lines.append(Line(_row(header or [], cells), sentence, "row", introduction or heading))
+        elif _HEADING.fullmatch(sentence.text):
+            header, heading, introduction = None, len(lines), None
+            lines.append(Line(strip_inline(sentence.text), sentence, "heading"))
+        else:
+            header, plain = None, strip_inline(sentence.text)
+            kind = "item" if LIST_MARKER.match(sentence.text) else "prose"
+            lead = introduction if kind == "item" and introduction is not None else heading
+            if plain.endswith(":"):
+                introduction = len(lines)
+            lines.append(Line(plain, sentence, kind, lead))
+    return lines
+
+
+def _with_bars(row: str) -> str:
+    return "| " + row.replace("\t", " | ") + " |"
+
+
+def _cells(text: str) -> list[str]:
+    if not (text.startswith("|") and text.endswith("|")) and text.count(" | ") < 2:
+        return []
+    return [strip_inline(cell) for cell in text.strip("|").split("|")]
+
+
+def _row(header: list[str], cells: list[str]) -> str:
+    if len(header) != len(cells) or len(cells) < 2:
+        return ", ".join(filter(None, cells)) + "."
+    facts = [f"{name} is {cell}" for name, cell in zip(header[1:], cells[1:], strict=True) if cell]
+    return f"For {header[0].lower()} {cells[0]}, the {', '.join(facts)}."
+
+
+def _json_values(text: str) -> object | None:
+    """The value of a JSON text, or the list of values of JSON Lines."""
+    for candidate in (text, "[" + ",".join(filter(str.strip, text.splitlines())) + "]"):
+        try:
+            value: object = json.loads(candidate, strict=False, parse_float=Decimal, parse_int=Decimal)
+        except (ValueError, RecursionError):
+            continue
+        return value
+    return None
+
+
+def _add_fields(value: object, path: tuple[str, ...], lead: int | None, lines: list[Line]) -> None:
+    if isinstance(value, list) and len(path) < _DEEPEST and any(isinstance(v, dict | list) for v in value):
+        for member in value:
+            _add_fields(member, (*path, ""), lead, lines)
+    elif isinstance(value, dict) and len(path) < _DEEPEST:
+        first = len(lines)
+        for key, member in value.items():
+            _add_fields(member, (*path, _spaced(key)), lead, lines)
+            # A record's first field usually says what the others are about.
+            if len(lines) == first + 1 and isinstance(member, str) and not (path and path[-1]):
+                lead = first
+    else:
+        lines += [
+            Line(plain, Sentence(plain, 0, 0), "field", lead)
+            for plain in _field([name for name in path if name], value)
+        ]
+
+
+def _field(names: list[str], value: object) -> Iterator[str]:
+    # "review info" and "review stars" say no more than "review stars" does.
+    repeats = len(names) > 1 and names[-1].split()[:1] == names[-2].split()[:1]
+    name = " ".join(names[-1:] if repeats else names[-2:])
+    if isinstance(value, bool):
+        yield f"It {'has' if value else 'has no'} {name}."
+    elif value is not None:
+        text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        sentences = [" ".join(sentence.text.split()) for sentence in split_sentences(text)]
+        if len(sentences) > 1 or not name:
+            yield from sentences
+        elif sentences:
+            yield f"The {name} is {sentences[0].rstrip('.')}."
+
+
+def _spaced(key: str) -> str:
+    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]{2})|[_-]", " ", key)
+    return words if words == key else words.lower()

@@ -1,0 +1,17 @@
+import asyncio
+
+import pytest
+
+from ragstage.judges.local.judge import LocalJudge
+from ragstage.records.judgement import Sample
+
+
+@pytest.fixture
+def assess():
+    """Asks the real judge. Lists stand for the sample's tuples."""
+
+    def run(criterion, judge=None, **fields):
+        sample = Sample(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
+        return asyncio.run((judge or LocalJudge(None)).assess(criterion, sample))
+
+    return run

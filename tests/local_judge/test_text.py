@@ -1,0 +1,132 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ragstage.text.language import is_foreign
+from ragstage.text.markup import document_lines
+from ragstage.text.numbers import quantities, respell
+from ragstage.text.terms import terms
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("10%", "ten percent", "10 per cent", "10 %"),
+        ("$47.2 million", "$47.2M", "47,200,000 dollars", "USD 47.2 million"),
+        ("250", "two hundred and fifty", "Two hundred fifty"),
+        ("45000", "45,000", "45k", "forty-five thousand"),
+        ("March 5, 2021", "2021-03-05", "5 March 2021", "the 5th of March, 2021", "Mar. 5th 2021"),
+        ("10:45 pm", "22:45", "10:45 p.m.", "10.45PM"),
+        ("4 degrees Celsius", "4°C", "4 °C", "four degrees C"),
+        ("1 year", "one year"),
+    ],
+)
+def test_each_value_has_one_spelling(spellings):
+    assert {respell(spelling) for spelling in spellings} == {spellings[0]}
+
+
+@pytest.mark.parametrize(
+    "text", ["one of them", "version 1.2.3", "10.0.0.1", "5m wide", "COVID-19", "May I?"]
+)
+def test_what_is_not_an_amount_stays(text):
+    assert respell(text) == text
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "equal"),
+    [
+        ("2 weeks", "14 days", True),
+        ("1.5 kg", "1500 grams", True),
+        ("2 years", "24 months", True),
+        ("90 days", "90 weeks", False),
+        ("-4", "4", False),
+        ("$5", "€5", False),
+        ("9 am", "9 pm", False),
+    ],
+)
+def test_quantities_compare_by_amount(first, second, equal):
+    (one,), (other,) = quantities(respell(first)), quantities(respell(second))
+    assert ((one.kind, one.size) == (other.kind, other.size)) == equal
+
+
+@given(st.integers(0, 10**15))
+def test_a_number_keeps_its_value(number):
+    assert terms(respell(f"{number:,} apples")) == [str(number), "appl"]
+
+
+def test_terms_survive_inflection_and_accents():
+    assert terms("The cafés were closing and she bought") == terms("A cafe closed, buying")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("| Plan | Price |\n|---|---|\n| **Pro** | $9 |", ["For plan Pro, the Price is $9."]),
+        ("Plan\tPrice\nPro\t$9", ["For plan Pro, the Price is $9."]),
+        (
+            "<table><tr><th>Plan</th><th>Price</th></tr>\n<tr><td>Pro</td><td>$9</td></tr></table>",
+            ["For plan Pro, the Price is $9."],
+        ),
+        (
+            '{"name": "Pro", "monthlyPrice": 9.50, "trial": false, "owner": null}',
+            ["The name is Pro.", "The monthly price is 9.50.", "It has no trial."],
+        ),
+        ("[1] See [the terms](https://example.com/t).", ["[1] See the terms."]),
+    ],
+)
+def test_structured_text_becomes_sentences(text, expected):
+    assert [line.plain for line in document_lines(text)] == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Die Gebühr beträgt 10 % der Rechnung.",
+        "Wie hoch ist die Gebühr?",
+        "Les frais de retard sont de 10 %.",
+        "¿Cuál es la tarifa?",
+        "La penale è del 10% della fattura.",
+        "A taxa de atraso é de 10%.",
+        "De boete is tien procent van het bedrag.",
+        "Opłata wynosi 10% i jest naliczana co miesiąc.",
+        "滞纳金是10%。",
+        "API的端口是8080",
+        "Штраф составляет 10%.",
+        "ค่าปรับคือสิบเปอร์เซ็นต์",
+    ],
+)
+def test_other_languages_are_noticed(text):
+    assert is_foreign(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "No.", "42", "Paris", "São Paulo", "Rio de Janeiro", "Les Misérables", "Ludwig van Beethoven"),
+        *(
+            "Die Hard",
+            "los angeles weather",
+            "El Niño",
+            "café au lait",
+            "5 μm",
+            "naïve Bayes",
+            "de facto standard",
+        ),
+        "Tokyo (東京)",
+        "Wilhelm Conrad Röntgen won in 1901.",
+        "kubectl get pods --all-namespaces",
+        "eggs, flour, milk, butter, sugar, salt, yeast, cream, lemon, vanilla, honey, almonds, raisins",
+        'The German word "Gebühr" means fee.',
+    ],
+)
+def test_short_english_is_not_mistaken(text):
+    assert not is_foreign(text)
+
+
+@pytest.mark.parametrize(("language", "lowest", "highest"), [("en", 0, 0), ("de", 0.9, 1), ("zh", 1, 1)])
+def test_real_questions_are_sorted_by_language(public_data, language, lowest, highest):
+    lines = (public_data / "xquad" / language / "cases.jsonl").read_text("utf-8").splitlines()
+    share = sum(is_foreign(json.loads(line)["question"]) for line in lines) / len(lines)
+    assert lowest <= share <= highest
