@@ -106,6 +106,8 @@ def main():
         for name, (qrels, run) in inputs.items():
             found = {}
             for tool, repeats in REPEATS.items():
+                if tool == "ranx" and name not in (size, "200 x 20"):
+                    continue  # it would double this benchmark's time
                 found[tool] = run_tool(tool, options.peers, folder / qrels, folder / run, repeats)
                 (seconds, cpu, megabytes, means), ours = found[tool], found["ragstage"]
                 gap = max(abs(a - b) for a, b in zip(means, ours[3], strict=True))

@@ -26,6 +26,7 @@ Source = str | os.PathLike[str] | Mapping[Any, Any] | Any
 
 BLOCK_BYTES = 6 * MEGABYTE
 _PART_ROWS = 250_000
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 _NESTED_JSON = re.compile(rb'\s*\{\s*(?:\}|"(?:[^"\\]|\\.)*"\s*:\s*[\[{])')
 
 
@@ -165,7 +166,18 @@ def _from_table(path: str, kind: Kind) -> Listing:
         for column, header in zip(columns, headers, strict=True):
             value = row.values.get(header)
             column.append(value.strip() if isinstance(value, str) else value)
+    query, doc, number = columns
+    columns = query, doc, _with_decimal_points(number)
     return _listing(path, kind, columns, places.__getitem__, bool(headers) and is_rank(headers[2]))
+
+
+def _with_decimal_points(cells: list[Any]) -> list[Any]:
+    """Reads decimal commas, unless they could all be marks between thousands."""
+    if not all(isinstance(cell, str) and "." not in cell for cell in cells):
+        return cells
+    if not any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells):
+        return cells
+    return [cell.replace(",", ".") for cell in cells]
 
 
 def _headers(given: list[Any], kind: Kind, name: str) -> list[Any]:

@@ -59,8 +59,8 @@ def _header(name: str, kind: Kind, sample: Lines) -> tuple[Layout, int] | None:
 
 def _is_plain(layout: Layout, lines: list[bytes]) -> bool:
     """Empty cells and other separators are for the reader of tables."""
-    widths = {len(split_at_tabs(line) if b"\t" in line else line.split()) for line in lines}
-    return widths == {len(layout.fields)} and not re.search(rb"[,;|]", lines[0])
+    filled = b"\t" not in lines[0] or all(len(split_at_tabs(line)) == len(layout.fields) for line in lines)
+    return filled and not re.search(rb"[,;|]", lines[0])
 
 
 def _headless(name: str, kind: Kind, sample: Lines) -> Layout | None:
