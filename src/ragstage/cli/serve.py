@@ -1,5 +1,6 @@
 """`ragstage serve`."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import print_json
+from ragstage.cli.output import notice, print_json
 
 app = typer.Typer()
 
@@ -29,17 +30,18 @@ def serve(
         Path | None,
         typer.Option(metavar="FILE", help="The test set that the app may change: evidence and pinned cases."),
     ] = None,
+    corpus: options.Corpus = None,
     json: options.Json = False,
 ) -> None:
     """Browse and compare runs, label cases and analyse errors in a browser."""
-    import sys
-
+    from ragstage.formats.corpus import read_corpus
     from ragstage.reports.screen import Screen
     from ragstage.store.database import Database
     from ragstage.web import app as web
     from ragstage.web.guards import Access
 
     access = Access(host, token, tuple(allow_host or ()))
+    chunks = read_corpus(corpus, notice) if corpus else []
 
     def announce(address: str) -> None:
         if json:
@@ -51,4 +53,4 @@ def serve(
         sys.stdout.flush()
 
     with Database() as database, suppress(KeyboardInterrupt):
-        web.serve(web.create_app(database, access, cases=cases), host, port, announce)
+        web.serve(web.create_app(database, access, cases=cases, corpus=chunks), host, port, announce)

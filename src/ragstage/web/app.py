@@ -1,7 +1,7 @@
 """The web app, and the server that runs it."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import uvicorn
@@ -14,26 +14,41 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ragstage.errors import InputError, RagstageError
+from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC
 from ragstage.store.database import Database
+from ragstage.web import evidence, labelling, runs, triage
 from ragstage.web.guards import Access, Guard, sign_in_route
 from ragstage.web.responses import problem
+from ragstage.workflows.browsing import NotFoundError, RunLibrary
+from ragstage.workflows.testset.files import require_json_lines
+from ragstage.workflows.testset.search import PassageSearch, passages_of
 
 _SECONDS_TO_FINISH = 5
 
 
-def create_app(database: Database, access: Access, *, cases: Path | None = None) -> ASGIApp:
+def create_app(
+    database: Database, access: Access, *, cases: Path | None = None, corpus: Sequence[Chunk] = ()
+) -> ASGIApp:
     """`cases` is the one file that the app may change."""
+    if cases:
+        require_json_lines(cases)
     app = Starlette(
         routes=[
             sign_in_route(access),
+            *runs.routes,
+            *labelling.routes,
+            *triage.routes,
+            *evidence.routes,
             Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
             Mount("/shared", StaticFiles(directory=STATIC)),
         ],
         exception_handlers={RagstageError: _explain, HTTPException: _explain},
     )
     app.state.database = database
+    app.state.library = RunLibrary(database)
     app.state.cases = cases
+    app.state.corpus = PassageSearch(passages_of(corpus))
     return Guard(app, access)
 
 
@@ -69,4 +84,5 @@ def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         message = "There is no such page." if error.detail == "Not Found" else error.detail
         return problem(request, error.status_code, message)
-    return problem(request, 400 if isinstance(error, InputError) else 503, str(error))
+    status = 404 if isinstance(error, NotFoundError) else 400 if isinstance(error, InputError) else 503
+    return problem(request, status, str(error))

@@ -1,8 +1,10 @@
 """What every route uses: pages and JSON out, checked values in."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from urllib.parse import unquote
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -13,8 +15,11 @@ from starlette.routing import Route
 
 from ragstage.errors import InputError
 from ragstage.reports.html.pages import environment
+from ragstage.store.database import Database
+from ragstage.workflows.browsing import RunLibrary
 
 Shape = TypeVar("Shape")
+RaterName = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=80)]
 
 MOST_BODY_BYTES = 1_000_000
 _SECTIONS = (
@@ -28,6 +33,43 @@ _SECTIONS = (
 _TEMPLATES = environment(Path(__file__).parent / "templates")
 
 
+class Paging(NamedTuple):
+    number: int
+    last: int
+    size: int
+
+    @classmethod
+    def of(cls, wanted: int, items: int, size: int) -> Self:
+        last = max(math.ceil(items / size), 1)
+        return cls(min(max(wanted, 1), last), last, size)
+
+    @property
+    def offset(self) -> int:
+        return (self.number - 1) * self.size
+
+
+def database_of(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+def library_of(request: Request) -> RunLibrary:
+    library: RunLibrary = request.app.state.library
+    return library
+
+
+def editable_cases(request: Request) -> Path:
+    path: Path | None = request.app.state.cases
+    if path is None:
+        raise InputError("The app may change no test set. Name one: ragstage serve --cases FILE")
+    return path
+
+
+def rater_of(request: Request) -> str:
+    """From a cookie, and never from the address: who follows a colleague's link must not become them."""
+    return unquote(request.cookies.get("rater", "")).strip()
+
+
 def page(template: str, section: str = "", *, status: int = 200, **values: Any) -> Response:
     """`section` is the entry of the navigation that the page belongs to."""
     html = _TEMPLATES.get_template(template).render(values, sections=_SECTIONS, section=section)
@@ -36,6 +78,12 @@ def page(template: str, section: str = "", *, status: int = 200, **values: Any) 
 
 def json(value: Any, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def download(content: str, name: str, media_type: str) -> Response:
+    return Response(
+        content, headers={"Content-Disposition": f'attachment; filename="{name}"'}, media_type=media_type
+    )
 
 
 def problem(request: Request, status: int, message: str) -> Response:

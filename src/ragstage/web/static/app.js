@@ -33,19 +33,43 @@ function address(path, parameters) {
   return `${path}?${new URLSearchParams(given)}`;
 }
 
-/** A tab keeps its own rater, and a new tab starts with the last name that was given. */
-function rater() {
-  return byId("rater").value.trim();
+let isBusy = false;
+
+/** Saves, then goes on. Keys that are pressed in between belong to no case, and are dropped. */
+async function saveAndGo(path, body, next, onSaved = () => {}) {
+  if (isBusy) return;
+  isBusy = true;
+  if (await ask(path, body)) {
+    onSaved();
+    location.replace(next);
+  } else isBusy = false;
 }
 
-if (byId("rater")) {
-  byId("rater").value = sessionStorage.getItem("rater") ?? localStorage.getItem("rater") ?? "";
-  sessionStorage.setItem("rater", rater());
-  byId("rater").addEventListener("change", () => {
-    for (const storage of [sessionStorage, localStorage]) storage.setItem("rater", rater());
-  });
-  byId("rater").addEventListener("keydown", (event) => event.key === "Enter" && event.target.blur());
-}
+// A key presses the control that names it in data-key. One that is held down counts once.
+document.addEventListener("keydown", (event) => {
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  const isTyping = event.target.closest("input:not([type=checkbox]), textarea, select");
+  const isPressing = key === "Enter" && event.target.closest("a, button, summary");
+  if (isBusy || isTyping || isPressing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  const controls = [...document.querySelectorAll("[data-key]:not(:disabled)")];
+  const control = controls.find((one) => one.dataset.key.split(" ").includes(key));
+  if (control) {
+    event.preventDefault();
+    control.click();
+  }
+});
+
+byId("who")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const name = encodeURIComponent(byId("rater").value.trim());
+  document.cookie = `rater=${name}; path=/; max-age=31536000; samesite=lax`;
+  location.reload();
+});
+
+// Enter or Escape leaves a one-line field that belongs to no form, so that the keys work again.
+document.addEventListener("keydown", (event) => {
+  if (event.target.matches("input, select") && (event.key === "Escape" || (event.key === "Enter" && !event.target.form))) event.target.blur();
+});
 
 for (const form of document.querySelectorAll("form[data-post]")) {
   form.addEventListener("submit", async (event) => {

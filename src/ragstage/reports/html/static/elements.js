@@ -35,18 +35,3 @@ function embedded(id) {
 function counted(number, noun) {
   return `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
 }
-
-/** Calls actions[key] when that key is pressed outside a text field. A key that is held down counts once. */
-function onKeys(actions) {
-  document.addEventListener("keydown", (event) => {
-    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-    const typing = event.target.closest("input, textarea, select");
-    const pressing = key === "Enter" && event.target.closest("a, button, summary");
-    if (typing || pressing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    const action = actions()[key];
-    if (action) {
-      event.preventDefault();
-      action();
-    }
-  });
-}

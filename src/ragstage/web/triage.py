@@ -1,0 +1,170 @@
+"""Error analysis: the queue, one case at a time, and the taxonomy."""
+
+from typing import Annotated
+
+from msgspec import Meta
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ragstage.records.base import Record
+from ragstage.records.run import Run
+from ragstage.records.triage import Analysis, Kind
+from ragstage.reports import triage as words
+from ragstage.store.browsing import run_names
+from ragstage.store.triage import TriageStore
+from ragstage.web.responses import (
+    Paging,
+    RaterName,
+    action,
+    database_of,
+    download,
+    editable_cases,
+    json,
+    library_of,
+    page,
+    query,
+    rater_of,
+)
+from ragstage.web.runs import case_data
+from ragstage.workflows.testset.add import add_from_run
+from ragstage.workflows.triage import Grader
+from ragstage.workflows.triage_review import analyse, corrections_for, file_case
+
+_CASES_A_PAGE = 50
+_Number = Annotated[int, Meta(ge=1, le=2**31)]
+_Name = Annotated[str, Meta(max_length=80)]
+_Words = Annotated[str, Meta(max_length=4000)]
+
+
+class _Place(Record, frozen=True):
+    run: str = "latest"
+    id: str = ""
+    page: int = 1
+
+
+class _Filing(Record, frozen=True):
+    run: str
+    case: str
+    category: _Number
+    rater: RaterName
+    note: _Words = ""
+    correction: tuple[str, float] | None = None
+
+
+class _Edit(Record, frozen=True):
+    number: _Number
+    name: _Name | None = None
+    meaning: _Words | None = None
+    owner: _Name | None = None
+    fix: _Words | None = None
+
+
+class _New(Record, frozen=True):
+    name: _Name
+
+
+class _Merger(Record, frozen=True):
+    number: _Number
+    into: _Number
+
+
+def _analysis(request: Request) -> tuple[Run, Analysis]:
+    library = library_of(request)
+    run = library.header(query(request, _Place).run)
+    return run, analyse(run, library.digest(run).ranking.queue, database_of(request))
+
+
+def _overview(request: Request) -> Response:
+    run, analysis = _analysis(request)
+    return page(
+        "triage.html",
+        "Error analysis",
+        runs=run_names(database_of(request)),
+        run=run,
+        analysis=analysis,
+        words=words,
+        paging=Paging.of(query(request, _Place).page, len(analysis.queue), _CASES_A_PAGE),
+        waiting=next((case for case in analysis.queue if case.filed_by is None), None),
+        judge_error=Kind.JUDGE_ERROR,
+    )
+
+
+def _case(request: Request) -> Response:
+    library, place, store = library_of(request), query(request, _Place), TriageStore(database_of(request))
+    run = library.header(place.run)
+    result, filings = library.case(run, place.id), store.filings(run.id)
+    queue = [queued.id for queued, _ in library.digest(run).ranking.queue]
+    at = queue.index(result.id) if result.id in queue else None
+    onward = [] if at is None else queue[at + 1 :] + queue[:at]
+    suggestion = Grader(run).standing(result).suggestion
+    return page(
+        "triage_case.html",
+        "Error analysis",
+        run=run,
+        result=result,
+        case=case_data(run, result),
+        rater=rater_of(request),
+        categories=store.categories(),
+        filing=filings.get(result.id),
+        suggestion=suggestion and store.successors()[suggestion],
+        corrections=corrections_for(run, result),
+        judge_error=Kind.JUDGE_ERROR,
+        at=at,
+        queue=queue,
+        reviewed=sum(case_id in filings for case_id in queue),
+        waiting=next((case_id for case_id in onward if case_id not in filings), None),
+        editable=request.app.state.cases,
+    )
+
+
+def _markdown(request: Request) -> Response:
+    run, analysis = _analysis(request)
+    return download(words.render_taxonomy(analysis), f"errors-{run.id}.md", "text/markdown")
+
+
+def _file(request: Request, sent: _Filing) -> Response:
+    library = library_of(request)
+    run = library.header(sent.run)
+    file_case(
+        run,
+        library.case(run, sent.case),
+        sent.category,
+        database_of(request),
+        rater=sent.rater,
+        note=sent.note.strip(),
+        correction=sent.correction,
+    )
+    return json({})
+
+
+def _pin(request: Request, sent: _Place) -> Response:
+    run = library_of(request).header(sent.run)
+    return json(add_from_run(run, sent.id, database_of(request), to=editable_cases(request)))
+
+
+def _edit(request: Request, sent: _Edit) -> Response:
+    store = TriageStore(database_of(request))
+    store.edit_category(sent.number, name=sent.name, meaning=sent.meaning, owner=sent.owner, fix=sent.fix)
+    return json({})
+
+
+def _add(request: Request, sent: _New) -> Response:
+    return json({"number": TriageStore(database_of(request)).add_category(sent.name)})
+
+
+def _merge(request: Request, sent: _Merger) -> Response:
+    TriageStore(database_of(request)).merge_category(sent.number, sent.into)
+    return json({})
+
+
+routes = [
+    Route("/triage", _overview),
+    Route("/triage/case", _case),
+    Route("/triage/taxonomy", _markdown),
+    action("/triage/file", _Filing, _file),
+    action("/triage/pin", _Place, _pin),
+    action("/triage/category/edit", _Edit, _edit),
+    action("/triage/category/add", _New, _add),
+    action("/triage/category/merge", _Merger, _merge),
+]
