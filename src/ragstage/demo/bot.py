@@ -38,10 +38,10 @@ class Design:
 
     whole_sentences: bool = False
     """Whether chunks are paragraphs. Else documents are cut at a space, every `chunk_length` characters."""
-    chunk_length: int = 260
-    news_boost: float = 0.3
+    chunk_length: int = 140
+    news_boost: float = 0.5
     """What the reranker adds to the score of recent announcements."""
-    prompt_length: int = 900
+    prompt_length: int = 380
     least_overlap: float = 0.4
     """The generator declines when no sentence shares this much of the question."""
 

@@ -26,7 +26,10 @@ _ADVICE: dict[tuple[Stage, str | None], str] = {
         "corpus",
         None,
     ): "Ingest the missing documents, or mend their labels: the evidence is nowhere in the corpus.",
-    ("chunking", None): "Cut chunks at sentence ends, or add overlap: the evidence is split between chunks.",
+    (
+        "chunking",
+        None,
+    ): "Cut chunks at sentence or paragraph ends, or add overlap: the evidence is split between chunks.",
     ("query", None): "Mend or drop the query rewrite: the question as asked finds what the rewrite loses.",
     (
         "retrieval",
@@ -118,7 +121,7 @@ def next_step(run: Run) -> Advice:
         )
         live = rerun_command(run, "--gold") if run.steps else None
         return Advice(text + (":" if live else ", given a live pipeline."), live)
-    return Advice(f"{text} See the cases:", f"ragstage show {run.id} --stage {stage}")
+    return Advice(text, f"ragstage show {run.id} --stage {stage}")
 
 
 def observations(run: Run) -> list[str]:
@@ -168,7 +171,7 @@ def _about_the_run_itself(run: Run) -> Advice | None:
     errors = run.outcomes.get("error", 0)
     if errors and (run.incomplete or not run.stages):
         return Advice(
-            "Mend the pipeline's errors, then add --resume to retry those cases. See them:",
+            "Mend the pipeline's errors, then add --resume to retry those cases.",
             f"ragstage show {run.id} --outcome error",
         )
     for name, summary in run.metrics.items():

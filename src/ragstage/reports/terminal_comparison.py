@@ -144,4 +144,5 @@ def _history_cells(line: HistoryLine) -> str:
     )
     commit = (line.commit or "-")[:7] + "+" * (line.commit or "").endswith("-dirty")
     mrr, right, hallucinated = (means.get(name, "-") for name in ("mrr", "correctness", "hallucination_rate"))
-    return f"{line.started[:10]:11}{line.id.partition('-')[2]:12}{commit:9}{recall:8}{mrr:5}{right:6}{hallucinated:7}"
+    date, run = line.started[:10], line.id.partition("-")[2]
+    return f"{date:11}{run:12}{commit:9}{recall:8}{mrr:5}{right:6}{hallucinated:7}"

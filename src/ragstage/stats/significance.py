@@ -7,7 +7,9 @@ import numpy as np
 
 from ragstage.stats.inputs import Floats, Ints
 
-_MOST_TO_ENUMERATE = 12
+_MOST_TO_COUNT = 300
+"""With more units that moved, the normal approximation serves; it errs towards passing."""
+_GRID = 20_000
 _ROUNDING = 1e-9
 
 
@@ -22,20 +24,19 @@ def chance_of_drop(totals: Floats) -> float:
 
     If nothing changed, each unit was as likely to move the other way. Ties count half.
     """
-    sizes, observed = np.abs(totals), float(totals.sum())
-    if abs(observed) <= _ROUNDING:
+    if not len(totals):
         return 0.5
-    if observed > 0:
-        return 1 - chance_of_drop(-totals)
-    if (totals < 0).all():
-        return 0.5 ** (len(totals) + 1)
-    if np.ptp(sizes) <= _ROUNDING:
-        return _binomial_mid_p(int((totals > 0).sum()), len(totals))
-    if len(totals) <= _MOST_TO_ENUMERATE:
-        signs = (np.arange(2 ** len(totals))[:, None] >> np.arange(len(totals)) & 1) * 2 - 1
-        gaps = signs @ sizes - observed
-        return float(((gaps < -_ROUNDING).mean() + (gaps <= _ROUNDING).mean()) / 2)
-    return _saddlepoint_tail(sizes / sizes.max(), -observed / sizes.max())
+    if len(totals) > _MOST_TO_COUNT:
+        return math.erfc(-totals.sum() / math.sqrt(2 * (totals @ totals))) / 2
+    sizes = np.abs(totals)
+    steps = np.maximum(np.rint(sizes * _GRID / sizes.sum()), 1).astype(np.int64)
+    steps //= np.gcd.reduce(steps)
+    # The chance of each sum of the rises, up to the one that was seen.
+    chances = np.zeros(steps[totals > 0].sum() + 1)
+    chances[0] = 0.5 ** len(steps)
+    for step in steps.tolist():
+        chances[step:] += chances[:-step].copy()
+    return float(chances[:-1].sum() + chances[-1] / 2)
 
 
 def level_for_each(tests: Sequence[Floats], alpha: float) -> float:
@@ -48,26 +49,3 @@ def level_for_each(tests: Sequence[Floats], alpha: float) -> float:
     smallest = 0.5 ** (np.array(list(distinct.values()), dtype=np.float64) + 1)
     counted = next(k for k in range(1, len(distinct) + 2) if (smallest <= alpha / k).sum() <= k)
     return alpha / counted
-
-
-def _binomial_mid_p(rises: int, moves: int) -> float:
-    from scipy.special import bdtr
-
-    return float(bdtr(rises, moves, 0.5) + bdtr(rises - 1, moves, 0.5)) / 2
-
-
-def _saddlepoint_tail(sizes: Floats, reach: float) -> float:
-    """The chance that the sizes, with random signs, add up to more than `reach` (Lugannani and Rice)."""
-    tilt = 0.0
-    for _ in range(100):  # Newton's method; the function is concave, so it never overshoots
-        pulls = np.tanh(tilt * sizes)
-        spread = float((sizes * sizes * (1 - pulls * pulls)).sum())
-        step = (reach - float(sizes @ pulls)) / spread
-        tilt += step
-        if step < 1e-10 * tilt:
-            break
-    exponent = tilt * reach - float((np.logaddexp(tilt * sizes, -tilt * sizes) - math.log(2)).sum())
-    signed_root, standardized = math.sqrt(2 * max(exponent, 0)), tilt * math.sqrt(spread)
-    if signed_root > 1e-3:
-        signed_root += math.log(standardized / signed_root) / signed_root
-    return max(math.erfc(signed_root / math.sqrt(2)) / 2, 0.5 ** (len(sizes) + 1))

@@ -1,0 +1,111 @@
+import signal
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import ragstage
+
+APP = """
+import os, signal
+from dataclasses import dataclass
+
+@dataclass
+class Hit:
+    text: str
+
+def log(call):
+    if call == os.environ.get("STOP_AT"):
+        os.kill(os.getpid(), int(os.environ["SIGNAL"]))
+        signal.pause()
+    with open("calls", "a") as file:
+        file.write(call + "\\n")
+
+def retrieve(query, k):
+    log(f"retrieve {query} {k}")
+    return [Hit("noise" if query == "q1" else "the fact")]
+
+def generate(question, chunks):
+    log(f"generate {question} {len(chunks)}")
+    return f"{question}: {chunks[0].text}"
+
+class Judge:
+    identity, criteria = "1", ["correctness"]
+
+    def assess(self, criterion, sample):
+        log(f"judge {sample.answer}")
+        return "fact" in sample.answer
+"""
+CASES = [
+    {"id": f"q{n}", "question": f"q{n}", "reference": "the fact", "evidence": ["the fact"]} for n in range(4)
+]
+COMMAND = (
+    "run",
+    "cases.jsonl",
+    "--pipeline",
+    "app.py",
+    "--judge",
+    "app.py:Judge",
+    "--concurrency",
+    1,
+    "--json",
+)
+
+
+def calls():
+    return Counter(Path("calls").read_text().splitlines())
+
+
+@pytest.mark.parametrize(
+    ("how", "status", "stop_at"),
+    [
+        (signal.SIGKILL, -9, "generate q2 1"),
+        (signal.SIGKILL, -9, "judge q1: the fact"),
+        (signal.SIGINT, 130, "generate q1 2"),
+    ],
+)
+def test_resume_repeats_no_finished_call(cli, jsonl, how, status, stop_at):
+    jsonl("cases.jsonl", CASES)
+    Path("app.py").write_text(APP)
+    cli(*COMMAND, status=status, env={"STOP_AT": stop_at, "SIGNAL": str(int(how))})
+    stopped = ragstage.load_run()
+    assert stopped.incomplete and 0 < stopped.metrics["correctness"].scored < 4
+    assert ragstage.gate(min={"mrr": 0}).exit_status == 3
+
+    run = cli(*(COMMAND if how == signal.SIGKILL else ("run", "--json")), "--resume").json
+    assert (run["id"], run["outcomes"], run["stages"]["retrieval"]["recoverable"]["mean"]) == (
+        stopped.id,
+        {"pass": 3, "fail": 1},
+        0.25,
+    )
+    # The one call that stands twice is the control of the failed case.
+    assert {call: times for call, times in calls().items() if times > 1} == {"generate q1 1": 2}
+
+
+def test_resume_retries_only_what_failed():
+    asked = []
+
+    def generate(question, chunks):
+        asked.append(question)
+        if asked == ["q0", "q1"]:
+            raise ConnectionError
+        return chunks[0]
+
+    pipeline = {"retrieve": lambda query, k: ["the fact"], "generate": generate}
+    assert ragstage.evaluate(CASES, pipeline, judge="exact", concurrency=1).outcomes == {
+        "pass": 3,
+        "error": 1,
+    }
+    assert ragstage.evaluate(CASES[::-1], pipeline, judge="exact", resume=True).outcomes == {"pass": 4}
+    assert asked == ["q0", "q1", "q2", "q3", "q1"]
+    assert [case.id for case in ragstage.load_run().cases] == ["q3", "q2", "q1", "q0"]
+
+
+def test_a_saved_run_is_scored_again_without_its_pipeline(cli, jsonl):
+    jsonl("cases.jsonl", CASES)
+    Path("app.py").write_text(APP)
+    first = cli(*COMMAND, "--gold").json
+    Path("app.py").unlink()
+    second = cli("rescore", "--judge", "exact", "--json").json
+    assert (second["rescores"], second["judge"]["name"]) == (first["id"], "exact")
+    assert (second["stages"], second["metrics"]["gold.correctness"]["mean"]) == (first["stages"], 1)
