@@ -166,6 +166,7 @@ def test_a_server_that_is_not_running_ends_the_run():
     ("status", "text", "kind"),
     [
         (400, '[{"error": {"message": "API key not valid."}}]', "key"),
+        (400, "Bad input: 'Where is my API key, and what are its usage limits?'", "rejected"),
         (400, "Your credit balance is too low", "billing"),
         (429, "Rate limit reached. Add a payment method on the billing page.", "rate"),
         (429, "Request too large for this model on tokens per min", "length"),

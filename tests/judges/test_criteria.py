@@ -226,6 +226,14 @@ def test_a_long_context_is_judged_in_parts_and_only_once(beyond):
     assert (again[0].claims, again[1].grades) == (faithfulness.claims, retrieval.grades)
 
 
+@pytest.mark.parametrize("window", [4096, 6000, 6144])
+def test_a_cut_is_noticed_in_a_script_without_spaces(window):
+    reply = Text('{"explanation": "", "verdict": "relevant"}', input_tokens=window)
+    with LlmServer(lambda call: reply) as server:
+        result = assess("answer_relevance", replace(SAMPLE, answer="费用" * 5000), server)
+    assert f"read only {window:,} tokens" in result.reason
+
+
 def test_a_prompt_that_only_happens_to_fill_a_window_is_scored():
     def reply(call):
         extra = call.tokens - server.calls[0].tokens

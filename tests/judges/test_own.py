@@ -2,6 +2,8 @@ import asyncio
 import functools
 import subprocess
 import sys
+from copy import deepcopy
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +116,23 @@ def test_arguments_and_closures_are_part_of_the_identity():
         labels = [assess("correctness", own=make(least), cache=cache).label for least in (1, 99, 1)]
         assert labels == ["correct", "wrong", "correct"]
     assert len(cache) == 6
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(([], ["x"]), (["x"], [])), (Decimal("0.5"), Decimal("0.6")), (np.zeros(2), np.ones(2))],
+)
+def test_any_value_that_a_judge_holds_is_part_of_its_identity(before, after):
+    def identity(held):
+        return open_judge(JudgeSettings(), MemoryCache(), lambda criterion, sample: held).info.identity
+
+    assert identity(before) == identity(deepcopy(before)) != identity(after)
+
+
+def test_a_key_in_what_a_judge_raises_is_not_kept(monkeypatch):
+    monkeypatch.setenv("VENDOR_API_KEY", "k3y-0123456789")
+    reason = assess("correctness", own=lambda criterion, sample: int("k3y-0123456789")).reason
+    assert "[key]" in reason and "k3y" not in reason
 
 
 FILES = {

@@ -74,7 +74,7 @@ def error(status, message, headers=None, **fields):
 
 
 def words(text):
-    return set(re.findall(r"\w+", re.sub(r"\[\d+\]", "", text).lower()))
+    return set(re.findall(r"\w+", re.sub(r"\[[\d, ]+\]", "", text).lower()))
 
 
 def judge_by_words(call):
@@ -118,7 +118,7 @@ def judge_by_words(call):
         wanted = words(" ".join([data["question"], *data.get("references", ())]))
         first, second = (len(words(data[side]) & wanted) for side in ("first", "second"))
         return reply | {"verdict": "tie" if first == second else "first" if first > second else "second"}
-    if '"facts"' in outline:
+    if '"incomplete"' in outline:
         facts = [
             {"n": int(n), "verdict": "stated" if words(fact) <= words(answer) else "missing"}
             for n, fact in data.get("required_facts", {}).items()

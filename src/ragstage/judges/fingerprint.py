@@ -12,8 +12,11 @@ import re
 import site
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import date, timedelta
+from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -40,15 +43,17 @@ def fingerprint(judge: object, *, with_data: bool) -> str:
 class _Walk:
     def __init__(self, with_data: bool) -> None:
         self._with_data = with_data
-        self._seen: dict[int, object] = {}
+        self._seen: dict[int, tuple[int, object]] = {}
         self._depth = 0
 
     def describe(self, value: Any) -> Any:
         if isinstance(value, (*_PLAIN, os.PathLike)):
             return (ascii(value), _prompt_file(value, Path())) if self._with_data else None
-        if id(value) in self._seen or self._depth > _DEEPEST:
+        if id(value) in self._seen:
+            return self._seen[id(value)][0] if self._with_data else None
+        if self._depth > _DEEPEST:
             return None
-        self._seen[id(value)] = value  # held, so that its id is not used again
+        self._seen[id(value)] = len(self._seen), value  # held, so that its id is not used again
         self._depth += 1
         try:
             return self._parts(value)
@@ -56,16 +61,16 @@ class _Walk:
             self._depth -= 1
 
     def _all(self, values: Iterable[Any]) -> list[Any]:
-        return [described for value in values if (described := self.describe(value))]
+        described = [self.describe(value) for value in values]
+        return described if self._with_data else list(filter(None, described))
 
     def _parts(self, value: Any) -> Any:
         match value:
             case os._Environ():
                 return None
-            case dict():
-                return self._all(value.items())
-            case list() | tuple():
-                return self._all(value)
+            case dict() | list() | tuple() | deque():
+                own_kind = [type(value)] if _is_users(sys.modules.get(type(value).__module__)) else []
+                return self._all([*own_kind, *(value.items() if isinstance(value, dict) else value)])
             case set() | frozenset():
                 return sorted(self._all(value), key=repr)
             case FunctionType():
@@ -102,6 +107,8 @@ class _Walk:
             inner += [value.pattern, value.flags]
         elif kind.__name__ == "ndarray":
             inner.append(hashlib.sha256(value.tobytes()).digest())
+        elif isinstance(value, Number | date | timedelta | range):
+            inner.append(repr(value))
         return kind.__qualname__, self._all(settings + inner)
 
     def _function(self, function: FunctionType) -> Any:

@@ -2,8 +2,10 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from numbers import Real
 from typing import Any
 
@@ -13,6 +15,7 @@ from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.python import describe_exception
 from ragstage.formats.rubrics import read_rubrics
 from ragstage.judges.fingerprint import fingerprint
+from ragstage.judges.llm.endpoint import without_key
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.settings import JudgeSettings
@@ -67,7 +70,9 @@ class OwnJudge:
                 if inspect.isawaitable(returned):
                     returned = await returned
         except (Exception, SystemExit) as error:
-            return Assessment("failed", f"{self.info.name} raised {describe_exception(error)}")
+            keys = [value for variable, value in os.environ.items() if variable.endswith("_API_KEY")]
+            cause = reduce(without_key, keys, describe_exception(error))
+            return Assessment("failed", f"{self.info.name} raised {cause}")
         try:
             assessment = _assessment_from(returned, criterion, sample)
             if assessment.status == "scored":
@@ -119,7 +124,7 @@ def _assessment_from(returned: Any, criterion: str, sample: Sample) -> Assessmen
                 sample.answer, "supported" if returned else "unsupported", None, 0, len(sample.answer)
             )
             return Assessment(claims=(verdict,))
-        case "correctness", bool() | str() if returned != "refused" and not (
+        case "correctness", bool() | "correct" | "incomplete" | "wrong" if not (
             sample.reference or sample.facts
         ):
             return Assessment(label="answered")

@@ -8,14 +8,20 @@ from ragstage.judges.llm.plan import Plan, asked, check_one_each, expected, in_o
 from ragstage.judges.llm.prompt import Prompt
 from ragstage.records.judgement import Assessment, Claim, Sample
 
-CORRECTNESS = """\
-Judge an answer against the references (matching any one is enough) and the required facts (all are needed), \
-whichever are given. Take them as true. Wording, and extra detail that does not conflict, do not matter. \
-Explain in one short sentence. Give each numbered required fact, if any, exactly one verdict. Then overall:
+_LABELS = """\
+Wording, and extra detail that does not conflict, do not matter. Explain in one short sentence.
 correct: gives all that the question asks for, as expected
 incomplete: right so far, but omits something asked for
 wrong: conflicts, misses the point, or hedges between answers
 refused: declines, with no guess"""
+
+CORRECTNESS = (
+    f"Judge the answer against the references, which are true. Matching any one is enough. {_LABELS}"
+)
+
+FACTS = f"""\
+Judge the answer against the required facts (all are needed) and any references (matching one is enough), \
+which are true. Give each numbered fact exactly one verdict, then the answer as a whole. {_LABELS}"""
 
 REFUSAL = """\
 Decide whether the answer declines to answer the question. Explain in one short sentence.
@@ -49,6 +55,11 @@ class _FactVerdict(Struct):
 
 class CorrectnessReply(Struct):
     explanation: str
+    verdict: Literal["correct", "incomplete", "wrong", "refused"]
+
+
+class FactsReply(Struct):
+    explanation: str
     facts: list[_FactVerdict]
     verdict: Literal["correct", "incomplete", "wrong", "refused"]
 
@@ -68,19 +79,22 @@ class PairwiseReply(Struct):
     verdict: Literal["first", "second", "tie"]
 
 
-def correctness(sample: Sample) -> Plan[CorrectnessReply] | Plan[RefusalReply] | Assessment:
+def correctness(
+    sample: Sample,
+) -> Plan[FactsReply] | Plan[CorrectnessReply] | Plan[RefusalReply] | Assessment:
     if not sample.answer.strip():
         return Assessment(label="refused", reason="The answer is empty.")
     data = {**asked(sample), **expected(sample), "answer": sample.answer}
     if not (sample.reference or sample.facts):
         return in_one_piece(Prompt(REFUSAL, data, RefusalReply, expected_tokens=40), _labelled)
+    if not sample.facts:
+        return in_one_piece(Prompt(CORRECTNESS, data, CorrectnessReply, expected_tokens=40), _labelled)
     facts = numbered(sample.facts)
 
-    def check(reply: CorrectnessReply) -> None:
-        if facts:
-            check_one_each([fact.n for fact in reply.facts], facts, "fact")
+    def check(reply: FactsReply) -> None:
+        check_one_each([fact.n for fact in reply.facts], facts, "fact")
 
-    def conclude(reply: CorrectnessReply) -> Assessment:
+    def conclude(reply: FactsReply) -> Assessment:
         verdicts = {fact.n: _FACT_VERDICTS[fact.verdict] for fact in reply.facts}
         claims = tuple(Claim(text, verdicts[number]) for number, text in facts.items())
         label = _label(reply.verdict, {claim.verdict for claim in claims}, bool(sample.reference))
@@ -89,7 +103,7 @@ def correctness(sample: Sample) -> Plan[CorrectnessReply] | Plan[RefusalReply] |
         reason = f"A required fact is not stated: {lacking}" if overruled else reply.explanation
         return Assessment(label=label, claims=claims, reason=reason)
 
-    return in_one_piece(Prompt(CORRECTNESS, data, CorrectnessReply, check, 45 + 12 * len(facts)), conclude)
+    return in_one_piece(Prompt(FACTS, data, FactsReply, check, 45 + 12 * len(facts)), conclude)
 
 
 def answer_relevance(sample: Sample) -> Plan[RelevanceReply] | Assessment:
@@ -112,13 +126,13 @@ def pairwise(sample: Sample) -> Plan[PairwiseReply] | Assessment:
     return in_one_piece(Prompt(PAIRWISE, data, PairwiseReply, expected_tokens=50), _labelled)
 
 
-def _labelled(reply: RefusalReply | PairwiseReply) -> Assessment:
+def _labelled(reply: CorrectnessReply | RefusalReply | PairwiseReply) -> Assessment:
     return Assessment(label=reply.verdict, reason=reply.explanation)
 
 
 def _label(overall: str, facts: set[str], has_reference: bool) -> str:
     """The verdicts on the facts outrank the model's own summary of them."""
-    if not facts or overall in ("refused", "wrong"):
+    if overall in ("refused", "wrong"):
         return overall
     if "contradicted" in facts or "supported" not in facts:
         return "wrong"

@@ -10,6 +10,7 @@ import msgspec
 
 from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
 from ragstage.judges.caching import Turns
+from ragstage.judges.llm import window
 from ragstage.judges.llm.endpoint import endpoint_from
 from ragstage.judges.llm.faults import Fault
 from ragstage.judges.llm.limits import Limits, Ticket
@@ -28,8 +29,6 @@ _MOST_RATE_LIMITS = 20
 _SPARE_ROOM, _THINKING_ROOM, _MOST_ROOM = 768, 8192, 32768
 _FRAMING_TOKENS = 400  # a chat template, and what a provider adds to enforce a schema
 _LONGEST_WAIT = 60
-_WINDOWS = [2**power for power in range(11, 19)]
-_PADDING = "\nThis last line only makes the request longer, to see if the server counts it: " + "pad " * 16
 
 
 class _Kept(msgspec.Struct):
@@ -48,12 +47,13 @@ class _Exchange(Generic[Reply]):
     attempts: int = 0
     rate_limits: int = 0
     note: str = ""
-    padding: str = ""
+    unpadded_count: int = 0
+    """The server's count of the prompt's tokens, once that is in doubt."""
     last: Completion | None = None
 
     @property
     def request(self) -> Request:
-        system = self.prompt.system + self.note + self.padding
+        system = self.prompt.system + self.note + (window.PADDING if self.unpadded_count else "")
         return Request(system, self.prompt.user, schema_of(self.prompt.reply_type), self.room)
 
     def ended(self, reply: Reply | None = None, failure: str = "", too_long: bool = False) -> Outcome[Reply]:
@@ -217,13 +217,11 @@ class Client:
     def _after_completion(self, exchange: _Exchange[Reply], completion: Completion) -> Outcome[Reply] | None:
         exchange.last = completion
         counted = completion.tokens.input if completion.tokens and not self.endpoint.is_makers else 0
-        # Ollama cuts a prompt to its window in silence. If so, a longer prompt is counted as no longer.
-        at_window = any(abs(counted - window) <= 8 for window in _WINDOWS)
-        if _too_few(counted, exchange.prompt) or (at_window and exchange.padding):
+        if window.is_cut(counted, exchange.prompt) or window.did_not_grow(exchange.unpadded_count, counted):
             cause = f"the server read only {counted:,} tokens; for Ollama, raise OLLAMA_CONTEXT_LENGTH"
             return exchange.ended(failure=cause, too_long=True)
-        if at_window:
-            exchange.padding = _PADDING
+        if not exchange.unpadded_count and window.may_be_cut(counted, exchange.prompt):
+            exchange.unpadded_count = counted
             return None
         match completion.ending:
             case "declined":
@@ -250,12 +248,3 @@ class Client:
             self._spare_room = _THINKING_ROOM  # this model thinks first, so other prompts need more as well
         exchange.room = min(max(3 * exchange.room, self._spare_room), exchange.most_room)
         return exchange.spend_attempt(cause)
-
-
-def _too_few(counted: int, prompt: Prompt[Reply]) -> bool:
-    """Whether the prompt has more words than the server counted tokens."""
-    if not counted or counted >= 0.9 * prompt.estimated_tokens:
-        return False
-    words = len(prompt.system.split()) + len(prompt.user.split())
-    # Some gateways report a small constant, which is no window.
-    return counted < words and (counted > 1000 or words > _WINDOWS[0])

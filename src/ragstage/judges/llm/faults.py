@@ -24,9 +24,10 @@ Kind = Literal[
 
 _BILLING = re.compile(
     r"insufficient_quota|spend(?:ing)?[_ ]limit|billing_(?:hard_limit|not_active|error)|credit[_ ]balance"
-    r"|usage[_ ]limits?|budget_exceeded"
+    r"|reached your [\w ]*usage limit|usage_limit_|budget_exceeded"
 )
-_KEY = re.compile(r"api[_ -]key")
+# Whole phrases, since a server may quote the prompt, and a prompt may be about API keys.
+_KEY = re.compile(r"api key (?:not valid|expired)|api_key_invalid|invalid_api_key|pass a valid api key")
 _MODEL = re.compile(
     r"model_not_found|deploymentnotfound|(?:invalid|unknown) model|not a valid model|not a chat model"
     r"|model \S+ (?:is |was )?(?:not found|does not exist)"

@@ -19,6 +19,7 @@ _PROMPTS = (
     system_message(grounding.FAITHFULNESS, grounding.FaithfulnessReply),
     system_message(grounding.RETRIEVAL, grounding.RetrievalReply),
     system_message(answers.CORRECTNESS, answers.CorrectnessReply),
+    system_message(answers.FACTS, answers.FactsReply),
     system_message(answers.REFUSAL, answers.RefusalReply),
     system_message(answers.RELEVANCE, answers.RelevanceReply),
     system_message(answers.PAIRWISE, answers.PairwiseReply),
