@@ -1,3 +1,378 @@
+"""`ragstage judge ...` and `ragstage checklist`."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from ragstage.cli import options
+from ragstage.cli.config import was_typed
+from ragstage.cli.output import notice, print_json, progress
+from ragstage.errors import IncompleteError, InputError
+
+if TYPE_CHECKING:
+    from ragstage.records.calibration import Failures
+    from ragstage.records.settings import JudgeSettings
+    from ragstage.store.database import Database
+    from ragstage.workflows.calibration.assessor import JudgeChoice
+    from ragstage.workflows.calibration.intake import LabelSet
+
 app = typer.Typer()
+group = typer.Typer(
+    help="Check the judge against people, measure its biases, and change it safely.", no_args_is_help=True
+)
+app.add_typer(group, name="judge")
+
+
+def _of_labels(*names: str, **details: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Labels", **details)
+
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[RUN] [FILE]...", help="A run (the latest unless given), and files of labels."),
+]
+Criteria = Annotated[
+    list[str] | None,
+    _of_labels(
+        "--criterion",
+        metavar="NAME",
+        help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
+    ),
+]
+RaterColumns = Annotated[
+    list[str] | None,
+    _of_labels(
+        "--rater-column",
+        metavar="COLUMN",
+        help="A column with one rater's scores, or a list of raters'; repeatable.",
+    ),
+]
+ScaleRange = Annotated[
+    str | None, _of_labels("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
+]
+Judge = Annotated[
+    str,
+    typer.Option(
+        "--judge",
+        metavar="JUDGE",
+        show_default=False,
+        rich_help_panel="Judge",
+        help="As for 'run', or one whose verdicts the file holds. The run's own unless given.",
+    ),
+]
+New = Annotated[str, typer.Argument(metavar="NEW", help="A judge, as for --judge.")]
+OldBaseUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="The old judge's server.", rich_help_panel="Judge")
+]
+OldRubrics = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="The old judge's rubric files.", rich_help_panel="Judge")
+]
+
+
+@group.command()
+def calibrate(
+    context: typer.Context,
+    sources: Sources = None,
+    sample: Annotated[
+        int | None, _of_labels(min=1, metavar="N", help="Draw N cases at random into a sheet to fill in.")
+    ] = None,
+    out: Annotated[
+        Path | None, _of_labels(metavar="FILE", help="The sheet to write: labels.csv unless given.")
+    ] = None,
+    export: Annotated[Path | None, _of_labels(metavar="FILE", help="Write all labels as JSON Lines.")] = None,
+    criteria: Criteria = None,
+    rater: Annotated[
+        str | None, _of_labels(metavar="NAME", help="Who labels, where the rows do not say.")
+    ] = None,
+    rater_columns: RaterColumns = None,
+    random: Annotated[
+        bool, _of_labels("--random", help="You drew the file's cases at random from the run.")
+    ] = False,
+    scale: ScaleRange = None,
+    columns: options.Columns = None,
+    judge: Judge = "local",
+    base_url: options.BaseUrl = None,
+    model_dir: options.ModelDir = None,
+    rubrics: options.Rubrics = None,
+    concurrency: options.Concurrency = 8,
+    rpm: options.Rpm = None,
+    judge_timeout: options.JudgeTimeout = 60,
+    budget: options.Budget = None,
+    price: options.Price = None,
+    json: options.Json = False,
+) -> None:
+    """Draw cases for people to label, read their labels, and measure the judge against them."""
+    from ragstage.reports.calibration import print_calibration, print_export, print_sheet
+    from ragstage.workflows.calibration.calibrate import calibrate as calibrated
+    from ragstage.workflows.calibration.intake import is_table
+    from ragstage.workflows.calibration.sheets import export_labels, write_sheet
+
+    if out and not sample:
+        raise InputError("--out names the sheet that --sample N writes. To save labels, give --export FILE.")
+    has_files = any(map(is_table, sources or ()))
+    with _working(context) as (database, choice):
+        labels = _labels(context, database)
+        if labels.stands_alone and (sample or export or random):
+            raise InputError(
+                f"{labels.source} is measured as it is. To save it as labels on a run, name the run too."
+            )
+        exported = export_labels(export, database) if export else 0
+        sheet = write_sheet(labels.run, sample, criteria or (), rater, out, database) if sample else None
+        report = None if sample or (export and not has_files) else calibrated(labels, choice, database)
+    if sheet:
+        for note in labels.notes:
+            notice(note)
+        print_json(sheet) if json else print_sheet(sheet)
+    elif report:
+        print_json(report) if json else print_calibration(report)
+        _require_complete(*(found.failures for criterion in report.criteria for found in criterion.judges))
+    else:
+        print_json({"path": export, "labels": exported}) if json else print_export(str(export), exported)
+
+
+@group.command()
+def pairwise(
+    context: typer.Context,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="A B | FILE", help="Two runs (the last two unless given), or a file of pairs."
+        ),
+    ] = None,
+    columns: options.Columns = None,
+    judge: Judge = "local",
+    base_url: options.BaseUrl = None,
+    model_dir: options.ModelDir = None,
+    concurrency: options.Concurrency = 8,
+    rpm: options.Rpm = None,
+    judge_timeout: options.JudgeTimeout = 60,
+    budget: options.Budget = None,
+    price: options.Price = None,
+    json: options.Json = False,
+) -> None:
+    """Judge two runs' answers against each other, in both orders. A win counts only if both agree."""
+    from ragstage.reports.judge_bias import print_pairwise
+    from ragstage.workflows.calibration.pairwise import pair_set
+    from ragstage.workflows.calibration.pairwise import pairwise as compared
+
+    with _working(context) as (database, choice):
+        pairs = pair_set(sources or ("previous", "latest"), options.pairs(columns, "--map"), database)
+        report = compared(pairs, choice, database)
+    print_json(report) if json else print_pairwise(report)
+    _require_complete(*(found.failures for found in report.judges))
+
+
+@group.command()
+def bias(
+    context: typer.Context,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RUN | A B | FILE]...", help="A run, files of labels, two runs, or a file of pairs."
+        ),
+    ] = None,
+    probes: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Answers to pad and judge again. 0 makes no new call.")
+    ] = 50,
+    criteria: Criteria = None,
+    rater_columns: RaterColumns = None,
+    scale: ScaleRange = None,
+    columns: options.Columns = None,
+    judge: Judge = "local",
+    base_url: options.BaseUrl = None,
+    model_dir: options.ModelDir = None,
+    rubrics: options.Rubrics = None,
+    concurrency: options.Concurrency = 8,
+    rpm: options.Rpm = None,
+    judge_timeout: options.JudgeTimeout = 60,
+    budget: options.Budget = None,
+    price: options.Price = None,
+    json: options.Json = False,
+) -> None:
+    """Measure how order, length and the generator's family sway the judge."""
+    from ragstage.reports.judge_bias import print_bias
+    from ragstage.workflows.calibration.bias import bias_of_preferences, bias_of_scores
+    from ragstage.workflows.calibration.pairwise import are_pairs, pair_set
+
+    mapped = options.pairs(columns, "--map")
+    with _working(context) as (database, choice):
+        if sources and are_pairs(sources, mapped):
+            pairs = pair_set(sources, mapped, database)
+            report = bias_of_preferences(pairs, " and ".join(sources), choice, probes, database)
+        else:
+            report = bias_of_scores(_labels(context, database), choice, probes, database)
+    print_json(report) if json else print_bias(report)
+    _require_complete(report.failures)
+
+
+@group.command()
+def compare(
+    context: typer.Context,
+    old: Annotated[
+        str,
+        typer.Argument(
+            metavar="OLD", help="A judge, a run that it scored, or one whose verdicts the file holds."
+        ),
+    ],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Likewise.")],
+    sources: Sources = None,
+    criteria: Criteria = None,
+    rater_columns: RaterColumns = None,
+    scale: ScaleRange = None,
+    columns: options.Columns = None,
+    base_url: options.BaseUrl = None,
+    old_base_url: OldBaseUrl = None,
+    model_dir: options.ModelDir = None,
+    rubrics: options.Rubrics = None,
+    old_rubrics: OldRubrics = None,
+    concurrency: options.Concurrency = 8,
+    rpm: options.Rpm = None,
+    judge_timeout: options.JudgeTimeout = 60,
+    budget: options.Budget = None,
+    price: options.Price = None,
+    json: options.Json = False,
+    out: options.Out = None,
+) -> None:
+    """Write a Markdown report on two judges: agreement on held-out labels, and scores on the full set."""
+    from ragstage.formats.writing import write_atomically
+    from ragstage.reports.migration import render_migration
+    from ragstage.workflows.calibration.calibrate import can_be_opened
+    from ragstage.workflows.calibration.migration import compare_judges
+
+    with _working(context) as (database, choice):
+        before, after = _old_and_new(context, old, new)
+        migration = compare_judges(before, after, _labels(context, database), database, choice.progress)
+    typed = [
+        part
+        for name, value in _typed_places(context).items()
+        for part in (f"--{name.replace('_', '-')}", value)
+    ]
+    command = shlex.join(["ragstage", "judge", "promote", new, *(sources or ()), "--old", old, *typed])
+    report = render_migration(migration, command if can_be_opened(new) else None)
+    if out:
+        write_atomically(out, report.encode())
+    print_json(migration) if json else print(report, end="")
+    _require_complete(migration.failures)
+
+
+@group.command()
+def promote(
+    context: typer.Context,
+    new: New,
+    sources: Sources = None,
+    old: Annotated[
+        str | None,
+        typer.Option(metavar="JUDGE", help="The judge, or run, to match: the one in use unless given."),
+    ] = None,
+    columns: options.Columns = None,
+    base_url: options.BaseUrl = None,
+    old_base_url: OldBaseUrl = None,
+    model_dir: options.ModelDir = None,
+    rubrics: options.Rubrics = None,
+    old_rubrics: OldRubrics = None,
+    concurrency: options.Concurrency = 8,
+    rpm: options.Rpm = None,
+    judge_timeout: options.JudgeTimeout = 60,
+    budget: options.Budget = None,
+    price: options.Price = None,
+    json: options.Json = False,
+) -> None:
+    """Pin a judge in ragstage.toml. Exits with 1 if it agrees with people less than the one in use."""
+    from ragstage.reports.migration import print_promotion
+    from ragstage.workflows.calibration.promotion import promote as promoted
+
+    with _working(context) as (database, choice):
+        before, after = _old_and_new(context, old or (new if old_rubrics or old_base_url else ""), new)
+        kept = {name: value for name, value in _typed_places(context).items() if not name.startswith("old_")}
+        promotion = promoted(
+            after, before, kept, _labels(context, database), context.obj, database, choice.progress
+        )
+    print_json(promotion) if json else print_promotion(promotion)
+    _require_complete(promotion.migration.failures)
+    raise typer.Exit(0 if promotion.promoted else 1)
+
+
+@app.command()
+def checklist(
+    context: typer.Context,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 1 if a check is missed.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Tell whether the set-up can be trusted, with the command for each miss."""
+    from ragstage.reports.calibration import print_checklist
+    from ragstage.store.database import Database
+    from ragstage.workflows.calibration.checklist import checklist as checked
+
+    with Database() as database:
+        result = checked(context.obj, database)
+    print_json(result) if json else print_checklist(result)
+    raise typer.Exit(1 if strict and not result.trusted else 0)
+
+
+@contextmanager
+def _working(context: typer.Context) -> Iterator[tuple["Database", "JudgeChoice"]]:
+    from ragstage.store.database import Database
+    from ragstage.workflows.calibration.assessor import JudgeChoice
+
+    # What a user's own judge prints must not end up among the results.
+    with Database() as database, progress("Judging") as advance, redirect_stdout(sys.stderr):
+        yield database, JudgeChoice(options.judge_settings(context), was_typed(context, "judge"), advance)
+
+
+def _labels(context: typer.Context, database: "Database") -> "LabelSet":
+    from ragstage.workflows.calibration.intake import Request, label_set
+
+    given = context.params
+    ends = re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", given.get("scale") or "")
+    if given.get("scale") and not ends:
+        raise InputError(
+            f"--scale takes the lowest and the highest score, such as 1-5, not '{given['scale']}'."
+        )
+    request = Request(
+        sources=given["sources"] or (),
+        criteria=given.get("criteria") or (),
+        columns=options.pairs(given["columns"], "--map"),
+        rater_columns=given.get("rater_columns") or (),
+        rater=given.get("rater"),
+        random=given.get("random", False),
+        scale=(float(ends[1]), float(ends[2])) if ends else None,
+        rubrics=given["rubrics"],
+    )
+    return label_set(request, database)
+
+
+def _typed_places(context: typer.Context) -> dict[str, str]:
+    """A URL that may hold a secret is never written down."""
+    names = ("base_url", "rubrics", "old_base_url", "old_rubrics")
+    typed = {name: context.params[name] for name in names if was_typed(context, name)}
+    return {name: value for name, value in typed.items() if "url" not in name or not re.search("[@?]", value)}
+
+
+def _old_and_new(context: typer.Context, old: str, new: str) -> tuple["JudgeSettings", "JudgeSettings"]:
+    """What is typed is the new judge's. The old one has it too, unless the config says where that one is."""
+    from msgspec.structs import replace
+
+    settings = options.judge_settings(context)
+    configured = context.default_map or {}
+    places = {
+        name: context.params[f"old_{name}"] or configured.get(name) or getattr(settings, name)
+        for name in ("base_url", "rubrics")
+    }
+    return replace(settings, name=old, **places), replace(settings, name=new)
+
+
+def _require_complete(*tallies: "Failures") -> None:
+    for tally in tallies:
+        if tally.too_many:
+            raise IncompleteError(
+                f"The judge failed on {tally.failed:,} of {tally.asked:,} ({tally.cause}). Give the command "
+                "again: only those are asked anew."
+            )

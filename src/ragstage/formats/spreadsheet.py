@@ -22,7 +22,7 @@ Cell = str | float | None
 def csv_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
     """Numbers stay numbers, and text stays text. The byte order mark tells Excel that it is UTF-8."""
     text = io.StringIO(newline="")
-    # With every text quoted, a spreadsheet that expects semicolons cannot start a formula in the middle of one.
+    # Text is always quoted, so that a semicolon in it starts no new cell where that is the separator.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([defused(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue().encode("utf-8-sig", "replace")

@@ -1,10 +1,13 @@
 """How well a judge agrees with people, and people with each other."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 from ragstage.records.base import Record
+from ragstage.records.judgement import Usage
 from ragstage.records.labels import Scale
-from ragstage.records.run import Estimate
+from ragstage.records.run import MOST_FAILED_SHARE, Estimate
 
 GOOD_AGREEMENT = 0.7
 ENOUGH_LABELS = 30
@@ -21,6 +24,24 @@ class Figure(Record, frozen=True):
     @property
     def is_good(self) -> bool:
         return self.value is not None and self.value >= GOOD_AGREEMENT
+
+
+class Failures(Record, frozen=True):
+    """Of all that a judge was asked."""
+
+    asked: int = 0
+    failed: int = 0
+    cause: str | None = None
+
+    @classmethod
+    def among(cls, causes: Sequence[str | None]) -> "Failures":
+        """One cause for each request, which is None where it did not fail."""
+        counts = Counter(cause for cause in causes if cause is not None)
+        return cls(len(causes), counts.total(), counts.most_common(1)[0][0] if counts else None)
+
+    @property
+    def too_many(self) -> bool:
+        return self.failed > MOST_FAILED_SHARE * self.asked
 
 
 class Agreement(Record, frozen=True):
@@ -42,6 +63,8 @@ class RaterAgreement(Record, frozen=True):
     fleiss: Figure
     alpha: Figure
     """Krippendorff's, ordinal on a scale of more than two levels."""
+    disputed: tuple[str, ...] = ()
+    """The cases on which they differ most."""
 
 
 class Disagreement(Record, frozen=True):
@@ -67,7 +90,7 @@ class JudgeAgreement(Record, frozen=True):
     disagreements: list[Disagreement]
     left_out: dict[str, int]
     """How many cases could not be compared, by cause."""
-    failed: int = 0
+    failures: Failures
     reported_models: tuple[str, ...] = ()
 
 
@@ -110,6 +133,7 @@ class CalibrationReport(Record, frozen=True):
     run: str | None
     criteria: list[Calibration]
     corrections: list[Correction]
+    usage: Usage
     notes: list[str]
 
 
@@ -118,3 +142,25 @@ class Pin(Record, frozen=True):
     judge: str
     identity: str
     reported_models: tuple[str, ...] = ()
+
+
+class Sheet(Record, frozen=True):
+    run: str
+    path: str | None
+    """None where the whole sample has labels already."""
+    rows: int
+    labelled: int
+    scales: list[Scale]
+
+
+class Check(Record, frozen=True):
+    name: str
+    status: Literal["ok", "miss", "n/a"]
+    finding: str
+    command: str | None = None
+
+
+class Checklist(Record, frozen=True):
+    run: str
+    trusted: bool
+    checks: list[Check]

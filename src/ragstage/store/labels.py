@@ -56,6 +56,12 @@ class LabelStore:
         labels = (_decode_label(label) for label, _ in rows if label)
         return [label for label in labels if criterion in (None, label.criterion)]
 
+    def last_times(self) -> dict[tuple[str, str], str]:
+        """When each rater last labelled each subject, also where the label was withdrawn."""
+        rows = self._database.rows("SELECT label FROM labels WHERE label IS NOT NULL")
+        labels = sorted((_decode_label(label) for (label,) in rows), key=lambda label: label.time)
+        return {(label.key, label.rater): label.time for label in labels}
+
     def case_ids(self, run_id: str) -> list[str]:
         """All that a draw needs to know of a run."""
         query = "SELECT case_id FROM results WHERE run = (SELECT number FROM runs WHERE id = ?)"

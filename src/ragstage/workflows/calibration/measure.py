@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from ragstage.records.calibration import (
     Agreement,
     Calibration,
     Disagreement,
+    Failures,
     Figure,
     JudgeAgreement,
     RaterAgreement,
@@ -106,7 +108,8 @@ class Panel:
         shared = given.sum(axis=1) > 1
         if not shared.any():
             cause = "there is only one rater" if len(counts) == 1 else "no case has labels from two raters"
-            return RaterAgreement(counts, 0, *[Figure(None, undefined=cause)] * 3)
+            undefined = Figure(None, undefined=cause)
+            return RaterAgreement(counts, 0, undefined, undefined, undefined)
         ratings, groups = self.ratings[shared], self.groups[shared]
         metric: Literal["ordinal", "nominal"] = "ordinal" if self.scale.is_ordinal else "nominal"
         return RaterAgreement(
@@ -115,7 +118,13 @@ class Panel:
             figure(lambda: mean_interval(shares_agreeing(ratings, self.levels), groups=groups)),
             figure(lambda: fleiss_kappa(ratings, self.levels, groups=groups)),
             figure(lambda: krippendorff_alpha(ratings, self.levels, metric=metric, groups=groups)),
+            self._disputed(),
         )
+
+    def _disputed(self) -> tuple[str, ...]:
+        split = (item for item in self.rated if len(set(item.ratings.values())) > 1)
+        worst = nlargest(_WORST_SHOWN, split, key=lambda item: np.var(list(item.ratings.values())))
+        return tuple(item.id for item in worst)
 
 
 def measure(scale: Scale, rated: Sequence[Rated], judges: Sequence[Judged]) -> Calibration:
@@ -156,7 +165,7 @@ def _judge_agreement(panel: Panel, judged: Judged) -> JudgeAgreement:
         leaning="lenient" if (gap.low or 0) > 0 else "harsh" if (gap.high or 0) < 0 else "neither",
         disagreements=_worst(panel, judged, judge, np.flatnonzero(settled & (judge != panel.consensus))),
         left_out=dict(left_out),
-        failed=sum(verdict.failed for verdict in judged.verdicts),
+        failures=Failures.among([verdict.reason if verdict.failed else None for verdict in judged.verdicts]),
         reported_models=judged.info.reported_models if judged.info else (),
     )
 

@@ -1,12 +1,27 @@
 """What a person is asked for each criterion, and the levels that they choose from."""
 
+import math
 from collections.abc import Collection, Mapping
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.rows import column_key
 from ragstage.records.judgement import RubricInfo
 from ragstage.records.labels import Level, Scale
 
 MOST_LEVELS = 11
+_PASSING = ("pass", "yes", "y", "true", "ok", "good", "right", "correct", "faithful", "supported")
+_FAILING = (
+    "fail",
+    "no",
+    "n",
+    "false",
+    "bad",
+    "wrong",
+    "incorrect",
+    "unfaithful",
+    "unsupported",
+    "irrelevant",
+)
 
 _BUILT_IN = {
     scale.criterion: scale
@@ -52,7 +67,6 @@ _BUILT_IN = {
         ),
     )
 }
-BUILT_IN_CRITERIA = tuple(_BUILT_IN)
 
 
 def known_criteria(rubrics: Mapping[str, RubricInfo]) -> list[str]:
@@ -80,18 +94,33 @@ def scale_of(criterion: str, rubrics: Mapping[str, RubricInfo]) -> Scale:
     )
 
 
-def scale_spanning(criterion: str, values: Collection[float]) -> Scale:
-    """For a criterion that only a file knows: every whole number from the lowest label to the highest."""
-    low, high = min(values), max(values)
-    if any(value % 1 for value in values) or high - low >= MOST_LEVELS:
+def whole_numbers(criterion: str, low: float, high: float) -> Scale:
+    if low % 1 or high % 1 or not 0 < high - low < MOST_LEVELS:
         raise InputError(
-            f"The labels for '{criterion}' run from {low:g} to {high:g}. Agreement is measured on whole "
-            f"numbers with at most {MOST_LEVELS} levels, such as 0 and 1, or 1 to 5: round them to "
-            "such a scale."
+            f"The scores for '{criterion}' run from {low:g} to {high:g}. Agreement is measured on 2 to "
+            f"{MOST_LEVELS} whole numbers, such as 0 and 1, or 1 to 5: round the scores to such a scale."
         )
-    low = min(low, high - 1) if high else low
-    steps = range(int(low), int(max(high, low + 1)) + 1)
-    return Scale(criterion, tuple(Level(step, str(step)) for step in steps))
+    return Scale(criterion, tuple(Level(step, str(step)) for step in range(int(low), int(high) + 1)))
+
+
+def scale_spanning(criterion: str, labels: Collection[float], verdicts: Collection[float]) -> Scale:
+    """For a criterion that only a file knows. Verdicts widen it where they adjoin it; the rest are strays."""
+    low, high = math.floor(min(1, *labels)), math.ceil(max(1, *labels))
+    while high + 1 in verdicts:
+        high += 1
+    while low - 1 in verdicts:
+        low -= 1
+    return whole_numbers(criterion, min(low, high - 1), high)
+
+
+def value_on(scale: Scale, rating: float | str) -> float | None:
+    """The number that a rating stands for, which need not be a level. None for a word that is not known."""
+    if not isinstance(rating, str):
+        return rating
+    named = {column_key(level.name): level.value for level in scale.levels if level.name[0].isalpha()}
+    if not scale.is_ordinal or scale.criterion == "answer_relevance":
+        named |= dict.fromkeys(_FAILING, scale.bounds[0]) | dict.fromkeys(_PASSING, scale.bounds[1])
+    return named.get(column_key(rating))
 
 
 def describe_levels(scale: Scale) -> str:

@@ -63,7 +63,7 @@ def log_calibrations(calibrations: Iterable[Calibration], database: Database, so
     last = {(entry.identity, entry.criterion): entry for entry in store.calibrations()}
     for calibration in calibrations:
         for judge in calibration.judges:
-            if judge.identity is None or not judge.consensus.cases:
+            if judge.identity is None or not judge.consensus.cases or judge.failures.too_many:
                 continue
             raters = calibration.raters
             entry = LoggedCalibration(

@@ -56,6 +56,12 @@ def criteria_of(run: Run) -> list[str]:
     return sorted(found, key=lambda name: (name != "correctness", name != "faithfulness"))
 
 
+def main_criteria(run: Run) -> list[str]:
+    """Those that are worth a person's time unless they ask for others."""
+    scored = criteria_of(run)
+    return [name for name in scored if name not in ("answer_relevance", "retrieval")] or scored
+
+
 def rubrics_of(run: Run | None) -> Mapping[str, RubricInfo]:
     return run.judge.rubrics if run and run.judge else {}
 
@@ -78,7 +84,11 @@ def in_drawing_order(ids: Iterable[str]) -> list[str]:
     The order is the same for every run and store, so a larger sample continues a smaller one, and a later
     run needs new labels only where its answers differ.
     """
-    return sorted(ids, key=lambda case_id: hashlib.sha256(b"sample " + case_id.encode()).digest())
+    return sorted(ids, key=drawing_place)
+
+
+def drawing_place(case_id: str) -> bytes:
+    return hashlib.sha256(b"sample " + case_id.encode()).digest()
 
 
 def results_of(run: Run, database: Database) -> list[CaseResult]:

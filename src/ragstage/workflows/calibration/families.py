@@ -1,0 +1,49 @@
+"""Which models are kin. A judge tends to favour what its own family wrote."""
+
+import re
+from collections.abc import Iterable
+
+from ragstage.records.run import Run
+
+_FAMILIES = {
+    family: re.compile(rf"(?<![a-z])(?:{names})(?![a-z])")
+    for family, names in {
+        "GPT": r"(?:chat|web|instruct)?gpt(?!-?(?:j|neox?|4all)\b)|o[1-9](?!\d)|davinci|codex",
+        "Claude": "claude|sonnet|opus|haiku",
+        "Gemini": r"gemini|(?:code|pali|med)?gemma|palm|bard",
+        "Llama": r"(?:code|tiny)?llama(?![._-]?cpp)|alpaca|vicuna",
+        "Mistral": r"mi[sx]tral|(?:mini|code|magi|dev)stral|pixtral",
+        "Qwen": "qwen|qwq",
+        "DeepSeek": "deepseek",
+        "Command": "command",
+        "Grok": "grok",
+        "Phi": "phi",
+        "Nova": "nova",
+        "Falcon": "falcon",
+        "GLM": "(?:chat)?glm",
+        "Kimi": "kimi",
+    }.items()
+}
+# "openai:" names a protocol, which serves anyone's models.
+_PROTOCOL = re.compile(r"^(?:openai|anthropic):")
+NO_GENERATOR = ("local", "exact")
+"""Judges that write no text, and so have no kin."""
+
+
+def shared_family(judge_names: Iterable[str], generator: str) -> str | None:
+    """The name of a family that the generator and the judge, by any of its names, are both of."""
+    judges = {family for name in judge_names if name not in NO_GENERATOR for family in _families(name)}
+    return min(judges & _families(generator), default=None)
+
+
+def kin_in(run: Run) -> dict[str, str]:
+    """The run's generators that are of its judge's family, each with the family's name."""
+    names = (run.judge.name, *run.judge.reported_models) if run.judge else ()
+    return {model: family for model in run.generators if (family := shared_family(names, model))}
+
+
+def _families(name: str) -> set[str]:
+    """A model that is not known is still its own kin."""
+    model = _PROTOCOL.sub("", name.strip().lower())
+    known = {family for family, pattern in _FAMILIES.items() if pattern.search(model)}
+    return known or {model.rpartition("/")[2]}
