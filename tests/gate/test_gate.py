@@ -235,8 +235,10 @@ import sys
 def test_light(): assert not {"msgspec", "numpy", "ragstage.api"} & set(sys.modules)
 def test_holds(assert_gate): assert_gate(min={"mrr": 0.1})
 def test_gate(assert_gate): assert_gate(min={"mrr": 0.9})
-def test_good(assert_sample): assert_sample(question="q", answer="a", reference="a", judge="exact", min={"correctness": 1})
-def test_sample(assert_sample): assert_sample(question="q", evidence=["the fact"], context=["noise"], judge="none")
+def test_good(assert_sample):
+    assert_sample(question="q", answer="a", reference="a", judge="exact", min={"correctness": 1})
+def test_sample(assert_sample):
+    assert_sample(question="q", evidence=["the fact"], context=["noise"], judge="none")
 """
     )
     command = [

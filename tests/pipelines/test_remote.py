@@ -163,7 +163,8 @@ for line in sys.stdin:
     if request.get("query") == "crash": os._exit(9)
     if request.get("query") == "hang": time.sleep(600)
     described = {{"protocol": 1, "steps": ["retrieve"], "concurrent": sys.argv[1] == "concurrent"}}
-    print(json.dumps({{"id": request["id"], "result": described if request["step"] == "describe" else [{FEE!r}]}}), flush=True)
+    result = described if request["step"] == "describe" else [{FEE!r}]
+    print(json.dumps({{"id": request["id"], "result": result}}), flush=True)
 """
 
 

@@ -220,6 +220,13 @@ class Run(Record, frozen=True):
     usage_by_criterion: dict[str, Usage] = {}
     warnings: tuple[str, ...] = ()
 
+    def __repr__(self) -> str:
+        """Short: a notebook shows it, and asyncio formats the result of every run."""
+        means = ", ".join(
+            f"{name} {found.mean:.3f}" for name, found in self.metrics.items() if found.mean is not None
+        )
+        return f"<Run {self.id}, {self.total} cases: {means}>"
+
     @property
     def k(self) -> int:
         return self.settings.k or DEFAULT_K
