@@ -66,6 +66,8 @@ def test_a_level_off_the_scale_is_no_score_and_a_missing_reference_is_a_skip():
         (FIELDS + "instructions: Rate the tone.", "tone.yaml", "utf-8"),
         (FIELDS + "instructions: Rate the tone.\nname: tone\nscale: Pass / Fail", "other.YML", "utf-8"),
         ("\n" + MARKDOWN.replace("\n", " \r\n"), "tone.md", "utf-8-sig"),
+        (MARKDOWN.replace(" ", "\xa0"), "tone.md", "utf-8"),
+        (MARKDOWN.replace("  ", "\t"), "tone.md", "utf-8"),
         (MARKDOWN, "tone.md", "utf-16"),
         (MARKDOWN, "tone.md", "cp1252"),
         (MARKDOWN.replace("levels", "Levels").replace("pass:", "PASS:"), "tone.md", "utf-8"),

@@ -20,7 +20,7 @@ _SCALES = {"1-5": ("1", "2", "3", "4", "5"), "pass/fail": ("fail", "pass")}
 _FIELDS = ("name", "version", "scale", "inputs", "instructions", "levels", "examples")
 _EXAMPLE_FIELDS = ("level", *INPUTS, "explanation")
 _SUFFIXES = (".md", ".markdown", ".yaml", ".yml")
-_FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)(.*)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"(\s*)--- *\n(.*?\n)(?:---|\.\.\.) *(?:\n|\Z)(.*)", re.DOTALL)
 _VERSION = re.compile(r"\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
 _LONGEST_FILE = 1_000_000
 
@@ -117,7 +117,8 @@ def _read_all(files: list[Path]) -> dict[str, Rubric]:
 
 
 def _load(file: Path) -> dict[str, Any]:
-    text, body = read_text(file).replace("\r\n", "\n").replace("\r", "\n"), ""
+    # Pasted text brings no-break spaces and tabs, and YAML takes neither as indentation.
+    text, body = re.sub(r"\r\n?", "\n", read_text(file)).replace("\xa0", " ").expandtabs(2), ""
     if len(text) > _LONGEST_FILE:
         raise ValueError(f"has over {_LONGEST_FILE:,} characters, which is too much to send with every case")
     if file.suffix.lower() in (".md", ".markdown"):
@@ -204,7 +205,7 @@ def _text(value: Any, what: str) -> str:
         raise ValueError(
             f"{what} must be text. Put it in quotes if it holds a colon or starts with a bracket"
         )
-    return re.sub(r"[ \t]+\n", "\n", "" if value is None else str(value)).strip()
+    return re.sub(r" +\n", "\n", "" if value is None else str(value)).strip()
 
 
 def _texts(value: Any, what: str) -> tuple[str, ...]:
