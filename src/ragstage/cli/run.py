@@ -247,5 +247,8 @@ def report_run(
         sys.stdout.buffer.write(encoded)
     else:
         from ragstage.reports.terminal import print_run
+        from ragstage.store.database import Database
+        from ragstage.workflows.triage_review import analyse
 
-        print_run(result, everything=everything)
+        with Database() as database:
+            print_run(result, analyse(result, [], database).taxonomy, everything=everything)

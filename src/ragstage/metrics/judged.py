@@ -10,7 +10,11 @@ from ragstage.records.run import Score
 from ragstage.records.trace import Trace
 
 USEFUL_GRADE = 2
-_INPUTS = {"faithfulness": ("answer", "context"), "retrieval": ("context",)}
+_INPUTS = {
+    "faithfulness": ("answer", "context"),
+    "retrieval": ("question", "context"),
+    "answer_relevance": ("question", "answer"),
+}
 _CITATION_MARK = re.compile(r"\[\^?(\d{1,3}(?:\s*,\s*\d{1,3})*)\]")
 
 Outcome = tuple[float | None, str]
@@ -62,6 +66,8 @@ def _inputs(criterion: str, judge: JudgeInfo | None) -> Collection[str]:
 
 
 def _lacking_input(inputs: Collection[str], case: Case, trace: Trace) -> Assessment | None:
+    if "question" in inputs and not case.question:  # redacted from a production trace
+        return Assessment("skipped", NOT_RECORDED + "question")
     if "reference" in inputs and not (case.reference or case.facts):
         return Assessment("skipped", "the case has no reference or facts")
     if "answer" in inputs and trace.answer is None:

@@ -1,19 +1,22 @@
 """A run on one screen: retrieval, then where the answers went, then what to do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ragstage.diagnosis.advice import next_step
 from ragstage.records.run import Run, Slice
+from ragstage.records.triage import Tally
 from ragstage.reports import summary
 from ragstage.reports.screen import Screen
+from ragstage.reports.triage import print_follow_up
 from ragstage.reports.wording import count, snippet
 
 _MOST_TAGS = 6
 
 
-def print_run(run: Run, *, everything: bool = False) -> None:
+def print_run(run: Run, taxonomy: Sequence[Tally] = (), *, everything: bool = False) -> None:
     screen = Screen()
     print_findings(screen, run, everything=everything)
+    print_follow_up(screen, taxonomy)
     screen.next_step(*next_step(run))
 
 

@@ -111,7 +111,7 @@ def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
         (given for given in (job.corpus, settings.corpus, test_set.corpus) if given is not None), None
     )
     identity = identity_of({entry.case.id: entry.case.fingerprint for entry in test_set.entries})
-    corpus = None if source is None else CorpusIndex(read_corpus(source))
+    corpus = None if source is None else CorpusIndex(read_corpus(source, job.notify))
     return chosen_entries(test_set.entries, settings), identity, corpus
 
 
