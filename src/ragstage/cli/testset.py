@@ -68,6 +68,7 @@ def synth(
         made = synthesize(
             corpus, out, size=size, judge=settings, seed=seed, kinds=kinds or (), force=force, progress=report
         )
+    _tell(made.notices)
     if json:
         print_json(made)
     else:

@@ -1,7 +1,7 @@
 """Reading a test set: its cases, and the traces recorded for them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,18 +9,21 @@ from typing import Any
 import msgspec
 
 from ragstage.errors import InputError
-from ragstage.formats import retrieval_sets
+from ragstage.formats import otlp, retrieval_sets
 from ragstage.formats.entries import Fields, case_to_row, entry_from, entry_to_row, trace_of
 from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, RECORDED_FIELDS
 from ragstage.formats.loaded import TestSet
 from ragstage.formats.planning import PlannedTable
-from ragstage.formats.tables import Row, rows_from
+from ragstage.formats.tables import Row, is_listing, rows_from
 from ragstage.records.case import Case
 from ragstage.records.trace import Entry, Trace
 
 __all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
 
-_WHOLE_LAYOUTS = ((retrieval_sets.is_llamaindex_set, retrieval_sets.read_llamaindex_set),)
+_WHOLE_LAYOUTS = (
+    (retrieval_sets.is_llamaindex_set, retrieval_sets.read_llamaindex_set),
+    (otlp.is_otlp, otlp.read_otlp),
+)
 """Layouts in which a row is not a case: a test of the first row, and a reader of all rows."""
 
 
@@ -42,9 +45,9 @@ def read_test_set(
             f'{_name(source, "cases")}: holds no cases. A case is a line such as {{"question": "..."}}.'
         )
     if traces is not None:
-        tables.append(
-            PlannedTable(_rows(traces, "traces", columns), _name(traces, "traces"), columns, traces=True)
-        )
+        name = _name(traces, "traces")
+        rows = otlp.as_trace_rows(_rows(traces, "traces", columns), name)
+        tables.append(PlannedTable(rows, name, columns, traces=True))
         _attach(tables[-1], test_set)
     elif 0 < len(bare := [e.case.id for e in test_set.entries if e.trace is None]) < len(test_set.entries):
         test_set.notices.append(f"{_name(source, 'cases')}: no trace is recorded for {_some(bare, 'case')}.")
@@ -72,8 +75,7 @@ def _rows(source: Any, name: str, columns: Mapping[str, str]) -> Iterator[Row]:
         source = source.entries
     elif isinstance(source, Case | Entry):
         source = [source]
-    is_table = _is_path(source) or isinstance(source, Mapping) or hasattr(source, "columns")
-    if not is_table and not hasattr(source, "collect") and isinstance(source, Iterable):
+    if is_listing(source):
         source = map(_plain, source)
     theirs = [spelling for column in columns.values() for spelling in (column, column.partition(".")[0])]
     return rows_from(source, name, (*KNOWN_COLUMNS, *theirs))

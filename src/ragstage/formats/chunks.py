@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Integral, Real
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
@@ -19,6 +20,7 @@ from ragstage.formats.values import (
     json_safe,
     kind_of,
     optional_text,
+    well_formed,
 )
 from ragstage.records.trace import Chunk, Chunks
 
@@ -45,8 +47,9 @@ SPELLINGS = {
 """The first that is present counts."""
 
 _KEYS = {field: tuple(map(column_key, names)) for field, names in SPELLINGS.items()}
+_FITTING: dict[str, Any] = {"text": str, "doc_id": str | Real | UUID | PurePath}
 _OWN_FIELDS = frozenset(Chunk.__struct_fields__)
-_WRAPPERS = ("node", "document", "chunk", "payload")
+_WRAPPERS = ("node", "document", "chunk", "payload", "source")
 _DOC_ID_IN_METADATA = ("doc_id", "document_id", "source", "file_path", "file_name")
 
 
@@ -54,7 +57,7 @@ def chunk_from(value: Any) -> Chunk:
     if type(value) is dict and value.keys() <= _OWN_FIELDS and (chunk := _in_own_spelling(value)):
         return chunk
     if isinstance(value, str):
-        return Chunk(str(value))
+        return Chunk(as_text(value, "text"))
     if isinstance(value, Chunk):
         return value
     if isinstance(value, Integral | UUID) and not isinstance(value, bool):
@@ -73,7 +76,8 @@ def chunk_from(value: Any) -> Chunk:
 def chunks_from(value: Any, field: str) -> Chunks:
     """A ranked list of chunks. Errors name the field and the item."""
     chunks: list[Chunk] = []
-    items = as_list(value, field)
+    is_json_text = isinstance(value, str) and value.lstrip().startswith("{")  # a record, given as the context
+    items = [value] if is_json_text else as_list(value, field)
     try:
         for item in items:
             chunks.append(chunk_from(item))  # noqa: PERF401 - the count so far names the bad item
@@ -97,18 +101,28 @@ def _in_own_spelling(value: dict[str, Any]) -> Chunk | None:
     finite = chunk.score is None or chunk.score - chunk.score == 0
     if not named or not finite or (chunk.start or 0) < 0 or (chunk.end or 0) < 0:
         return None
+    if chunk.text and not chunk.text.isascii() and well_formed(chunk.text) != chunk.text:
+        return None
     return chunk if chunk.metadata is None else _with_metadata(chunk, chunk.metadata)
 
 
 def _from_mapping(value: Mapping[str, Any]) -> Chunk:
     left = {column_key(name): (name, item) for name, item in value.items() if item is not None}
     inner = next((key for key in _WRAPPERS if key in left and isinstance(left[key][1], Mapping)), None)
-    if inner:
+    if inner and "text" not in left and "content" not in left:
         wrapped = left.pop(inner)[1]
-        left |= {column_key(name): (name, item) for name, item in wrapped.items() if item is not None}
+        left = {column_key(name): (name, item) for name, item in wrapped.items() if item is not None} | left
 
     def take(field: str) -> Any:
-        return next((left.pop(key)[1] for key in _KEYS[field] if key in left), None)
+        """Our own name always counts. Another counts only if its value fits: `chunk` may be a number."""
+        own, *others = _KEYS[field]
+        fits = _FITTING.get(field, object)
+        keys = (
+            [own]
+            if own in left
+            else [key for key in others if key in left and isinstance(left[key][1], fits)]
+        )
+        return left.pop(keys[0])[1] if keys else None
 
     chunk = _assemble(take)
     metadata = as_mapping(take("metadata") or {}, "metadata")

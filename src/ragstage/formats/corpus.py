@@ -1,7 +1,7 @@
 """Reading a corpus: a folder of documents, or a table of documents or chunks."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,22 @@ from ragstage.errors import InputError
 from ragstage.formats import retrieval_sets
 from ragstage.formats.chunks import SPELLINGS, chunk_from
 from ragstage.formats.documents import is_document, read_document
-from ragstage.formats.tables import rows_from
+from ragstage.formats.tables import column_key, is_listing, rows_from
 from ragstage.formats.values import as_mapping
 from ragstage.records.trace import Chunk
 
 _COLUMNS = [name for names in SPELLINGS.values() for name in names]
 
 
-def read_corpus(source: Any) -> list[Chunk]:
-    """`source` is a folder, a document, a table, a data frame, or an iterable of chunks of any kind."""
+def read_corpus(source: Any, notify: Callable[[str], None] = lambda notice: None) -> list[Chunk]:
+    """`source` is a folder, a document, a table, a data frame, or an iterable of chunks of any kind.
+
+    `notify` hears of the files in a folder that gave no text.
+    """
     name = str(source) if isinstance(source, str | os.PathLike) else "corpus"
     if isinstance(source, str | os.PathLike):
-        chunks = _from_path(Path(source))
-    elif isinstance(source, Iterable) and not isinstance(source, Mapping) and not hasattr(source, "columns"):
+        chunks = _from_path(Path(source), notify)
+    elif is_listing(source):
         chunks = _checked((item, f"corpus, item {number}") for number, item in enumerate(source, 1))
     else:
         chunks = _checked(_table(source, name))
@@ -35,20 +38,26 @@ def read_corpus(source: Any) -> list[Chunk]:
     return chunks
 
 
-def _from_path(path: Path) -> list[Chunk]:
+def _from_path(path: Path, notify: Callable[[str], None]) -> list[Chunk]:
     if not path.is_dir():
         return [_document(path, path.name)] if is_document(path) else _checked(_table(path, str(path)))
     if table := retrieval_sets.beir_file(path, "corpus"):
         return _checked(_table(table, str(table)))
-    return [_document(file, file.relative_to(path).as_posix()) for file in _documents_under(path)]
+    files = {file.relative_to(path).as_posix(): file for file in _files_under(path)}
+    documents = [_document(file, name) for name, file in files.items() if is_document(file)]
+    if others := [name for name, file in files.items() if not is_document(file)]:
+        notify(f"{path}: left out {len(others):,} of its files, such as {others[0]}, for their format.")
+    if blank := [document.id for document in documents if not (document.text or "").strip()]:
+        notify(f"{path}: found no text in {len(blank):,} of its files, such as {blank[0]}. Scans need OCR.")
+    return documents
 
 
-def _documents_under(folder: Path) -> Iterator[Path]:
+def _files_under(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         # Word keeps a lock file named ~$... beside each open document.
         paths = (Path(parent, name) for name in sorted(files) if not name.startswith((".", "~$")))
-        yield from (path for path in paths if is_document(path) and path.is_file())
+        yield from (path for path in paths if path.is_file())
 
 
 def _document(path: Path, name: str) -> Chunk:
@@ -75,7 +84,7 @@ def _checked(items: Iterable[tuple[Any, str]]) -> list[Chunk]:
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
         if chunk.text is None:
-            if not isinstance(item, Mapping) or "text" not in item:
+            if not isinstance(item, Mapping) or "text" not in map(column_key, item):
                 raise InputError(f"{place}: no field 'text'. Every entry of a corpus needs its text.")
             chunk = msgspec.structs.replace(chunk, text="")
         chunks.append(chunk)

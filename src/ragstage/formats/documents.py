@@ -9,6 +9,7 @@ from pathlib import Path
 from ragstage.errors import InputError, MissingExtraError
 from ragstage.formats.limits import checked_archive, too_large_unpacked, unpacked_allowance
 from ragstage.formats.reading import decode, read_bytes, suffix_of
+from ragstage.formats.values import well_formed
 
 _BLOCKS = "p div section article li dt dd tr h1 h2 h3 h4 h5 h6 pre blockquote br title caption".split()  # noqa: SIM905
 _PARAGRAPH_MARK = "\u2029"
@@ -79,4 +80,4 @@ def read_document(path: Path) -> str:
             f"{path}: cannot be read ({error}). Save it again without a password, or move it away."
         ) from error
     # Line ends as Python reads them, since that is what the offsets of a span count.
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return well_formed(text).replace("\r\n", "\n").replace("\r", "\n")

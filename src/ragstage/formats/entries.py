@@ -18,6 +18,9 @@ from ragstage.records.trace import Chunk, Chunks, Entry, Trace
 
 _NAME_SEPARATORS = re.compile(r"[,;|\n]")
 _KEYWORD_SEPARATORS = re.compile(r"[;|\n]|(?<!\d),|,(?!\d)")  # 10,000 is one keyword
+_FILE_SEPARATORS = re.compile(
+    r"[;|\n]|(?<=\.\w\w),|(?<=\.\w{3}),|(?<=\.\w{4}),"
+)  # a comma only after .md, .pdf
 _LINE_BREAK = re.compile(r"\n")
 _DEEPEVAL_SOURCE = re.compile(r"deepeval_source=(?P<doc_id>.*?),deepeval_context=(?P<text>.*)", re.DOTALL)
 _LIKE_AN_ID = re.compile(r"[!-~]{1,200}")
@@ -170,7 +173,7 @@ def _evidence(fields: Fields) -> tuple[Evidence, ...]:
             items = evidence_from(values[kind], fields.column(kind))
         elif kind == "doc_ids":
             items = tuple(
-                Evidence(doc_id=name) for name in dict.fromkeys(fields.texts(kind, _NAME_SEPARATORS))
+                Evidence(doc_id=name) for name in dict.fromkeys(fields.texts(kind, _FILE_SEPARATORS))
             )
         else:
             chunks, ids = (
@@ -220,7 +223,10 @@ def _origin(fields: Fields) -> Any:
     if origin is None:
         # What Ragas and LlamaIndex note about a question that a model wrote.
         made = fields.metadata
-        by_model = isinstance(author := made.get("query_by"), Mapping) and author.get("type") == "ai"
+        author = made.get("query_by", "")
+        by_model = (
+            str(author.get("type") if isinstance(author, Mapping) else author).partition(" ")[0] == "ai"
+        )
         return "synthetic" if by_model or "synthesizer_name" in made or "evolution_type" in made else None
     if origin.lower() not in ("real", "synthetic"):
         raise wrong(fields.column("origin"), "'real' or 'synthetic'", origin)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from ragstage.errors import InputError
-from ragstage.formats.limits import checked_archive
+from ragstage.formats.excel_cells import prepared_workbook
 from ragstage.formats.rows import Line, Row, find_header, rows_under
 
 _MIDNIGHT = " 00:00:00"
@@ -12,7 +12,7 @@ _MIDNIGHT = " 00:00:00"
 def excel_rows(data: bytes, name: str, expected: Collection[str], sheet: str | None) -> Iterator[Row]:
     """The rows of the sheet that is named, or else of the one whose header fits best."""
     if data.startswith(b"PK"):
-        checked_archive(name, data)
+        data = prepared_workbook(data, name)
     sheets = {title: lines for title, lines in _sheets(data, name, sheet) if lines}
     if not sheets:
         return

@@ -11,6 +11,7 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.formats.limits import MAX_RECORD_BYTES, TOO_DEEP, too_large_record
 from ragstage.formats.reading import decode
+from ragstage.formats.values import well_formed
 
 Placed = tuple[Any, str]
 """A value, and where it starts."""
@@ -68,9 +69,8 @@ def _skip_filler(text: str, position: int) -> int:
 def _next_value(text: str, start: int, name: str, number: int) -> tuple[Any, int]:
     try:
         value, end = _LENIENT.raw_decode(text, start)
-        if _ESCAPED_SURROGATE.search(text, start, end):  # JavaScript cuts text in the middle of an emoji
-            whole = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
-            value = json.loads(whole.decode("utf-16", "replace"))
+        if _ESCAPED_SURROGATE.search(text, start, end):
+            value = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
     except json.JSONDecodeError as error:
         raise InputError(f"{name}, {_describe(error, text, start, number)}") from None
     except RecursionError:

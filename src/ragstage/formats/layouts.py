@@ -130,8 +130,8 @@ def plan_for(columns: Collection[str], mapped: Mapping[str, str], name: str, *, 
 
     if layout is DEEPEVAL or layout is _AUTOEVALS:
         assign("context", layout.columns["context"])
-    elif "context" in free and "input" in free and "question" not in free and not traces:
-        _require_own_context(free, name)
+    elif "context" in free and not traces and _may_be_deepevals(free):
+        raise _ambiguous(name, "context")
     for key, field in _OWN.items():
         if key != "query":
             assign(key, field)
@@ -214,9 +214,10 @@ def _recognise(keys: Collection[str], *, has_question: bool) -> Layout:
     return OURS
 
 
-def _require_own_context(keys: Collection[str], name: str) -> None:
-    if "answer" not in keys:
-        raise _ambiguous(name, "context")
+def _may_be_deepevals(keys: Collection[str]) -> bool:
+    """Some of DeepEval's names, and none of ours that would make `context` the prompt's context."""
+    theirs = {"actualoutput", "expectedoutput"} | (set() if "question" in keys else {"input"})
+    return not theirs.isdisjoint(keys) and {"answer", "evidence", "retrieved"}.isdisjoint(keys)
 
 
 def _meaning_of_contexts(fields: Collection[str], name: str, traces: bool) -> str:

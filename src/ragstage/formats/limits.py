@@ -12,6 +12,8 @@ MAX_DEPTH = 64
 FREE_UNPACKED_BYTES = 256 * MEGABYTE
 MAX_PACKING_RATIO = 100
 """Past `FREE_UNPACKED_BYTES`, a file may unpack to this many times its size. Real text reaches about ten."""
+MAX_SHEET_CELLS = 20_000_000
+"""Rows times columns, up to the last cell of a sheet that is filled."""
 MAX_ALIAS_VALUES = 1_000_000
 """Values that the aliases of a YAML file may stand for."""
 

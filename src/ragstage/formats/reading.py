@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ragstage.errors import InputError
-from ragstage.formats.limits import MEGABYTE, too_large_unpacked, unpacked_allowance
+from ragstage.formats.limits import MAX_PACKING_RATIO, MEGABYTE, too_large_unpacked, unpacked_allowance
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -21,7 +21,8 @@ _MOST_CHAOS = 0.3
 class _Unpacking(io.RawIOBase):
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._packed = gzip.GzipFile(fileobj=file)
-        self._name = name
+        self._file, self._name = file, name
+        self._may_skim = file.seekable()
         self._allowance = unpacked_allowance(os.fstat(file.fileno()).st_size)
 
     def readable(self) -> bool:
@@ -29,7 +30,13 @@ class _Unpacking(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         size = self._packed.readinto(buffer)
-        if self._packed.tell() > self._allowance:
+        reached = position = self._packed.tell()
+        if self._may_skim and position > MEGABYTE + MAX_PACKING_RATIO * self._file.tell():
+            # This packs like a bomb. Finding its end takes a second; parsing up to the limit takes minutes.
+            self._may_skim = False
+            reached = self._packed.seek(self._allowance + 1)
+            self._packed.seek(position)
+        if reached > self._allowance:
             raise too_large_unpacked(self._name, self._allowance)
         return size
 

@@ -35,14 +35,15 @@ def column_key(name: str) -> str:
 def find_header(lines: Sequence[Line], expected: Collection[str]) -> tuple[int, int]:
     """The header's index, and how many of the expected column keys it holds.
 
-    Where no line holds any, it is the first of the fullest lines: a title fills fewer cells.
+    Among lines that hold as many, it is the first that is more than half full: a title fills fewer cells.
     """
     filled = [[cell for cell in cells if cell and cell.strip()] for _, cells in lines[:ROWS_ABOVE_HEADER]]
     hits = [
         len({column_key(cell) for cell in cells if len(cell) < 100}.intersection(expected))
         for cells in filled
     ]
-    ranks = [(hit, len(cells)) for hit, cells in zip(hits, filled, strict=True)]
+    fullest = max(map(len, filled), default=0)
+    ranks = [(hit, 2 * len(cells) > fullest) for hit, cells in zip(hits, filled, strict=True)]
     return (ranks.index(max(ranks)), max(hits)) if ranks else (0, 0)
 
 
@@ -53,15 +54,24 @@ def rows_under(header: Line, lines: Iterable[Line], place: str) -> Iterator[Row]
     names = list(named.values())
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"{place} {header_number}: two columns are named '{repeated}'. Rename one.")
-    last = max(named, default=-1)
+    # Unnamed columns to the left of the first name hold row numbers, such as pandas writes.
+    unnamed = [index for index in range(min(named, default=0), len(titles)) if index not in named]
+    overlong, has_fitting = None, False
     for number, cells in lines:
         filled = {index: cell for index, cell in enumerate(cells) if cell and not cell.isspace()}
-        if not filled or cells == titles:
+        if not filled or cells == titles or list(cells) == ["```"]:
             continue
-        if max(filled) > last:
+        if len(cells) > len(titles):
+            overlong = overlong or number
+        else:
+            has_fitting = True
+        # A separator at the end of every line is harmless. On only some, it may have shifted cells.
+        if max(filled) >= len(titles) or (overlong and has_fitting):
+            culprit = number if max(filled) >= len(titles) else overlong
             raise InputError(
-                f"{place} {number}: has more cells than the header has names. Name every column, "
+                f"{place} {culprit}: has more cells than the header has names. Name every column, "
                 "and put text that holds the separator in double quotes."
             )
-        # Cells under no name, to the left of named ones, are row numbers such as pandas writes.
-        yield Row({name: filled.get(index) for index, name in named.items()}, f"{place} {number}", flat=True)
+        values = {name: filled.get(index) for index, name in named.items()}
+        values.update((f"column {index + 1}", filled[index]) for index in unnamed if index in filled)
+        yield Row(values, f"{place} {number}", flat=True)

@@ -13,10 +13,12 @@ from ragstage.formats.reading import decode, open_bytes, suffix_of
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.values import is_missing, kind_of
 
-__all__ = ["Row", "column_key", "read_rows", "rows_from"]
+__all__ = ["Row", "column_key", "is_listing", "read_rows", "rows_from"]
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_MARKS_OF_A_ROW = ("question", "query", "input", "userinput", "answer", "text")
+_PANDAS_ROW_NUMBER = "Unnamed: 0"
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -68,6 +70,12 @@ def rows_from(source: Any, name: str, expected: Iterable[str] = ()) -> Iterator[
     return (_row(value, f"{name}, item {number}") for number, value in enumerate(source, 1))
 
 
+def is_listing(source: Any) -> bool:
+    """Whether a source gives its items one by one, as no path, data frame or dict of columns does."""
+    is_frame = any(hasattr(source, method) for method in ("collect", "iter_rows", "iterrows"))
+    return isinstance(source, Iterable) and not isinstance(source, str | Mapping) and not is_frame
+
+
 def _split_sheet(name: str) -> tuple[str, str | None]:
     book, _, sheet = name.rpartition("#")
     return (book, sheet) if suffix_of(book) in WORKBOOK_SUFFIXES and not Path(name).exists() else (name, None)
@@ -78,7 +86,10 @@ def _frame_rows(frame: Any) -> Iterable[dict[str, Any]]:
         rows = frame.iter_rows(named=True)
     else:
         rows = frame.reset_index(drop=frame.index.name in (None, *frame.columns)).to_dict("records")
-    return ({key: None if is_missing(value) else value for key, value in row.items()} for row in rows)
+    return (
+        {key: None if is_missing(value) else value for key, value in row.items() if key != _PANDAS_ROW_NUMBER}
+        for row in rows
+    )
 
 
 def _row(value: Any, place: str) -> Row:
@@ -120,6 +131,8 @@ def _unwrapped(document: Mapping[str, Any], name: str, expected: Collection[str]
             )
     elif parts and all(map(fit, parts)):
         return [({"id": key, **row}, f"{name}, '{key}'") for key, row in document.items()]
+    if any(isinstance(part, str) and column_key(key) in _MARKS_OF_A_ROW for key, part in document.items()):
+        return None
     lists = {
         key: fit(part[0])
         for key, part in document.items()

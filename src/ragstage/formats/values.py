@@ -4,9 +4,12 @@ import ast
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
+from datetime import date, time
 from decimal import Decimal
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
@@ -20,6 +23,7 @@ _PLAIN = frozenset({str, int, bool, type(None)})
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 # NumPy prints an array with no commas, and Python would read its strings as one.
 _STRING_LIST = re.compile(rf"\[\s*(?:{_STRING}[\s,]*)*+\]", re.DOTALL)
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _NUMBER_LIST = re.compile(r"\[[\s\d]+\]")
 _STARTS_AS_LITERAL = re.compile(r"""\[\s*(?:["'{]|[\w.]+\()|\{\s*["']""")
 
@@ -52,26 +56,27 @@ def _native(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def well_formed(text: str) -> str:
+    """Text that can be stored. JavaScript and PDF extractors leave halves of emoji in theirs."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def as_text(value: Any, field: str) -> str:
     """Numbers are welcome: 7 and 7.0, which is what a column with a gap makes of it, are both "7"."""
-    if type(value) is str:
-        return value
+    if isinstance(value, str):
+        return well_formed(str(value))
     value = _native(value)
     if isinstance(value, bool):
         return str(value).lower()
     if type(value) is float and value.is_integer():
         return str(int(value))
-    if isinstance(value, str | int | float | Decimal | UUID) or hasattr(value, "isoformat"):
-        return str(value)
-    if hasattr(value, "__fspath__"):
+    if isinstance(value, int | float | Decimal | UUID | PurePath | date | time):
         return str(value)
     raise wrong(field, "text", value)
 
 
 def optional_text(value: Any, field: str) -> str | None:
-    if value is None or type(value) is str:
-        return value
-    return None if is_missing(value) else as_text(value, field)
+    return None if value is None or is_missing(value) else as_text(value, field)
 
 
 def as_number(value: Any, field: str) -> float | None:
@@ -79,10 +84,16 @@ def as_number(value: Any, field: str) -> float | None:
     if is_missing(value):
         return None
     try:
-        number = float(value)
+        number = float(_with_decimal_point(value) if isinstance(value, str) else value)
     except (TypeError, ValueError, OverflowError):
         raise wrong(field, "a number, such as 0.5", value) from None
     return number if math.isfinite(number) else None
+
+
+def _with_decimal_point(text: str) -> str:
+    """1,5 is one and a half. 1,500 could be either, and stays as it is to be refused."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    return text if _THOUSANDS.fullmatch(text) else text.replace(",", ".")
 
 
 def as_offset(value: Any, field: str) -> int | None:

@@ -60,6 +60,8 @@ _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_typed_float
 
 def yaml_values(text: str, name: str) -> Iterator[tuple[Any, str]]:
     """Each document with its place; a document that is a list gives its items."""
+    if text.startswith("```"):  # pasted from a chat
+        text = "#" + text.rstrip().removesuffix("```")
     loader = _Loader(text)
     try:
         _check_limits(text, name)
@@ -72,7 +74,9 @@ def yaml_values(text: str, name: str) -> Iterator[tuple[Any, str]]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"{name}, line {mark.line + 1}" if mark else name
-        raise InputError(f"{place}: not valid YAML: {error.problem}") from None
+        too_deep = "nesting depth" in (error.problem or "")  # the parser looks ahead, and may notice it first
+        problem = f"the record {TOO_DEEP}" if too_deep else f"not valid YAML: {error.problem}"
+        raise InputError(f"{place}: {problem}.") from None
     except InputError:
         raise
     except (yaml.YAMLError, ValueError) as error:

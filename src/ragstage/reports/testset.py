@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from ragstage.workflows.testset.mine import Mining
     from ragstage.workflows.testset.synth import Synthesis
 
-RULE_OPTIMISM = "up to 10 points"
-"""How far recall@5 on a rule-based set lay above that on real questions in benchmarks/testset_rules.py."""
+RULE_OPTIMISM = "up to 12 points"
+"""How far recall@1 on a rule-based set lay above that on real questions, in benchmarks/testset_rules.py."""
 
 
 def show_synthesis(made: "Synthesis", corpus: str) -> None:
@@ -47,7 +47,7 @@ def show_synthesis(made: "Synthesis", corpus: str) -> None:
             "Real users share fewer, and ask what the corpus lacks. Keep some real questions beside these."
             if made.model
             else "These are keyword queries with no synonyms, so they flatter keyword search: on XQuAD, "
-            f"BM25's recall@5 was {RULE_OPTIMISM} higher than on real questions. Use them to notice "
+            f"BM25's recall@1 was {RULE_OPTIMISM} higher than on real questions. Use them to notice "
             "when retrieval breaks, and not to choose between keyword and vector search."
         )
         screen.line(f"{overlap} {caution}", indent=2)
@@ -110,7 +110,7 @@ def show_mining(mined: "Mining") -> None:
     advice = (
         "in the file, rename each right 'suggested_evidence' to 'evidence'; until then no metric reads it. "
         if mined.with_suggestions
-        else "give each question its 'evidence', or mine again with --corpus for suggestions. "
+        else "give 'evidence' to each question that lacks it; --corpus would suggest some. "
     )
     screen.next_step(
         advice + "Add a 'reference', then check the set.", f"ragstage testset check {quote(mined.file)}"

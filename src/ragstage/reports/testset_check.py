@@ -54,13 +54,13 @@ def show_health(health: Health, name: str) -> None:
     if health.faults:
         screen.next_step(_WORDING[kinds[0]][1])
     else:
-        first = f"{_WORDING[kinds[0]][1]} Or " if kinds else ""
-        screen.next_step(f"{first}run your pipeline on it.", f"ragstage run {quote(name)} --pipeline app.py")
+        advice = f"{_WORDING[kinds[0]][1]} It can run as it is:" if kinds else "run your pipeline on it."
+        screen.next_step(advice, f"ragstage run {quote(name)} --pipeline app.py")
 
 
 def _show_finding(screen: Screen, finding: Finding) -> None:
     repeats = f" repeats {finding.other}" if finding.other else ""
-    length = 160 if finding.kind == "not_in_corpus" else 60
+    length = 160 if finding.kind == "not_in_corpus" else max(40, 76 - len(finding.case + repeats))
     screen.line(f"{finding.case}{repeats}: {snippet(finding.detail, length)}", indent=2)
     if nearest := finding.nearest:
         alike = f"{percent(nearest.similarity)} alike"

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.evidence import evidence_from
+from ragstage.formats.reading import suffix_of
+from ragstage.formats.tables import JSON_LINES_SUFFIXES
 from ragstage.records.case import Case
 from ragstage.records.run import CaseResult, Run
 from ragstage.store.database import Database
@@ -27,9 +29,11 @@ def add_from_run(
     """`to` is the run's own test set unless given. The recorded answer is not carried over: it was wrong."""
     run, result = load_case(source, case_id, database)
     if to is None:
-        if run.settings.cases is None or not Path(run.settings.cases).exists():
-            raise InputError(f"The test set of run {run.id} is not a file here. Name one: --to cases.jsonl")
-        to = Path(run.settings.cases)
+        to = Path(run.settings.cases or "")
+        if not to.is_file() or suffix_of(to) not in JSON_LINES_SUFFIXES:
+            raise InputError(
+                f"The test set of run {run.id} is no JSON Lines file here. Name one: --to regressions.jsonl"
+            )
     case = result.case or _from_its_test_set(run, result)
     labels = {
         "reference": tuple(filter(None, map(str.strip, reference))),

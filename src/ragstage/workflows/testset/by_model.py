@@ -18,10 +18,8 @@ from ragstage.workflows.testset.writer import Drafts, Writer
 PLAIN_KINDS = ("specific", "broad", "terse")
 GENERATOR_KINDS = ("injection", "contradiction", "empty_retrieval")
 SHARES = {
-    "specific": 24,
-    "broad": 22,
-    "terse": 18,
-    "multi_hop": 10,
+    **dict.fromkeys(PLAIN_KINDS, 21),
+    "multi_hop": 11,
     "ambiguous": 6,
     "unanswerable": 8,
     **dict.fromkeys(GENERATOR_KINDS, 4),
@@ -124,9 +122,12 @@ class Commission:
     def _plain_jobs(self, kinds: Sequence[str], missing: int) -> list[_Job]:
         """Three questions a passage, or more where the corpus is small."""
         each = min(max(len(PLAIN_KINDS), math.ceil(missing / len(self._passages))), _MOST_QUESTIONS_A_PASSAGE)
-        asked = list(islice(cycle(kinds), each))
+        turns = cycle(kinds)
         passages = self._draw("plain", math.ceil(missing / each))
-        return [_Job(passage, partial(self._writer.questions, passage, asked)) for passage in passages]
+        return [
+            _Job(passage, partial(self._writer.questions, passage, list(islice(turns, each))))
+            for passage in passages
+        ]
 
     def _special_jobs(self, kind: str, missing: int) -> list[_Job]:
         return [

@@ -1,6 +1,7 @@
 """Queries made by rule, with no model: a regression set for retrieval."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -10,12 +11,13 @@ from ragstage.text.terms import FUNCTION_WORDS
 from ragstage.workflows.testset.repeats import AskedBefore
 from ragstage.workflows.testset.sampling import across_documents
 from ragstage.workflows.testset.screening import is_too_long
-from ragstage.workflows.testset.search import Passage, words_of
+from ragstage.workflows.testset.search import SPACED_WORD, UNSPACED, Passage
 
 KIND = "rule_based"
 _FEWEST_WORDS = 3
 _OWN_WORDS = (3, 4)
 _BORROWED_WORDS = (1, 2)
+_UNIT = re.compile(rf"[{UNSPACED}]{{1,3}}|{SPACED_WORD}")
 
 
 def queries_by_rule(passages: Sequence[Passage], size: int, seed: int, dropped: Counter[str]) -> list[Case]:
@@ -23,16 +25,16 @@ def queries_by_rule(passages: Sequence[Passage], size: int, seed: int, dropped: 
     asked, cases = AskedBefore(), []
     chance = random.Random(seed)
     for passage, sentence in _sentences(passages, seed):
-        own = _content_words(sentence)
-        nearby = [word for word in _content_words(passage.text) if word not in own]
+        own = _phrases(sentence)
+        nearby = [phrase for word, phrase in _phrases(passage.text).items() if word not in own]
         # An asker does not know the answer, so never more than two thirds of the sentence is given away.
-        words = chance.sample(own, min(chance.randint(*_OWN_WORDS), max(2, 2 * len(own) // 3)))
-        words += chance.sample(nearby, min(chance.randint(*_BORROWED_WORDS), len(nearby)))
-        chance.shuffle(words)
-        if asked.note(" ".join(sorted(words))):
+        parts = chance.sample(list(own.values()), min(chance.randint(*_OWN_WORDS), 2 * len(own) // 3))
+        parts += chance.sample(nearby, min(chance.randint(*_BORROWED_WORDS), len(nearby)))
+        if asked.note(" ".join(sorted(parts))):
             dropped["repeats"] += 1
             continue
-        query = " ".join(words)
+        chance.shuffle(parts)
+        query = " ".join(parts)
         cases.append(
             Case(
                 default_case_id(query, (), {}),
@@ -48,9 +50,17 @@ def queries_by_rule(passages: Sequence[Passage], size: int, seed: int, dropped: 
     return cases
 
 
-def _content_words(text: str) -> list[str]:
-    words = (word.casefold() for word in words_of(text))
-    return list(dict.fromkeys(word for word in words if word not in FUNCTION_WORDS and len(word) > 1))
+def _phrases(text: str) -> dict[str, str]:
+    """Each content word, with the small words before it that a question would have too: "of the invoice"."""
+    phrases: dict[str, str] = {}
+    lead: list[str] = []
+    for word in _UNIT.findall(text.lower()):
+        if word in FUNCTION_WORDS or len(word) == 1:
+            lead.append(word)
+        else:
+            phrases.setdefault(word, " ".join([*lead[-2:], word]))
+            lead.clear()
+    return phrases
 
 
 def _sentences(passages: Sequence[Passage], seed: int) -> Iterator[tuple[Passage, str]]:
@@ -61,7 +71,7 @@ def _sentences(passages: Sequence[Passage], seed: int) -> Iterator[tuple[Passage
         sentences = [found.text for found in split_sentences(passage.text) if not found.text.startswith("#")]
         chance.shuffle(sentences)
         for text in sentences:
-            if text not in seen and len(_content_words(text)) >= _FEWEST_WORDS and not is_too_long(text):
+            if text not in seen and len(_phrases(text)) >= _FEWEST_WORDS and not is_too_long(text):
                 seen.add(text)
                 yield passage, text
 

@@ -93,7 +93,7 @@ def check_test_set(
     cases = [entry.case for entry in test_set.entries]
     findings = [*_repeats(cases), *(finding for case in cases for finding in _label_findings(case))]
     if corpus := corpus or test_set.corpus:
-        findings += _not_in_corpus(cases, read_corpus(corpus), progress)
+        findings += _not_in_corpus(cases, read_corpus(corpus, test_set.notices.append), progress)
     groups = len({case.group or number for number, case in enumerate(cases)})
     tags = Counter(tag for case in cases for tag in dict.fromkeys(case.tags))
     origins = Counter(case.origin or "unmarked" for case in cases)

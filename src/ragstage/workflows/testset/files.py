@@ -68,6 +68,10 @@ def add_case(path: Path, case: Case, *, relabel: Sequence[str] = ()) -> Addition
 
     It keeps its own labels, and takes those that it lacks and those whose fields `relabel` names.
     """
+    if not case.question.strip():
+        raise InputError(
+            f"Case {case.id} has no question, as when a trace hides its input. It cannot be a test."
+        )
     new_row = case_to_row(msgspec.structs.replace(case, pinned=True))
     with _editing(path) as file:
         at = _same_question(file.cases, case)
@@ -112,7 +116,9 @@ class _OpenSet:
         text = read_text(path) if path.exists() else ""
         self._name = str(path)
         self._ending = "\r\n" if "\r\n" in text else "\n"
-        self._lines = text.removesuffix(self._ending).split(self._ending) if text.strip() else []
+        self._lines = io.StringIO(text, newline="").readlines() if text.strip() else []
+        if self._lines and not text.endswith(("\n", "\r")):
+            self._lines[-1] += self._ending
         self._line_of = [at for at, line in enumerate(self._lines) if line.lstrip().startswith("{")]
         self.changed = False
         self.cases: list[Case] = []
@@ -127,7 +133,7 @@ class _OpenSet:
                 )
 
     def append(self, row: dict[str, Any]) -> None:
-        self._lines.append(as_lines([row])[0].decode().rstrip())
+        self._lines.append(self._line(row))
         self.changed = True
 
     def update(self, at: int, changes: dict[str, Any]) -> None:
@@ -137,11 +143,14 @@ class _OpenSet:
             replaced = set(map(column_key, changes))
             kept = {name: value for name, value in row.items() if column_key(name) not in replaced}
             added = {name: value for name, value in changes.items() if value is not None}
-            self._lines[self._line_of[at]] = as_lines([kept | added])[0].decode().rstrip()
+            self._lines[self._line_of[at]] = self._line(kept | added)
             self.changed = True
 
     def content(self) -> bytes:
-        return "".join(line + self._ending for line in self._lines).encode()
+        return "".join(self._lines).encode()
+
+    def _line(self, row: dict[str, Any]) -> str:
+        return as_lines([row])[0].decode().removesuffix("\n") + self._ending
 
 
 @contextmanager

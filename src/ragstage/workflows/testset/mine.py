@@ -74,7 +74,7 @@ def mine(
             progress(done, len(test_set.entries))
     if not questions.distinct:
         raise InputError("The logs hold no new question: only small talk, or questions that --exclude has.")
-    suggester = _Suggester(read_corpus(corpus) if corpus else [])
+    suggester = _Suggester(read_corpus(corpus, notices.append) if corpus else [])
     cases = [_case(asked, suggester) for asked in _varied(questions.distinct, size, seed)]
     write_test_set(out, map(case_to_row, cases), force=force)
     return Mining(

@@ -28,7 +28,7 @@ _LONGEST_FACT = 400
 _SHORTEST_QUOTE = 20
 _LONGEST_COPIED = 60
 _SHORTEST_COPIED = 28
-_MOST_COPIED_SHARE = 0.7
+_MOST_COPIED_SHARE = 0.8
 
 _SOURCE = "passage|excerpt|snippet|text|context|document|article|paragraph|section"
 _LEANS = re.compile(
@@ -109,9 +109,13 @@ def _splits_a_word(text: str, at: int) -> bool:
 
 def _copies(question: str, passage: str) -> bool:
     asked = squeeze(question)
-    run = SequenceMatcher(None, squeeze(passage), asked, autojunk=False).find_longest_match()
-    copied = len(asked[run.b : run.b + run.size].encode())
-    return copied >= min(_LONGEST_COPIED, max(_SHORTEST_COPIED, _MOST_COPIED_SHARE * len(asked.encode())))
+    blocks = SequenceMatcher(None, squeeze(passage), asked, autojunk=False).get_matching_blocks()
+    runs = sorted(len(asked[block.b : block.b + block.size].encode()) for block in blocks)
+    # Two runs, since a question word in the place of the answer cuts a copied sentence in two.
+    copied = sum(runs[-2:])
+    return runs[-1] >= _LONGEST_COPIED or copied >= max(
+        _SHORTEST_COPIED, _MOST_COPIED_SHARE * len(asked.encode())
+    )
 
 
 def _is_in_another_language(question: str, passage: str) -> bool:

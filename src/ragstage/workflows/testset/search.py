@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import PurePath
+from statistics import median
 from typing import Any, NamedTuple
 
 from ragstage.records.case import Evidence
@@ -11,14 +11,15 @@ from ragstage.records.trace import Chunk
 from ragstage.text.terms import FUNCTION_WORDS
 
 PASSAGE_LENGTH = 1200
-_LONGEST_CHUNK = 4000
-"""A table with a longer entry holds whole documents, not a pipeline's chunks."""
+_LARGEST_CHUNK = 6000
+"""In UTF-8 bytes. A longer entry is a whole document."""
+_FILE_NAME = re.compile(r"\.[A-Za-z]{2,4}$")
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts that put no space between words, for use inside a character class."""
-_WORD = re.compile(
-    rf"[{UNSPACED}]+|(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:[.,]\d+)*"
-)
+SPACED_WORD = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:[.,]\d+)*"
+"""With the accents and vowel signs that `\\w` leaves out."""
+_WORD = re.compile(rf"[{UNSPACED}]+|{SPACED_WORD}")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s")]
 
@@ -58,21 +59,18 @@ def shared_share(question: str, text: str) -> float:
 
 def passages_of(corpus: Sequence[Chunk]) -> list[Passage]:
     """Documents are cut at paragraphs and sentences. A pipeline's own chunks stay as they are."""
-    holds_documents = any(len(entry.text or "") > _LONGEST_CHUNK for entry in corpus)
+    sizes = [len((entry.text or "").encode()) for entry in corpus]
+    holds_documents = bool(sizes) and max(sizes) > _LARGEST_CHUNK and median(sizes) > _LARGEST_CHUNK / 3
     passages = []
-    for number, entry in enumerate(corpus, 1):
+    for number, (entry, size) in enumerate(zip(corpus, sizes, strict=True), 1):
         text, group = entry.text or "", entry.doc_id or entry.id or f"entry {number}"
-        if _is_document(entry, holds_documents):
-            passages += [Passage(part, entry.doc_id or entry.id, None, group) for part in _cut(text)]
+        if entry.doc_id is None and (holds_documents or _FILE_NAME.search(entry.id or "")):
+            passages += [Passage(part, entry.id, None, group) for part in _cut(text)]
+        elif size > _LARGEST_CHUNK or (entry.doc_id and entry.id == entry.doc_id):
+            passages += [Passage(part, entry.doc_id, None, group) for part in _cut(text)]
         elif text.strip():
             passages.append(Passage(text, entry.doc_id, entry.id, group))
     return passages
-
-
-def _is_document(entry: Chunk, holds_documents: bool) -> bool:
-    if entry.doc_id is not None:
-        return entry.id in (None, entry.doc_id) or len(entry.text or "") > _LONGEST_CHUNK
-    return holds_documents or PurePath(entry.id or "").suffix[1:].isalpha()
 
 
 def _cut(text: str) -> Iterator[str]:

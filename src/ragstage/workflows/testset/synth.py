@@ -32,6 +32,7 @@ class Synthesis(Record, frozen=True, omit_defaults=False):
     file: str
     asked: int
     passages: int
+    notices: list[str]
     model: str | None = None
     """None for a set that was made by rule."""
     cases: int = 0
@@ -64,8 +65,9 @@ def synthesize(
     require_json_lines(out)
     if not force and out.exists() and out.stat().st_size and not _is_synthetic(out):
         raise would_lose_lines(out)  # before anything is paid for
-    passages = passages_of(read_corpus(corpus))
-    report = Synthesis(str(out), size, len(passages))
+    notices: list[str] = []
+    passages = passages_of(read_corpus(corpus, notices.append))
+    report = Synthesis(str(out), size, len(passages), notices)
     if by_rule:
         dropped = Counter[str]()
         cases = queries_by_rule(passages, size, seed, dropped)
