@@ -52,7 +52,7 @@ def sample_of(row):
 def claim_examples(folder, models):
     names = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "wice", "expertqa", "q2")
     sources = {name: load(folder, f"faithfulness/fit/{name}") for name in names}
-    sources["ragtruth_tables"] = sources["ragtruth_tables"][:180]
+    sources["ragtruth_tables"] = sources["ragtruth_tables"][:120]
     rng = random.Random(0)
     edits = [
         edited
@@ -64,10 +64,10 @@ def claim_examples(folder, models):
     ]
     sources |= {"scenarios": list(contrast.faithfulness_rows()), "edits": rng.sample(edits, 400)}
     rows = [(source, row) for source, members in sources.items() for row in members]
-    return [one for found in each(lambda both: _claims(*both, models), rows, "Claims") for one in found]
+    return [one for found in each(lambda both: claims_of(*both, models), rows, "Claims") for one in found]
 
 
-def _claims(source, row, models):
+def claims_of(source, row, models):
     context, question = Context(row["context"]), row.get("question", "")
     if not context.passages:
         return []
@@ -76,9 +76,7 @@ def _claims(source, row, models):
     spans = row.get("unsupported_spans")
     examples = []
     for lookup, readings in zip(lookups, support.read_all(lookups, models), strict=True):
-        features = support.model_features(*readings) | support.word_features(
-            lookup, context, respell(question)
-        )
+        features = support.claim_features(lookup, readings, context, respell(question))
         states = support.own_states(lookup, readings[0])
         example = Example(source, row, row["label"] or (0 if len(lookups) == 1 else None), features, states)
         if spans or row["label"]:
@@ -142,14 +140,11 @@ def relevance_examples(folder, models):
 
 
 def chunk_examples(models):
-    """Each scenario's chunk that answers, beside one that is only on the topic and one that is not."""
+    """Each scenario's chunk that answers (grade 2), one that is only on its topic (1), and another's (0)."""
     scenarios = list(contrast.scenarios())
-    return [
-        Example(source, one, int(source == "answers"), {"score": models.rank([(one["question"], chunk)])[0]})
-        for one, other in zip(scenarios, [*scenarios[1:], scenarios[0]], strict=True)
-        for source, chunk in (
-            ("answers", one["context"][0]),
-            ("decoys", one["decoy"]),
-            ("others", other["context"][0]),
-        )
-    ]
+    found = []
+    for one, other in zip(scenarios, [*scenarios[1:], scenarios[0]], strict=True):
+        chunks = [other["context"][0], one["decoy"], one["context"][0]]
+        graded = enumerate(relevance.chunk_features(one["question"], chunks, models))
+        found += [Example("scenarios", one, grade, features) for grade, features in graded]
+    return found

@@ -4,6 +4,7 @@ python scripts/local_judge/fit.py DATA [--keep readings.db]
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -24,10 +25,9 @@ CLAIM_WEIGHTS = {
     "wice": 0.15,
     "expertqa": 0.1,
     "q2": 0.1,
-    "scenarios": 0.5,
-    "edits": 0.3,
+    "scenarios": 0.4,
+    "edits": 0.2,
 }
-CHUNK_WEIGHTS = {"answers": 2, "decoys": 1, "others": 1}
 PROBE_SOURCES = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "scenarios", "edits")
 PROBE_PENALTY = 30_000
 FAULT_WEIGHT = 4
@@ -107,6 +107,12 @@ def fit_match(matches, names=None):
     return balanced(head, by_answer(matches, ("evouna_nq", "scenarios")))
 
 
+def fit_grade(chunks, grade):
+    """A head that tells chunks of this grade from those of the grade below."""
+    both = [replace(one, label=int(one.label == grade)) for one in chunks if one.label in (grade - 1, grade)]
+    return fit_head(both, strength=1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
@@ -114,12 +120,14 @@ def main():
     arguments = parser.parse_args()
     models = KeptModels(arguments.keep)
     claims = examples.claim_examples(arguments.data, models)
+    chunks = examples.chunk_examples(models)
     heads = Heads(
         probe=fit_probe(claims),
         support=fit_support(claims),
         match=fit_match(examples.match_examples(arguments.data, models)),
         answer_relevance=fit_head(examples.relevance_examples(arguments.data, models), strength=1),
-        chunk_usefulness=fit_head(examples.chunk_examples(models), CHUNK_WEIGHTS, strength=10),
+        chunk_on_topic=fit_grade(chunks, 1),
+        chunk_answers=fit_grade(chunks, 2),
     )
     HEADS_FILE.write_bytes(msgspec.json.format(msgspec.json.encode(heads), indent=1) + b"\n")
     print(f"Wrote {HEADS_FILE}")

@@ -142,7 +142,8 @@ def _field(names: list[str], value: object) -> Iterator[str]:
     repeats = len(names) > 1 and names[-1].split()[:1] == names[-2].split()[:1]
     name = " ".join(names[-1:] if repeats else names[-2:])
     if isinstance(value, bool):
-        yield f"It {'has' if value else 'has no'} {name}."
+        group = f" ({names[-2]})" if len(names) > 1 else ""
+        yield f"It {'has' if value else 'has no'} {''.join(names[-1:])}{group}."
     elif value is not None:
         text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         sentences = [" ".join(sentence.text.split()) for sentence in split_sentences(text)]

@@ -10,11 +10,10 @@ from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import Statement, pieces, statements_of
 from ragstage.judges.local.support import (
     Lookup,
+    claim_features,
     look_up,
-    model_features,
     probe_features,
     read_all,
-    word_features,
     word_risks,
 )
 from ragstage.records.judgement import Assessment, Claim, Sample
@@ -28,11 +27,15 @@ if TYPE_CHECKING:
 _CITABLE = 0.7
 
 
-class _Finding(NamedTuple):
+class Finding(NamedTuple):
     probability: float
     cover: list[int]
     is_contradicted: bool = False
     doubtful_words: str | None = None
+
+    @property
+    def is_supported(self) -> bool:
+        return self.probability >= 0.5
 
 
 def assess_faithfulness(sample: Sample, models: "Models", heads: Heads) -> Assessment:
@@ -52,34 +55,40 @@ def check(
 ) -> tuple[Claim, ...]:
     """A verdict on each statement, against the sample's context."""
     context = Context(sample.context)
+    findings = weigh_all(statements, context, sample.question, models, heads)
+    return tuple(
+        _claim(statement, finding, context, models)
+        for statement, finding in zip(statements, findings, strict=True)
+    )
+
+
+def weigh_all(
+    statements: Sequence[Statement], context: Context, question: str, models: "Models", heads: Heads
+) -> list[Finding]:
     if not context.passages:
-        return tuple(_claim(statement, _Finding(0.0, []), (), context) for statement in statements)
+        return [Finding(0.0, []) for _ in statements]
     lookups = [
         [] if context.copies_of(statement.words) else [look_up(piece, context) for piece in pieces(statement)]
         for statement in statements
     ]
     readings = iter(read_all([lookup for parts in lookups for lookup in parts], models))
-    question = respell(sample.question)
-    claims = []
-    for statement, parts in zip(statements, lookups, strict=True):
-        findings = [_weigh(lookup, *next(readings), context, question, heads) for lookup in parts]
-        finding = min(findings) if findings else _Finding(1.0, context.copies_of(statement.words)[:1])
-        chunks = _supporting_chunks(statement, finding, context, models) if finding.probability >= 0.5 else ()
-        claims.append(_claim(statement, finding, chunks, context))
-    return tuple(claims)
+    return [
+        min(_weigh(lookup, next(readings), context, respell(question), heads) for lookup in parts)
+        if parts
+        else Finding(1.0, context.copies_of(statement.words)[:1])
+        for statement, parts in zip(statements, lookups, strict=True)
+    ]
 
 
 def _weigh(
-    lookup: Lookup, first: "Reading", second: "Reading", context: Context, question: str, heads: Heads
-) -> _Finding:
-    risks = word_risks(lookup, first, np.array(heads.probe))
-    features = (
-        model_features(first, second) | word_features(lookup, context, question) | probe_features(risks)
-    )
+    lookup: Lookup, readings: tuple["Reading", "Reading"], context: Context, question: str, heads: Heads
+) -> Finding:
+    risks = word_risks(lookup, readings[0], np.array(heads.probe))
+    features = claim_features(lookup, readings, context, question) | probe_features(risks)
     # The model also calls unrelated sentences contradictions, so the two must be about the same thing.
-    is_denied = max(first.contradicted, second.contradicted) > 0.5 and features["in_nearest"] >= 0.4
+    is_denied = max(reading.contradicted for reading in readings) > 0.5 and features["in_nearest"] >= 0.4
     words = lookup.hypothesis.split()[-len(risks) :]
-    return _Finding(
+    return Finding(
         heads.support.probability(features),
         lookup.cover,
         is_denied or bool(features["new_unit"]),
@@ -98,7 +107,7 @@ def _riskiest_stretch(words: list[str], risks: list[float]) -> str:
 
 
 def _supporting_chunks(
-    statement: Statement, finding: _Finding, context: Context, models: "Models"
+    statement: Statement, finding: Finding, context: Context, models: "Models"
 ) -> tuple[int, ...]:
     """Every chunk that supports the statement alone, or else those that do so together."""
     wanted = terms(statement.hypothesis)
@@ -110,35 +119,38 @@ def _supporting_chunks(
         for chunk, cover in covers.items()
     }
     most = max(held.values(), default=0)
-    used = {context.chunk_of[index] for index in finding.cover}
+    used = {context.chunk_of[index] for index in _contributing(wanted, finding.cover, context)}
     alone = {context.chunk_of[index] for index in context.copies_of(statement.words)}
     candidates = [chunk for chunk in covers if held[chunk] >= _CITABLE * most and chunk not in alone]
     if len(used) == 1:
         alone |= used
         candidates = [chunk for chunk in candidates if chunk not in used]
     elif len(candidates) == 1:
-        # No other chunk comes near, so the question is only which of the others add a real part.
-        return _contributing(wanted, finding.cover, context)
+        return tuple(sorted(used))
     readings = models.read([(context.premise(covers[chunk]), statement.hypothesis) for chunk in candidates])
     alone |= {chunk for chunk, reading in zip(candidates, readings, strict=True) if reading.entailed > 0.5}
-    return tuple(sorted(alone)) or _contributing(wanted, finding.cover, context)
+    return tuple(sorted(alone or used))
 
 
-def _contributing(wanted: list[str], cover: list[int], context: Context) -> tuple[int, ...]:
-    missing, chunks = set(wanted), {context.chunk_of[cover[0]]}
+def _contributing(wanted: list[str], cover: list[int], context: Context) -> list[int]:
+    """The passages of a cover that add more than a stray word."""
+    missing, kept = set(wanted), []
     for index in cover:
         added = missing.intersection(context.passages[index].terms)
         missing -= added
-        if len(added) >= min(2, len(wanted) / 4):
-            chunks.add(context.chunk_of[index])
-    return tuple(sorted(chunks))
+        if index == cover[0] or len(added) > 1 or any(term[0].isdigit() for term in added):
+            kept.append(index)
+    return kept
 
 
-def _claim(statement: Statement, finding: _Finding, chunks: tuple[int, ...], context: Context) -> Claim:
-    verdict: Literal["supported", "unsupported", "contradicted"] = "supported"
-    if finding.probability < 0.5:
-        verdict = "contradicted" if finding.is_contradicted else "unsupported"
-    shown = sorted(finding.cover[: 3 if verdict == "supported" else 1])
+def _claim(statement: Statement, finding: Finding, context: Context, models: "Models") -> Claim:
+    verdict: Literal["supported", "unsupported", "contradicted"]
+    if finding.is_supported:
+        verdict, chunks = "supported", _supporting_chunks(statement, finding, context, models)
+        shown = sorted(_contributing(terms(statement.hypothesis), finding.cover, context))
+    else:
+        verdict, chunks = "contradicted" if finding.is_contradicted else "unsupported", ()
+        shown = finding.cover[:1]
     return Claim(
         text=statement.source.text,
         verdict=verdict,

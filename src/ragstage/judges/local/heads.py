@@ -29,7 +29,8 @@ class Heads(Record, frozen=True):
     support: Head
     match: Head
     answer_relevance: Head
-    chunk_usefulness: Head
+    chunk_on_topic: Head
+    chunk_answers: Head
 
 
 @cache

@@ -1,6 +1,7 @@
 """The local judge. Importing and constructing it is cheap: a model loads when a sample first needs it."""
 
 import asyncio
+import threading
 from collections.abc import Collection
 from functools import cache
 from importlib.metadata import distributions
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ragstage import text
 from ragstage.errors import InputError, RagstageError
+from ragstage.judges.local.loading import caller_left
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.text.language import is_foreign
@@ -40,8 +42,9 @@ class LocalJudge:
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
         if criterion not in CRITERIA:
             raise InputError(f"The local judge cannot assess {criterion}. Use an LLM: --judge openai:MODEL")
+        left = threading.Event()
         try:
-            return await asyncio.to_thread(self._assess, criterion, sample)
+            return await asyncio.to_thread(self._assess, criterion, sample, left)
         except RagstageError:
             raise
         except Exception as error:  # one odd sample must not end the run
@@ -49,10 +52,14 @@ class LocalJudge:
                 status="failed", reason=f"the local judge raised {type(error).__name__}: {error}"
             )
 
+        finally:
+            left.set()
+
     async def aclose(self) -> None:
         """The models are shared by the whole process, and stay loaded."""
 
-    def _assess(self, criterion: str, sample: Sample) -> Assessment:
+    def _assess(self, criterion: str, sample: Sample, left: threading.Event) -> Assessment:
+        caller_left.set(left)
         if evident := without_models(criterion, sample):
             return evident
         from ragstage.judges.local.heads import fitted_heads

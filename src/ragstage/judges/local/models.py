@@ -1,7 +1,6 @@
 """Running the models: one copy of each in a process, and one pair at a time on each core."""
 
 import os
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,8 +12,13 @@ from tokenizers import Tokenizer
 
 from ragstage.judges.local import files
 from ragstage.judges.local.graph import WINDOW, Floats, Weights, entailment_graph, ranker_graph
+from ragstage.judges.local.loading import Loader
 
 Pair = tuple[str, str]
+
+# About the length of the passages that the ranker was trained on. In a longer one an answer counts for less.
+_PASSAGE_TOKENS = 128
+_OVERLAP = 40
 
 
 class Reading(NamedTuple):
@@ -100,9 +104,8 @@ class _Ranker(_Encoder):
     def score(self, pair: Pair) -> float:
         """The best score of any window of the passage."""
         question, passage = self._ids(pair[0])[-WINDOW // 4 :], self._ids(pair[1])
-        room, overlap = WINDOW // 2, WINDOW // 8
-        starts = range(0, max(len(passage) - overlap, 1), room - overlap)
-        return max(self._score(question, passage[start : start + room]) for start in starts)
+        starts = range(0, max(len(passage) - _OVERLAP, 1), _PASSAGE_TOKENS - _OVERLAP)
+        return max(self._score(question, passage[start : start + _PASSAGE_TOKENS]) for start in starts)
 
     def _score(self, question: list[int], passage: list[int]) -> float:
         tokens = self._embed(question, passage)
@@ -117,33 +120,23 @@ class Models:
     """Each model loads when it is first asked something. `exact` leaves its weights unquantized."""
 
     def __init__(self, model_dir: str | None, exact: bool) -> None:
-        self._model_dir, self._exact = model_dir, exact
-        self._lock = threading.Lock()
-        self._entailment: _Entailment | None = None
-        self._ranker: _Ranker | None = None
+        self._entailment = Loader(lambda: _Entailment(files.locate(files.ENTAILMENT, model_dir), exact))
+        self._ranker = Loader(lambda: _Ranker(files.locate(files.RANKER, model_dir), exact))
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self._pool = ThreadPoolExecutor(cores, "ragstage-model")
 
     def read(self, pairs: Sequence[Pair]) -> list[Reading]:
         """For each premise and hypothesis, whether the one entails the other."""
-        if not pairs:
-            return []
-        with self._lock:
-            if self._entailment is None:
-                self._entailment = _Entailment(files.locate(files.ENTAILMENT, self._model_dir), self._exact)
-        return list(self._pool.map(self._entailment.read, pairs))
+        return list(self._pool.map(self._entailment.get().read, pairs)) if pairs else []
 
     def rank(self, pairs: Sequence[Pair]) -> list[float]:
         """For each question and passage, a logit of how well the passage answers."""
-        if not pairs:
-            return []
-        with self._lock:
-            if self._ranker is None:
-                self._ranker = _Ranker(files.locate(files.RANKER, self._model_dir), self._exact)
-        return list(self._pool.map(self._ranker.score, pairs))
+        return list(self._pool.map(self._ranker.get().score, pairs)) if pairs else []
 
 
 _shared: dict[tuple[str | None, bool], Models] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.clear)  # the pool's threads do not survive a fork
 
 
 def shared_models(model_dir: str | None, exact: bool) -> Models:

@@ -12,6 +12,7 @@ from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.matching import plain_text
 from ragstage.judges.local.statements import is_fragment, polarity, statements_of
 from ragstage.records.judgement import Assessment, Claim, Sample
+from ragstage.text.markup import document_lines
 from ragstage.text.numbers import MONTHS, respell
 from ragstage.text.terms import terms
 
@@ -41,7 +42,7 @@ _LEVELS = (
     (0.25, "partial", "touches the question's topic, and may not answer it"),
     (0.0, "off_topic", "does not speak to the question"),
 )
-_GRADE_BOUNDS = (0.05, 0.5, 0.9)
+_ANSWERING_BOUNDS = (0.5, 0.6)
 
 
 def assess_answer_relevance(sample: Sample, models: "Models", heads: Heads) -> Assessment:
@@ -55,12 +56,16 @@ def assess_retrieval(sample: Sample, models: "Models", heads: Heads) -> Assessme
     """Grades each chunk by the question. One that supports the reference is useful whatever its words."""
     question = full_question(sample)
     claims = _reference_claims(sample, models, heads)
-    scores = iter(models.rank([(question, chunk) for chunk in sample.context if chunk.strip()]))
     supporting = {chunk for claim in claims for chunk in claim.chunks}
-    grades = []
-    for index, chunk in enumerate(sample.context):
-        usefulness = heads.chunk_usefulness.probability({"score": next(scores)}) if chunk.strip() else 0
-        grades.append(3 if index in supporting else bisect(_GRADE_BOUNDS, usefulness))
+    others = {
+        index: chunk
+        for index, chunk in enumerate(sample.context)
+        if chunk.strip() and index not in supporting
+    }
+    grades = [3 * (index in supporting) for index in range(len(sample.context))]
+    for index, features in zip(others, chunk_features(question, list(others.values()), models), strict=True):
+        if heads.chunk_on_topic.probability(features) >= 0.5:
+            grades[index] = 1 + bisect(_ANSWERING_BOUNDS, heads.chunk_answers.probability(features))
     reason = f"{sum(grade >= 2 for grade in grades)} of {len(grades)} chunks useful"
     return Assessment(reason=reason, grades=tuple(grades), claims=claims)
 
@@ -112,6 +117,11 @@ def answer_features(question: str, answer: str, models: "Models") -> dict[str, f
         "short_right_kind": float(is_short and fits is True),
         "wrong_kind": float(fits is False),
     }
+
+
+def chunk_features(question: str, chunks: list[str], models: "Models") -> list[dict[str, float]]:
+    plain = [" ".join(line.plain for line in document_lines(chunk)) for chunk in chunks]
+    return [{"score": score} for score in models.rank([(question, text) for text in plain])]
 
 
 def _is_of_the_kind_asked(question: str, answer: str) -> bool | None:

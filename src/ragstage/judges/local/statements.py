@@ -7,7 +7,7 @@ from ragstage.text.markup import Line, markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.refusals import SOURCE_NOUN, asserted_part
 from ragstage.text.sentences import Sentence, split_sentences
-from ragstage.text.terms import terms
+from ragstage.text.terms import NEGATION, terms
 
 _NUMBERS = r"(?:ID )?#?\d+(?:(?:,| and| &|, and|-) ?\d+)*"
 _SOURCE = (
@@ -69,6 +69,7 @@ _SUBJECT = re.compile(
 _PHRASE = re.compile(
     r"(?:at|in|on|by|for|from|within|about|after|before|up to|until|because)\b[^,]*$", re.IGNORECASE
 )
+_SHORT_SENTENCE = re.compile(r".* [a-z]{2,}(?:ed|[^su]s) (?!and|or|of|per|a )\S.*\.")
 _YES_OR_NO = re.compile(r"\W*(yes|no|yep|nope|true|false)\s*(?:[,.!;:–—]|- |$)", re.IGNORECASE)
 _LONGEST_CLAIM = 90
 
@@ -102,6 +103,8 @@ def is_fragment(words: str) -> bool:
     count = len(words.split())
     if _HAS_VERB.search(words):
         return count <= 2
+    if count > 3 and _SHORT_SENTENCE.fullmatch(words):
+        return bool(_PHRASE.match(words))
     return count <= 6 or (count <= 12 and bool(_PHRASE.match(words)))
 
 
@@ -129,7 +132,7 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
         line, words = lines[index], said[index]
         lead = "" if line.lead is None or _ANNOUNCEMENT.match(said[line.lead]) else said[line.lead]
         pronoun = _PRONOUN.match(words)
-        is_entry = line.kind == "item" and is_fragment(words) and (len(words.split()) < 4 or words[-1] != ".")
+        is_entry = line.kind == "item" and _completes(lead, words)
         if pronoun and _agrees(pronoun[1].lower(), subject):
             hypothesis = subject + words[pronoun.end() :]
         elif is_entry and terms(lead):
@@ -163,6 +166,13 @@ def _asserts(line: Line, words: str) -> bool:
     if words.endswith(":"):
         return len(found) > 12 or bool(re.search(r"\d\d|\d%|[$€£]\d", words))
     return bool(found)
+
+
+def _completes(lead: str, item: str) -> bool:
+    """Whether a list item finishes the sentence that opened its list, and is not one of its own."""
+    if NEGATION.search(lead) and not _HAS_VERB.search(item):
+        return True
+    return is_fragment(item) and (len(item.split()) < 4 or not item.endswith("."))
 
 
 def _agrees(pronoun: str, subject: str) -> bool:

@@ -87,7 +87,24 @@ def in_same_units(text: str, known: Sequence[Quantity]) -> str:
     return text
 
 
-def model_features(first: "Reading", second: "Reading") -> dict[str, float]:
+def claim_features(
+    lookup: Lookup, readings: tuple["Reading", "Reading"], context: Context, question: str
+) -> dict[str, float]:
+    features = _model_features(*readings) | _word_features(lookup, context, question)
+    # The model is most to be believed on a short claim, and on one whose words are all in one passage.
+    shortness = math.exp(-math.expm1(features["length"]) / 8)
+    closeness = features["in_nearest"] ** 2
+    doubt, denial = 1 - features["entailed"], features["contradicted"]
+    return features | {
+        "mixed_doubt_short": doubt * shortness,
+        "mixed_doubt_close": doubt * closeness,
+        "mixed_denial_short": denial * shortness,
+        "mixed_denial_close": denial * closeness,
+        "mixed_denial_twice": min(denial, features["other_contradicted"]) * features["in_nearest"],
+    }
+
+
+def _model_features(first: "Reading", second: "Reading") -> dict[str, float]:
     entailed, neutral, contradicted = (max(float(value), -8.0) for value in first.log_probabilities)
     return {
         "entailed": first.entailed,
@@ -100,7 +117,7 @@ def model_features(first: "Reading", second: "Reading") -> dict[str, float]:
     }
 
 
-def word_features(lookup: Lookup, context: Context, question: str) -> dict[str, float]:
+def _word_features(lookup: Lookup, context: Context, question: str) -> dict[str, float]:
     words = in_same_units(lookup.statement.words, context.quantities)
     own = terms(words)
     given = set(terms(question))
