@@ -44,14 +44,16 @@ def show_synthesis(made: "Synthesis", corpus: str) -> None:
         screen.heading("How optimistic it is")
         overlap = f"{percent(made.overlap)} of a question's keywords stand in its evidence."
         caution = (
-            "Real users share fewer, and ask what the corpus lacks. Keep some real questions beside these."
+            "Real users may share fewer, and ask what the corpus lacks. Keep real questions beside these."
             if made.model
             else "These are keyword queries with no synonyms, so they flatter keyword search: on XQuAD, "
             f"BM25's recall@1 was {RULE_OPTIMISM} higher than on real questions. Use them to notice "
             "when retrieval breaks, and not to choose between keyword and vector search."
         )
         screen.line(f"{overlap} {caution}", indent=2)
-    if made.incomplete:
+    if made.dropped and not made.cases and not made.failed:
+        screen.next_step("try a stronger model, or another --seed.")
+    elif made.incomplete:
         screen.next_step("mend the cause, and run the same command again. Good replies are kept.")
     else:
         judge = "" if made.model else " --judge none"

@@ -104,4 +104,6 @@ def _show_power(screen: Screen, health: Health) -> None:
 
 
 def _points(change: float) -> str:
+    if change >= 1:
+        return "none"
     return f"{100 * change:.{1 if change < 0.0995 else 0}f} points".replace(".0 ", " ")
