@@ -150,6 +150,8 @@ def _whole_queries(pieces: list[Lists]) -> Iterator[Lists]:
 
 def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `Executor.map`, which would take all the items into memory first."""
+    # Freeing one large buffer teaches glibc to reuse memory of that size, which spares most page faults.
+    np.empty(30 << 20, np.uint8)
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
