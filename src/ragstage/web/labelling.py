@@ -59,10 +59,16 @@ def _next_case(request: Request) -> Response:
     queue = labelling.queue_for(run, criterion, rater, place.size, database)
     subject = next(iter(queue.waiting[place.skipped :]), None)
     calibrations = [one for one in current_calibration(run, database) if one.criterion == criterion]
+    # The judge's verdicts show only at the end, and only on cases that this rater has labelled.
+    name, judges = (
+        labelling.rater_name(rater),
+        [] if queue.waiting else [j for c in calibrations for j in c.judges],
+    )
     return page(
         "label.html",
         "Label",
         **values,
+        differences=[one for judge in judges for one in judge.disagreements if name in one.ratings],
         queue=queue,
         subject=subject,
         expected=expected_lines(subject.case) if subject else [],

@@ -22,6 +22,8 @@ class Correction(NamedTuple):
 
     criterion: str
     level: Level
+    clears: bool
+    """Whether it is better than what the judge said."""
 
 
 def analyse(run: Run, queue: Sequence[tuple[CaseResult, Kind]], database: Database) -> Analysis:
@@ -67,8 +69,8 @@ def follow_up(run: Run, database: Database) -> dict[int, dict[Fate, list[str]]]:
 
 
 def corrections_for(run: Run, result: CaseResult) -> list[Correction]:
-    """Each label that would contradict the judge. The first is the likeliest: the best level of the basis."""
-    return sorted(_corrections(run, result), key=lambda correction: correction.criterion != result.basis)
+    """Each label that would contradict the judge. The likeliest first: one that clears the answer."""
+    return sorted(_corrections(run, result), key=lambda one: (not one.clears, one.criterion != result.basis))
 
 
 def file_case(
@@ -83,7 +85,7 @@ def file_case(
 ) -> None:
     """A judge error also records a label: `correction`, as criterion and value, or else the likeliest."""
     store, rater = TriageStore(database), rater_name(rater)
-    possible = [(criterion, level.value) for criterion, level in corrections_for(run, result)]
+    possible = [(one.criterion, one.level.value) for one in corrections_for(run, result)]
     kept = None
     if category == Kind.JUDGE_ERROR:
         if not possible:
@@ -94,11 +96,10 @@ def file_case(
         if (kept, value) not in possible:
             raise InputError(f"A label of {value:g} for {kept} does not correct the judge. Pick another.")
         save_label(run, result.id, kept, rater, value, database, drawn=False, blind=False, note=note or None)
-    earlier = store.filings(run.id).get(result.id)
     store.file(run.id, result.id, category, rater=rater, note=note)
-    if earlier and earlier.category == Kind.JUDGE_ERROR:  # a rater takes back only their own label
-        for criterion in {criterion for criterion, _ in possible} - {kept}:
-            withdraw_label(run, result.id, criterion, rater, database, blind=False)
+    # Filing anew takes back the label of an earlier judge error, but only the rater's own.
+    for criterion in {criterion for criterion, _ in possible} - {kept}:
+        withdraw_label(run, result.id, criterion, rater, database, blind=False)
 
 
 def _corrections(run: Run, result: CaseResult) -> Iterator[Correction]:
@@ -108,7 +109,9 @@ def _corrections(run: Run, result: CaseResult) -> Iterator[Correction]:
             said = verdict_from(result.assessments[criterion], subject).value or 0
             levels = scale_for(run, criterion).levels
             nearest = min(levels, key=lambda level: abs(level.value - said))
-            yield from (Correction(criterion, level) for level in levels[::-1] if level != nearest)
+            yield from (
+                Correction(criterion, level, level.value > said) for level in levels[::-1] if level != nearest
+            )
 
 
 def _judge_of(run: Run) -> str | None:

@@ -59,7 +59,7 @@ def case_row(result: CaseResult) -> CaseRow:
         result.id,
         result.question,
         result.outcome,
-        verdict_words(result),
+        verdict_words(result) + ", flagged" * bool(result.flags and result.outcome == "pass"),
         result.stage,
         result.answer,
         result.reason,
@@ -75,6 +75,8 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
         chunk_lists = ChunkLists(EvidenceMap(result.case, result.trace), result.trails, run.k)
         lists = chunk_lists.views(texts, most_chunks)
         losses = {at: f"It {describe_loss(t, run.k)}." for at, t in enumerate(result.trails) if t.stage}
+        if result.stage and len(result.trails) == 1:
+            losses = {}  # the verdict's reason says the same
         evidence = [
             EvidenceView(snippet(item.describe(), 600), chunk_lists.way_of(at), losses.get(at))
             for at, item in enumerate(result.case.evidence)

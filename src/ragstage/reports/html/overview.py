@@ -97,13 +97,7 @@ def overview(run: Run, distributions: Sequence[Histogram]) -> dict[str, Any]:
 
 def waterfall(run: Run) -> list[Step]:
     losses: list[tuple[str, int, str, str, str]] = [
-        (
-            loss.stage,
-            loss.cases,
-            loss.stage,
-            loss.wins_back,
-            "; ".join(filter(None, (loss.details, loss.fix))),
-        )
+        (loss.stage, loss.cases, loss.stage, loss.wins_back, loss.details or loss.fix)
         for loss in summary.losses(run)
     ]
     losses += [

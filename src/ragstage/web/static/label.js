@@ -1,6 +1,9 @@
 "use strict";
 // Each choice is saved before the next case is shown.
 
+// The next case has the same address, and must start at its top.
+history.scrollRestoration = "manual";
+
 const place = embedded("place");
 const { run, criterion, size, skipped, rater } = place;
 const trailName = JSON.stringify(["labelled", run, criterion, rater]);

@@ -10,7 +10,7 @@ const CHARACTERS_AROUND_MARKS = 70;
 
 function badge(kind, words = kind) {
   const tone = Object.keys(SIGNS).find((name) => SIGNS[name].includes(kind)) ?? "";
-  return kind && el(`span.badge.${tone}`, tone ? `${SIGNS[tone][0]} ${words}` : words);
+  return kind && el(`span.badge.${tone}`, tone && `${SIGNS[tone][0]} `, words.replaceAll("_", " "));
 }
 
 /** Marks count code points, as Python does. `brief` drops the stretches that are far from any mark. */
@@ -20,7 +20,9 @@ function marked(text, marks = [], brief = false) {
     const head = start ? CHARACTERS_AROUND_MARKS : marks.length ? 0 : 2 * CHARACTERS_AROUND_MARKS;
     const tail = end < letters.length ? CHARACTERS_AROUND_MARKS : 0;
     if (!brief || end - start < head + tail + 40) return letters.slice(start, end).join("");
-    return [letters.slice(start, start + head).join(""), el("span.gap", " … "), letters.slice(end - tail, end).join("")];
+    const before = letters.slice(start, start + head).join("").replace(/\s+\S{0,20}$/, "");
+    const after = letters.slice(end - tail, end).join("").replace(/^\S{0,20}\s+/, "");
+    return [before, el("span.gap", before ? " … " : "… "), after];
   };
   let done = 0;
   const parts = marks.map(([start, end, kind]) => {
@@ -35,7 +37,7 @@ function chunkItem(chunk, texts) {
   const text = texts[chunk.text];
   const body = el("p.text", text ? marked(text, chunk.marks, true) : el("span.muted", "No text was recorded."));
   if (body.querySelector(".gap")) {
-    body.append(el("button.link", { onclick: () => fill(body, marked(text, chunk.marks)) }, "show all"));
+    body.append(" ", el("button.link", { onclick: () => fill(body, marked(text, chunk.marks)) }, "show all"));
   }
   return el(
     `li.chunk.${chunk.badges?.[0][0] ?? ""}`,

@@ -38,7 +38,7 @@ function browseCases(source) {
       byId("found"),
       found.total ? counted(found.total, "case") : "No case fits",
       found.total > CASES_A_PAGE && `, ${offset + 1} to ${last} shown`,
-      (only || filterText()) && [" ", el("a", { href: "#cases?" }, "Show all")],
+      (only || filterText()) && [" · ", el("a", { href: "#cases?" }, "Show all")],
     );
     byId("pager").hidden = found.total <= CASES_A_PAGE;
     byId("earlier").disabled = offset === 0;

@@ -1,0 +1,134 @@
+"""History, runs and comparisons in the app, and what holds for every page."""
+
+import re
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+from msgspec.structs import replace
+from playwright.sync_api import expect
+from support.browser import serving
+from support.sample_runs import recorded_case, recorded_run
+
+from ragstage.reports import summary
+from ragstage.store.database import Database
+from ragstage.store.runs import RunStore
+
+MARKUP = "</script></textarea><!--<script>\"'><img src=x onerror=alert(1)><b id=injected>{{7*7}} &amp; 😀"
+
+
+def test_from_the_history_to_a_comparison_and_a_case(page, two_runs):
+    built, mended = two_runs
+    with serving() as address:
+        page.goto(address)
+        expect(page.locator(".history tbody tr")).to_contain_text(["mended", "as built"])
+        points = page.locator("figure", has_text="correctness").locator(".marker title").all_text_contents()
+        means = [float(re.search(r": ([\d.]+) \(", point)[1]) for point in points]
+        assert means == pytest.approx([run.metrics["correctness"].mean for run in two_runs], abs=0.001)
+
+        page.get_by_role("link", name="what changed").click()
+        gain = mended.metrics["recall@3"].mean - built.metrics["recall@3"].mean
+        row = page.locator(".changes tr", has=page.get_by_text("recall@3", exact=True))
+        expect(row).to_contain_text(f"{gain:+.3f}")
+        expect(row).to_contain_text("✓ better")
+        page.get_by_role("link", name="Swap").click()
+        expect(row).to_contain_text("✗ worse")
+        page.locator(".moves a").first.click()
+        expect(page.locator("h1")).to_have_text(summary.diagnosis_sentence(built))
+        expect(page.locator(".row[open] mark").first).to_be_visible()
+
+        page.get_by_label("Stage").select_option("rerank")
+        expect(page.locator(".row")).to_have_count(built.stages["rerank"].cases)
+        page.get_by_role("searchbox").fill("OLD town")
+        expect(page.locator(".question")).to_have_text(["How fast do bikes go in the old town?"])
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download the report").click()
+        assert "How fast do bikes go" in Path(download.value.path()).read_text("utf-8")
+
+        page.goto(f"{address}/compare")
+        page.get_by_label("Before").select_option(mended.id)
+        expect(page.locator("h1")).to_contain_text("0 cases broke, and 0 got fixed")
+
+
+def test_text_stays_text_and_no_page_is_wider_than_a_phone(new_page, cli, jsonl):
+    text = f"{MARKUP} {'long' * 40}"
+    chunk = {"id": text, "doc_id": text, "text": text}
+    labels = {
+        "reference": text,
+        "evidence": [text],
+        "tags": [text],
+        "history": [{"role": "user", "content": text}],
+    }
+    case = {"id": f"../{MARKUP}", "question": text, "answer": f"{MARKUP} no", "retrieved": [chunk], **labels}
+    jsonl("cases.jsonl", [case])
+    recorded_run([case | {"answer": text}], note=text)
+    recorded_run([case], note=text)
+    cli("report", "--baseline", "previous", "--out", "report.html")
+    one = urlencode({"id": case["id"]})
+
+    page = new_page(viewport={"width": 375, "height": 700})
+    with serving("--cases", "cases.jsonl") as address:
+        page.goto(f"{address}/triage/case?{one}")
+        page.get_by_label("Your name").fill(MARKUP[:80])
+        page.keyboard.press("Enter")
+        page.get_by_label("Note").fill(text)
+        page.get_by_role("button", name="Prompt gap").click()
+        page.locator("#category-7").get_by_label("Meaning").fill(text)
+        page.keyboard.press("Tab")
+        expect(page.locator("#status")).to_have_text("Saved.")
+
+        paths = ["/", "/compare", "/label", "/label?criterion=faithfulness", "/triage", f"/evidence?{one}"]
+        cases = [f"{address}/triage/case?{one}", f"{address}/runs/latest#cases?{one}"]
+        cases.append(f"{Path('report.html').resolve().as_uri()}#cases?{one}")
+        for url in [*(address + path for path in paths), *cases]:
+            page.goto(url)
+            if url in cases:
+                expect(page.locator(".chunk mark").first).to_have_text(text)
+            expect(page.locator("main")).to_contain_text(MARKUP)
+            assert page.locator("#injected, img").count() == 0, url
+            assert page.evaluate("document.documentElement.scrollWidth") == 375, url
+
+
+def test_an_empty_store_says_what_to_do(connect):
+    client = connect()
+    client.headers["Accept"] = "text/html"
+    assert "ragstage demo" in client.get("/").text
+    assert "Nothing to compare yet" in client.get("/compare").text
+    assert "--cases" in client.get("/evidence").text
+    for path in ("/label", "/triage", "/runs/latest"):
+        assert "It has no runs yet" in client.get(path).text
+
+
+def test_the_history_is_paged_and_a_trend_breaks_where_the_test_set_changes(connect):
+    run = recorded_run([recorded_case(1)])
+    with Database() as database:
+        for number in range(1, 60):
+            test_set = "new" if number > 40 else run.test_set
+            RunStore(database).save_header(replace(run, id=f"run-{number}", test_set=test_set))
+    client = connect()
+    first, last = client.get("/").text, client.get("/?page=99").text
+    listed = r'class="nowrap" href="/runs/([^"]+)"'
+    assert re.findall(listed, first) == [f"run-{n}" for n in range(59, 9, -1)]
+    assert re.findall(listed, last) == [*(f"run-{n}" for n in range(9, 0, -1)), run.id]
+    assert {path.count("M") for path in re.findall(r'class="line" d="([^"]*)"', first)} == {2}
+    assert client.get("/?page=x").status_code == 400
+
+
+def test_a_run_is_shown_as_far_as_it_has_come(connect):
+    run = recorded_run([recorded_case(n) for n in range(4)])
+    client = connect()
+    with Database() as database:
+        store = RunStore(database)
+        store.save_header(replace(run, id="going", status="running", outcomes={}))
+        for done, result in enumerate(run.cases, 1):
+            store.save_results("going", [(done, result)])
+            assert f"Only {done} of 4 cases are done" in client.get("/runs/going").text
+            assert client.get("/runs/going/cases").json()["total"] == done
+    for path in ("/", "/compare", "/label", "/triage", "/runs/going/report"):
+        assert client.get(path).status_code == 200
+
+
+def test_runs_with_nothing_in_common_are_not_compared(connect):
+    for number in (1, 2):
+        recorded_run([recorded_case(number)])
+    assert "no unchanged case in common" in connect().get("/compare").text
