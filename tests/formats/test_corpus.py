@@ -60,7 +60,7 @@ def test_a_folder_of_documents():
 def test_tables_and_python_objects(jsonl):
     rows = [{"id": 7, "text": "one", "lang": "en"}, {"id": "b", "doc_id": "d", "text": "two"}]
     expected = [Chunk("one", "7", metadata={"lang": "en"}), Chunk("two", "b", "d")]
-    Path("c.csv").write_text("Export\nID;Doc ID;Text;lang\n7;;one;en\nb;d;two;\n")
+    Path("c.csv").write_text("Export\nID;Doc ID;Text;lang\n7;;one;en\nb ;d ;two;\n")
     for source in (rows, jsonl("c.jsonl", rows), "c.csv", pl.read_csv("c.csv", separator=";", skip_rows=1)):
         assert read_corpus(source) == expected
     assert read_corpus([Document("one"), "two"]) == [Chunk("one"), Chunk("two")]

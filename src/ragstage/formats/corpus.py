@@ -73,7 +73,15 @@ def _table(source: Any, name: str) -> Iterator[tuple[Any, str]]:
         elif "_id" in row.values and "id" not in row.values:  # BEIR, whose labels name these as documents
             yield {"doc_id": row.values["_id"]} | row.values, row.place
         else:
-            yield row.values, row.place
+            yield _with_trimmed_ids(row.values) if row.flat else row.values, row.place
+
+
+def _with_trimmed_ids(cells: dict[str, Any]) -> dict[str, Any]:
+    """The text is kept as it is, since spans count its characters."""
+    return {
+        column: cell.strip() if isinstance(cell, str) and column_key(column).endswith("id") else cell
+        for column, cell in cells.items()
+    }
 
 
 def _checked(items: Iterable[tuple[Any, str]]) -> list[Chunk]:
