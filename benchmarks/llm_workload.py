@@ -14,7 +14,9 @@ CHUNKS, SENTENCES_A_CHUNK, WORDS_A_SENTENCE, ANSWER_SENTENCES = 5, 10, 15, 4
 
 def sentence(rng):
     """Made-up words of 5.5 letters on average, a little longer than those of English prose."""
-    words = ("".join(rng.choices("aeioubdklmnprstv", k=rng.randint(3, 8))) for _ in range(WORDS_A_SENTENCE))
+    # The last is long enough not to read as an abbreviation, such as "res.", which would end no sentence.
+    lengths = [*(rng.randint(3, 8) for _ in range(WORDS_A_SENTENCE - 1)), 6]
+    words = ("".join(rng.choices("aeioubdklmnprstv", k=length)) for length in lengths)
     return " ".join(words).capitalize() + "."
 
 
@@ -28,7 +30,7 @@ def sample(number):
     answer = list(reference) if correct else []
     while len(answer) < ANSWER_SENTENCES:
         answer.append(chunks[len(answer)][1] if rng.random() < 0.7 else sentence(rng))
-    subject = answer[0] if relevant else sentence(rng)
+    subject = answer[0] if relevant else sentence(rng).replace(" ", "y ")  # no answer has a y
     return {
         "id": f"q{number}",
         "question": f"What about {' '.join(subject.lower().split()[:8])}?",

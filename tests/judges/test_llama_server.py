@@ -17,9 +17,9 @@ import pytest
 from msgspec.structs import replace
 from support.judging import SAMPLE, MemoryCache, assess
 
-from ragstage.judges.llm.answers import RelevanceReply
-from ragstage.judges.llm.shapes import schema_of
-
+RELEVANCE_GRAMMAR = r"""
+root ::= "{\"explanation\":\"" [A-Za-z ]{1,30} "\",\"verdict\":\"" ("relevant" | "unrelated") "\"}"
+"""
 COMMAND = shlex.split(os.environ.get("RAGSTAGE_LLAMA", ""))
 pytestmark = pytest.mark.skipif(not COMMAND, reason="set RAGSTAGE_LLAMA to 'llama-server -m MODEL.gguf'")
 
@@ -32,7 +32,7 @@ def llama(request):
     options = ["--host", "127.0.0.1", "--port", str(port), "-c", "2048", "--parallel", "1", "--temp", "0"]
     if request.param == "anthropic":
         # This endpoint ignores a request's schema, and a tiny model writes no JSON unless it is made to.
-        options += ["--json-schema", json.dumps(schema_of(RelevanceReply))]
+        options += ["--grammar", RELEVANCE_GRAMMAR]
     process = subprocess.Popen([*COMMAND, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         while not is_ready(port):
