@@ -35,7 +35,7 @@ def _of_labels(*names: str, **details: Any) -> Any:
 
 Sources = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[RUN] [FILE]...", help="A run (the latest unless given), and files of labels."),
+    typer.Argument(metavar="RUN|FILE", help="A run (the latest unless given), and files of labels."),
 ]
 Criteria = Annotated[
     list[str] | None,
@@ -173,9 +173,7 @@ def bias(
     context: typer.Context,
     sources: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[RUN | A B | FILE]...", help="A run, files of labels, two runs, or a file of pairs."
-        ),
+        typer.Argument(metavar="RUN|FILE", help="A run, files of labels, two runs, or a file of pairs."),
     ] = None,
     probes: Annotated[
         int, typer.Option(min=0, metavar="N", help="Answers to pad and judge again. 0 makes no new call.")

@@ -15,7 +15,7 @@ from ragstage.formats.entries import entry_from
 from ragstage.formats.layouts import KNOWN_COLUMNS, Plan, plan_for
 from ragstage.formats.spreadsheet import restored
 from ragstage.formats.tables import Row, column_key, read_rows
-from ragstage.formats.values import as_flag, is_missing, kind_of, literal, optional_text
+from ragstage.formats.values import as_flag, as_number, is_missing, kind_of, literal, optional_text
 from ragstage.records.base import digest
 from ragstage.records.judgement import Sample
 from ragstage.records.labels import Subject
@@ -31,7 +31,7 @@ _OWN = {
     "generator": ("generator",),
     "note": ("note", "notes", "comment"),
     "judge": ("judges", "judge_score", "judge_label", "judge"),
-    **{name: (name,) for name in ("key", "share", "drawn", "drawn_from", "blind", "time")},
+    **{name: (name,) for name in ("key", "share", "drawn", "drawn_from", "blind", "out_of", "time")},
 }
 _SCORES = tuple(map(column_key, ("score", "label", "grade", "rating", "human", "human_score", "human_label")))
 _PANELS = re.compile(
@@ -88,19 +88,18 @@ def read_labels(
         raise InputError(
             f"{path}: no row has a score in '{table.scores[0]}'. Fill some in, and save the file."
         )
-    return _signed(found)
+    return _signed(found, table.raters)
 
 
-def _signed(rows: list[LabelRow]) -> list[LabelRow]:
+def _signed(rows: list[LabelRow], raters: dict[str, str]) -> list[LabelRow]:
     """One name on a sheet stands for all of its rows."""
-    names = {name for row in rows for name in row.ratings if name}
-    unsigned = next((row for row in rows if None in row.ratings), None)
-    if not (unsigned and unsigned.key and names):
+    unsigned = next((row for row in rows if row.key and None in row.ratings), None)
+    if not (unsigned and raters):
         return rows
-    if len({name.casefold() for name in names}) > 1:
+    if len(raters) > 1:
         raise InputError(f"{unsigned.place}: names no rater, and the sheet has several. Fill in each row's.")
-    name = min(names)
-    return [replace(row, ratings=dict.fromkeys([name], *row.ratings.values())) for row in rows]
+    (name,) = raters.values()
+    return [replace(row, ratings={who or name: given for who, given in row.ratings.items()}) for row in rows]
 
 
 def rating_from(value: Any) -> Rating | None:
@@ -165,6 +164,8 @@ class _Table:
         score = [column_named(mapped.pop("score"), columns, path)] if "score" in mapped else []
         self._panels = [column_named(name, columns, path) for name in rater_columns]
         self._by_criterion: list[str] = []
+        self.raters: dict[str, str] = {}
+        """The names seen so far in the rater column, each in one spelling."""
         if not (score or self._panels):
             score = [by_key[key] for key in _SCORES if key in by_key]
             self._panels = [column for key, column in by_key.items() if _PANELS.fullmatch(key)]
@@ -218,7 +219,8 @@ class _Table:
 
     def _cells(self, row: Row) -> Iterator[tuple[str | None, str | None, Any]]:
         """Each with its criterion and its rater, where the row tells them."""
-        rater = self._text(row, "rater")
+        if rater := self._text(row, "rater"):
+            self.raters[rater.casefold()] = rater
         for column in self.scores:
             value = nested(row, column)
             by_rater: Mapping[str | None, Any]
@@ -274,6 +276,8 @@ class _Table:
                 name: as_flag(flag, name) for name in ("drawn", "blind") if (flag := self._text(row, name))
             }
             details |= {name: text for name in ("drawn_from", "time") if (text := self._text(row, name))}
+            if top := as_number(self._text(row, "out_of"), "out_of"):
+                details["out_of"] = top
         return details
 
 

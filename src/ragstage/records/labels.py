@@ -34,6 +34,13 @@ class Scale(Record, frozen=True):
     def holds(self, value: float) -> bool:
         return any(level.value == value for level in self.levels)
 
+    def fits(self, label: "Label") -> bool:
+        return label.criterion == self.criterion and label.out_of == self.out_of
+
+    @property
+    def out_of(self) -> float | None:
+        return self.bounds[1] if self.criterion.startswith("rubric.") else None
+
 
 class Subject(Record, frozen=True):
     """Exactly what was judged on one criterion."""
@@ -79,6 +86,8 @@ class Label(Record, frozen=True):
     """False if it was given with the judge's verdict in view. It is kept, and enters no statistic."""
     drawn_from: str | None = None
     """For a sample that users drew themselves: a hash of the cases that it stands for."""
+    out_of: float | None = None
+    """The top of the rubric's scale at the time: 1 is a pass on one scale, and the worst on the other."""
     share: float | None = None
     """For an answer that fails on faithfulness: the share of its claims that are supported."""
     note: str | None = None

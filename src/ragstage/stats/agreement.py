@@ -5,17 +5,20 @@ over cases, so its interval is a Bayesian bootstrap of that sum over groups. As 
 one imagined case: without it, a sample that happens to hold no disagreement would claim certainty.
 """
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from ragstage.stats.inputs import Floats, Groups, Ints, group_numbers
-from ragstage.stats.intervals import UNSEEN_WEIGHT
+from ragstage.stats.intervals import UNSEEN_WEIGHT, typical_size
 from ragstage.stats.posterior import TAIL, Interval, interval_within
 
 MISSING = -1
 _DRAWS = 2000
+_FEW_UNITS = 2.2
+"""With n units, a bootstrap is narrower than a t interval by about this many parts in n."""
 _WEIGHTS_AT_ONCE = 2_000_000
 
 Statistic = Callable[[Floats], Floats]
@@ -116,14 +119,15 @@ def krippendorff_alpha(
 def consensus(ratings: Ints, levels: int) -> Ints:
     """Each case's median level. Between two levels it is the one nearer to the mean, or else the lower.
 
-    On a scale of two levels that is the majority, and a tied vote is MISSING.
+    On a scale of two levels that is the majority, and a tied vote fails. Leaving ties out would drop the
+    hard cases, and so flatter the judge.
     """
     counts = _counts(ratings, levels)
     raters, below = counts.sum(axis=1), counts.cumsum(axis=1)
     lower, upper = (below >= raters[:, None] / 2).argmax(axis=1), (below > raters[:, None] / 2).argmax(axis=1)
     median = (lower + upper) / 2
     level = np.where(counts @ np.arange(levels) > median * raters, np.ceil(median), np.floor(median))
-    return np.where((levels == 2) & (lower != upper), MISSING, level).astype(np.intp)
+    return np.asarray(level, dtype=np.intp)
 
 
 def _counts(ratings: Ints, levels: int) -> Floats:
@@ -171,7 +175,10 @@ def _bootstrap(
     reach: float = 1,
 ) -> Interval:
     numbers = group_numbers(groups, len(features))
+    imagined_cases = 1.0
     if numbers is not None:
+        # A whole group at the far end of the scale would leave the interval saying next to nothing.
+        imagined_cases = math.sqrt(typical_size(np.bincount(numbers)))
         features = np.column_stack([np.bincount(numbers, column) for column in features.T])
     # Equal units share one gamma weight, which also makes the result independent of the order of cases.
     units, repeats = np.unique(features, axis=0, return_counts=True)
@@ -179,9 +186,11 @@ def _bootstrap(
     batches = np.array_split(np.arange(_DRAWS), min(_DRAWS, 1 + _DRAWS * len(units) // _WEIGHTS_AT_ONCE))
     sums = np.vstack([random.gamma(repeats, size=(len(batch), len(units))) @ units for batch in batches])
 
+    value = float(statistic(features.sum(axis=0, keepdims=True))[0])
+
     def end(imagined: Floats, share: float) -> float:
         weights = random.gamma(UNSEEN_WEIGHT / len(imagined), size=(_DRAWS, len(imagined)))
-        return float(np.quantile(statistic(sums + weights @ imagined), share))
+        quantile = float(np.quantile(statistic(sums + imagined_cases * weights @ imagined), share))
+        return value + (quantile - value) * (1 + _FEW_UNITS / len(features))
 
-    value = float(statistic(features.sum(axis=0, keepdims=True))[0])
     return interval_within((min(-reach, value), reach), value, end(worst, TAIL), end(best, 1 - TAIL))

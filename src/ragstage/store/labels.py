@@ -43,6 +43,14 @@ class LabelStore:
                     saved += 1
         return saved
 
+    def save_drawn(self, subjects: Sequence[Subject]) -> None:
+        self.save(subjects)
+        with self._database.transaction() as connection:
+            connection.executemany("INSERT OR IGNORE INTO drawn VALUES (?)", ((s.key,) for s in subjects))
+
+    def drawn(self) -> set[str]:
+        return {key for (key,) in self._database.rows("SELECT key FROM drawn")}
+
     def withdraw(self, key: str, rater: str, *, blind: bool) -> None:
         with self._database.transaction() as connection:
             if connection.execute(_LAST_LABEL, (key, rater, blind)).fetchone():

@@ -4,6 +4,11 @@ CREATE TABLE subjects (
     subject BLOB NOT NULL
 );
 
+-- The subjects that were drawn into a sheet. Their labels count as random, whatever table they come back in.
+CREATE TABLE drawn (
+    key TEXT PRIMARY KEY REFERENCES subjects
+);
+
 -- Rows are only ever added: a rater's last label on a subject is the one that counts.
 CREATE TABLE labels (
     number INTEGER PRIMARY KEY,

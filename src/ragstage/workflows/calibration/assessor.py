@@ -17,6 +17,7 @@ from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
+from ragstage.store.runs import RunStore
 from ragstage.workflows.calibration.subjects import verdict_from
 from ragstage.workflows.evaluate import in_parallel
 
@@ -31,10 +32,12 @@ class JudgeChoice:
     """Whether the user named this judge. If not, a run's own judge takes its place."""
     progress: Progress = lambda done, total: None
 
-    def settings_for(self, run: Run | None) -> JudgeSettings:
-        if self.typed or run is None or run.judge is None:
+    def settings_for(self, run: Run | None, database: Database) -> JudgeSettings:
+        """Only this store's runs may name a judge: a run file could name any code to load, or any server."""
+        own = None if self.typed or run is None else RunStore(database).find(run.id)
+        if own is None or own.judge is None:
             return self.settings
-        used = run.settings.judge
+        used = own.settings.judge
         places = {
             name: getattr(self.settings, name) or getattr(used, name)
             for name in ("base_url", "model_dir", "rubrics")

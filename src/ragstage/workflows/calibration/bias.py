@@ -69,7 +69,13 @@ def bias_of_scores(labels: LabelSet, choice: JudgeChoice, probes: int, database:
             f"There are no verdicts to analyse in {labels.source}. Name a judge with --judge, and leave "
             "--probes above 0 so that it may be asked."
         )
-    return BiasReport(labels.source, found, source.usage, source.failures, labels.notes)
+    return BiasReport(
+        labels.source if labels.rated or not run else f"run {run.id}",
+        found,
+        source.usage,
+        source.failures,
+        labels.notes,
+    )
 
 
 def bias_of_preferences(
@@ -80,7 +86,7 @@ def bias_of_preferences(
         return BiasReport(source, results, Usage(), Failures(), found.notes)
     if not probes:
         raise InputError(f"No verdicts are stored for {source}, so --probes 0 leaves nothing to analyse.")
-    with opened(choice.settings_for(found.run), database, choice.progress) as judge:
+    with opened(choice.settings_for(found.run, database), database, choice.progress) as judge:
         preferred = judge_pairs(found.pairs, judge)
         padding = _padding_in_pairs(_some(((pair.case.id, pair) for pair in found.pairs), probes), judge)
     result = _of_preferences(found.pairs, preferred, padding)

@@ -74,7 +74,7 @@ class VerdictSource:
     def live(self, criterion: str) -> Assessor | None:
         """The judge itself, if it can be asked this. A run's judge must still be what it was."""
         run = None if self._choice.typed else self._labels.run
-        settings = self._choice.settings_for(run)
+        settings = self._choice.settings_for(run, self._database)
         if self._stored or not self._calls or settings.name == "none":
             return None
         if self._assessor is None:

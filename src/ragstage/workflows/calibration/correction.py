@@ -49,7 +49,7 @@ def corrections(run: Run, labels: Sequence[Label], database: Database) -> list[C
     for criterion in criteria:
         metrics = ("hallucination_rate", "faithfulness") if criterion == "faithfulness" else (criterion,)
         scale = scale_of(criterion, rubrics_of(run))
-        own = [label for label in labels if label.criterion == criterion and scale.holds(label.value)]
+        own = [label for label in labels if scale.fits(label)]
         matches = _matches(run, criterion, own, database)
         if not matches.labels:
             continue

@@ -35,8 +35,11 @@ def import_rows(
 ) -> list[str]:
     """Saves every label or, if a row is at fault, none. Returns notes for the reader."""
     store = LabelStore(database)
+    for row in rows:
+        _check_criterion(row, wanted, rubrics)
     finder = _Finder(rows, run, wanted, database)
     earlier = {(label.key, label.rater): label.value for label in store.labels()}
+    drawn = store.drawn()
     subjects, labels = {}, dict[tuple[str, str, bool], Label]()
     for row in rows:
         if (subject := finder.subject(row)) is None:
@@ -46,6 +49,8 @@ def import_rows(
             label = _label(
                 row, subject, rater_name(name or rater), scale_of(subject.criterion, rubrics), rating
             )
+            if subject.key in drawn:
+                label = replace(label, drawn=True)
             if random and run and not row.key:
                 label = replace(label, drawn=True, drawn_from=population_of(run))
             if labels.setdefault((label.key, label.rater, label.blind), label).value != label.value:
@@ -84,9 +89,19 @@ def given_twice(row: LabelRow, rater: str) -> InputError:
     )
 
 
+def _check_criterion(row: LabelRow, wanted: Sequence[str], rubrics: Mapping[str, RubricInfo]) -> None:
+    try:
+        for criterion in [row.criterion] if row.criterion else wanted:
+            scale_of(criterion, rubrics)
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from None
+
+
 def _label(row: LabelRow, subject: Subject, rater: str, scale: Scale, rating: Rating) -> Label:
-    value = checked_value(scale, rating, row.place)
-    label = Label(subject.key, subject.criterion, subject.case_id, rater, value, **row.details)
+    details = {"out_of": scale.out_of, **row.details}
+    on_earlier_scale = isinstance(rating, float) and details["out_of"] != scale.out_of
+    value = float(rating) if on_earlier_scale else checked_value(scale, rating, row.place)
+    label = Label(subject.key, subject.criterion, subject.case_id, rater, value, **details)
     if subject.criterion != "faithfulness":
         return replace(label, share=None)
     if isinstance(rating, float) and rating != value:
@@ -118,7 +133,11 @@ class _Finder:
     def subject(self, row: LabelRow) -> Subject | None:
         if row.key:
             return self._keyed(row, row.key)
-        assert self._run
+        if self._run is None:
+            raise InputError(
+                f"{row.place}: scores a case by its id, and the store has no run with a judge. Name the run "
+                "that was labelled, or give the answers in the file."
+            )
         case_id, criterion = self._case_id(row), row.criterion or self._only_criterion(self._run, row)
         if case_id not in self._ids:
             raise InputError(

@@ -139,7 +139,12 @@ def _stands_alone(rows: Sequence[LabelRow], run: Run | None) -> bool:
         case, trace = (row.entry.case, row.entry.trace) if row.entry else (None, None)
         if row.stored or (case and trace and (case.reference or case.facts or trace.all_chunks)):
             return True
-    return run is None or {row.case_id for row in rows}.isdisjoint(result.id for result in run.cases)
+    several_raters = len({name for row in rows for name in row.ratings}) > 1
+    has_answers = any(row.entry and row.entry.trace for row in rows)
+    ids = {row.case_id for row in rows}
+    return (several_raters or has_answers) and (
+        run is None or ids.isdisjoint(result.id for result in run.cases)
+    )
 
 
 def _rubrics(request: Request, run: Run | None, criteria: set[str]) -> Mapping[str, RubricInfo]:

@@ -69,8 +69,9 @@ def random_sample(run: Run, criterion: str, size: int, database: Database) -> li
 def queue_for(run: Run, criterion: str, rater: str | None, size: int, database: Database) -> Queue:
     """What the rater has yet to label of the sample; with no rater, what nobody has labelled."""
     sample = random_sample(run, criterion, size, database)
-    name = rater and rater_name(rater)
-    labelled = {label.key for label in LabelStore(database).labels(criterion) if name in (None, label.rater)}
+    name, scale = rater_name(rater) if rater else None, scale_for(run, criterion)
+    labels = filter(scale.fits, LabelStore(database).labels())
+    labelled = {label.key for label in labels if name in (None, label.rater)}
     return Queue(len(sample), [subject for subject in sample if subject.key not in labelled])
 
 
@@ -109,7 +110,16 @@ def save_label(
         )
     subject = subject_for(run, criterion, case_id, database)
     label = Label(
-        subject.key, criterion, case_id, rater_name(rater), value, drawn, blind, share=share, note=note
+        subject.key,
+        criterion,
+        case_id,
+        rater_name(rater),
+        value,
+        drawn,
+        blind,
+        out_of=scale.out_of,
+        share=share,
+        note=note,
     )
     LabelStore(database).save([subject], [label])
 

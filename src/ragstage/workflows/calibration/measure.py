@@ -143,9 +143,6 @@ def _from_best(agreement: JudgeAgreement) -> tuple[bool, float]:
 def _judge_agreement(panel: Panel, judged: Judged) -> JudgeAgreement:
     judge, left_out = panel.levels_of(judged)
     scored = judge != MISSING
-    settled = scored & (panel.consensus != MISSING)
-    if tied := int((scored & ~settled).sum()):
-        left_out["the raters' votes are tied (these count for each rater, not for the consensus)"] = tied
     overall = panel.agreement(panel.consensus, judge)
     by_rater = {
         rater: panel.agreement(panel.ratings[:, column], judge) if len(panel.raters) > 1 else overall
@@ -160,10 +157,10 @@ def _judge_agreement(panel: Panel, judged: Judged) -> JudgeAgreement:
         identity=judged.info.identity if judged.info else None,
         consensus=overall,
         by_rater=by_rater,
-        confusion=confusion_matrix(panel.consensus[settled], judge[settled], panel.levels).tolist(),
+        confusion=confusion_matrix(panel.consensus[scored], judge[scored], panel.levels).tolist(),
         gap=gap,
         leaning="lenient" if (gap.low or 0) > 0 else "harsh" if (gap.high or 0) < 0 else "neither",
-        disagreements=_worst(panel, judged, judge, np.flatnonzero(settled & (judge != panel.consensus))),
+        disagreements=_worst(panel, judged, judge, np.flatnonzero(scored & (judge != panel.consensus))),
         left_out=dict(left_out),
         failures=Failures.among([verdict.reason if verdict.failed else None for verdict in judged.verdicts]),
         reported_models=judged.info.reported_models if judged.info else (),

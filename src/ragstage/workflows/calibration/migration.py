@@ -96,7 +96,7 @@ def migration_between(old: Side, new: Side, labels: LabelSet, database: Database
 def _change(
     panel: Panel, before: Ints, after: Ints, chosen: NDArray[np.bool_], which: Literal["held out", "all"]
 ) -> AgreementChange:
-    both = chosen & (before != MISSING) & (after != MISSING) & (panel.consensus != MISSING)
+    both = chosen & (before != MISSING) & (after != MISSING)
     people = np.where(both, panel.consensus, MISSING)
     change = figure(
         lambda: kappa_change(

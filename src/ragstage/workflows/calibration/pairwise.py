@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.pairs import holds_pairs, read_pairs
+from ragstage.judges.registry import is_llm
 from ragstage.records.calibration import Failures, Figure
 from ragstage.records.judgement import Assessment, Sample, Usage
 from ragstage.records.labels import Verdict
@@ -93,15 +94,18 @@ def stored_preferences(pairs: Sequence[Pair], choice: JudgeChoice) -> list[Prefe
 
 
 def judge_pairs(pairs: Sequence[Pair], judge: Assessor) -> Preferred:
-    sees_order = "pairwise" in judge.criteria
-    verdicts = (_in_both_orders if sees_order else _by_own_scores)(pairs, judge)
+    verdicts = _in_both_orders(pairs, judge) if "pairwise" in judge.criteria else []
+    asked = [verdict for verdict in verdicts if verdict is not _IDENTICAL]
+    # A user's function claims every criterion unless it lists them, and may know nothing of pairs.
+    sees_order = is_llm(judge.info.name) or any(verdict.is_complete for verdict in asked)
+    verdicts = verdicts if sees_order else _by_own_scores(pairs, judge)
     return Preferred((judge.info.name, *judge.info.reported_models), verdicts, sees_order)
 
 
 def pairwise(found: PairSet, choice: JudgeChoice, database: Database) -> PairwiseReport:
     usage, notes = Usage(), list(found.notes)
     if not (judges := stored_preferences(found.pairs, choice)):
-        with opened(choice.settings_for(found.run), database, choice.progress) as judge:
+        with opened(choice.settings_for(found.run, database), database, choice.progress) as judge:
             judges = [judge_pairs(found.pairs, judge)]
         usage = judge.usage
         if not judges[0].sees_order:

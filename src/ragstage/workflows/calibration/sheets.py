@@ -44,7 +44,7 @@ def write_sheet(
     waiting = [subject for queue in queues for subject in queue.waiting]
     if waiting:
         path = path or _free_name(rater)
-        LabelStore(database).save(waiting)
+        LabelStore(database).save_drawn(waiting)
         write_atomically(path, sheet_bytes(waiting, scales, rater))
     done = sum(queue.done for queue in queues)
     return Sheet(run.id, str(path) if waiting else None, len(waiting), done, list(scales.values()))

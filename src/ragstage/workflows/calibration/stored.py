@@ -18,10 +18,10 @@ STORE = "the store's labels"
 
 
 def rated_from(labels: Iterable[Label], scale: Scale, database: Database) -> list[Rated]:
-    """Leaves out labels that were given on an earlier scale of a rubric and do not fit this one."""
+    """Leaves out labels that were given on an earlier scale of a rubric."""
     ratings: dict[str, dict[str, float]] = defaultdict(dict)
     for label in labels:
-        if label.criterion == scale.criterion and scale.holds(label.value):
+        if scale.fits(label):
             ratings[label.key][label.rater] = label.value
     subjects = LabelStore(database).subjects(ratings)
     return [rated_subject(subjects[key], given) for key, given in ratings.items()]
