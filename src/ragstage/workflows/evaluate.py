@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,11 +12,13 @@ from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.lists import with_context
 from ragstage.pipelines.session import KindUnknownError
 from ragstage.records.run import CaseResult, Run
+from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database, StoreError
 from ragstage.store.journal import CaseJournal
 from ragstage.store.runs import RunStore
 from ragstage.workflows.answers import AnswerScorer
 from ragstage.workflows.calibration_status import with_current_status
+from ragstage.workflows.cluster import Crew, crew_for
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.plan import Job, Plan, planned
 from ragstage.workflows.provenance import new_run, run_to_resume
@@ -36,16 +38,17 @@ class StoppedError(IncompleteError):
 
 async def run_job(job: Job, database: Database) -> Run:
     store = RunStore(database)
-    async with planned(job, database) as plan:
+    async with planned(job, database) as plan, AsyncExitStack() as stack:
         if plan.driver is None:
             _check_ids(plan)
         run, earlier = _starting_point(plan, store)
         examiner = Examiner(job.settings, plan.metrics, AnswerScorer(plan.judge), plan.corpus, plan.driver)
         examiner.journal_for = partial(CaseJournal, database, run.id)
+        crew = await stack.enter_async_context(crew_for(examiner, job, plan.judge, ReplyCache(database)))
         with store.claimed(run.id):
             recorder = Recorder(run, plan, store, examiner.scorer.usage)
             try:
-                await _examine_all(_tasks(plan, run, earlier, recorder), plan, examiner, recorder)
+                await _examine_all(_tasks(plan, run, earlier, recorder), plan, crew, recorder)
                 recorder.ids.check()
             except IncompleteError as error:
                 raise StoppedError(str(error), recorder.close("stopped")) from error
@@ -126,20 +129,19 @@ def _identity(run: Run) -> str | None:
     return run.judge.identity if run.judge else None
 
 
-async def _examine_all(tasks: list[Task], plan: Plan, examiner: Examiner, recorder: Recorder) -> None:
-    waits = plan.driver is not None or examiner.uses_judge
-    size = 1 if waits else _BATCH
+async def _examine_all(tasks: list[Task], plan: Plan, crew: Crew, recorder: Recorder) -> None:
+    size = 1 if crew.waits else _BATCH
     put_off: list[Sequence[Task]] = []
 
     async def examine(batch: Sequence[Task]) -> None:
         try:
-            results: list[CaseResult] = await examiner.examine(batch)
+            results: list[CaseResult] = await crew.examine(batch)
         except KindUnknownError:
             put_off.append(batch)  # other cases will show the kind; the journal keeps this one's calls
         else:
             recorder.add([(task.position, result) for task, result in zip(batch, results, strict=True)])
 
-    concurrency = plan.job.settings.concurrency if waits else 1
+    concurrency = crew.most_slots
     await in_parallel(examine, [tasks[at : at + size] for at in range(0, len(tasks), size)], concurrency)
     if put_off and plan.driver:
         plan.driver.assume_text_chunks()
