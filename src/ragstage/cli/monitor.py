@@ -1,3 +1,225 @@
+"""`ragstage monitor`, and the options that `serve` shares with it."""
+
+import sys
+from contextlib import redirect_stdout
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from ragstage.cli import options
+from ragstage.cli.output import notice, print_json, progress
+from ragstage.errors import IncompleteError, InputError
+
+if TYPE_CHECKING:
+    from ragstage.records.monitoring import Alert, MonitorSettings
+    from ragstage.store.database import Database
+    from ragstage.workflows.monitor.files import Outcome
+
 app = typer.Typer()
+
+_ALERTED, _INTERRUPTED = 1, 130
+_PERIODS_ON_SCREEN = {"day": 14, "hour": 24}
+
+
+def _of_production(*names: str, **details: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Production", **details)
+
+
+def _of_report(*names: str, **details: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Report", **details)
+
+
+Sample = Annotated[float, _of_production(metavar="SHARE", help="The share of traces to keep and score.")]
+Retention = Annotated[
+    float | None,
+    _of_production(metavar="DAYS", help="How long traces are kept, 30 at first. It is remembered."),
+]
+Backlog = Annotated[
+    int, _of_production(min=1, metavar="N", help="Turn exporters away while so many traces wait.")
+]
+TopK = Annotated[
+    int | None, _of_production("-k", min=1, help="Chunks that enter the prompt: all unless given.")
+]
+Webhook = Annotated[
+    str | None, _of_production(metavar="URL", envvar="RAGSTAGE_WEBHOOK", help="Where to POST each alert.")
+]
+CatchUp = Annotated[
+    bool, _of_production("--catch-up", help="Also judge kept traces that this judge has not scored.")
+]
+DailyBudget = Annotated[
+    float | None,
+    typer.Option(
+        "--daily-budget",
+        "--budget",
+        min=0,
+        metavar="USD",
+        help="For an LLM judge, each day.",
+        rich_help_panel="Judge",
+    ),
+]
+
+
+class By(StrEnum):
+    hour = "hour"
+    day = "day"
+
+
+def monitor_settings(context: typer.Context) -> "MonitorSettings":
+    """Gathers whichever of its options the running command declares."""
+    from ragstage.records.monitoring import MonitorSettings
+
+    given = {name: context.params.get(name) for name in MonitorSettings.__struct_fields__}
+    given |= {"judge": options.judge_settings(context), "columns": options.pairs(given["columns"], "--map")}
+    return MonitorSettings(**{name: value for name, value in given.items() if value is not None})
+
+
+@app.command()
+def monitor(
+    context: typer.Context,
+    logs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[TRACES]...", help="Logs of trace lines or OTLP JSON. With none, only the report."
+        ),
+    ] = None,
+    follow: Annotated[
+        bool, _of_production("--follow", "-f", help="Keep reading as the logs grow and rotate.")
+    ] = False,
+    sample: Sample = 1,
+    retention: Retention = None,
+    k: TopK = None,
+    reference_days: Annotated[
+        int | None, _of_production(min=1, help="The reference period's length, 7 at first. It is remembered.")
+    ] = None,
+    reference_from: Annotated[
+        str | None, _of_production(metavar="DATE", help="Start the reference period here. It is remembered.")
+    ] = None,
+    webhook: Webhook = None,
+    catch_up: CatchUp = False,
+    columns: options.Columns = None,
+    concurrency: options.Concurrency = 8,
+    scheduler: options.Scheduler = None,
+    judge: options.JudgeName = "local",
+    base_url: options.BaseUrl = None,
+    model_dir: options.ModelDir = None,
+    rpm: options.Rpm = None,
+    judge_timeout: options.JudgeTimeout = 60,
+    budget: DailyBudget = None,
+    price: options.Price = None,
+    by: Annotated[By, _of_report(help="The length of a period.")] = By.day,
+    tag: Annotated[
+        str | None, _of_report("--tag", metavar="TAG", help="Only the traces with this tag.")
+    ] = None,
+    last: Annotated[
+        int | None,
+        _of_report(min=1, metavar="N", help="Periods to show: 14 days or 24 hours, and all in JSON."),
+    ] = None,
+    add: Annotated[
+        int | None, _of_report(metavar="ALERT", help="Add this alert's examples to a test set.")
+    ] = None,
+    to: Annotated[Path | None, _of_report(metavar="FILE", help="The test set, for --add.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Score a sample of production traces, and alert on drift. Exits with 1 on an alert."""
+    from msgspec.structs import replace
+
+    from ragstage.reports.monitor import print_monitor
+    from ragstage.store.database import Database
+    from ragstage.workflows.monitor.alerts import choose_reference
+    from ragstage.workflows.monitor.overview import overview
+    from ragstage.workflows.monitor.watch import choose_retention, expire
+
+    if follow and not logs:
+        raise InputError("Name the logs to follow: ragstage monitor TRACES... --follow")
+    with Database() as database:
+        if add is not None:
+            _add(database, add, to, json)
+            return
+        choose_reference(database, reference_days, reference_from)
+        outcome = _read(logs, monitor_settings(context), database, follow, json) if logs else None
+        if not logs:
+            choose_retention(database, retention)
+            expire(database)
+        report = overview(database, by.value, tag, last or (None if json else _PERIODS_ON_SCREEN[by.value]))
+    report = replace(report, intake=outcome.intake) if outcome else report
+    if json:
+        print_json(report)
+    else:
+        print_monitor(report, read_files=bool(logs))
+    if any(alert.ended is None for alert in report.alerts) or (outcome and outcome.new_alerts):
+        if outcome and outcome.incomplete:
+            notice(outcome.incomplete)
+        raise typer.Exit(_ALERTED)
+    if outcome and outcome.incomplete:
+        raise IncompleteError(outcome.incomplete)
+
+
+def _read(
+    logs: list[str],
+    settings: "MonitorSettings",
+    database: "Database",
+    follow: bool,
+    json: bool,
+) -> "Outcome":
+    import asyncio
+    import signal
+
+    from ragstage.reports.monitor import describe, intake_sentence
+    from ragstage.reports.screen import printable
+    from ragstage.workflows.monitor.alerts import with_examples
+    from ragstage.workflows.monitor.files import Outcome, follow_logs, reading, score_backlog
+    from ragstage.workflows.monitor.watch import Voice, Watch
+
+    results = sys.stdout
+
+    def alerted(alert: "Alert") -> None:
+        with redirect_stdout(results):
+            if json:
+                print_json({"state": alert.state, "alert": with_examples(database, alert)})
+            else:
+                print(printable(describe(alert)))
+            results.flush()
+
+    async def work() -> Outcome:
+        async with Watch(settings, database, "files", voice) as watch:
+            with progress("Reading (MB)") as advance:
+                await reader.read(advance)
+            if follow:
+                notice(f"{intake_sentence(reader.intake)} Following; Ctrl-C stops.")
+                await follow_logs(reader, watch)
+            with progress("Scoring") as advance:
+                return await score_backlog(watch, database, reader.intake, advance)
+
+    voice = Voice(notice, describe, alerted)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # What a judge of the user's prints must not end up among the results.
+    with reading(logs, settings, database, voice, follow=follow) as reader, redirect_stdout(sys.stderr):
+        try:
+            return asyncio.run(work())
+        except KeyboardInterrupt:
+            if follow:
+                return Outcome(reader.intake, [], None)
+            notice("Stopped. What was read is saved: the same command goes on from there.")
+            raise typer.Exit(_INTERRUPTED) from None
+
+
+def _add(database: "Database", alert: int, to: Path | None, json: bool) -> None:
+    from ragstage.reports.screen import Screen
+    from ragstage.reports.wording import count
+    from ragstage.workflows.monitor.alerts import add_examples
+
+    if to is None:
+        raise InputError(f"Name the test set: ragstage monitor --add {alert} --to cases.jsonl")
+    additions = add_examples(database, alert, to)
+    if json:
+        print_json(additions)
+        return
+    new, screen = sum(addition.change == "added" for addition in additions), Screen()
+    known = f" It already asked {len(additions) - new} of the questions." * (new < len(additions))
+    screen.line(f"Added {count(new, 'pinned case')} to {to}.{known}")
+    screen.line(", ".join(addition.id for addition in additions), indent=2, style="dim")
+    screen.next_step(
+        "give each a reference or evidence, and find the stage that fails:", f"ragstage run {to}"
+    )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ragstage.cli import options
+from ragstage.cli import monitor, options
 from ragstage.cli.output import notice, print_json
 
 app = typer.Typer()
@@ -15,6 +15,7 @@ app = typer.Typer()
 
 @app.command()
 def serve(
+    context: typer.Context,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
     ] = "127.0.0.1",
@@ -31,14 +32,30 @@ def serve(
         typer.Option(metavar="FILE", help="The test set that the app may change: evidence and pinned cases."),
     ] = None,
     corpus: options.Corpus = None,
+    sample: monitor.Sample = 1,
+    retention: monitor.Retention = None,
+    k: monitor.TopK = None,
+    backlog: monitor.Backlog = 10_000,
+    webhook: monitor.Webhook = None,
+    catch_up: monitor.CatchUp = False,
+    concurrency: options.Concurrency = 8,
+    scheduler: options.Scheduler = None,
+    judge: options.JudgeName = "local",
+    base_url: options.BaseUrl = None,
+    model_dir: options.ModelDir = None,
+    rpm: options.Rpm = None,
+    judge_timeout: options.JudgeTimeout = 60,
+    budget: monitor.DailyBudget = None,
+    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
-    """Browse and compare runs, label cases and analyse errors in a browser."""
+    """Browse and compare runs, label cases, analyse errors and watch production in a browser."""
     from ragstage.formats.corpus import read_corpus
     from ragstage.reports.screen import Screen
     from ragstage.store.database import Database
     from ragstage.web import app as web
     from ragstage.web.guards import Access
+    from ragstage.web.monitoring_receiver import Production
 
     access = Access(host, token, tuple(allow_host or ()))
     chunks = read_corpus(corpus, notice) if corpus else []
@@ -53,4 +70,6 @@ def serve(
         sys.stdout.flush()
 
     with Database() as database, suppress(KeyboardInterrupt):
-        web.serve(web.create_app(database, access, cases=cases, corpus=chunks), host, port, announce)
+        production = Production(monitor.monitor_settings(context), database, notice)
+        site = web.create_app(database, access, cases=cases, corpus=chunks, production=production)
+        web.serve(site, host, port, announce)

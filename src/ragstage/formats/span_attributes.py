@@ -15,7 +15,7 @@ from ragstage.records.case import Turn
 from ragstage.records.span import Span, SpanRole
 from ragstage.records.trace import Chunk, Chunks
 
-_REDACTED = "__REDACTED__"
+REDACTED = "__REDACTED__"
 _KIND = "openinference.span.kind"
 _ROLES: dict[str, SpanRole] = {
     "retriever": "retriever",
@@ -37,7 +37,7 @@ _QUESTION_KEYS = ("question", "query", "input", "user_input", "query_str", "mess
 _ANSWER_KEYS = ("answer", "output", "result", "response", "output_text", "generation", "text", "messages")
 _USER, _ASSISTANT = ("user", "human"), ("assistant", "ai", "model")
 _ITEM = re.compile(r"(\d{1,6})\.(.+)")
-_NO_DOCUMENTS = (None, "", [], {"documents": []})
+_NO_DOCUMENTS: tuple[Any, ...] = (None, "", [], {"documents": []})
 _DEEPEST = 6
 
 
@@ -77,7 +77,7 @@ def _role(attributes: Mapping[str, Any]) -> SpanRole:
 
 
 def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) and value.strip() and value != _REDACTED else None
+    return value if isinstance(value, str) and value.strip() and value != REDACTED else None
 
 
 def _parsed(value: Any) -> Any:
@@ -126,7 +126,7 @@ def _chunks(items: Mapping[int, Mapping[str, Any]]) -> Chunks:
 def _chunk(document: Any) -> Chunk:
     """A document with neither text nor id still counts as retrieved."""
     fields = document if isinstance(document, Mapping) else {"text": document}
-    shown = {key: value for key, value in fields.items() if value not in (None, _REDACTED)}
+    shown = {key: value for key, value in fields.items() if value not in (None, REDACTED)}
     if not isinstance(shown.get("metadata"), Mapping):
         shown.pop("metadata", None)
     try:

@@ -14,11 +14,13 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ragstage.errors import InputError, RagstageError
+from ragstage.records.monitoring import MonitorSettings
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC
 from ragstage.store.database import Database
-from ragstage.web import evidence, labelling, runs, triage
+from ragstage.web import evidence, labelling, monitoring, runs, triage
 from ragstage.web.guards import Access, Guard, sign_in_route
+from ragstage.web.monitoring_receiver import Production
 from ragstage.web.responses import problem
 from ragstage.workflows.browsing import NotFoundError, RunLibrary
 from ragstage.workflows.testset.files import require_json_lines
@@ -28,11 +30,17 @@ _SECONDS_TO_FINISH = 5
 
 
 def create_app(
-    database: Database, access: Access, *, cases: Path | None = None, corpus: Sequence[Chunk] = ()
+    database: Database,
+    access: Access,
+    *,
+    cases: Path | None = None,
+    corpus: Sequence[Chunk] = (),
+    production: Production | None = None,
 ) -> ASGIApp:
     """`cases` is the one file that the app may change."""
     if cases:
         require_json_lines(cases)
+    production = production or Production(MonitorSettings(), database, lambda message: None)
     app = Starlette(
         routes=[
             sign_in_route(access),
@@ -40,14 +48,18 @@ def create_app(
             *labelling.routes,
             *triage.routes,
             *evidence.routes,
+            *monitoring.routes,
+            production.route,
             Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
             Mount("/shared", StaticFiles(directory=STATIC)),
         ],
         exception_handlers={RagstageError: _explain, HTTPException: _explain},
+        lifespan=production.lifespan,
     )
     app.state.database = database
     app.state.library = RunLibrary(database)
     app.state.cases = cases
+    app.state.production = production
     app.state.corpus = PassageSearch(passages_of(corpus))
     return Guard(app, access)
 

@@ -12,7 +12,8 @@ CREATE TABLE watched (
     counted BLOB,  -- what it has added to `hours`, so that a second scoring can take that back
     entry BLOB  -- NULL until its spans are put together
 );
-CREATE INDEX watched_by_due ON watched (source, due) WHERE due IS NOT NULL;
+CREATE INDEX watched_by_due ON watched (source, time, due) WHERE due IS NOT NULL;
+CREATE INDEX watched_unjudged ON watched (unjudged, due) WHERE unjudged IS NOT NULL;
 CREATE INDEX watched_by_time ON watched (time);
 CREATE INDEX watched_by_received ON watched (received);
 
@@ -20,6 +21,7 @@ CREATE TABLE spans (
     trace INTEGER NOT NULL,
     id TEXT NOT NULL,
     received REAL NOT NULL,
+    root INTEGER NOT NULL,
     span BLOB NOT NULL,
     UNIQUE (trace, id)
 );
@@ -49,6 +51,8 @@ CREATE TABLE hours (
     PRIMARY KEY (tag, signal, judge, hour)
 ) WITHOUT ROWID;
 
+CREATE TABLE watched_tags (tag TEXT PRIMARY KEY);
+
 CREATE TABLE alerts (
     id INTEGER PRIMARY KEY,
     alert BLOB NOT NULL,
@@ -57,8 +61,7 @@ CREATE TABLE alerts (
 );
 
 CREATE TABLE log_positions (
-    head TEXT PRIMARY KEY,  -- a hash of the first line, which stays when a log is renamed or packed
-    path TEXT NOT NULL,
+    path TEXT PRIMARY KEY,
     position BLOB NOT NULL
 );
 

@@ -1,0 +1,249 @@
+"""Reading logs from where the last reading stopped, whether they have grown, been rotated or been packed."""
+
+import glob
+import hashlib
+import io
+import os
+import re
+import stat
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ragstage.errors import InputError
+from ragstage.formats.layouts import KNOWN_COLUMNS
+from ragstage.formats.limits import MAX_RECORD_BYTES, MEGABYTE
+from ragstage.formats.reading import open_bytes, suffix_of
+from ragstage.formats.tables import WORKBOOK_SUFFIXES, Row, read_rows
+from ragstage.records.monitoring import LogPosition
+
+_STRETCH_BYTES, _STRETCH_ROWS = 4 * MEGABYTE, 5000
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".yaml", ".yml", *WORKBOOK_SUFFIXES)
+_LOG_NAME = re.compile(r"[^.].*\.(jsonl?|ndjson|log)([._-]\d[\w.:-]*)?(\.gz)?", re.IGNORECASE)
+# A list, an object that is spread over lines, UTF-16, or lines that end in a bare carriage return.
+_DOCUMENT = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{\s*\n)|\xff\xfe|\xfe\xff|.?\x00[^\x00]\x00|[^\r\n]*\r+\{"
+)
+
+Opener = Callable[[], AbstractContextManager["io.BufferedReader[Any]"]]
+
+
+class Stretch(NamedTuple):
+    """A part of a file, and the position to save once it is dealt with."""
+
+    name: str
+    path: str
+    position: LogPosition | None
+    lines: Sequence[tuple[int, bytes]] = ()
+    rows: Sequence[Row] = ()
+    unfinished: bool = False
+    """Whether the file ends in a part of a line, which is left for the next reading."""
+    size: int | None = None
+
+
+class Logs:
+    """`fresh` is the position before the first line: what was read at a lower rate is read again."""
+
+    def __init__(
+        self, sources: Sequence[str], positions: Mapping[str, LogPosition], fresh: LogPosition, follow: bool
+    ) -> None:
+        self._sources, self._fresh, self._follow = sources, fresh, follow
+        self._positions = {
+            path: position
+            for path, position in positions.items()
+            if position.sample >= fresh.sample and position.columns == fresh.columns
+        }
+        self._before = dict(self._positions)
+        self._held: dict[Path, io.BufferedReader] = {}
+
+    def absent(self) -> list[str]:
+        return [source for source in self._sources if not any(path.exists() for path in _expanded(source))]
+
+    def was_begun(self) -> bool:
+        """Whether any of the logs has been read before."""
+        return any(_key(path) in self._positions for source in self._sources for path in _expanded(source))
+
+    def new_stretches(self) -> Iterator[Stretch]:
+        """All that was written since the last call."""
+        self._before = dict(self._positions)
+        for path in dict.fromkeys(path for source in self._sources for path in _expanded(source)):
+            yield from self._drain_held(path)
+            for file in (*self._rotated(path), path):
+                try:
+                    yield from self._read(file)
+                except InputError:
+                    if file.exists():  # else it was rotated away just now
+                        raise
+
+    def close(self) -> None:
+        for file in self._held.values():
+            file.close()
+
+    def _drain_held(self, path: Path) -> Iterator[Stretch]:
+        """Through the open file, the last lines are read even if the log was moved far away or deleted."""
+        held = self._held.get(path)
+        with suppress(OSError):
+            if held and os.path.samestat(os.fstat(held.fileno()), path.stat()):
+                return
+        if held:
+            with self._held.pop(path):
+                yield from self._read_lines(path, partial(_rewound, held), os.fstat(held.fileno()))
+        if self._follow and path.is_file() and str(path) in self._sources and path.suffix != ".gz":
+            with suppress(OSError):
+                if not _is_document(path):
+                    self._held[path] = path.open("rb")
+
+    def _rotated(self, path: Path) -> list[Path]:
+        """The earlier files of this log that may hold unread lines, oldest first."""
+        last = self._positions.get(_key(path))
+        if last is None or not path.parent.is_dir():
+            return []
+        stem, suffix = re.escape(path.stem), re.escape(path.suffix)
+        pattern = re.compile(rf"{stem}({suffix}[._-](\d[\w.:-]*|old)|[._-]\d[\w.:-]*{suffix})(\.gz)?")
+        found = {}
+        for other in path.parent.iterdir():
+            with suppress(OSError, InputError):
+                if pattern.fullmatch(other.name) and not self._is_read(other, status := other.stat()):
+                    found[other] = (status.st_mtime_ns, _head(partial(open_bytes, other)))
+        heads = {position.head for position in self._before.values()} - {""}
+        # Files that were written and rotated between two readings come after the one that was being read.
+        moved = any(head == last.head for _, head in found.values())
+        wanted = [
+            other
+            for other, (time, head) in found.items()
+            if head in heads or (moved and time >= last.modified)
+        ]
+        return sorted(wanted, key=found.__getitem__)
+
+    def _is_read(self, path: Path, status: os.stat_result) -> bool:
+        known = self._positions.get(_key(path))
+        return known is not None and (known.size, known.modified) == (status.st_size, status.st_mtime_ns)
+
+    def _read(self, path: Path) -> Iterator[Stretch]:
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
+        if not stat.S_ISREG(status.st_mode):  # a pipe can be opened only once, and has no position
+            with open_bytes(path) as file:
+                yield from (
+                    stretch._replace(position=None) for stretch in _stretches(path, file, self._fresh)
+                )
+        elif self._is_read(path, status):
+            return
+        elif _is_document(path):
+            rows = read_rows(path, (*KNOWN_COLUMNS, "time", *self._fresh.columns.values()))
+            while part := list(islice(rows, _STRETCH_ROWS)):
+                yield Stretch(str(path), _key(path), None, rows=part)
+            whole = replace(self._fresh, modified=status.st_mtime_ns, size=status.st_size)
+            yield Stretch(str(path), _key(path), whole)
+            self._positions[_key(path)] = whole
+        else:
+            yield from self._read_lines(path, partial(open_bytes, path), status)
+
+    def _read_lines(self, path: Path, opened: Opener, status: os.stat_result) -> Iterator[Stretch]:
+        if not (head := _head(opened)):
+            return
+        known = [p for p in (*self._positions.values(), *self._before.values()) if p.head == head]
+        starts = sorted({p.offset: p for p in known}.values(), key=lambda position: -position.offset)
+        for start in (*starts, replace(self._fresh, head=head)):
+            with opened() as file:
+                if not _goes_on_from(file, start):
+                    continue
+                start = replace(start, sample=self._fresh.sample, modified=status.st_mtime_ns, size=None)
+                for stretch in _stretches(path, file, start, status.st_size):
+                    yield stretch
+                    self._positions[stretch.path] = stretch.position or start
+                return
+
+
+def _expanded(source: str) -> list[Path]:
+    path = Path(source)
+    if path.is_dir():
+        return sorted(file for file in path.iterdir() if _LOG_NAME.fullmatch(file.name) and file.is_file())
+    if not path.exists() and glob.has_magic(source):
+        return sorted(file for file in map(Path, glob.glob(source)) if file.is_file())  # noqa: PTH207
+    return [path]
+
+
+def _key(path: Path) -> str:
+    return os.fsencode(path.absolute()).decode(errors="replace")
+
+
+def _rewound(file: io.BufferedReader) -> AbstractContextManager[io.BufferedReader]:
+    file.seek(0)
+    return nullcontext(file)
+
+
+def _is_document(path: Path) -> bool:
+    """Whether the file has to be read as a whole, and not line by line."""
+    with open_bytes(path) as file:
+        start = file.peek()[:65536]
+    ends_open = suffix_of(path) == ".json" and start.partition(b"\n")[0].rstrip().endswith((b"[", b"{", b","))
+    return suffix_of(path) in _TABLE_SUFFIXES or ends_open or bool(_DOCUMENT.match(start))
+
+
+def _head(opened: Opener) -> str:
+    with opened() as file:
+        first = next((line for line in iter(partial(file.readline, MEGABYTE), b"") if line.strip()), None)
+    return hashlib.sha256(first.strip()).hexdigest()[:24] if first else ""
+
+
+def _goes_on_from(file: "io.BufferedReader[Any]", position: LogPosition) -> bool:
+    """Moves to the position, and tells whether the line before it is the one that was read there."""
+    skip = position.offset - position.last_length
+    if file.seekable():
+        file.seek(skip)
+    else:
+        while skip and (skipped := file.read(min(skip, MEGABYTE))):
+            skip -= len(skipped)
+    return zlib.crc32(file.read(position.last_length)) == position.last_checksum
+
+
+def _stretches(
+    path: Path, file: "io.BufferedReader[Any]", start: LogPosition, size: int | None = None
+) -> Iterator[Stretch]:
+    lines: list[tuple[int, bytes]] = []
+    offset, number, last, begun = start.offset, start.lines, b"", start.offset
+
+    def stretch(*, at_end: bool = False, unfinished: bool = False) -> Stretch:
+        position = replace(start, offset=offset, lines=number, size=size if at_end else None)
+        if last:
+            position = replace(position, last_length=len(last), last_checksum=zlib.crc32(last))
+        return Stretch(str(path), _key(path), position, lines, unfinished=unfinished, size=size)
+
+    while piece := (line := file.readline(MAX_RECORD_BYTES + 1)):
+        length = len(line)
+        while length > MAX_RECORD_BYTES and not piece.endswith(b"\n") and (piece := file.readline(MEGABYTE)):
+            length += len(piece)  # the rest of a line that is too long is not held
+        if not (piece.endswith(b"\n") or _is_whole(line)):
+            yield stretch(unfinished=True)
+            return
+        # The break of a line that was read without one is no line of its own.
+        number += not (offset == start.offset > 0 and line.isspace())
+        offset, last = offset + length, piece
+        if not line.isspace():
+            lines.append((number, line))
+        if offset - begun >= _STRETCH_BYTES or len(lines) >= _STRETCH_ROWS:
+            yield stretch()
+            lines, begun = [], offset
+    yield stretch(at_end=True)
+
+
+def _is_whole(line: bytes) -> bool:
+    """No part of a JSON object is JSON itself."""
+    try:
+        return (
+            line.isspace() or msgspec.json.decode(line.lstrip(b"\xef\xbb\xbf"), type=msgspec.Raw) is not None
+        )
+    except (ValueError, RecursionError):
+        return line.rstrip().endswith(b"}") and b"NaN" in line and line.count(b"{") == line.count(b"}")

@@ -1,0 +1,186 @@
+"""A production log's lines: ours, with a question and a time, or OTLP. Only the sample is read in full."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ragstage.errors import InputError
+from ragstage.formats.entries import Fields, entry_from
+from ragstage.formats.json_files import json_values
+from ragstage.formats.layouts import Plan, plan_for
+from ragstage.formats.limits import MAX_RECORD_BYTES, too_large_record
+from ragstage.formats.logs import Stretch
+from ragstage.formats.otlp import Wanted, is_otlp, spans_of_json
+from ragstage.formats.reading import decode
+from ragstage.formats.rows import Row, column_key
+from ragstage.formats.span_attributes import REDACTED
+from ragstage.formats.values import kind_of
+from ragstage.records.case import Case
+from ragstage.records.monitoring import Logged, moment, seconds_of
+from ragstage.records.span import Span
+from ragstage.records.trace import Chunks, Entry, Search, Trace
+
+_TIME_COLUMNS = ("time", "timestamp", "ts", "createdat", "datetime", "date")
+_ID_COLUMNS = ("traceid", "requestid")
+_EARLIEST, _LATEST = seconds_of("2000-01-01"), seconds_of("2100-01-01")
+_read_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def sampler(rate: float) -> Wanted:
+    """The same traces on any machine and after any restart. A higher rate keeps those of a lower one."""
+    limit = rate * 2**64
+    return lambda trace_id: int.from_bytes(hashlib.blake2b(trace_id.encode(), digest_size=8).digest()) < limit
+
+
+@dataclass
+class Harvest:
+    lines: int = 0
+    faults: list[str] = field(default_factory=list)
+    """For each bad line, where it is and what is wrong."""
+    traces: list[Logged] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    spans_seen: int = 0
+    span_faults: list[str] = field(default_factory=list)
+
+
+class _Shape(NamedTuple):
+    plan: Plan
+    time: str | None
+    other_id: str | None
+
+
+class TraceLines:
+    def __init__(self, wanted: Wanted, columns: Mapping[str, str]) -> None:
+        self._wanted = wanted
+        mapped = {ours: theirs for ours, theirs in columns.items() if ours != "time"}
+        plan_for((), mapped, "--map")  # a wrong field is the option's fault, and not each line's
+        self._shape_of: Callable[[tuple[str, ...]], _Shape] = lru_cache(256)(
+            partial(_shape, mapped, columns.get("time"))
+        )
+
+    def harvest(self, stretch: Stretch) -> Harvest:
+        harvest = Harvest(len(stretch.lines) + len(stretch.rows))
+        for number, line in stretch.lines:
+            place = f"{stretch.name}, line {number}"
+            try:
+                self._take(Row(_values(line, stretch.name, number), place), harvest)
+            except InputError as error:
+                harvest.faults.append(_placed(error, place))
+        for row in stretch.rows:
+            try:
+                self._take(row, harvest)
+            except InputError as error:
+                harvest.faults.append(_placed(error, row.place))
+        return harvest
+
+    def _take(self, row: Row, harvest: Harvest) -> None:
+        if is_otlp(row.values):
+            batch = spans_of_json(row.values, self._wanted)
+            harvest.spans += batch.spans
+            harvest.spans_seen += batch.seen
+            harvest.span_faults += [f"{row.place}: {fault}." for fault in batch.faults]
+            return
+        shape = self._shape_of(tuple(row.values))
+        fields = Fields(row, shape.plan)
+        if fields.text("question") is None:
+            raise InputError("'question' is missing or empty. If it has another name: --map question=NAME.")
+        time = _seconds(row.values.get(shape.time or ""))
+        trace_id = fields.text("id") or str(row.values.get(shape.other_id or "") or _hash_of(row))
+        if self._wanted(trace_id):
+            harvest.traces.append(Logged(time, _kept(entry_from(row, shape.plan), trace_id, time)))
+
+
+def _placed(error: InputError, place: str) -> str:
+    return str(error) if str(error).startswith(place) else f"{place}: {error}"
+
+
+def _values(line: bytes, name: str, number: int) -> dict[str, Any]:
+    if len(line) > MAX_RECORD_BYTES:
+        raise too_large_record(f"{name}, line {number}")
+    try:
+        return _read_object(line)
+    except (ValueError, RecursionError):
+        pass
+    # Detecting an encoding is slow, and a log may have a line of plain text for each trace.
+    text = line.decode() if line.isascii() else decode(line, f"{name}, line {number}")
+    values = [value for value, _ in json_values(text, name, number)] if "{" in text[:4] else []
+    if len(values) != 1 or not isinstance(values[0], dict):
+        raise InputError("is not one JSON object.")
+    return values[0]
+
+
+def _shape(mapped: Mapping[str, str], time: str | None, columns: tuple[str, ...]) -> _Shape:
+    by_key = {column_key(column): column for column in columns}
+
+    def first(keys: tuple[str, ...]) -> str | None:
+        return next((by_key[key] for key in keys if key in by_key), None)
+
+    times = _TIME_COLUMNS if time is None else (column_key(time),)
+    return _Shape(plan_for(columns, mapped, "its fields"), first(times), first(_ID_COLUMNS))
+
+
+def _seconds(value: Any) -> float:
+    if value is None:
+        raise InputError("'time' is missing. If it has another name: --map time=NAME.")
+    try:
+        seconds = seconds_of(value.isoformat() if isinstance(value, datetime) else _as_iso(value))
+    except (ValueError, OverflowError, AttributeError):
+        seconds = _since_1970(value)
+    if not _EARLIEST <= seconds < _LATEST:
+        raise InputError(
+            "'time' must be ISO 8601 and in this century, such as 2027-03-01T09:30:00Z, not "
+            f"{kind_of(value)}."
+        )
+    return seconds
+
+
+def _as_iso(text: str) -> str:
+    return text.strip().upper().removesuffix("UTC").rstrip()
+
+
+def _since_1970(value: Any) -> float:
+    """Seconds, or thousandths of them and so on: only one of these falls within a century."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return next((number / unit for unit in (1, 1e3, 1e6, 1e9) if number / unit < _LATEST), 0)
+
+
+def _hash_of(row: Row) -> str:
+    return hashlib.blake2b(msgspec.json.encode(row.values, enc_hook=str), digest_size=8).hexdigest()
+
+
+def _kept(entry: Entry, trace_id: str, time: float) -> Entry:
+    """Only what scoring and a test case need: logs also hold user names and the like."""
+    case, trace = entry.case, entry.trace or Trace()
+    question = "" if case.question == REDACTED else case.question
+    shown = replace(
+        trace,
+        answer=None if trace.answer == REDACTED else trace.answer,
+        retrieved=_shown(trace.retrieved),
+        reranked=_shown(trace.reranked),
+        context=_shown(trace.context),
+        searches=tuple(Search(s.query, _shown(s.retrieved), _shown(s.reranked)) for s in trace.searches),
+    )
+    notes = {"time": moment(time)}
+    kept = Case(
+        trace_id,
+        question,
+        tags=case.tags,
+        history=case.history,
+        inputs=case.inputs,
+        origin="real",
+        metadata=notes,
+    )
+    return Entry(kept, shown)
+
+
+def _shown(chunks: Chunks | None) -> Chunks | None:
+    return chunks and tuple(replace(c, text=None) if c.text == REDACTED else c for c in chunks)

@@ -1,0 +1,186 @@
+"""What is watched in production, and what is found there. Times are ISO 8601, in UTC."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from ragstage.records.base import Record
+from ragstage.records.run import MetricSummary
+from ragstage.records.settings import JudgeSettings
+from ragstage.records.trace import Entry
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+Part = Literal["retrieval", "generation", "service"]
+Source = Literal["files", "receiver"]
+Grain = Literal["hour", "day"]
+
+
+class Signal(Record, frozen=True):
+    part: Part
+    worse: Literal["down", "up", "either"]
+    bounded: bool = True
+    """Whether its values lie from 0 to 1."""
+    judged: bool = False
+
+
+SIGNALS = {
+    "context_precision": Signal("retrieval", "down", judged=True),
+    "empty_retrieval_rate": Signal("retrieval", "up"),
+    "top_score": Signal("retrieval", "either", bounded=False),  # it may be a similarity or a distance
+    "faithfulness": Signal("generation", "down", judged=True),
+    "hallucination_rate": Signal("generation", "up", judged=True),
+    "answer_relevance": Signal("generation", "down", judged=True),
+    "refusal_rate": Signal("generation", "up"),
+    "latency": Signal("service", "up", bounded=False),
+    "error_rate": Signal("service", "up"),
+}
+LOG_LATENCY = "latency.log"
+"""Latency is tested by its logarithm, which a few time-outs cannot swamp."""
+JUDGED = tuple(name for name, signal in SIGNALS.items() if signal.judged)
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds_of(iso: str) -> float:
+    """A time with no zone is in UTC."""
+    time = datetime.fromisoformat(iso)
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+
+
+class MonitorSettings(Record, frozen=True):
+    judge: JudgeSettings = JudgeSettings()
+    """Its budget is for one day."""
+    sample: float = 1
+    retention: float | None = None
+    """Days; None leaves it as it was."""
+    catch_up: bool = False
+    k: int | None = None
+    columns: dict[str, str] = {}
+    webhook: str | None = None
+    scheduler: str | None = None
+    backlog: int = 10_000
+    """How many traces may wait for their scores before the receiver turns more away."""
+
+
+class ReferenceChoice(Record, frozen=True):
+    days: int = 7
+    since: str | None = None
+
+
+class LogPosition(Record, frozen=True):
+    """How far a log has been read."""
+
+    head: str = ""
+    """A hash of the first line, which stays when a log is renamed or packed."""
+    offset: int = 0
+    lines: int = 0
+    last_length: int = 0
+    last_checksum: int = 0
+    """Of the last line read: a file that was written anew does not have it in the same place."""
+    sample: float = 0
+    columns: dict[str, str] = {}
+    modified: int = 0
+    size: int | None = None
+    """Of the file, once it is read to its end."""
+
+
+class Logged(Record, frozen=True):
+    """A trace line in the sample."""
+
+    time: float
+    entry: Entry
+
+
+class Counted(Record, frozen=True):
+    """What one trace adds to the hourly sums."""
+
+    hour: int
+    tags: tuple[str, ...]
+    judge: str
+    values: dict[str, float | Literal["skipped", "failed"]]
+
+
+class Intake(Record, frozen=True, omit_defaults=False):
+    lines: int = 0
+    bad_lines: int = 0
+    spans: int = 0
+    bad_spans: int = 0
+    sampled: int = 0
+    """Traces that were new, and in the sample."""
+    repeats: int = 0
+    """Trace lines in the sample that had been read before."""
+    refused: int = 0
+    """Requests that the receiver turned away as too many."""
+
+    def __add__(self, other: "Intake") -> "Intake":
+        return Intake(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+class Example(Record, frozen=True):
+    id: str
+    time: str
+    value: float
+    question: str
+    answer: str | None
+
+
+class Alert(Record, frozen=True, omit_defaults=False):
+    id: int
+    signal: str
+    tag: str | None
+    began: str
+    raised: str
+    ended: str | None
+    reference: float
+    mean: float
+    """From when it began."""
+    scored: int
+    moved: Part
+    why: str
+    judge: str = ""
+    example_keys: tuple[int, ...] = ()
+    examples: tuple[Example, ...] = ()
+    """Filled in when it is shown, with those that the retention period has left."""
+
+    @property
+    def state(self) -> Literal["open", "ended"]:
+        return "open" if self.ended is None else "ended"
+
+
+class Period(Record, frozen=True):
+    start: str
+    traces: int
+    metrics: dict[str, MetricSummary]
+
+
+class TagSummary(Record, frozen=True):
+    traces: int
+    metrics: dict[str, MetricSummary]
+
+
+class Baseline(Record, frozen=True):
+    start: str
+    end: str
+    mean: float
+
+
+class MonitorReport(Record, frozen=True, omit_defaults=False):
+    by: Grain
+    tag: str | None
+    traces: int
+    """Scored in the periods shown."""
+    metrics: dict[str, MetricSummary]
+    periods: list[Period]
+    tags: dict[str, TagSummary]
+    references: dict[str, Baseline]
+    """By signal; none until its reference period is over."""
+    reference_days: int
+    alerts: list[Alert]
+    intake: Intake
+    """Of this command where it read files, and else of all time."""
+    waiting: int
+    unjudged: int
+    spent_today: float

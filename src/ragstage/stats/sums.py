@@ -1,0 +1,36 @@
+"""A 95% interval for a mean where only the count, the sum and the sum of squares were kept."""
+
+import math
+
+from ragstage.stats.inputs import Bounds
+from ragstage.stats.intervals import UNSEEN_WEIGHT
+from ragstage.stats.posterior import TAIL, Interval, beta_quantile, interval_within
+
+_NORMAL_QUANTILE = 1.96
+
+
+def interval_of_sums(count: int, total: float, squares: float, bounds: Bounds) -> Interval:
+    """With `bounds` of 0 and 1, it follows `mean_interval`. Otherwise it is Student's."""
+    mean = total / count
+    if bounds == (0, 1):
+        mirrored = count - total, count - 2 * total + squares
+        return interval_within(
+            bounds, mean, _lower_end(count, total, squares), 1 - _lower_end(count, *mirrored)
+        )
+    if count == 1:
+        return interval_within(bounds, mean, mean - (abs(mean) or 1), mean + (abs(mean) or 1))
+    # Student's quantile to within 2%, from one degree of freedom on.
+    quantile = _NORMAL_QUANTILE + 2.4 / (count - 1) + 1.7 / (count - 1) ** 2 + 6.65 / (count - 1) ** 4
+    margin = quantile * math.sqrt(max(squares / count - mean**2, 0) / (count - 1))
+    return interval_within(bounds, mean, mean - margin, mean + margin)
+
+
+def _lower_end(count: int, total: float, squares: float) -> float:
+    """Of the beta distribution that has the mean and the variance of the bootstrap, with an imagined 0."""
+    weight = count + UNSEEN_WEIGHT
+    mean = total / weight
+    if mean < 1e-6:
+        return 0.0
+    variance = max(squares / weight - mean**2, 1e-12) / (weight + 1)
+    size = mean * (1 - mean) / variance - 1
+    return beta_quantile(mean * size, (1 - mean) * size, TAIL)

@@ -1,0 +1,116 @@
+"""Each signal's sums by hour and tag. They hold no text but the tags, and outlive the traces."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ragstage.records.monitoring import JUDGED, Counted
+from ragstage.store.database import Database
+
+ALL = ""
+"""The tag under which every trace counts."""
+EVERY_TRACE = "error_rate"
+"""A signal that every trace has a value for, so that its count is the count of traces."""
+MOST_TAGS = 200
+"""Later ones are not summed: a tag for each user or session would make the sums as large as the log."""
+
+_LONGEST_TAG = 100
+
+
+class Totals(NamedTuple):
+    scored: int = 0
+    skipped: int = 0
+    failed: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+
+def add_to_sums(connection: sqlite3.Connection, changes: Iterable[tuple[Counted, int]]) -> None:
+    """Each trace comes with 1 to add it, or -1 to take it back."""
+    sums: dict[tuple[str, str, str, int], list[float]] = defaultdict(lambda: [0, 0, 0, 0, 0])
+    admitted = {ALL: True}
+    for counted, sign in changes:
+        for tag in {ALL, *counted.tags}:
+            if tag not in admitted:
+                admitted[tag] = _admit(connection, tag)
+            for signal, value in counted.values.items() if admitted[tag] else ():
+                row = sums[tag, signal, counted.judge if signal in JUDGED else "", counted.hour]
+                if isinstance(value, str):
+                    row[1 if value == "skipped" else 2] += sign
+                else:
+                    row[0] += sign
+                    row[3] += sign * value
+                    row[4] += sign * value * value
+    connection.executemany(
+        "INSERT INTO hours VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        + ", ".join(f"{name} = {name} + excluded.{name}" for name in Totals._fields),
+        [(*key, *row) for key, row in sums.items()],
+    )
+
+
+def _admit(connection: sqlite3.Connection, tag: str) -> bool:
+    if len(tag) <= _LONGEST_TAG:
+        connection.execute(
+            "INSERT OR IGNORE INTO watched_tags SELECT ? WHERE (SELECT count(*) FROM watched_tags) < ?",
+            (tag, MOST_TAGS),
+        )
+    return bool(connection.execute("SELECT 1 FROM watched_tags WHERE tag = ?", (tag,)).fetchone())
+
+
+class HourlySums:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def newest_hour(self, not_after: int = 2**62) -> int | None:
+        newest: int | None = self._database.rows(
+            "SELECT max(hour) FROM hours WHERE tag = ? AND signal = ? AND judge = '' AND hour <= ? "
+            "AND scored > 0",
+            (ALL, EVERY_TRACE, not_after),
+        )[0][0]
+        return newest
+
+    def start_of_last(self, tag: str, periods: int, step: int) -> int:
+        """The first hour of the last so many periods of `step` hours that have traces."""
+        rows = self._database.rows(
+            "SELECT DISTINCT hour / ?1 * ?1 FROM hours WHERE tag = ?2 AND signal = ?3 AND judge = '' "
+            "AND scored > 0 ORDER BY hour DESC LIMIT ?4",
+            (step, tag, EVERY_TRACE, min(periods, 2**31)),
+        )
+        return int(rows[-1][0]) if rows else 0
+
+    def tags(self, since: int = 0) -> dict[str, int]:
+        """How many traces each has had, the most first."""
+        return dict(
+            self._database.rows(
+                "SELECT tag, sum(scored) FROM hours WHERE tag IN watched_tags AND signal = ? AND judge = '' "
+                "AND hour >= ? GROUP BY tag HAVING sum(scored) > 0 ORDER BY 2 DESC, tag",
+                (EVERY_TRACE, since),
+            )
+        )
+
+    def series(self, tag: str, signal: str, since: int) -> dict[str, list[tuple[int, int, float, float]]]:
+        """By judge: each hour that has values, with their count, their sum and the sum of their squares."""
+        found = defaultdict(list)
+        for row in self._database.rows(
+            "SELECT judge, hour, scored, total, squares FROM hours "
+            "WHERE tag = ? AND signal = ? AND hour >= ? AND scored > 0 ORDER BY judge, hour",
+            (tag, signal, since),
+        ):
+            found[row[0]].append(row[1:])
+        return found
+
+    def totals(
+        self, tag: str, hours: tuple[int, int], step: int | None = None
+    ) -> dict[int, dict[str, Totals]]:
+        """By the first hour of each period of `step` hours, or of the whole, and then by signal."""
+        found: dict[int, dict[str, Totals]] = defaultdict(dict)
+        for start, signal, *sums in self._database.rows(
+            "SELECT coalesce(hour / ?1 * ?1, ?2), signal, sum(scored), sum(skipped), sum(failed), "
+            "sum(total), "
+            "sum(squares) FROM hours WHERE tag = ?4 AND hour >= ?2 AND hour < ?3 GROUP BY 1, 2 ORDER BY 1",
+            (step, *hours, tag),
+        ):
+            if any(sums[:3]):
+                found[start][signal] = Totals(*sums)
+        return found

@@ -1,0 +1,264 @@
+"""Sampled production traces, from their arrival to the end of the retention period."""
+
+import hashlib
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from ragstage.records.monitoring import DAY, HOUR, Counted, Intake, Logged, LogPosition, Source
+from ragstage.records.span import Span
+from ragstage.records.trace import Entry
+from ragstage.store.database import Database
+from ragstage.store.monitor_state import add_intake, set_value
+from ragstage.store.monitor_sums import add_to_sums
+
+MOST_SPANS = 2000
+"""Of one trace."""
+SECONDS_AFTER_ROOT, SECONDS_WITHOUT_ROOT = 2, 60
+"""How long a trace waits for more spans. One that comes later still has it scored again."""
+
+_EXPIRED_AT_ONCE = 2000
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+_decode_entry = msgspec.json.Decoder(Entry).decode
+_decode_span = msgspec.json.Decoder(Span).decode
+_decode_counted = msgspec.json.Decoder(Counted).decode
+_IS_KNOWN = "SELECT 1 FROM expired WHERE key = ?1 UNION ALL SELECT 1 FROM watched WHERE key = ?1"
+
+
+class Waiting(NamedTuple):
+    key: int
+    revision: int
+    entry: Entry | None
+    spans: list[Span]
+    """Where there are any, the entry is to be made from them."""
+    counted: Counted | None
+
+
+class Scored(NamedTuple):
+    waiting: Waiting
+    entry: Entry | None = None
+    counted: Counted | None = None
+    """None for spans that turned out to hold no RAG step."""
+    unjudged: bool = False
+    reasons: Mapping[str, str] = {}
+    """By signal, why it has no value."""
+
+
+class WatchedTraces:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def accept(
+        self,
+        source: Source,
+        seen: Intake,
+        traces: Sequence[Logged] = (),
+        spans: Sequence[Span] = (),
+        position: tuple[str, LogPosition] | None = None,
+    ) -> Intake:
+        """Saves traces and the log's position as one, so that a crash neither loses nor repeats any."""
+        now, new = time.time(), 0
+        by_trace = defaultdict(list)
+        for span in spans:
+            by_trace[span.trace_id].append(span)
+        with self._database.transaction() as connection:
+            for logged in traces:
+                # Counters start again when a service does, so an id alone may stand for several requests.
+                key = _key(f"{logged.entry.case.id} {logged.time:.3f}")
+                if not connection.execute(_IS_KNOWN, (key,)).fetchone():
+                    new += 1
+                    connection.execute(
+                        "INSERT INTO watched (key, id, source, time, received, due, entry) VALUES (?, ?, "
+                        "?, ?, ?, 0, ?)",
+                        (key, logged.entry.case.id, source, logged.time, now, _encode(logged.entry)),
+                    )
+            intake = seen + Intake(sampled=new, repeats=len(traces) - new)
+            for of_one in by_trace.values():
+                intake += _add_spans(connection, source, of_one, now)
+            add_intake(connection, intake)
+            if position:
+                connection.execute(
+                    "INSERT OR REPLACE INTO log_positions VALUES (?, ?)", (position[0], _encode(position[1]))
+                )
+        return intake
+
+    def positions(self) -> dict[str, LogPosition]:
+        rows = self._database.rows("SELECT path, position FROM log_positions")
+        return {path: msgspec.json.decode(position, type=LogPosition) for path, position in rows}
+
+    def backlog(self, *sources: Source) -> int:
+        query = "SELECT count(*) FROM watched WHERE source = ? AND due IS NOT NULL"
+        return sum(self._database.rows(query, (source,))[0][0] for source in sources)
+
+    def oldest_waiting(self, source: Source) -> float | None:
+        query = "SELECT min(time) FROM watched WHERE source = ? AND due IS NOT NULL"
+        oldest: float | None = self._database.rows(query, (source,))[0][0]
+        return oldest
+
+    def unjudged(self) -> int:
+        query = "SELECT count(*) FROM watched WHERE unjudged IS NOT NULL AND due IS NULL"
+        return int(self._database.rows(query)[0][0])
+
+    def due(self, source: Source, by: float, most: int) -> list[Waiting]:
+        """The oldest first."""
+        rows = self._database.rows(
+            "SELECT key, revision, entry, counted FROM watched "
+            "WHERE source = ? AND due IS NOT NULL AND due <= ? ORDER BY time LIMIT ?",
+            (source, by, most),
+        )
+        spans = defaultdict(list)
+        for key, span in self._database.rows(
+            "SELECT trace, span FROM spans WHERE trace IN (SELECT value FROM json_each(?))",
+            (_encode([row[0] for row in rows]).decode(),),
+        ):
+            spans[key].append(_decode_span(span))
+        return [
+            Waiting(
+                key,
+                revision,
+                entry and _decode_entry(entry),
+                spans[key],
+                counted and _decode_counted(counted),
+            )
+            for key, revision, entry, counted in rows
+        ]
+
+    def save(self, results: Sequence[Scored]) -> None:
+        """A trace that was counted before is taken out of the sums first."""
+        now = time.time()
+        with self._database.transaction() as connection:
+            changes: list[tuple[Counted, int]] = []
+            for waiting, entry, counted, unjudged, _ in results:
+                row = connection.execute(
+                    "SELECT counted FROM watched WHERE key = ?", (waiting.key,)
+                ).fetchone()
+                if row is None:  # it expired meanwhile
+                    continue
+                changes += [(_decode_counted(row[0]), -1)] if row[0] else []
+                changes += [(counted, 1)] if counted else []
+                connection.execute(
+                    "UPDATE watched SET due = CASE revision WHEN ? THEN NULL ELSE due END, unjudged = "
+                    "?, judge = ?, "
+                    "counted = ?, entry = coalesce(?, entry) WHERE key = ?",
+                    (
+                        waiting.revision,
+                        now if unjudged else None,
+                        counted and counted.judge,
+                        counted and _encode(counted),
+                        _encode(entry) if entry and waiting.spans else None,
+                        waiting.key,
+                    ),
+                )
+            add_to_sums(connection, changes)
+            for signal, reason in {k: v for result in results for k, v in result.reasons.items()}.items():
+                set_value(connection, f"reason.{signal}", reason)
+
+    def judge_again(self, source: Source, since: float, other_than: str | None = None) -> None:
+        """Those left unjudged since then and, if a judge is given, those that it has not scored."""
+        update = "UPDATE watched SET due = 0 WHERE due IS NULL AND source = ? AND "
+        with self._database.transaction() as connection:
+            connection.execute(update + "unjudged IS NOT NULL AND unjudged >= ?", (source, since))
+            if other_than:
+                connection.execute(update + "judge != ?", (source, other_than))
+
+    def worst(
+        self, signal: str, tag: str | None, hours: tuple[int, int], lowest: bool, most: int
+    ) -> list[int]:
+        rows = self._database.rows(
+            "SELECT key FROM (SELECT key, time, CAST(counted AS TEXT) AS c FROM watched WHERE time >= ? "
+            "AND time < ?) "
+            "WHERE json_type(c, ?3) = 'real' "
+            "AND (?4 IS NULL OR ?4 IN (SELECT value FROM json_each(c, '$.tags'))) "
+            "ORDER BY json_extract(c, ?3) * ?5, time DESC LIMIT ?6",
+            (hours[0] * HOUR, hours[1] * HOUR, f"$.values.{signal}", tag, 1 if lowest else -1, most),
+        )
+        return [key for (key,) in rows]
+
+    def scored(self, keys: Sequence[int]) -> dict[int, tuple[Entry, Counted]]:
+        """Those that are still kept, in the order asked for."""
+        query = "SELECT entry, counted FROM watched WHERE key = ? AND counted IS NOT NULL"
+        found = ((key, row) for key in keys for row in self._database.rows(query, (key,)))
+        return {key: (_decode_entry(entry), _decode_counted(counted)) for key, (entry, counted) in found}
+
+    def expire(self, days: float, examples: Collection[int]) -> None:
+        """Deletes the text that arrived too long ago, and what is that much older than the newest trace.
+
+        So an old log can still be looked into. An alert's examples go by their arrival alone.
+        """
+        now = time.time()
+        ((newest,),) = self._database.rows("SELECT max(time) FROM watched")
+        arrived, happened = now - days * DAY, min(now, newest or now) - days * DAY
+        # Otherwise SQLite leaves deleted text in the file's free pages.
+        self._database.rows("PRAGMA secure_delete = ON")
+        while keys := self._database.rows(
+            "SELECT key FROM watched WHERE received < ? UNION ALL SELECT key FROM watched WHERE time < ? "
+            "AND due IS NULL AND key NOT IN (SELECT value FROM json_each(?)) LIMIT ?",
+            (arrived, happened, _encode(list(examples)).decode(), _EXPIRED_AT_ONCE),
+        ):
+            with self._database.transaction() as connection:
+                connection.executemany("INSERT OR IGNORE INTO expired VALUES (?)", keys)
+                connection.executemany("DELETE FROM spans WHERE trace = ?", keys)
+                connection.executemany("DELETE FROM watched WHERE key = ?", keys)
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM watched_replies WHERE received < ?", (arrived,))
+            connection.execute(  # the spans of traces that never showed a RAG step
+                "DELETE FROM spans WHERE received < ? AND trace NOT IN (SELECT key FROM watched) "
+                "AND received >= coalesce((SELECT value FROM monitor_state WHERE name = 'swept'), 0)",
+                (now - HOUR,),
+            )
+            set_value(connection, "swept", now - HOUR)
+
+
+class ExpiringReplies:
+    """The judge's cache for production traces."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, key: str) -> bytes | None:
+        rows = self._database.rows("SELECT value FROM watched_replies WHERE key = ?", (key,))
+        return rows[0][0] if rows else None
+
+    def put(self, key: str, value: bytes) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(
+                "INSERT OR REPLACE INTO watched_replies VALUES (?, ?, ?)", (key, time.time(), value)
+            )
+
+
+def _key(identity: str) -> int:
+    return int.from_bytes(
+        hashlib.blake2b(identity.encode(), digest_size=8, person=b"key").digest(), signed=True
+    )
+
+
+def _add_spans(connection: sqlite3.Connection, source: Source, spans: list[Span], now: float) -> Intake:
+    key = _key(spans[0].trace_id)
+    if connection.execute("SELECT 1 FROM expired WHERE key = ?", (key,)).fetchone():
+        return Intake()
+    held = dict(connection.execute("SELECT id, root FROM spans WHERE trace = ?", (key,)).fetchall())
+    fresh = list({span.id: span for span in spans if span.id not in held}.values())
+    new = fresh[: MOST_SPANS - len(held)]
+    connection.executemany(
+        "INSERT INTO spans VALUES (?, ?, ?, ?, ?)",
+        [(key, span.id, now, span.parent is None, _encode(span)) for span in new],
+    )
+    first = False
+    if new:
+        rooted = any(held.values()) or any(span.parent is None for span in new)
+        due = now + (SECONDS_AFTER_ROOT if rooted else SECONDS_WITHOUT_ROOT)
+        began = min(span.start for span in new) / 1e9
+        known = connection.execute(
+            "UPDATE watched SET due = ?, revision = revision + 1, time = min(time, ?) WHERE key = ?",
+            (due, began, key),
+        ).rowcount
+        if first := not known and any(span.role != "other" for span in new):
+            connection.execute(
+                "INSERT INTO watched (key, id, source, time, received, due) VALUES (?, ?, ?, ?, ?, ?)",
+                (key, spans[0].trace_id, source, began, now, due),
+            )
+    return Intake(sampled=int(first), bad_spans=len(fresh) - len(new))

@@ -1,0 +1,121 @@
+"""The Production page, and /metrics."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ragstage.errors import InputError
+from ragstage.records.base import Record
+from ragstage.records.monitoring import DAY, HOUR, SIGNALS, Grain, MonitorReport, seconds_of
+from ragstage.records.run import MetricSummary
+from ragstage.reports import monitor as words
+from ragstage.reports.html.charts import LineChart, Point, Series, Span, Tick, time_chart
+from ragstage.reports.prometheus import CONTENT_TYPE, exposition
+from ragstage.reports.wording import count
+from ragstage.store.monitor_state import MonitorState
+from ragstage.store.monitor_traces import WatchedTraces
+from ragstage.web.responses import action, json, page, query
+from ragstage.workflows.monitor.alerts import add_examples, filed_examples
+from ragstage.workflows.monitor.overview import overview, past_day
+
+_PERIODS = {"day": 60, "hour": 72}
+
+
+class _View(Record, frozen=True):
+    by: Grain | None = None
+    tag: str | None = None
+    last: Annotated[int, msgspec.Meta(ge=1, le=2000)] | None = None
+
+
+class _Nothing(Record, frozen=True):
+    pass
+
+
+class _Panel(NamedTuple):
+    signal: str
+    summary: MetricSummary
+    chart: LineChart
+
+
+def _page(request: Request) -> Response:
+    view, state = query(request, _View), request.app.state
+    by = view.by or "day"
+    report = overview(state.database, by, view.tag, view.last or _PERIODS[by])
+    if view.by is None and 0 < len(report.periods) < 3:  # too few days to draw a line through
+        report = overview(state.database, "hour", view.tag, view.last or _PERIODS["hour"])
+    return page(
+        "monitoring.html",
+        "Production",
+        report=report,
+        panels=[
+            _Panel(name, one, _chart(report, name)) for name, one in report.metrics.items() if one.scored
+        ],
+        words=words,
+        cases=state.cases,
+        filed=filed_examples(report.alerts, state.cases) if state.cases else set(),
+        problem=state.production.watch.problem,
+        address=str(request.base_url),
+    )
+
+
+def _chart(report: MonitorReport, signal: str) -> LineChart:
+    points, baseline = list(_points(report, signal)), report.references.get(signal)
+    first, last = points[0].x, points[-1].x
+    spans = [
+        Span(max(began, first), min(ended, last), f"Alert {alert.id}: {words.headline(alert)}")
+        for alert in report.alerts
+        if alert.signal == signal and alert.tag in (None, report.tag)
+        for began, ended in [(seconds_of(alert.began), seconds_of(alert.ended) if alert.ended else last)]
+        if ended >= first
+    ]
+    highest = max((point.high or 0 for point in points), default=1)
+    bounds = (0, 1 if highest > 0.4 else math.inf) if SIGNALS[signal].bounded else (-math.inf, math.inf)
+    return time_chart(
+        f"{signal} by {report.by}",
+        [Series(signal, points)],
+        bounds=bounds,
+        limit=Tick(baseline.mean, "reference") if baseline else None,
+        spans=spans,
+    )
+
+
+def _points(report: MonitorReport, signal: str) -> Iterator[Point]:
+    step, expected = HOUR if report.by == "hour" else DAY, None
+    for period in report.periods:
+        start, summary = seconds_of(period.start), period.metrics.get(signal)
+        if expected is not None and start > expected:
+            yield Point(expected, None)
+        expected = start + step
+        if summary is None:
+            yield Point(start, None)
+        else:
+            label = (
+                f"{words.when(period.start)[: 10 if step == DAY else None]}, {count(summary.scored, 'trace')}"
+            )
+            yield Point(start, summary.mean, summary.low, summary.high, label)
+
+
+def _add(request: Request, _: _Nothing) -> Response:
+    state = request.app.state
+    if state.cases is None:
+        raise InputError("No test set may be changed. Start the server with --cases FILE.")
+    return json(add_examples(state.database, request.path_params["alert"], state.cases))
+
+
+def _metrics(request: Request) -> Response:
+    database = request.app.state.database
+    state, waiting = MonitorState(database), WatchedTraces(database).backlog("files", "receiver")
+    text = exposition(past_day(database), state.alerts(), state.intake(), waiting, state.spent_today())
+    return Response(text, media_type=CONTENT_TYPE)
+
+
+routes = [
+    Route("/monitor", _page),
+    action("/monitor/alerts/{alert:int}/add", _Nothing, _add),
+    Route("/metrics", _metrics),
+]

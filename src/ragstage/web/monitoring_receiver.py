@@ -1,0 +1,136 @@
+"""OTLP over HTTP, and the task that scores what it takes in."""
+
+import asyncio
+import zlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ragstage.errors import InputError
+from ragstage.formats.limits import MEGABYTE
+from ragstage.records.monitoring import MonitorSettings
+from ragstage.reports.monitor import describe
+from ragstage.store.database import Database, StoreError
+from ragstage.workflows.monitor.receiver import Receiver
+from ragstage.workflows.monitor.watch import Voice, Watch
+
+MOST_REQUEST_BYTES = 16 * MEGABYTE
+"""Packed or unpacked."""
+MOST_REQUESTS = 16
+"""At once."""
+
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_SECONDS_FOR_BODY = 30
+_RETRY_AFTER = {"Retry-After": "2"}
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+class Production:
+    def __init__(self, settings: MonitorSettings, database: Database, notify: Callable[[str], None]) -> None:
+        voice = Voice(notify, describe, lambda alert: notify(describe(alert)))
+        self.watch = Watch(settings, database, "receiver", voice)
+        self._receiver = Receiver(settings, database, notify)
+        self._in_flight = 0
+        self._turn = asyncio.Lock()
+
+    @asynccontextmanager
+    async def lifespan(self, app: Starlette) -> AsyncIterator[None]:
+        async with self.watch:
+            scoring = asyncio.create_task(self.watch.forever(patient=True))
+            try:
+                yield
+            finally:
+                scoring.cancel()
+                await asyncio.wait([scoring])
+
+    @property
+    def route(self) -> Route:
+        return Route("/v1/traces", self._export, methods=["POST"])
+
+    async def _export(self, request: Request) -> Response:
+        """Exporters try again after 429 and 503, and drop the spans after any other error."""
+        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if kind not in (_PROTOBUF, _JSON):
+            return _refusal(_JSON, 415, f"Send OTLP as {_PROTOBUF} or {_JSON}.")
+        if self._in_flight >= MOST_REQUESTS:
+            return _refusal(kind, 503, "Too many requests are under way.")
+        self._in_flight += 1
+        try:
+            body = await _body(request)
+            # One at a time: a decoded request is many times its size, and the store has one writer anyway.
+            async with self._turn:
+                if await run_in_threadpool(self._receiver.is_full):
+                    return _refusal(kind, 429, "Too many traces wait for their scores. Lower --sample.")
+                rejected, cause = await run_in_threadpool(
+                    self._receiver.receive, body, protobuf=kind == _PROTOBUF
+                )
+        except HTTPException as error:
+            return _refusal(kind, error.status_code, error.detail)
+        except InputError as error:
+            return _refusal(kind, 400, f"The request cannot be used: {error}")
+        except StoreError as error:
+            return _refusal(kind, 503, str(error))
+        finally:
+            self._in_flight -= 1
+        return _acceptance(kind, rejected, cause)
+
+
+async def _body(request: Request) -> bytes:
+    too_large = HTTPException(
+        413,
+        f"A request may hold {MOST_REQUEST_BYTES // MEGABYTE} MB at most. Lower "
+        "OTEL_BSP_MAX_EXPORT_BATCH_SIZE.",
+    )
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding not in ("", "identity", "gzip", "deflate"):
+        raise HTTPException(415, "Send the body as it is, or packed with gzip or deflate.")
+    if int(request.headers.get("content-length", 0)) > MOST_REQUEST_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_SECONDS_FOR_BODY):
+            async for part in request.stream():
+                body += part
+                if len(body) > MOST_REQUEST_BYTES:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The body did not arrive in {_SECONDS_FOR_BODY} s.") from None
+    if encoding in ("", "identity"):
+        return bytes(body)
+    unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        unpacked = unpacker.decompress(body, MOST_REQUEST_BYTES + 1)
+    except zlib.error:
+        unpacked = b""
+    if len(unpacked) > MOST_REQUEST_BYTES:
+        raise too_large
+    if not unpacker.eof or unpacker.unused_data:
+        raise InputError(f"the body is not one whole {encoding} stream.")
+    return unpacked
+
+
+def _acceptance(kind: str, rejected: int, cause: str) -> Response:
+    if kind == _JSON:
+        partly = {"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": cause}}
+        return Response(msgspec.json.encode(partly if rejected else {}), media_type=kind)
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    reply = ExportTraceServiceResponse()
+    if rejected:
+        reply.partial_success.rejected_spans, reply.partial_success.error_message = rejected, cause
+    return Response(reply.SerializeToString(), media_type=kind)
+
+
+def _refusal(kind: str, status: int, message: str) -> Response:
+    """A google.rpc.Status. In protobuf that is its field 2, with the length in two groups of 7 bits."""
+    text = message[:1000].encode(errors="replace")
+    packed = bytes([0x12, len(text) & 0x7F | 0x80, len(text) >> 7]) + text
+    body = packed if kind == _PROTOBUF else msgspec.json.encode({"message": text.decode()})
+    return Response(body, status, _RETRY_AFTER if status in (429, 503) else None, kind)

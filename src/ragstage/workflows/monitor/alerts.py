@@ -1,0 +1,276 @@
+"""From the hourly sums to alerts: when a signal moved, which part moved with it, and examples."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from msgspec.structs import replace
+
+from ragstage.errors import InputError
+from ragstage.formats.cases import read_test_set
+from ragstage.records.case import default_case_id
+from ragstage.records.monitoring import (
+    DAY,
+    HOUR,
+    LOG_LATENCY,
+    SIGNALS,
+    Alert,
+    Baseline,
+    Example,
+    Part,
+    moment,
+    seconds_of,
+)
+from ragstage.stats.drift import FEWEST_IN_REFERENCE, DriftTest, Shift, Sums, reference_period
+from ragstage.store.database import Database
+from ragstage.store.monitor_state import MonitorState
+from ragstage.store.monitor_sums import ALL, HourlySums
+from ragstage.store.monitor_traces import WatchedTraces
+from ragstage.workflows.testset.files import Addition, add_case
+
+MOST_TESTED_TAGS = 20
+EXAMPLES = 5
+
+_CANDIDATES = 50
+_MOVED_TOO = 2.5
+"""In standard deviations. This is one look, at a stretch that is known to hold a change."""
+_HOURS_OF_SILENCE = 7 * 24
+"""An alert on a tag or a judge that has had no traces for so long is over."""
+
+
+@dataclass(frozen=True)
+class _Series:
+    signal: str
+    tag: str
+    judge: str
+    sums: Sums
+    shown: Sums
+    """The same hours in the signal's own unit."""
+    reference: slice
+    test: DriftTest
+
+    def mean(self, part: slice) -> float:
+        return float(self.shown.totals[part].sum() / self.shown.counts[part].sum())
+
+    def start_of(self, index: int) -> float:
+        return float(self.sums.hours[index]) * HOUR
+
+    def strength(self, first_hour: float, last_hour: float) -> float | None:
+        """How far it moved for the worse in these hours; None where it was not measured."""
+        start, stop = np.searchsorted(self.sums.hours, (first_hour, last_hour + 1))
+        score = float(self.test.scores(np.array([start]), np.array([stop - 1]))[0]) if stop > start else 0
+        sign = {"down": -1, "up": 1, "either": math.copysign(1, score)}[SIGNALS[self.signal].worse]
+        return sign * score if score or stop > start else None
+
+
+def _series_of(database: Database, tag: str) -> Iterator[_Series]:
+    """Those whose reference period is over. Each judge has a series of its own: their scores differ."""
+    hourly, choice = HourlySums(database), MonitorState(database).reference()
+    since = int(seconds_of(choice.since) // HOUR) if choice.since else 0
+    for signal, kind in SIGNALS.items():
+        for judge, rows in hourly.series(tag, signal, since).items():
+            shown = sums = Sums(*np.array(rows, dtype=float).T)
+            if signal == "latency":
+                logs = hourly.series(tag, LOG_LATENCY, since)[judge]
+                if len(logs) != len(rows):  # another process has just added an hour
+                    continue
+                sums = Sums(*np.array(logs, dtype=float).T)
+            if reference := reference_period(sums, choice.days):
+                test = DriftTest(sums, reference, bounded=kind.bounded)
+                yield _Series(signal, tag, judge, sums, shown, reference, test)
+
+
+def baselines(database: Database, tag: str | None) -> dict[str, Baseline]:
+    """By signal, for the judge that scored last."""
+    return {
+        series.signal: Baseline(
+            moment(series.start_of(series.reference.start)),
+            moment(series.start_of(series.reference.stop - 1) + HOUR),
+            series.mean(series.reference),
+        )
+        for series in sorted(_series_of(database, tag or ALL), key=lambda series: series.sums.hours[-1])
+    }
+
+
+def choose_reference(database: Database, days: int | None, since: str | None) -> None:
+    """What is not given stays as it was."""
+    try:
+        start = since and moment(seconds_of(since))
+    except (ValueError, OverflowError):
+        raise InputError(f"--reference-from takes a date such as 2027-03-01, not '{since}'.") from None
+    state = MonitorState(database)
+    before = state.reference()
+    state.choose_reference(days, start)
+    if state.reference() != before:
+        update_alerts(database)
+
+
+def update_alerts(database: Database) -> list[Alert]:
+    """Tests all the history, so late traces count where they belong. Returns those that opened or ended."""
+    with FileLock(database.folder / "alerts.lock"):
+        return _update_alerts(database)
+
+
+def _update_alerts(database: Database) -> list[Alert]:
+    hourly, state = HourlySums(database), MonitorState(database)
+    newest = hourly.newest_hour(int(time.time() // HOUR)) or hourly.newest_hour()
+    if newest is None:
+        return []
+    tags = [tag for tag, traces in hourly.tags().items() if traces > FEWEST_IN_REFERENCE][:MOST_TESTED_TAGS]
+    found = list(_found(list(_series_of(database, ALL)), 1, newest))
+    overall = list(found)
+    for tag in tags:  # all tags together are allowed as many false alarms as the whole
+        of_tag = _found(list(_series_of(database, tag)), len(tags), newest)
+        found += [alert for alert in of_tag if not any(_is_part_of(alert, whole) for whole in overall)]
+
+    stored, changed = state.alerts(), []
+    for alert in found:
+        earlier = next((one for one in stored if one.tag == alert.tag and _overlap(one, alert)), None)
+        if earlier:
+            stored.remove(earlier)
+            alert = replace(alert, id=earlier.id, example_keys=earlier.example_keys)
+        if len(alert.example_keys) < EXAMPLES:
+            alert = replace(alert, example_keys=_example_keys(database, alert) or alert.example_keys)
+        if alert != earlier:
+            alert = state.save_alert(alert)
+        if earlier is None or earlier.state != alert.state:
+            changed.append(alert)
+    # The reference has moved, or the rest of the hour took it back.
+    now = moment(newest * HOUR + HOUR)
+    return changed + [
+        state.save_alert(replace(one, ended=max(now, one.raised))) for one in stored if not one.ended
+    ]
+
+
+def _found(all_series: Sequence[_Series], tests: int, newest: int) -> Iterator[Alert]:
+    for series in all_series:
+        for shift in series.test.shifts(SIGNALS[series.signal].worse, tests):
+            yield _alert(series, shift, all_series, newest)
+
+
+def _alert(series: _Series, shift: Shift, others: Sequence[_Series], newest: int) -> Alert:
+    hours, ended = series.sums.hours, shift.ended
+    if ended is None and hours[-1] < newest - _HOURS_OF_SILENCE:
+        ended = len(hours) - 1
+    # An alert ends a day after the signal came back, and that day is no part of it.
+    last = (
+        len(hours) - 1
+        if shift.ended is None
+        else int(np.searchsorted(hours, hours[shift.ended] - 24, "right")) - 1
+    )
+    part = slice(shift.began, max(last, shift.raised) + 1)
+    moved, why = _what_moved(series, others, hours[shift.began], hours[part.stop - 1])
+    return Alert(
+        id=0,
+        signal=series.signal,
+        tag=series.tag or None,
+        began=moment(series.start_of(shift.began)),
+        raised=moment(series.start_of(shift.raised)),
+        ended=None if ended is None else moment(series.start_of(ended) + HOUR),
+        reference=series.mean(series.reference),
+        mean=series.mean(part),
+        scored=int(series.sums.counts[part].sum()),
+        moved=moved,
+        why=why,
+        judge=series.judge,
+    )
+
+
+def _what_moved(series: _Series, others: Sequence[_Series], first: float, last: float) -> tuple[Part, str]:
+    """Answers follow what is retrieved, so generation is named only where retrieval held."""
+    part = SIGNALS[series.signal].part
+    if part == "service":
+        return part, "The service moved: look at its load, its deployment and its providers."
+    if part == "retrieval":
+        return part, "Retrieval moved: look at the index, the embeddings and what users now ask."
+    strengths = {
+        other.signal: strength
+        for other in others
+        if SIGNALS[other.signal].part == "retrieval" and (strength := other.strength(first, last)) is not None
+    }
+    if too := [signal for signal, strength in strengths.items() if strength >= _MOVED_TOO]:
+        return "retrieval", f"Retrieval moved ({', '.join(too)}), and the answers with it: start there."
+    if not strengths:
+        return part, "Generation moved. The traces give no retrieval signal, so retrieval is not ruled out."
+    return (
+        part,
+        f"Generation moved while retrieval held ({', '.join(strengths)}): look at the model and the prompt.",
+    )
+
+
+def _overlap(one: Alert, other: Alert) -> bool:
+    same = (one.signal, one.judge) == (other.signal, other.judge)
+    return same and all(a.ended is None or b.began < a.ended for a, b in ((one, other), (other, one)))
+
+
+def _is_part_of(of_tag: Alert, whole: Alert) -> bool:
+    """A tag is worth an alert of its own if it moved much more than the whole."""
+    return _overlap(of_tag, whole) and abs(of_tag.mean - of_tag.reference) < 1.5 * abs(
+        whole.mean - whole.reference
+    )
+
+
+def _example_keys(database: Database, alert: Alert) -> tuple[int, ...]:
+    """The worst traces from its beginning until a day after it was raised, each with another question."""
+    traces = WatchedTraces(database)
+    hours = int(seconds_of(alert.began) // HOUR), int((seconds_of(alert.raised) + DAY) // HOUR)
+    fell = alert.mean < alert.reference
+    by_question: dict[str, int] = {}
+    for key, (entry, counted) in traces.scored(
+        traces.worst(alert.signal, alert.tag, hours, fell, _CANDIDATES)
+    ).items():
+        if entry.case.question and (float(counted.values[alert.signal]) < alert.reference) == fell:
+            by_question.setdefault(entry.case.question.casefold(), key)
+    return tuple(by_question.values())[:EXAMPLES]
+
+
+def with_examples(database: Database, alert: Alert) -> Alert:
+    examples = tuple(
+        Example(
+            entry.case.id,
+            entry.case.metadata["time"],
+            value,
+            entry.case.question,
+            entry.trace.answer if entry.trace else None,
+        )
+        for entry, counted in WatchedTraces(database).scored(alert.example_keys).values()
+        if isinstance(value := counted.values.get(alert.signal), float)
+    )
+    return replace(alert, example_keys=(), examples=examples)
+
+
+def filed_examples(alerts: Sequence[Alert], test_set: Path) -> set[int]:
+    """The open alerts whose examples are all in the test set."""
+    with_some = [alert for alert in alerts if alert.examples and not alert.ended]
+    if not (with_some and test_set.is_file() and test_set.stat().st_size):
+        return set()
+    asked = {entry.case.question.casefold() for entry in read_test_set(test_set, repeats=True).entries}
+    return {
+        one.id for one in with_some if all(example.question.casefold() in asked for example in one.examples)
+    }
+
+
+def add_examples(database: Database, alert_id: int, to: Path) -> list[Addition]:
+    """Their questions become pinned cases. The logged answer is a note, and no label: it may be wrong."""
+    alert = next((alert for alert in MonitorState(database).alerts() if alert.id == alert_id), None)
+    if alert is None:
+        raise InputError(f"There is no alert {alert_id}. 'ragstage monitor' lists them.")
+    entries = [entry for entry, _ in WatchedTraces(database).scored(alert.example_keys).values()]
+    if not entries:
+        raise InputError(
+            f"Alert {alert_id} has no examples: its traces are past the retention period, or hold "
+            "no question."
+        )
+    added = []
+    for entry in entries:
+        case, answer = entry.case, entry.trace and entry.trace.answer
+        notes = {"from_trace": case.id, "from_alert": alert.signal} | (
+            {"logged_reply": answer} if answer else {}
+        )
+        key = default_case_id(case.question, case.history, case.inputs)
+        added.append(add_case(to, replace(case, id=key, metadata=notes)))
+    return added

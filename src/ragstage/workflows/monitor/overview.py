@@ -1,0 +1,77 @@
+"""The signals by period and by tag, with the alerts: what the terminal, the page and /metrics all show."""
+
+import math
+import time
+from collections.abc import Mapping
+
+from ragstage.errors import InputError, did_you_mean
+from ragstage.records.monitoring import HOUR, SIGNALS, Grain, MonitorReport, Period, TagSummary, moment
+from ragstage.records.run import MetricSummary
+from ragstage.stats.sums import interval_of_sums
+from ragstage.store.database import Database
+from ragstage.store.monitor_state import MonitorState
+from ragstage.store.monitor_sums import ALL, EVERY_TRACE, HourlySums, Totals
+from ragstage.store.monitor_traces import WatchedTraces
+from ragstage.workflows.monitor.alerts import MOST_TESTED_TAGS, baselines, with_examples
+
+_HOURS = {"hour": 1, "day": 24}
+_MOST_ENDED_ALERTS = 50
+
+
+def overview(database: Database, by: Grain, tag: str | None = None, last: int | None = None) -> MonitorReport:
+    """The `last` periods that have traces, or all of them."""
+    hourly, state, traces = HourlySums(database), MonitorState(database), WatchedTraces(database)
+    known, reasons = hourly.tags(), state.reasons()
+    if tag is not None and tag not in known:
+        raise InputError(f"No trace has the tag '{tag}'.{did_you_mean(tag, known)}")
+    hours = (hourly.start_of_last(tag or ALL, last, _HOURS[by]) if last else 0), 2**62
+
+    def over_all(of_tag: str) -> TagSummary:
+        return _summary(hourly.totals(of_tag, hours).get(hours[0], {}), reasons)
+
+    periods = hourly.totals(tag or ALL, hours, _HOURS[by])
+    summaries = {start: _summary(totals, {}) for start, totals in periods.items()}
+    whole, alerts = (
+        over_all(tag or ALL),
+        [alert for alert in state.alerts() if tag is None or alert.tag in (tag, None)],
+    )
+    alerts.sort(key=lambda alert: (alert.ended is None, alert.began), reverse=True)
+    shown = alerts[: sum(alert.ended is None for alert in alerts) + _MOST_ENDED_ALERTS]
+    return MonitorReport(
+        by=by,
+        tag=tag,
+        traces=whole.traces,
+        metrics=whole.metrics,
+        periods=[Period(moment(start * HOUR), one.traces, one.metrics) for start, one in summaries.items()],
+        tags={name: over_all(name) for name in hourly.tags(hours[0])},
+        references=baselines(database, tag),
+        reference_days=state.reference().days,
+        alerts=[with_examples(database, alert) for alert in shown],
+        intake=state.intake(),
+        waiting=traces.backlog("files", "receiver"),
+        unjudged=traces.unjudged(),
+        spent_today=state.spent_today(),
+    )
+
+
+def past_day(database: Database) -> dict[str, TagSummary]:
+    """By tag, where "" stands for all traces: this hour and the 24 before it, by the clock."""
+    hourly, now = HourlySums(database), int(time.time() // HOUR)
+    hours = now - 24, now + 1
+    tags = (ALL, *list(hourly.tags(hours[0]))[:MOST_TESTED_TAGS])
+    return {tag: _summary(hourly.totals(tag, hours).get(hours[0], {}), {}) for tag in tags}
+
+
+def _summary(totals: Mapping[str, Totals], reasons: Mapping[str, str]) -> TagSummary:
+    metrics = {name: _metric(name, totals[name], reasons.get(name)) for name in SIGNALS if name in totals}
+    return TagSummary(totals.get(EVERY_TRACE, Totals()).scored, metrics)
+
+
+def _metric(name: str, totals: Totals, reason: str | None) -> MetricSummary:
+    counts = totals.scored, totals.skipped, totals.failed
+    reason = reason if totals.skipped or totals.failed else None
+    if not totals.scored:
+        return MetricSummary(None, None, None, *counts, reason)
+    bounds = (0, 1) if SIGNALS[name].bounded else (0 if name == "latency" else -math.inf, math.inf)
+    found = interval_of_sums(totals.scored, totals.total, totals.squares, bounds)
+    return MetricSummary(found.mean, found.low, found.high, *counts, reason)

@@ -1,0 +1,39 @@
+"""Taking in an OTLP export request. A span is in the store before its sender is told so."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from ragstage.errors import InputError
+from ragstage.formats.otlp import DOCUMENTS_DROPPED, spans_of_json, spans_of_protobuf
+from ragstage.formats.trace_lines import sampler
+from ragstage.records.monitoring import Intake, MonitorSettings
+from ragstage.store.database import Database
+from ragstage.store.monitor_traces import MOST_SPANS, WatchedTraces
+
+
+class Receiver:
+    def __init__(self, settings: MonitorSettings, database: Database, notify: Callable[[str], None]) -> None:
+        self._traces, self._notify = WatchedTraces(database), notify
+        self._wanted, self._most_waiting = sampler(settings.sample), settings.backlog
+        self._told_of_dropped = False
+
+    def is_full(self) -> bool:
+        full = self._traces.backlog("receiver") >= self._most_waiting
+        if full:
+            self._traces.accept("receiver", Intake(refused=1))
+        return full
+
+    def receive(self, body: bytes, *, protobuf: bool) -> tuple[int, str]:
+        """How many spans were rejected, and why."""
+        try:
+            read = spans_of_protobuf if protobuf else spans_of_json
+            batch = read(body if protobuf else msgspec.json.decode(body), self._wanted)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"the body is not JSON: {error}.") from None
+        seen = Intake(spans=batch.seen, bad_spans=len(batch.faults))
+        rejected = self._traces.accept("receiver", seen, spans=batch.spans).bad_spans
+        if not self._told_of_dropped and any(span.cut_short for span in batch.spans):
+            self._told_of_dropped = True
+            self._notify(f"In a trace that came in, {DOCUMENTS_DROPPED}")
+        return rejected, batch.faults[0] if batch.faults else f"a trace may have {MOST_SPANS:,} spans at most"

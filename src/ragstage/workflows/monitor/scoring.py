@@ -1,0 +1,186 @@
+"""Scoring the traces that wait in the store, a round at a time, within the day's budget."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+
+from ragstage.formats.span_trees import entry_of_spans
+from ragstage.judges.llm.limits import BudgetSpentError, Limits
+from ragstage.judges.registry import is_llm, open_judge
+from ragstage.metrics.names import criterion_of
+from ragstage.records.monitoring import DAY, JUDGED, MonitorSettings, Source
+from ragstage.records.run import CaseResult, Score
+from ragstage.records.settings import RunSettings
+from ragstage.records.trace import Entry, Trace
+from ragstage.store.database import Database
+from ragstage.store.monitor_state import MonitorState, today
+from ragstage.store.monitor_traces import ExpiringReplies, Scored, Waiting, WatchedTraces
+from ragstage.workflows.answers import AnswerScorer
+from ragstage.workflows.cluster import Crew, crew_for
+from ragstage.workflows.evaluate import in_parallel
+from ragstage.workflows.examine import Examiner, Task
+from ragstage.workflows.monitor.signals import counted, signal_scores
+from ragstage.workflows.plan import Job
+
+if TYPE_CHECKING:
+    from ragstage.judges.protocol import Judge
+
+_UNJUDGED_AT_ONCE = 500
+_ROUNDS_PER_SLOT = 16
+_OVER_BUDGET = Score("skipped", reason="the day's budget was spent")
+
+
+class Scorer:
+    def __init__(
+        self, settings: MonitorSettings, database: Database, source: Source, notify: Callable[[str], None]
+    ) -> None:
+        self.statuses: Counter[str] = Counter()
+        """Of the judged scores so far."""
+        self.over_budget = 0
+        self.last_failure: str | None = None
+        self.on_saved: Callable[[int], None] = lambda traces: None
+        self._traces, self._state = WatchedTraces(database), MonitorState(database)
+        self._cache, self._source, self._notify = ExpiringReplies(database), source, notify
+        self._spending = FileLock(database.folder / "budget.lock")
+        self._daily_budget = settings.judge.budget
+        self._settings = RunSettings(
+            k=settings.k,
+            judge=settings.judge,
+            concurrency=settings.judge.concurrency,
+            scheduler=settings.scheduler,
+        )
+        self._stack = AsyncExitStack()
+        self._crew: Crew | None = None
+        self._limits: Limits | None = None
+        self._booked = 0.0
+        self._spent_on: str | None = None
+        self._judge: Judge | None = self._new_judge()
+        criteria = self._judge.criteria if self._judge else ()
+        self._judged = [name for name in JUDGED if criterion_of(name) in criteria]
+        self._identity = self._judge.info.identity if self._judge and self._judged else ""
+
+    def take_up_unjudged(self, *, all_of_them: bool) -> None:
+        """Those of earlier days are left unless asked for: they would use up the budget for today's."""
+        if self._identity:
+            since = 0 if all_of_them else time.time() // DAY * DAY
+            self._traces.judge_again(self._source, since, self._identity if all_of_them else None)
+
+    async def score_round(self, due_by: float) -> int:
+        """How many traces it dealt with."""
+        if not self._traces.due(self._source, due_by, 1):
+            return 0
+        judging = self._spent_on != today()
+        try:
+            async with self._turn_to_spend(judging):
+                crew = await self._opened() if judging else None
+                size = 1 if crew and crew.waits else _UNJUDGED_AT_ONCE
+                slots = crew.slots if crew else 1
+                waiting = self._traces.due(self._source, due_by, slots * max(size, _ROUNDS_PER_SLOT))
+                await self._score(waiting, crew, size)
+        except BudgetSpentError:
+            self._spent_on = today()
+            self._notify(
+                f"Today's budget of ${self._daily_budget:g} is spent. Until midnight UTC, traces "
+                "get only the "
+                "signals that need no judge."
+            )
+            await self.aclose()
+        except BaseException:
+            await self.aclose()  # a judge that has stopped stays so
+            raise
+        return len(waiting)
+
+    async def aclose(self) -> None:
+        """A later round starts afresh."""
+        self._crew = None
+        await self._stack.aclose()
+        if judge := self._judge:
+            self._judge = None
+            await judge.aclose()
+
+    def _new_judge(self) -> "Judge | None":
+        judge = open_judge(self._settings.judge, self._cache)
+        if is_llm(self._settings.judge.name):
+            from ragstage.judges.llm.judge import LlmJudge
+
+            assert isinstance(judge, LlmJudge)
+            self._limits, self._booked = judge.client.limits, 0.0
+        return judge
+
+    async def _opened(self) -> Crew:
+        if self._crew is None:
+            self._judge = self._judge or self._new_judge()
+            examiner = Examiner(self._settings, [*self._judged, "latency"], AnswerScorer(self._judge))
+            job = Job(self._settings, notify=self._notify)
+            self._crew = await self._stack.enter_async_context(
+                crew_for(examiner, job, self._judge, self._cache)
+            )
+        if self._limits and self._daily_budget is not None:
+            self._limits.budget = self._limits.spent + self._daily_budget - self._state.spent_today()
+        return self._crew
+
+    @asynccontextmanager
+    async def _turn_to_spend(self, judging: bool) -> AsyncIterator[None]:
+        """`monitor` and `serve` may share a store, and so a budget."""
+        shared = judging and self._limits is not None and self._daily_budget is not None
+        while shared:
+            try:
+                self._spending.acquire(blocking=False)
+                break
+            except Timeout:
+                await asyncio.sleep(0.05)
+        try:
+            yield
+        finally:
+            self._book_spending()
+            if shared:
+                self._spending.release()
+
+    def _book_spending(self) -> None:
+        if self._limits and self._limits.spent > self._booked:
+            self._state.add_spending(self._limits.spent - self._booked)
+            self._booked = self._limits.spent
+
+    async def _score(self, waiting: Sequence[Waiting], crew: Crew | None, size: int) -> None:
+        entries = [entry_of_spans(one.spans) if one.spans else one.entry for one in waiting]
+        self._save([Scored(one) for one, entry in zip(waiting, entries, strict=True) if entry is None])
+        tasks = [Task(at, entry.case, entry.trace) for at, entry in enumerate(entries) if entry]
+        examine = crew.examine if crew else Examiner(self._settings, ["latency"], AnswerScorer(None)).examine
+
+        async def score(batch: Sequence[Task]) -> None:
+            results = await examine(batch)
+            self._book_spending()
+            self._save([self._scored(waiting[t.position], t, r) for t, r in zip(batch, results, strict=True)])
+
+        batches = [tasks[at : at + size] for at in range(0, len(tasks), size)]
+        await in_parallel(score, batches, crew.slots if crew else 1)
+
+    def _scored(self, waiting: Waiting, task: Task, result: CaseResult) -> Scored:
+        entry = Entry(task.case, task.trace)
+        passed_over = [name for name in self._judged if name not in result.scores]
+        scores = signal_scores(
+            result.trace or Trace(), result.scores | dict.fromkeys(passed_over, _OVER_BUDGET)
+        )
+        failures = [score.reason for score in scores.values() if score.status == "failed"]
+        self.statuses.update(scores[name].status for name in self._judged)
+        self.over_budget += bool(passed_over)
+        self.last_failure = failures[0] if failures else self.last_failure
+        return Scored(
+            waiting,
+            entry,
+            counted(entry, scores, self._identity, waiting.counted),
+            unjudged=bool(passed_over or failures),
+            reasons={
+                name: score.reason for name, score in scores.items() if score.value is None and score.reason
+            },
+        )
+
+    def _save(self, results: Sequence[Scored]) -> None:
+        if results:
+            self._traces.save(results)
+            self.on_saved(len(results))

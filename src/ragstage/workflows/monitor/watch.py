@@ -1,0 +1,147 @@
+"""The monitor's loop: score what waits, test for drift, announce it, and let old traces go."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from ragstage.errors import IncompleteError, InputError, RagstageError
+from ragstage.records.monitoring import HOUR, Alert, MonitorSettings, Source
+from ragstage.store.database import Database, StoreError
+from ragstage.store.monitor_state import MonitorState
+from ragstage.store.monitor_sums import HourlySums
+from ragstage.store.monitor_traces import WatchedTraces
+from ragstage.workflows.cluster import require_dask
+from ragstage.workflows.monitor.alerts import update_alerts
+from ragstage.workflows.monitor.scoring import Scorer
+from ragstage.workflows.monitor.webhook import Webhook
+
+_SECONDS_IDLE = 0.25
+_LONGEST_PAUSE = 60
+_SECONDS_BETWEEN_EXPIRIES = 600
+_SECONDS_BETWEEN_ANNOUNCEMENTS = 30
+_TESTING_SHARE = 0.05
+"""Of the time, at most, goes to testing for drift."""
+_SECONDS_TO_FILL_IN = 900
+
+
+@dataclass(frozen=True)
+class Voice:
+    """How the monitor speaks to its user."""
+
+    notify: Callable[[str], None]
+    describe: Callable[[Alert], str]
+    alerted: Callable[[Alert], None] = lambda alert: None
+    """Told of each alert that opens or ends."""
+
+
+def choose_retention(database: Database, days: float | None) -> None:
+    """It is remembered, so that no command that is started without it deletes what another was to keep."""
+    if days is not None:
+        if not days > 0:
+            raise InputError(f"--retention is a number of days above 0, not {days:g}.")
+        MonitorState(database).choose_retention(days)
+
+
+def expire(database: Database) -> None:
+    state = MonitorState(database)
+    examples = [key for alert in state.alerts() for key in alert.example_keys]
+    WatchedTraces(database).expire(state.retention(), examples)
+
+
+class Watch:
+    def __init__(self, settings: MonitorSettings, database: Database, source: Source, voice: Voice) -> None:
+        if not 0 < settings.sample <= 1:
+            raise InputError(
+                f"--sample is a share above 0 and up to 1, such as 0.05, not {settings.sample:g}."
+            )
+        if settings.scheduler:
+            require_dask()
+        choose_retention(database, settings.retention)
+        self.scorer = Scorer(settings, database, source, voice.notify)
+        self.problem: str | None = None
+        """Why nothing is being scored."""
+        self.unannounced: str | None = None
+        self._settings, self._database, self._source, self._voice = settings, database, source, voice
+        self._traces = WatchedTraces(database)
+        self._webhook = Webhook(settings.webhook, database, voice.describe) if settings.webhook else None
+        self._untested = source == "files"  # a server may be there only to show what another process finds
+        self._tested = time.monotonic()
+        self._next_test = self._next_expiry = self._next_announcement = -math.inf
+
+    async def __aenter__(self) -> Self:
+        self.scorer.take_up_unjudged(all_of_them=self._settings.catch_up)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.scorer.aclose()
+        if self._webhook:
+            await self._webhook.aclose()
+
+    async def score_all(self) -> list[Alert]:
+        """Scores all that waits, with no wait for late spans. Returns the alerts that opened or ended."""
+        while await self.scorer.score_round(math.inf):
+            pass
+        return await self.settle()
+
+    async def settle(self) -> list[Alert]:
+        changed = await self._test()
+        await self._announce()
+        await self._expire()
+        return changed
+
+    async def forever(self, *, patient: bool = False) -> None:
+        """Outages are waited out, while traces wait in the store. If `patient`, so is a wrong setting."""
+        pause = 1.0
+        while True:
+            try:
+                busy = await self._step()
+                self.problem, pause = None, 1.0
+                await asyncio.sleep(0 if busy else _SECONDS_IDLE)
+            except RagstageError as error:
+                # Once it has worked, a server that cannot be reached is in an outage, and not misspelt.
+                if not (patient or self.scorer.statuses or isinstance(error, IncompleteError | StoreError)):
+                    raise
+                if str(error) != self.problem:
+                    self._voice.notify(f"Scoring waits, and will be tried again: {error}")
+                self.problem, pause = str(error), min(2 * pause, _LONGEST_PAUSE)
+                await asyncio.sleep(pause)
+
+    async def _step(self) -> bool:
+        if time.monotonic() >= self._next_expiry:
+            await self._expire()
+        if time.monotonic() >= self._next_announcement:
+            await self._announce()
+        busy = bool(await self.scorer.score_round(time.time()))
+        self._untested |= busy
+        if self._untested and time.monotonic() >= self._next_test and not self._filling_in():
+            for alert in await self._test():
+                self._voice.alerted(alert)
+                self._next_announcement = -math.inf
+        return busy
+
+    def _filling_in(self) -> bool:
+        """While older traces are being scored, a test would take the wrong days for its reference."""
+        oldest, newest = self._traces.oldest_waiting(self._source), HourlySums(self._database).newest_hour()
+        behind = oldest is not None and newest is not None and oldest < (newest - 24) * HOUR
+        return behind and time.monotonic() < self._tested + _SECONDS_TO_FILL_IN
+
+    async def _test(self) -> list[Alert]:
+        began = time.monotonic()
+        changed = await asyncio.to_thread(update_alerts, self._database)
+        self._untested, self._tested = False, time.monotonic()
+        self._next_test = began + (self._tested - began) / _TESTING_SHARE
+        return changed
+
+    async def _announce(self) -> None:
+        self._next_announcement = time.monotonic() + _SECONDS_BETWEEN_ANNOUNCEMENTS
+        cause = await self._webhook.announce() if self._webhook else None
+        if cause and cause != self.unannounced:
+            self._voice.notify(f"The webhook did not take an alert ({cause}). It will be sent again.")
+        self.unannounced = cause
+
+    async def _expire(self) -> None:
+        self._next_expiry = time.monotonic() + _SECONDS_BETWEEN_EXPIRIES
+        await asyncio.to_thread(expire, self._database)

@@ -1,0 +1,53 @@
+"""Telling a webhook of each alert when it opens and when it ends."""
+
+import asyncio
+import html
+from collections.abc import Callable
+
+import msgspec
+
+from ragstage.errors import InputError
+from ragstage.pipelines.http import Connection
+from ragstage.pipelines.protocol import StepError
+from ragstage.records.monitoring import Alert
+from ragstage.store.database import Database
+from ragstage.store.monitor_state import MonitorState
+from ragstage.workflows.monitor.alerts import with_examples
+
+_SECONDS_TO_ANSWER = 10
+
+
+class Webhook:
+    def __init__(self, url: str, database: Database, describe: Callable[[Alert], str]) -> None:
+        try:
+            self._connection = Connection(url, {})
+        except InputError as error:
+            raise InputError(
+                str(error).replace("--url", "--webhook").replace("The endpoint", "--webhook")
+            ) from None
+        self._database, self._describe = database, describe
+
+    async def announce(self) -> str | None:
+        """Why an alert was not taken, if one was not. It is then sent again the next time."""
+        state = MonitorState(self._database)
+        for alert in state.unannounced():
+            body = {
+                # Slack reads <!channel> and links in `text`, and a tag is a user's text.
+                "text": html.escape(self._describe(alert), quote=False),
+                "state": alert.state,
+                "alert": with_examples(self._database, alert),
+            }
+            try:
+                async with (
+                    asyncio.timeout(_SECONDS_TO_ANSWER),
+                    self._connection.send("POST", msgspec.json.encode(body)),
+                ):
+                    state.mark_announced(alert)
+            except StepError as error:
+                return str(error)
+            except TimeoutError:
+                return f"no answer in {_SECONDS_TO_ANSWER} s"
+        return None
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
