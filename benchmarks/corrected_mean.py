@@ -124,7 +124,7 @@ def print_row(*cells):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=2000)
+    parser.add_argument("--draws", type=int, default=1000)
     draws = parser.parse_args().draws
     rows = {
         f"0/1, {name} judge {judge}": [binary(rate, *judge) for rate in RATES]
