@@ -47,7 +47,7 @@ def make_run(cases, chunks_a_list, sentences_a_chunk):
                 "evidence": [fact],
                 "tags": [f"topic {number % 12}"],
                 "retrieved": retrieved,
-                "reranked": [{"id": chunk["id"]} for _, chunk in reranked],
+                "reranked": [chunk for _, chunk in reranked],
                 "answer": fact if chance.random() < 0.7 else corpus[picked[0]][0],
             }
             file.write(json.dumps(row) + "\n")

@@ -107,7 +107,7 @@ def test_the_history_is_paged_and_a_trend_breaks_where_the_test_set_changes(conn
             RunStore(database).save_header(replace(run, id=f"run-{number}", test_set=test_set))
     client = connect()
     first, last = client.get("/").text, client.get("/?page=99").text
-    listed = r'class="nowrap" href="/runs/([^"]+)"'
+    listed = r'class="run" href="/runs/([^"]+)"'
     assert re.findall(listed, first) == [f"run-{n}" for n in range(59, 9, -1)]
     assert re.findall(listed, last) == [*(f"run-{n}" for n in range(9, 0, -1)), run.id]
     assert {path.count("M") for path in re.findall(r'class="line" d="([^"]*)"', first)} == {2}

@@ -44,13 +44,16 @@ def odd_runs(tmp_path_factory):
         "evidence": [{"chunk_id": "b"}],
         "retrieved": [{"id": "a"}, {"id": "b"}],
     }
+    chunks = [f"Filler {n}." for n in range(6)] + [fact, "More.", "Yet more."]
+    packed = {"id": "packed", "question": "Fee?", "evidence": [fact], "retrieved": chunks}
+    packed["context"] = chunks[:6] + chunks[7:]
     crashed = {"id": "crashed", "question": "Fee?", "reference": "1", "error": "generate: timed out"}
     return {
         "mixed": recorded_run(mixed, store=store),
         "all right": recorded_run([recorded_case(1)], store=store),
         "no judge": recorded_run(mixed, judge="none", store=store),
         "retrieval only": recorded_run([row | {"answer": None} for row in mixed], judge="none", store=store),
-        "traces": recorded_run([stale, agent, by_id, crashed], store=store),
+        "traces": recorded_run([stale, agent, by_id, packed, crashed], store=store),
     }
 
 
@@ -152,6 +155,8 @@ def test_traces_of_every_shape(page, odd_runs):
     expect(agent.locator("mark")).to_have_text("Late payments incur a fee of 10% of the invoice")
     expect(agent).to_contain_text("lacks evidence 2")
     expect(open_case(page, "ids").locator(".chunk.found .source span").first).to_have_text("b")
+    packed = open_case(page, "packed")
+    expect(packed.locator(".way")).to_have_text("✓ retrieved: rank 7 → ✗ in the prompt: missing")
     expect(open_case(page, "crashed")).to_contain_text("generate: timed out")
     expect(page.locator(".waterfall")).to_contain_text("crashed")
 

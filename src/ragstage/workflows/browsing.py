@@ -49,7 +49,7 @@ class RunLibrary:
         self._database = database
         self._store = RunStore(database)
         # Whoever asks for what is being read waits for it, and does not read it a second time.
-        self._reading = threading.RLock()
+        self._reading: dict[object, threading.RLock] = {}
         self._summaries = lru_cache(_RUNS_KEPT)(self._summarize)
         self._statuses = lru_cache(_RUNS_KEPT)(self._status)
         self._digests = lru_cache(_RUNS_KEPT)(self._digest)
@@ -60,12 +60,12 @@ class RunLibrary:
         run = self._find(name)
         if run.status != "running":
             return run
-        with self._reading:
+        with self._turn(run.id):
             return self._summaries(self._version(run))
 
     def with_status(self, run: Run) -> Run:
         """With the judge's calibration and the corrected means, as the labels stand now."""
-        with self._reading:
+        with self._turn(run.id):
             return self._statuses(self._version(run), labelling_state(self._database))
 
     def case(self, run: Run, case_id: str) -> CaseResult:
@@ -74,12 +74,15 @@ class RunLibrary:
         raise NotFoundError(f"Run {run.id} has no case '{case_id}'.")
 
     def digest(self, run: Run) -> Digest:
-        with self._reading:
+        with self._turn(run.id):
             return self._digests(self._version(run))
 
     def comparison(self, before: Run, after: Run) -> Comparison:
-        with self._reading:
+        with self._turn((before.id, after.id)):
             return self._comparisons(self._version(before), self._version(after))
+
+    def _turn(self, subject: object) -> "threading.RLock":
+        return self._reading.setdefault(subject, threading.RLock())
 
     def _find(self, name: str) -> Run:
         run = self._store.find(name)

@@ -97,11 +97,8 @@ class ChunkLists:
                     ChunkView(rank, texts[chunk.text or ""], _source(chunk), disjoint(marks), badges)
                 )
         total, items = len(seen.ranked.chunks), range(len(self._trails))
-        context = self._evidence.lists.get("context")
-        is_cut = name == self._final and (context is None or len(context.ranked.chunks) < total)
-        is_cut = is_cut and (context is None or len(context.ranked.chunks) <= self._k)
         lacks = [self._name(item) for item in items if self._rank(name, item) is None]
-        return ListView(_HEADINGS[name], total, chunks, self._k if is_cut else None, lacks)
+        return ListView(_HEADINGS[name], total, chunks, self._k if name == self._final else None, lacks)
 
     def _findings(self, name: str, seen: Sighting, at: int) -> Iterator[tuple[Badge, list[Place]]]:
         chunk = seen.ranked.chunks[at]

@@ -1,6 +1,7 @@
 """A run as one file that works offline."""
 
 import base64
+import gzip
 import hashlib
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from ragstage.workflows.triage import rank_run
 
 MOST_CASES = 20_000
 MOST_ROW_BYTES = 15_000_000
-MOST_DETAIL_BYTES = 30_000_000
+MOST_DETAIL_BYTES = 50_000_000
 MOST_CHUNKS = 10
 
 
@@ -45,7 +46,7 @@ def render_report(run: Run, comparison: Comparison | None = None) -> str:
         overview(run, histograms(run, scores)),
         **(changes(comparison, run) if comparison else {"comparison": None}),
         rows={"run": run.id, "rows": cases.rows},
-        details={"cases": cases.details, "texts": list(cases.texts)},
+        details=_packed({"cases": cases.details, "texts": list(cases.texts)}),
         left_out=_left_out(run, cases),
         style=Markup(style),
         script=Markup(script),
@@ -87,6 +88,11 @@ def _left_out(run: Run, cases: _Cases) -> list[str]:
             "make the report where the run was made."
         )
     return notes
+
+
+def _packed(value: object) -> str:
+    """This halves the file, which then suits an email and opens sooner."""
+    return base64.b64encode(gzip.compress(msgspec.json.encode(value), compresslevel=3, mtime=0)).decode()
 
 
 def _joined(*names: str) -> str:
