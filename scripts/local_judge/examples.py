@@ -94,6 +94,7 @@ def match_examples(folder, models):
     natural = load(folder, "correctness/fit/evouna_nq")
     groups = set(random.Random(0).sample(sorted({row["group"] for row in natural}), 1000))
     rows = [("evouna_nq", row) for row in natural if row["group"] in groups]
+    rows += [("sentences", row) for row in _with_sentence_references(natural)[:1000]]
     rows += [("scenarios", row) for row in contrast.correctness_rows()]
 
     def example(both):
@@ -107,6 +108,20 @@ def match_examples(folder, models):
         )
 
     return list(filter(None, each(example, rows, "Matches")))
+
+
+def _with_sentence_references(rows):
+    """Test sets often give a whole sentence as the reference. One system's right answer serves as that."""
+    sentences = {
+        row["group"]: row["answer"]
+        for row in rows
+        if row["label"]
+        and len(row["reference"]) == 1
+        and row["reference"][0] in row["answer"]
+        and 6 < len(row["answer"].split()) < 25
+        and len(statements_of(row["answer"])) == 1
+    }
+    return [row | {"reference": [sentences[row["group"]]]} for row in rows if row["group"] in sentences]
 
 
 def relevance_examples(folder, models):

@@ -103,8 +103,8 @@ def fit_support(claims, names=None):
 
 
 def fit_match(matches, names=None):
-    head = fit_head(matches, {"evouna_nq": 1, "scenarios": 1}, strength=0.3, names=names)
-    return balanced(head, by_answer(matches, ("evouna_nq", "scenarios")))
+    head = fit_head(matches, {"evouna_nq": 1, "sentences": 1, "scenarios": 2}, strength=0.3, names=names)
+    return balanced(head, by_answer(matches, ("evouna_nq", "sentences", "scenarios")))
 
 
 def fit_grade(chunks, grade):

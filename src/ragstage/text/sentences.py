@@ -74,7 +74,7 @@ def _continues(previous: str, line: str) -> bool:
 def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     marker = LIST_MARKER.match(text, start, end)
     body = marker.end() if marker else start
-    flat = re.sub(r"\s", " ", text[body:end])
+    flat = re.sub(r"\s", " ", text[body:end].encode(errors="replace").decode())
     cuts = {found.end() for found in _CITED_STOP.finditer(flat)}
     position = 0
     for segment in sentencex.segment("en", flat):

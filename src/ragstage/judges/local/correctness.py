@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.matching import match_features, plain_text
-from ragstage.judges.local.statements import polarity, statements_of
+from ragstage.judges.local.statements import is_fragment, polarity, statements_of
 from ragstage.records.judgement import Assessment, Claim, Sample
 from ragstage.text.numbers import respell
 from ragstage.text.terms import terms, words
@@ -75,13 +75,27 @@ class _Comparison:
         if self.answer.casefold().rstrip(".") in {target.casefold().rstrip(".") for target in plain}:
             return _Match(1.0, shown)
         features = match_features(self.question, self.answer, plain, self.models)
-        is_denied = features["gives_denied"] > 0.5 and features["follows"] < 0.5
+        is_denied = min(features["gives_denied"], features["follows_denied"]) > 0.5 and self._speaks_of(plain)
+        probability = self.heads.match.probability(features)
+        if all(polarity(target) is not None and len(words(target)) == 1 for target in plain):
+            # A bare yes or no has no words to share with an answer that spells it out.
+            probability = max(features["gives"], features["follows"]) * (1 - features["gives_denied"])
+        elif said is not None and all(map(_is_plain_yes_or_no, plain)) and not features["number_missing"]:
+            probability = max(probability, 1 - max(features["gives_denied"], features["follows_denied"]))
         return _Match(
-            self.heads.match.probability(features),
+            probability,
             shown,
             is_denied or bool(features["other_unit"]),
-            is_partial=features["follows"] > 0.5 and bool(features["any_found"]),
+            is_partial=bool(
+                features["item_missing"] or (features["follows"] > 0.5 and features["any_found"])
+            ),
         )
+
+    def _speaks_of(self, targets: list[str]) -> bool:
+        """The model takes "logs are kept a week" to deny "backups are kept a year". Their subjects differ."""
+        stated = set(terms(self.answer))
+        subjects = [terms(target)[:1] for target in targets if not is_fragment(target)]
+        return not subjects or is_fragment(self.answer) or any(stated.issuperset(first) for first in subjects)
 
     def _with_parts(self, reference: str, parts: list[str]) -> _Match:
         """A long reference also explains. The answer needs the sentences that speak to the question."""
@@ -101,10 +115,19 @@ class _Comparison:
         required += [
             match
             for part, match in zip(parts, matches, strict=True)
-            if match.is_contradicted and len(stated.intersection(terms(part))) > len(set(terms(part))) / 2
+            if match.is_contradicted
+            and match.probability < 0.5
+            and len(stated.intersection(terms(part))) > len(set(terms(part))) / 2
         ]
         weakest = _all_of(required)
         return weakest._replace(is_partial=weakest.is_partial or max(matches).probability >= 0.5)
+
+
+def _is_plain_yes_or_no(target: str) -> bool:
+    """Whether what follows its yes or no is a reason, and not a condition that the answer must also give."""
+    return polarity(target) is not None and not re.search(
+        r"\b(?:but|only|if|unless|except|provided)\b", target
+    )
 
 
 def _sentences(reference: str) -> list[str]:

@@ -70,14 +70,21 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
             f"{name}_denied": reading.contradicted,
             f"{name}_denied_log": max(float(reading.log_probabilities[2]), -8),
         }
-    closeness = features["near_recall"]
+    denies = bool(NEGATION.search(core)) != bool(NEGATION.search(target))
+    both_denied = min(forward.contradicted, backward.contradicted)
+    # A long answer often mentions other things that the model takes for a contradiction. A short one cannot.
+    shortness = math.exp(-len(answer.split()) / 12)
     return features | {
-        "denies": (bool(NEGATION.search(core)) != bool(NEGATION.search(target))) * closeness,
-        "both_denied": min(forward.contradicted, backward.contradicted),
-        "sentence_gives": features["sentence"] * forward.entailed,
-        "sentence_denied": features["sentence"] * forward.contradicted,
-        "sentence_recall": features["sentence"] * closeness,
-        "sentence_follows": features["sentence"] * backward.entailed,
+        "denies": denies * features["near_recall"],
+        "both_denied": both_denied,
+        "mixed_negated": denies * features["near_recall"] * forward.contradicted,
+        "mixed_short_denied": shortness * features["any_found"] * forward.contradicted,
+        "mixed_short_both_denied": shortness * features["any_found"] * both_denied,
+        "mixed_short_follows_denied": shortness * features["all_found"] * backward.contradicted,
+        "mixed_item_missing": features["item_missing"] * (1 - forward.entailed),
+        "mixed_sentence_gives": features["sentence"] * forward.entailed,
+        "mixed_sentence_denied": features["sentence"] * forward.contradicted,
+        "mixed_sentence_follows": features["sentence"] * backward.entailed,
     }
 
 
@@ -119,6 +126,7 @@ def _word_features(question: str, answer: str, target: str) -> dict[str, float]:
         if quantity.number not in given and is_unknown(quantity, wanted, answer)
     ]
     spoken, quoted = f" {' '.join(words(answer))} ", f" {' '.join(words(target))} "
+    is_sentence = len(target.split()) > 3 and (target.endswith(".") or not is_fragment(target))
     initials = "".join(word[0] for word in re.findall(r"\b[A-Z][a-z]+", answer)).lower()
     return {
         "recall": sum(term in held for term in key) / len(key),
@@ -132,14 +140,24 @@ def _word_features(question: str, answer: str, target: str) -> dict[str, float]:
         "precision": sum(_nearness(term, set(expected)) for term in added) / len(added),
         "answer_length": math.log1p(len(added)),
         "target_length": math.log1p(len(key)),
-        "sentence": float(len(target.split()) > 3 and (target.endswith(".") or not is_fragment(target))),
+        "sentence": float(is_sentence),
         "numeric": float(bool(wanted)),
         "number_missing": float(bool(missing)),
         "number_replaced": float(bool(missing and others)),
         "number_found": float(len(missing) < len(wanted)),
         "other_unit": float(any(has_other_unit(quantity, stated) for quantity in wanted)),
         "reordered": reordering(expected, said),
+        "item_missing": float(_misses_an_item(target, held, given)),
+        "sentence_recall": is_sentence * sum(nearness) / len(key),
+        "sentence_number_replaced": float(is_sentence and bool(missing and others)),
     }
+
+
+def _misses_an_item(target: str, held: set[str], given: set[str]) -> bool:
+    """Whether the target lists several things, and the answer has some of them and not a word of another."""
+    items = [set(terms(item)) - given for item in re.split(r", |;| and ", target)]
+    found = {any(_nearness(term, held) for term in item) for item in items if item}
+    return len(found) == 2 and bool(re.search(r" and |,.*,", target))
 
 
 def _nearness(term: str, held: set[str]) -> float:

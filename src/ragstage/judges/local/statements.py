@@ -29,7 +29,7 @@ _FRAMING = [
         rf" ?(?:\[\^?{_NUMBERS}\]|【[^【】]*】|(?<=[a-z]{{3}})[⁰¹²³⁴-⁹]+)",
         r" ?[\[(](?:(?:see|from|in|per) )?(?:(?:passage|doc|document|source|chunk|context|ref)s?"
         r"(?: ?[#:_-]? ?\d|: )[^()\[\]]*|[\w/-]+\.(?:md|pdf|txt|html|docx)[^()\[\]]*)[\])]",
-        r" ?\[[a-z][\w-]*[\d#][\w#-]*\](?=[.,\[]|$)",
+        r" ?\[[a-z][\w-]{0,40}[\d#][\w#-]{0,40}\](?=[.,\[]|$)",
         # Attributions: according to the documents, passage 2 states that.
         r",? ?\b(?:based (?:solely )?(?:up)?on|according to|as per|as (?:\w+ )(?:in|by))"
         rf" {_SOURCE}(?=[,.:;]|$| (?:the|a|an|it|there|you|here|is|are)\b)[,:]?",
