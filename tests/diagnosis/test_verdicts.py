@@ -50,6 +50,7 @@ def unchanged(query, chunks):
             [*noise(100), FEE],
             {"corpus": [{"id": "1", "text": HEAD}, {"id": "2", "text": TAIL}]},
         ),
+        ("retrieval", None, [*noise(3), f"Terms and more. {FEE[:-6]}"], {}),
         ("retrieval", "stale", [FEE.replace("10%", "5%")], {}),
     ],
 )

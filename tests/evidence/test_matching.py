@@ -132,6 +132,15 @@ def test_chunks_that_are_ids_get_their_text_from_the_corpus_or_an_earlier_list()
     ) == [1]
 
 
+def test_a_later_list_of_ids_has_the_text_of_an_earlier_one_or_is_an_error():
+    search = {"retrieved": [{"id": "c1", "text": FEE}], "reranked": [{"id": "c1"}]}
+    assert values([FEE], "recall", **search) == values([FEE], "recall", searches=[search]) == [1]
+    with pytest.raises(ragstage.InputError, match="carry no text"):
+        values([FEE], "recall", retrieved=[FEE], reranked=[{"id": "c1"}])
+    with pytest.raises(ragstage.InputError, match="carry no id"):
+        values([{"chunk_id": "c1"}], "recall", retrieved=[{"id": "c1"}], context=[FEE])
+
+
 @pytest.mark.parametrize("language", ["en", "de", "zh"])
 def test_real_labels_outlive_rechunking(public_data, language):
     folder = public_data / "xquad" / language

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Format = Literal["html", "markdown", "junit", "csv"]
+_SLOW_PAGE_CASES = 2000
 _BY_SUFFIX: dict[str, Format] = {
     ".html": "html",
     ".htm": "html",
@@ -70,6 +71,8 @@ def write_report(
     from ragstage.formats.writing import write_atomically
 
     if kind == "html":
+        if run.total > _SLOW_PAGE_CASES:
+            notice(f"Writing the page for {run.total:,} cases...")
         from ragstage.reports.html import render_report
 
         content = render_report(run, comparison).encode()

@@ -183,12 +183,10 @@ _FAULTS = {
 
 
 def _generation_detail(judged: Judged) -> str:
-    correctness = judged.label("correctness")
-    if correctness == "refused":
+    if judged.label("correctness") == "refused":
         return "refused"
     if judged.faults:
         return "contradicts" if "contradicted" in judged.faults else "unsupported"
     if judged.label("answer_relevance") == "off_topic":
         return "off_topic"
-    faithful = "faithfulness" in judged.assessments and judged.assessments["faithfulness"].claims
-    return "incomplete" if correctness == "incomplete" or faithful else "contradicts"
+    return "incomplete"

@@ -22,9 +22,13 @@ _FIXES = {
 
 
 def check_comparable(case: Case, evidence: EvidenceMap) -> None:
-    chunks = next((seen.ranked.chunks for seen in evidence.lists.values() if seen.ranked.chunks), ())
+    lists = [seen.ranked.chunks for seen in evidence.lists.values() if seen.ranked.chunks]
     for item, target in zip(evidence.items, evidence.targets, strict=True):
-        if chunks and not any(map(target.can_be_seen_in, chunks)):
+        for chunks in lists:
+            # A later list of bare text is followed from the first by its words.
+            followed = chunks is not lists[0] and None not in (chunks[0].text, lists[0][0].text)
+            if followed or any(map(target.can_be_seen_in, chunks)):
+                continue
             lacking, fix = _FIXES[item.alternatives[0].form]
             raise InputError(
                 f"Case '{case.id}': its evidence cannot be compared with the chunks, which carry no "

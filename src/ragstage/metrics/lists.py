@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.evidence import NOT_FOUND, Match, Passage, Target, target_of
 from ragstage.records.case import Case
-from ragstage.records.trace import Chunk, Chunks, Search, Trace
+from ragstage.records.trace import Chunk, Chunks, Trace
 
 
 class RankedList(NamedTuple):
@@ -35,42 +35,17 @@ def merged(lists: Sequence[Chunks | None]) -> RankedList | None:
 def with_context(trace: Trace, k: int | None, corpus: CorpusIndex | None = None) -> Trace:
     """The trace as it is scored: with its context, and with the text of chunks that came as ids alone."""
     if corpus is not None:
-        trace = replace(
-            trace,
-            retrieved=_completed(trace.retrieved, corpus),
-            reranked=_completed(trace.reranked, corpus),
-            context=_completed(trace.context, corpus),
-            searches=tuple(
-                Search(
-                    search.query, _completed(search.retrieved, corpus), _completed(search.reranked, corpus)
-                )
-                for search in trace.searches
-            ),
+        trace = trace.with_chunks(corpus.complete)
+    chunks = trace.all_chunks
+    if None in [chunk.text for chunk in chunks]:  # logs often give the text once, and other lists as ids
+        known = {chunk.id: chunk for chunk in chunks if chunk.id is not None and chunk.text is not None}
+        trace = trace.with_chunks(
+            lambda chunk: known.get(chunk.id or "", chunk) if chunk.text is None else chunk
         )
-    if trace.context is not None:
-        return _with_texts_from_upstream(trace)
-    finals = [search.final[:k] for search in trace.all_searches if search.final is not None]
-    union = None if trace.error else merged(finals)
-    return trace if union is None else replace(trace, context=tuple(union.chunks))
-
-
-def _completed(chunks: Chunks | None, corpus: CorpusIndex) -> Chunks | None:
-    return chunks and tuple(map(corpus.complete, chunks))
-
-
-def _with_texts_from_upstream(trace: Trace) -> Trace:
-    """Logs often give the text once, and later lists as ids."""
-    if all(chunk.text is not None for chunk in (*(trace.context or ()), *(trace.reranked or ()))):
+    if trace.context is not None or trace.error:
         return trace
-    upstream = [
-        c for search in trace.all_searches for c in (*(search.retrieved or ()), *(search.reranked or ()))
-    ]
-    known = {chunk.id: chunk for chunk in upstream if chunk.id is not None and chunk.text is not None}
-
-    def filled(chunks: Chunks | None) -> Chunks | None:
-        return chunks and tuple(known.get(c.id or "", c) if c.text is None else c for c in chunks)
-
-    return replace(trace, reranked=filled(trace.reranked), context=filled(trace.context))
+    union = merged([search.final[:k] for search in trace.all_searches if search.final is not None])
+    return trace if union is None else replace(trace, context=tuple(union.chunks))
 
 
 class Sighting(NamedTuple):

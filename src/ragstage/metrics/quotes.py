@@ -62,6 +62,8 @@ class Quote:
         # Aligning is slow, and a light edit leaves a third of the quote untouched.
         if not _is_long(key) or not any(key[at : at + third] in chunk for at in (0, third, 2 * third)):
             return False
+        if any(map(self.is_real_part, self.pieces(text))):
+            return False  # the same version, cut short
         compare = fuzz.partial_ratio if len(chunk) > len(key) else fuzz.ratio
         return bool(compare(key, chunk, score_cutoff=_STALE_SIMILARITY))
 

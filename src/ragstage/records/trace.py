@@ -1,6 +1,9 @@
 """What a pipeline did for one case."""
 
+from collections.abc import Callable
 from typing import Any
+
+from msgspec.structs import replace
 
 from ragstage.records.base import Record
 from ragstage.records.case import Case
@@ -60,6 +63,21 @@ class Trace(Record, frozen=True):
         for search in self.all_searches:
             found += (search.retrieved or ()) + (search.reranked or ())
         return found
+
+    def with_chunks(self, change: Callable[[Chunk], Chunk]) -> "Trace":
+        """The trace with every chunk of every list changed."""
+
+        def changed(chunks: Chunks | None) -> Chunks | None:
+            return chunks and tuple(map(change, chunks))
+
+        retrieved = changed(self.retrieved)
+        return replace(
+            self,
+            retrieved=retrieved,
+            reranked=changed(self.reranked),
+            context=retrieved if self.context is self.retrieved else changed(self.context),
+            searches=tuple(Search(s.query, changed(s.retrieved), changed(s.reranked)) for s in self.searches),
+        )
 
 
 class Entry(Record, frozen=True):

@@ -72,6 +72,10 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     notes = [
         f"{count(len(ids), 'case')} {kind}, and not compared: {some(ids)}." for kind, ids in kinds if ids
     ]
+    if any(c.verdict in ("worse", "better") and c.low < 0 < c.high for c in comparison.metrics.values()):
+        notes.append(
+            "A verdict tests the cases seen. Its interval can still span 0, as it allows for unseen ones."
+        )
     if comparison.unverified:
         notes.append("The test set changed outside the part that was run.")
     if comparison.refused:

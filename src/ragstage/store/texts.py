@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 import msgspec
 from msgspec.structs import replace
 
-from ragstage.records.trace import Chunks, Search, Trace
+from ragstage.records.trace import Trace
 from ragstage.store.database import Database
 
 
@@ -17,20 +17,7 @@ def texts_of(trace: Trace) -> list[str]:
 
 def with_texts(trace: Trace, swap: Callable[[str], str]) -> Trace:
     """The trace with each chunk's text swapped: for its number on the way in, and back on the way out."""
-
-    def swapped(chunks: Chunks | None) -> Chunks | None:
-        return chunks and tuple(
-            [replace(chunk, text=swap(chunk.text)) if chunk.text else chunk for chunk in chunks]
-        )
-
-    retrieved = swapped(trace.retrieved)
-    return replace(
-        trace,
-        retrieved=retrieved,
-        reranked=swapped(trace.reranked),
-        context=retrieved if trace.context is trace.retrieved else swapped(trace.context),
-        searches=tuple(Search(s.query, swapped(s.retrieved), swapped(s.reranked)) for s in trace.searches),
-    )
+    return trace.with_chunks(lambda chunk: replace(chunk, text=swap(chunk.text)) if chunk.text else chunk)
 
 
 def save_texts(connection: sqlite3.Connection, texts: Collection[str]) -> dict[str, str]:

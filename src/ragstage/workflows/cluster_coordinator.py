@@ -6,6 +6,7 @@ So the rate limit, the budget and the reply cache hold for the whole cluster, an
 # mypy: allow-untyped-calls
 
 import asyncio
+import logging
 import pickle
 import secrets
 import time
@@ -30,13 +31,18 @@ from ragstage.workflows.cluster_link import Request
 from ragstage.workflows.cluster_worker import Brief, end_shift, examine_batch
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.plan import Job
-from ragstage.workflows.provenance import _code as pipeline_code
+from ragstage.workflows.provenance import pipeline_code as pipeline_code
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_ROLL_CALLS = 1
 _SECONDS_WITHOUT_WORKERS = 300
 _MOST_WORKERS = 512
 _KEPT = "What was done is kept."
+_CLIENT_LOG = logging.getLogger("distributed.client")
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 class Coordinator:
@@ -66,6 +72,8 @@ class Coordinator:
                 f"No Dask scheduler answers at {self._address}. Give --scheduler the address that "
                 "'dask scheduler' prints, such as tcp://127.0.0.1:8786."
             ) from None
+        # It logs a traceback when the scheduler is lost, which is reported here as an error.
+        _CLIENT_LOG.addFilter(_has_no_traceback)
         requests = await Queue(self._name, self._client)
         self._enlist(len(await self._client.nthreads()))
         duties = [
@@ -85,6 +93,7 @@ class Coordinator:
                 for queue in (requests, *self._reply_queues.values()):
                     queue.close()
             await self._client.close()
+            _CLIENT_LOG.removeFilter(_has_no_traceback)
 
     async def examine(self, tasks: Sequence[Task]) -> list[CaseResult]:
         async with self._free:

@@ -46,7 +46,7 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         planned=job.rescore.planned if job.rescore else len(plan.entries),
         settings=_without_secrets(job.settings),
         steps=plan.steps,
-        code=job.rescore.code if job.rescore else _code(job.settings),
+        code=job.rescore.code if job.rescore else pipeline_code(job.settings),
         rescores=job.rescore.id if job.rescore else None,
         judge=judge,
         calibration=CalibrationStatus() if judge else None,
@@ -82,7 +82,7 @@ def _without_secrets(settings: RunSettings) -> RunSettings:
     )
 
 
-def _code(settings: RunSettings) -> str | None:
+def pipeline_code(settings: RunSettings) -> str | None:
     path = Path((settings.pipeline or "").partition(".py")[0] + ".py")
     return digest(path.read_bytes())[:12] if path.is_file() else None
 
