@@ -152,6 +152,15 @@ def test_never_then_calibrated_then_stale(database):
     assert load_run("latest", database).calibration.kappas == {"correctness": 1}
 
 
+def test_trying_the_judge_on_a_file_does_not_replace_the_project_s_own_figure(database, jsonl):
+    label_sample(database, make_run(database, fee_cases()), 40)
+    calibrated(database)
+    before = load_run("latest", database).calibration
+    easy = [case | {"label": int("euros" in case["answer"])} for case in fee_cases(10)]
+    assert calibrated(database, jsonl("easy.jsonl", easy)).criteria[0].judges[0].consensus.kappa.value == 1
+    assert load_run("latest", database).calibration == before
+
+
 def test_another_model_behind_the_same_name_is_stale(database):
     with LlmServer(model="tiny-1") as server:
         label_sample(

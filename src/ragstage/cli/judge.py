@@ -1,26 +1,31 @@
 """`ragstage judge ...` and `ragstage checklist`."""
 
-import re
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.config import was_typed
-from ragstage.cli.output import notice, print_json, progress
-from ragstage.errors import IncompleteError, InputError
-
-if TYPE_CHECKING:
-    from ragstage.records.calibration import Failures
-    from ragstage.records.settings import JudgeSettings
-    from ragstage.store.database import Database
-    from ragstage.workflows.calibration.assessor import JudgeChoice
-    from ragstage.workflows.calibration.intake import LabelSet
+from ragstage.cli.judge_options import (
+    Criteria,
+    Judge,
+    New,
+    OldBaseUrl,
+    OldRubrics,
+    RaterColumns,
+    ScaleRange,
+    Sources,
+    chosen_labels,
+    of_labels,
+    old_and_new,
+    require_complete,
+    typed_places,
+    working,
+)
+from ragstage.cli.output import notice, print_json
+from ragstage.errors import InputError
 
 app = typer.Typer()
 group = typer.Typer(
@@ -29,70 +34,24 @@ group = typer.Typer(
 app.add_typer(group, name="judge")
 
 
-def _of_labels(*names: str, **details: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Labels", **details)
-
-
-Sources = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="RUN|FILE", help="A run (the latest unless given), and files of labels."),
-]
-Criteria = Annotated[
-    list[str] | None,
-    _of_labels(
-        "--criterion",
-        metavar="NAME",
-        help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
-    ),
-]
-RaterColumns = Annotated[
-    list[str] | None,
-    _of_labels(
-        "--rater-column",
-        metavar="COLUMN",
-        help="A column with one rater's scores, or a list of raters'; repeatable.",
-    ),
-]
-ScaleRange = Annotated[
-    str | None, _of_labels("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
-]
-Judge = Annotated[
-    str,
-    typer.Option(
-        "--judge",
-        metavar="JUDGE",
-        show_default=False,
-        rich_help_panel="Judge",
-        help="As for 'run', or one whose verdicts the file holds. The run's own unless given.",
-    ),
-]
-New = Annotated[str, typer.Argument(metavar="NEW", help="A judge, as for --judge.")]
-OldBaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="The old judge's server.", rich_help_panel="Judge")
-]
-OldRubrics = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="The old judge's rubric files.", rich_help_panel="Judge")
-]
-
-
 @group.command()
 def calibrate(
     context: typer.Context,
     sources: Sources = None,
     sample: Annotated[
-        int | None, _of_labels(min=1, metavar="N", help="Draw N cases at random into a sheet to fill in.")
+        int | None, of_labels(min=1, metavar="N", help="Draw N cases at random into a sheet to fill in.")
     ] = None,
     out: Annotated[
-        Path | None, _of_labels(metavar="FILE", help="The sheet to write: labels.csv unless given.")
+        Path | None, of_labels(metavar="FILE", help="The sheet to write: labels.csv unless given.")
     ] = None,
-    export: Annotated[Path | None, _of_labels(metavar="FILE", help="Write all labels as JSON Lines.")] = None,
+    export: Annotated[Path | None, of_labels(metavar="FILE", help="Write all labels as JSON Lines.")] = None,
     criteria: Criteria = None,
     rater: Annotated[
-        str | None, _of_labels(metavar="NAME", help="Who labels, where the rows do not say.")
+        str | None, of_labels(metavar="NAME", help="Who labels, where the rows do not say.")
     ] = None,
     rater_columns: RaterColumns = None,
     random: Annotated[
-        bool, _of_labels("--random", help="You drew the file's cases at random from the run.")
+        bool, of_labels("--random", help="You drew the file's cases at random from the run.")
     ] = False,
     scale: ScaleRange = None,
     columns: options.Columns = None,
@@ -116,8 +75,8 @@ def calibrate(
     if out and not sample:
         raise InputError("--out names the sheet that --sample N writes. To save labels, give --export FILE.")
     has_files = any(map(is_table, sources or ()))
-    with _working(context) as (database, choice):
-        labels = _labels(context, database)
+    with working(context) as (database, choice):
+        labels = chosen_labels(context, database)
         if labels.stands_alone and (sample or export or random):
             raise InputError(
                 f"{labels.source} is measured as it is. To save it as labels on a run, name the run too."
@@ -131,7 +90,7 @@ def calibrate(
         print_json(sheet) if json else print_sheet(sheet)
     elif report:
         print_json(report) if json else print_calibration(report)
-        _require_complete(*(found.failures for criterion in report.criteria for found in criterion.judges))
+        require_complete(*(found.failures for criterion in report.criteria for found in criterion.judges))
     else:
         print_json({"path": export, "labels": exported}) if json else print_export(str(export), exported)
 
@@ -161,11 +120,11 @@ def pairwise(
     from ragstage.workflows.calibration.pairwise import pair_set
     from ragstage.workflows.calibration.pairwise import pairwise as compared
 
-    with _working(context) as (database, choice):
+    with working(context) as (database, choice):
         pairs = pair_set(sources or ("previous", "latest"), options.pairs(columns, "--map"), database)
         report = compared(pairs, choice, database)
     print_json(report) if json else print_pairwise(report)
-    _require_complete(*(found.failures for found in report.judges))
+    require_complete(*(found.failures for found in report.judges))
 
 
 @group.command()
@@ -199,14 +158,14 @@ def bias(
     from ragstage.workflows.calibration.pairwise import are_pairs, pair_set
 
     mapped = options.pairs(columns, "--map")
-    with _working(context) as (database, choice):
+    with working(context) as (database, choice):
         if sources and are_pairs(sources, mapped):
             pairs = pair_set(sources, mapped, database)
             report = bias_of_preferences(pairs, " and ".join(sources), choice, probes, database)
         else:
-            report = bias_of_scores(_labels(context, database), choice, probes, database)
+            report = bias_of_scores(chosen_labels(context, database), choice, probes, database)
     print_json(report) if json else print_bias(report)
-    _require_complete(report.failures)
+    require_complete(report.failures)
 
 
 @group.command()
@@ -243,20 +202,22 @@ def compare(
     from ragstage.workflows.calibration.calibrate import can_be_opened
     from ragstage.workflows.calibration.migration import compare_judges
 
-    with _working(context) as (database, choice):
-        before, after = _old_and_new(context, old, new)
-        migration = compare_judges(before, after, _labels(context, database), database, choice.progress)
+    with working(context) as (database, choice):
+        before, after = old_and_new(context, old, new)
+        migration = compare_judges(before, after, chosen_labels(context, database), database, choice.progress)
     typed = [
         part
-        for name, value in _typed_places(context).items()
+        for name, value in typed_places(context).items()
         for part in (f"--{name.replace('_', '-')}", value)
     ]
-    command = shlex.join(["ragstage", "judge", "promote", new, *(sources or ()), "--old", old, *typed])
+    # Unless told otherwise, promote holds the new judge to the one in use, which need not be OLD.
+    against = ["--old", old] if old_base_url or old_rubrics else []
+    command = shlex.join(["ragstage", "judge", "promote", new, *(sources or ()), *against, *typed])
     report = render_migration(migration, command if can_be_opened(new) else None)
     if out:
         write_atomically(out, report.encode())
-    print_json(migration) if json else print(report, end="")
-    _require_complete(migration.failures)
+    print_json(migration) if json else sys.stdout.buffer.write(report.encode())
+    require_complete(migration.failures)
 
 
 @group.command()
@@ -285,14 +246,14 @@ def promote(
     from ragstage.reports.migration import print_promotion
     from ragstage.workflows.calibration.promotion import promote as promoted
 
-    with _working(context) as (database, choice):
-        before, after = _old_and_new(context, old or (new if old_rubrics or old_base_url else ""), new)
-        kept = {name: value for name, value in _typed_places(context).items() if not name.startswith("old_")}
+    with working(context) as (database, choice):
+        before, after = old_and_new(context, old or (new if old_rubrics or old_base_url else ""), new)
+        kept = {name: value for name, value in typed_places(context).items() if not name.startswith("old_")}
         promotion = promoted(
-            after, before, kept, _labels(context, database), context.obj, database, choice.progress
+            after, before, kept, chosen_labels(context, database), context.obj, database, choice.progress
         )
     print_json(promotion) if json else print_promotion(promotion)
-    _require_complete(promotion.migration.failures)
+    require_complete(promotion.migration.failures)
     raise typer.Exit(0 if promotion.promoted else 1)
 
 
@@ -313,64 +274,3 @@ def checklist(
         result = checked(context.obj, database)
     print_json(result) if json else print_checklist(result)
     raise typer.Exit(1 if strict and not result.trusted else 0)
-
-
-@contextmanager
-def _working(context: typer.Context) -> Iterator[tuple["Database", "JudgeChoice"]]:
-    from ragstage.store.database import Database
-    from ragstage.workflows.calibration.assessor import JudgeChoice
-
-    # What a user's own judge prints must not end up among the results.
-    with Database() as database, progress("Judging") as advance, redirect_stdout(sys.stderr):
-        yield database, JudgeChoice(options.judge_settings(context), was_typed(context, "judge"), advance)
-
-
-def _labels(context: typer.Context, database: "Database") -> "LabelSet":
-    from ragstage.workflows.calibration.intake import Request, label_set
-
-    given = context.params
-    ends = re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", given.get("scale") or "")
-    if given.get("scale") and not ends:
-        raise InputError(
-            f"--scale takes the lowest and the highest score, such as 1-5, not '{given['scale']}'."
-        )
-    request = Request(
-        sources=given["sources"] or (),
-        criteria=given.get("criteria") or (),
-        columns=options.pairs(given["columns"], "--map"),
-        rater_columns=given.get("rater_columns") or (),
-        rater=given.get("rater"),
-        random=given.get("random", False),
-        scale=(float(ends[1]), float(ends[2])) if ends else None,
-        rubrics=given["rubrics"],
-    )
-    return label_set(request, database)
-
-
-def _typed_places(context: typer.Context) -> dict[str, str]:
-    """A URL that may hold a secret is never written down."""
-    names = ("base_url", "rubrics", "old_base_url", "old_rubrics")
-    typed = {name: context.params[name] for name in names if was_typed(context, name)}
-    return {name: value for name, value in typed.items() if "url" not in name or not re.search("[@?]", value)}
-
-
-def _old_and_new(context: typer.Context, old: str, new: str) -> tuple["JudgeSettings", "JudgeSettings"]:
-    """What is typed is the new judge's. The old one has it too, unless the config says where that one is."""
-    from msgspec.structs import replace
-
-    settings = options.judge_settings(context)
-    configured = context.default_map or {}
-    places = {
-        name: context.params[f"old_{name}"] or configured.get(name) or getattr(settings, name)
-        for name in ("base_url", "rubrics")
-    }
-    return replace(settings, name=old, **places), replace(settings, name=new)
-
-
-def _require_complete(*tallies: "Failures") -> None:
-    for tally in tallies:
-        if tally.too_many:
-            raise IncompleteError(
-                f"The judge failed on {tally.failed:,} of {tally.asked:,} ({tally.cause}). Give the command "
-                "again: only those are asked anew."
-            )

@@ -11,6 +11,8 @@ from ragstage.records.run import MOST_FAILED_SHARE, Estimate
 
 GOOD_AGREEMENT = 0.7
 ENOUGH_LABELS = 30
+STORE = "the store's labels"
+"""The source of a calibration that was not made on a file."""
 
 
 class Figure(Record, frozen=True):

@@ -76,9 +76,8 @@ def _position_sentence(position: Position) -> str:
     flips = position.to_first + position.to_second
     return (
         f"the same verdict in both orders on {_share(position.consistent)} of "
-        f"{count(position.pairs, 'pair')}. "
-        f"The order flips {flips / position.pairs:.1%}: {position.to_first:,} to the answer shown first, "
-        f"{position.to_second:,} to the second."
+        f"{count(position.pairs, 'pair')}. The order flips {flips / position.pairs:.1%}: "
+        f"{position.to_first:,} to the answer shown first, {position.to_second:,} to the second."
     )
 
 
@@ -187,4 +186,4 @@ def _remedy(judges: list[Biases]) -> str:
         )
     if all(found.length.value is None for found in judges):
         return "Labels would show more. Draw a sample with 'ragstage judge calibrate --sample 50'."
-    return "No bias stands out. See what else the set-up lacks with 'ragstage checklist'."
+    return "No bias stands out from the noise. See what else the set-up lacks with 'ragstage checklist'."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ragstage.records.calibration import ENOUGH_LABELS, GOOD_AGREEMENT, LoggedCalibration, Pin
+from ragstage.records.calibration import ENOUGH_LABELS, GOOD_AGREEMENT, STORE, LoggedCalibration, Pin
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import CalibrationStatus, Run
 from ragstage.store.database import Database
@@ -58,11 +58,14 @@ def is_same_judge(judge: JudgeInfo, known: LoggedCalibration | Pin) -> bool:
 def latest_calibrations(run: Run, log: Iterable[LoggedCalibration]) -> dict[str, LoggedCalibration]:
     """Of the run's judge as it was, by criterion."""
     criteria = criteria_of(run)
-    return {
-        entry.criterion: entry
-        for entry in log
-        if entry.criterion in criteria and run.judge and is_same_judge(run.judge, entry)
-    }
+    return telling_entries(
+        e for e in log if e.criterion in criteria and run.judge and is_same_judge(run.judge, e)
+    )
+
+
+def telling_entries(log: Iterable[LoggedCalibration]) -> dict[str, LoggedCalibration]:
+    """The last for each criterion. One on the project's own answers outranks any on a file."""
+    return {entry.criterion: entry for entry in sorted(log, key=lambda entry: entry.source == STORE)}
 
 
 def _with_calibration(run: Run, log: Sequence[LoggedCalibration]) -> Run:

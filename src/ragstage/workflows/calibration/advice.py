@@ -15,10 +15,9 @@ def advice_for(scale: Scale, raters: RaterAgreement, judge: JudgeAgreement | Non
     divided = raters.alpha.value is not None and not raters.alpha.is_good
     if divided:
         advice.append(
-            f"People disagree with each other (alpha {raters.alpha.value:.2f}, under "
-            f"{GOOD_AGREEMENT}), so the "
-            "rubric is the trouble, before any judge. Have the raters go through the cases on which they "
-            "differ, write what they settle into the description of each level, and label again."
+            f"People disagree with each other (alpha {raters.alpha.value:.2f}, under {GOOD_AGREEMENT}), so "
+            "the rubric is the trouble, before any judge. Have the raters go through the cases on which "
+            "they differ, write what they settle into the description of each level, and label again."
         )
     if judge is None:
         return advice

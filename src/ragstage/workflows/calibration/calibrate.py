@@ -65,9 +65,8 @@ class VerdictSource:
             return [Judged(judge.info.name, verdicts, judge.info)]
         if self._choice.typed and self._choice.settings.name != "none" and not any(i.subject for i in rated):
             raise InputError(
-                f"{self._labels.source}: a judge cannot be asked for '{criterion}'. It needs the "
-                "answers, what "
-                "they are judged against, and a criterion of ours (--criterion)."
+                f"{self._labels.source}: a judge cannot be asked for '{criterion}'. It needs the answers, "
+                "what they are judged against, and a criterion of ours (--criterion)."
             )
         return []
 

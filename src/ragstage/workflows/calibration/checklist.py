@@ -8,7 +8,14 @@ from shlex import quote
 from ragstage.errors import InputError
 from ragstage.formats.config import Config
 from ragstage.formats.rubrics import unversioned_changes
-from ragstage.records.calibration import ENOUGH_LABELS, GOOD_AGREEMENT, Check, Checklist, LoggedCalibration
+from ragstage.records.calibration import (
+    ENOUGH_LABELS,
+    GOOD_AGREEMENT,
+    STORE,
+    Check,
+    Checklist,
+    LoggedCalibration,
+)
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import Run
 from ragstage.store.database import Database
@@ -16,9 +23,8 @@ from ragstage.store.labels import LabelStore
 from ragstage.store.runs import RunStore
 from ragstage.store.triage import last_review
 from ragstage.workflows.calibration.families import NO_GENERATOR, kin_in
-from ragstage.workflows.calibration.stored import STORE
 from ragstage.workflows.calibration.subjects import criteria_of, main_criteria
-from ragstage.workflows.calibration_status import is_same_judge, latest_calibrations
+from ragstage.workflows.calibration_status import is_same_judge, latest_calibrations, telling_entries
 from ragstage.workflows.runs import load_run
 
 _CASES, _REAL_QUESTIONS, _EXAMPLES = 50, 20, 3
@@ -116,7 +122,7 @@ def _judge(run: Run, database: Database) -> list[Check]:
         return [Check(name, "n/a", "the run uses no judge") for name in names]
     store = LabelStore(database)
     log, pin, criteria = store.calibrations(), store.pinned(), main_criteria(run)
-    last = {entry.criterion: entry for entry in log}
+    last = telling_entries(log)
     current = latest_calibrations(run, log)
     source = next((last[name].source for name in criteria if name in last), None)
     again = "ragstage judge calibrate" + (

@@ -57,9 +57,8 @@ def import_rows(
                 raise given_twice(row, label.rater)
             if not (name or rater) and earlier.get((label.key, label.rater), label.value) != label.value:
                 raise InputError(
-                    f"{row.place}: names no rater, and differs from a saved label that names none "
-                    "either. For "
-                    f"a second person give --rater NAME; to correct the first, --rater {UNNAMED_RATER}."
+                    f"{row.place}: names no rater, and differs from a saved label that names none either. "
+                    f"For a second person give --rater NAME; to correct the first, --rater {UNNAMED_RATER}."
                 )
     if not labels:
         raise InputError(f"None of the labels fits: {finder.notes()[0]}")
@@ -83,9 +82,8 @@ def checked_value(scale: Scale, rating: Rating, place: str) -> float:
 
 def given_twice(row: LabelRow, rater: str) -> InputError:
     return InputError(
-        f"{row.place}: '{rater}' gave case '{row.case_id}' another score in an earlier row. Keep "
-        "one, or tell "
-        "the raters apart in a 'rater' column."
+        f"{row.place}: '{rater}' gave case '{row.case_id}' another score in an earlier row. Keep one, or "
+        "tell the raters apart in a 'rater' column."
     )
 
 
@@ -141,9 +139,9 @@ class _Finder:
         case_id, criterion = self._case_id(row), row.criterion or self._only_criterion(self._run, row)
         if case_id not in self._ids:
             raise InputError(
-                f"{row.place}: run {self._run.id} has no case '{case_id}'."
-                f"{did_you_mean(case_id, sorted(self._ids)[:5000])} Mend the id, or name the run that "
-                "was labelled."
+                f"{row.place}: run {self._run.id} has no case "
+                f"'{case_id}'.{did_you_mean(case_id, sorted(self._ids)[:5000])} Mend the id, or name the run "
+                "that was labelled."
             )
         if case_id not in self._results:
             raise without_details(self._run)
@@ -202,14 +200,14 @@ class _Finder:
         if len(choices) != 1:
             raise InputError(
                 f"{row.place}: does not say what was scored. Add a 'criterion' column, or give one "
-                "--criterion: "
-                f"{', '.join(choices) or 'the run has no judged scores'}."
+                f"--criterion: {', '.join(choices) or 'the run has no judged scores'}."
             )
         return choices[0]
 
 
 def _loosely(case_id: str) -> str:
-    return case_id.lstrip("0") if case_id.isdecimal() else case_id.casefold()
+    number = case_id.removesuffix(".0")
+    return number.lstrip("0") if number.isdecimal() else case_id.casefold()
 
 
 def _words(texts: Iterable[str]) -> list[str]:

@@ -14,6 +14,7 @@ from ragstage.formats.labels import LabelRow, criterion_name, read_labels
 from ragstage.formats.pairs import holds_pairs
 from ragstage.formats.reading import open_bytes, suffix_of
 from ragstage.formats.rubrics import read_rubrics
+from ragstage.records.calibration import STORE
 from ragstage.records.judgement import RubricInfo
 from ragstage.records.labels import Rated, Scale
 from ragstage.records.run import Run
@@ -23,7 +24,7 @@ from ragstage.store.runs import RunStore
 from ragstage.workflows.calibration.importing import import_rows
 from ragstage.workflows.calibration.scales import known_criteria, scale_of
 from ragstage.workflows.calibration.standalone import rated_in_file
-from ragstage.workflows.calibration.stored import STORE, rated_from
+from ragstage.workflows.calibration.stored import rated_from
 from ragstage.workflows.calibration.subjects import rubrics_of
 from ragstage.workflows.runs import load_run
 

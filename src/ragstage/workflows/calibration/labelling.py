@@ -1,6 +1,7 @@
 """Drawing cases for people to label, and saving what they say."""
 
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from ragstage.errors import InputError
 from ragstage.records.labels import UNNAMED_RATER, Label, Scale, Subject
@@ -45,7 +46,7 @@ def scale_for(run: Run, criterion: str) -> Scale:
 
 def rater_name(typed: str | None) -> str:
     """One spelling, so that "Ann" and "ann " are not taken for two raters who agree."""
-    return " ".join((typed or "").casefold().split()) or UNNAMED_RATER
+    return " ".join(normalize("NFKC", typed or "").casefold().split()) or UNNAMED_RATER
 
 
 def random_sample(run: Run, criterion: str, size: int, database: Database) -> list[Subject]:

@@ -111,9 +111,8 @@ def pairwise(found: PairSet, choice: JudgeChoice, database: Database) -> Pairwis
         if not judges[0].sees_order:
             order = ", then ".join(name for name in _OWN_SCORES if name in judge.criteria)
             notes.append(
-                f"The judge {judge.info.name} cannot compare two answers. It scored each alone, "
-                "and the better "
-                f"score wins: {order}."
+                f"The judge {judge.info.name} cannot compare two answers. It scored each alone, and the "
+                f"better score wins: {order}."
             )
     results = [_preference(found.pairs, preferred) for preferred in judges]
     results.sort(key=lambda result: -(result.human_agreement.value or 0))

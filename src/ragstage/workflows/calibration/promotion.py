@@ -92,9 +92,8 @@ def _in_use(
                 return asked
     if kept is None:
         raise InputError(
-            f"The pinned judge, {pin.judge} as of {pin.time[:10]}, has changed, and no run holds "
-            "its verdicts. "
-            "Say what to compare with: --old JUDGE, or --old-rubrics FOLDER."
+            f"The pinned judge, {pin.judge} as of {pin.time[:10]}, has changed, and no run holds its "
+            "verdicts. Say what to compare with: --old JUDGE, or --old-rubrics FOLDER."
         )
     return kept
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from ragstage.records.calibration import Calibration, LoggedCalibration
+from ragstage.records.calibration import STORE, Calibration, LoggedCalibration
 from ragstage.records.labels import Label, Rated, Scale, Subject, Verdict
 from ragstage.records.run import Run
 from ragstage.store.database import Database
@@ -13,8 +13,6 @@ from ragstage.store.labels import LabelStore, now
 from ragstage.workflows.calibration.measure import Judged, measure
 from ragstage.workflows.calibration.scales import scale_of
 from ragstage.workflows.calibration.subjects import criteria_of, detailed, subject_in, verdict_from
-
-STORE = "the store's labels"
 
 
 def rated_from(labels: Iterable[Label], scale: Scale, database: Database) -> list[Rated]:
@@ -60,7 +58,7 @@ def current_calibration(run: Run, database: Database) -> list[Calibration]:
 def log_calibrations(calibrations: Iterable[Calibration], database: Database, source: str = STORE) -> None:
     """From now on, reports on runs by the same judge show these figures. A mere repeat is not logged."""
     store = LabelStore(database)
-    last = {(entry.identity, entry.criterion): entry for entry in store.calibrations()}
+    last = {(entry.identity, entry.criterion, entry.source): entry for entry in store.calibrations()}
     for calibration in calibrations:
         for judge in calibration.judges:
             if judge.identity is None or not judge.consensus.cases or judge.failures.too_many:
@@ -79,6 +77,6 @@ def log_calibrations(calibrations: Iterable[Calibration], database: Database, so
                 shared=raters.shared,
                 alpha=raters.alpha,
             )
-            earlier = last.get((entry.identity, entry.criterion))
+            earlier = last.get((entry.identity, entry.criterion, entry.source))
             if earlier is None or replace(earlier, time=entry.time) != entry:
                 store.log(entry)

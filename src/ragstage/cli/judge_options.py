@@ -1,0 +1,128 @@
+"""What the `judge` commands share: their options, and what is made of them."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ragstage.cli import options
+from ragstage.cli.config import was_typed
+from ragstage.cli.output import progress
+from ragstage.errors import IncompleteError, InputError
+
+if TYPE_CHECKING:
+    from ragstage.records.calibration import Failures
+    from ragstage.records.settings import JudgeSettings
+    from ragstage.store.database import Database
+    from ragstage.workflows.calibration.assessor import JudgeChoice
+    from ragstage.workflows.calibration.intake import LabelSet
+
+
+def of_labels(*names: str, **details: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Labels", **details)
+
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="RUN|FILE", help="A run (the latest unless given), and files of labels."),
+]
+Criteria = Annotated[
+    list[str] | None,
+    of_labels(
+        "--criterion",
+        metavar="NAME",
+        help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
+    ),
+]
+RaterColumns = Annotated[
+    list[str] | None,
+    of_labels(
+        "--rater-column",
+        metavar="COLUMN",
+        help="A column with one rater's scores, or a list of raters'; repeatable.",
+    ),
+]
+ScaleRange = Annotated[
+    str | None, of_labels("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
+]
+Judge = Annotated[
+    str,
+    typer.Option(
+        "--judge",
+        metavar="JUDGE",
+        show_default=False,
+        rich_help_panel="Judge",
+        help="As for 'run', or one whose verdicts the file holds. The run's own unless given.",
+    ),
+]
+New = Annotated[str, typer.Argument(metavar="NEW", help="A judge, as for --judge.")]
+OldBaseUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="The old judge's server.", rich_help_panel="Judge")
+]
+OldRubrics = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="The old judge's rubric files.", rich_help_panel="Judge")
+]
+
+
+@contextmanager
+def working(context: typer.Context) -> Iterator[tuple["Database", "JudgeChoice"]]:
+    from ragstage.store.database import Database
+    from ragstage.workflows.calibration.assessor import JudgeChoice
+
+    # What a user's own judge prints must not end up among the results.
+    with Database() as database, progress("Judging") as advance, redirect_stdout(sys.stderr):
+        yield database, JudgeChoice(options.judge_settings(context), was_typed(context, "judge"), advance)
+
+
+def chosen_labels(context: typer.Context, database: "Database") -> "LabelSet":
+    from ragstage.workflows.calibration.intake import Request, label_set
+
+    given = context.params
+    ends = re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", given.get("scale") or "")
+    if given.get("scale") and not ends:
+        raise InputError(
+            f"--scale takes the lowest and the highest score, such as 1-5, not '{given['scale']}'."
+        )
+    request = Request(
+        sources=given["sources"] or (),
+        criteria=given.get("criteria") or (),
+        columns=options.pairs(given["columns"], "--map"),
+        rater_columns=given.get("rater_columns") or (),
+        rater=given.get("rater"),
+        random=given.get("random", False),
+        scale=(float(ends[1]), float(ends[2])) if ends else None,
+        rubrics=given["rubrics"],
+    )
+    return label_set(request, database)
+
+
+def typed_places(context: typer.Context) -> dict[str, str]:
+    """A URL that may hold a secret is never written down."""
+    names = ("base_url", "rubrics", "old_base_url", "old_rubrics")
+    typed = {name: context.params[name] for name in names if was_typed(context, name)}
+    return {name: value for name, value in typed.items() if "url" not in name or not re.search("[@?]", value)}
+
+
+def old_and_new(context: typer.Context, old: str, new: str) -> tuple["JudgeSettings", "JudgeSettings"]:
+    """What is typed is the new judge's. The old one has it too, unless the config says where that one is."""
+    from msgspec.structs import replace
+
+    settings = options.judge_settings(context)
+    configured = context.default_map or {}
+    places = {
+        name: context.params[f"old_{name}"] or configured.get(name) or getattr(settings, name)
+        for name in ("base_url", "rubrics")
+    }
+    return replace(settings, name=old, **places), replace(settings, name=new)
+
+
+def require_complete(*tallies: "Failures") -> None:
+    for tally in tallies:
+        if tally.too_many:
+            raise IncompleteError(
+                f"The judge failed on {tally.failed:,} of {tally.asked:,} ({tally.cause}). Give the command "
+                "again: only those are asked anew."
+            )
