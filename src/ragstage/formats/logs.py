@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import io
+import math
 import os
 import re
 import stat
@@ -107,20 +108,19 @@ class Logs:
             return []
         stem, suffix = re.escape(path.stem), re.escape(path.suffix)
         pattern = re.compile(rf"{stem}({suffix}[._-](\d[\w.:-]*|old)|[._-]\d[\w.:-]*{suffix})(\.gz)?")
-        found = {}
-        for other in path.parent.iterdir():
+        unread, heads_here = {}, set()
+        for other in (other for other in path.parent.iterdir() if pattern.fullmatch(other.name)):
             with suppress(OSError, InputError):
-                if pattern.fullmatch(other.name) and not self._is_read(other, status := other.stat()):
-                    found[other] = (status.st_mtime_ns, _head(partial(open_bytes, other)))
-        heads = {position.head for position in self._before.values()} - {""}
+                if self._is_read(other, status := other.stat()):
+                    heads_here.add(self._positions[_key(other)].head)
+                else:
+                    heads_here.add(head := _head(partial(open_bytes, other)))
+                    unread[other] = (status.st_mtime_ns, head)
+        begun = {position.head for position in self._before.values()} - {""}
         # Files that were written and rotated between two readings come after the one that was being read.
-        moved = any(head == last.head for _, head in found.values())
-        wanted = [
-            other
-            for other, (time, head) in found.items()
-            if head in heads or (moved and time >= last.modified)
-        ]
-        return sorted(wanted, key=found.__getitem__)
+        since = last.modified if last.head and last.head in heads_here else math.inf
+        wanted = [other for other, (time, head) in unread.items() if head in begun or time >= since]
+        return sorted(wanted, key=unread.__getitem__)
 
     def _is_read(self, path: Path, status: os.stat_result) -> bool:
         known = self._positions.get(_key(path))

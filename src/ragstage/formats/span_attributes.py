@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
-from ragstage.formats.chunks import chunk_from
+from ragstage.formats.chunks import SPELLINGS, chunk_from
 from ragstage.formats.values import as_number
 from ragstage.records.case import Turn
 from ragstage.records.span import Span, SpanRole
@@ -71,7 +71,7 @@ def _role(attributes: Mapping[str, Any]) -> SpanRole:
     kind = str(attributes.get(_KIND) or attributes.get("gen_ai.operation.name") or "").lower()
     if kind and kind != "unknown":
         return _ROLES.get(kind, "other")
-    # Out of room, the Python SDK drops the oldest attributes first, and the kind is among them.
+    # Out of room, an SDK drops attributes, and the kind may be among them.
     roles = (role for prefix, role in _PREFIXES.items() if any(key.startswith(prefix) for key in attributes))
     return next(roles, "other")
 
@@ -104,7 +104,7 @@ def _items(attributes: Mapping[str, Any], prefix: str) -> dict[int, dict[str, An
 
 
 def _with_documents(span: Span, attributes: Mapping[str, Any], prefix: str, dropped: bool) -> Span:
-    listed = _parsed(attributes.get("gen_ai.retrieval.documents"))
+    listed = _parsed(attributes.get("gen_ai.retrieval.documents", attributes.get(prefix.rstrip("."))))
     if isinstance(listed, list):
         return replace(span, documents=tuple(map(_chunk, listed)))
     items = _items(attributes, prefix)
@@ -112,7 +112,7 @@ def _with_documents(span: Span, attributes: Mapping[str, Any], prefix: str, drop
         return replace(span, cut_short=dropped)
     if items:
         return replace(span, documents=_chunks(items))
-    # OpenInference writes nothing for an empty list, and GenAI nothing unless the application opts in.
+    # OpenInference may write nothing for an empty list, and GenAI nothing unless the application opts in.
     shown = _parsed(attributes.get("output.value"))
     hidden = any(key.startswith(prefix.rstrip(".")) for key in attributes)
     empty = _KIND in attributes and shown in _NO_DOCUMENTS and not (hidden or span.error)
@@ -127,13 +127,15 @@ def _chunk(document: Any) -> Chunk:
     """A document with neither text nor id still counts as retrieved."""
     fields = document if isinstance(document, Mapping) else {"text": document}
     shown = {key: value for key, value in fields.items() if value not in (None, REDACTED)}
-    if not isinstance(shown.get("metadata"), Mapping):
-        shown.pop("metadata", None)
+    if isinstance(metadata := shown.pop("metadata", None), Mapping):
+        # LangChain's documents have no score of their own.
+        scores = [metadata[key] for key in SPELLINGS["score"] if type(metadata.get(key)) in (int, float)]
+        shown = ({"score": scores[0]} if scores else {}) | shown | {"metadata": metadata}
     try:
         return chunk_from(shown)
     except InputError:
         score = shown.get("score")
-        return Chunk(score=as_number(score, "score") if isinstance(score, int | float) else None)
+        return Chunk(score=as_number(score, "score") if isinstance(score, float) else None)
 
 
 def _flat_messages(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:

@@ -6,8 +6,6 @@ from ragstage.stats.inputs import Bounds
 from ragstage.stats.intervals import UNSEEN_WEIGHT
 from ragstage.stats.posterior import TAIL, Interval, beta_quantile, interval_within
 
-_NORMAL_QUANTILE = 1.96
-
 
 def interval_of_sums(count: int, total: float, squares: float, bounds: Bounds) -> Interval:
     """With `bounds` of 0 and 1, it follows `mean_interval`. Otherwise it is Student's."""
@@ -19,8 +17,9 @@ def interval_of_sums(count: int, total: float, squares: float, bounds: Bounds) -
         )
     if count == 1:
         return interval_within(bounds, mean, mean - (abs(mean) or 1), mean + (abs(mean) or 1))
-    # Student's quantile to within 2%, from one degree of freedom on.
-    quantile = _NORMAL_QUANTILE + 2.4 / (count - 1) + 1.7 / (count - 1) ** 2 + 6.65 / (count - 1) ** 4
+    from scipy.special import stdtrit
+
+    quantile = float(stdtrit(count - 1, 1 - TAIL))
     margin = quantile * math.sqrt(max(squares / count - mean**2, 0) / (count - 1))
     return interval_within(bounds, mean, mean - margin, mean + margin)
 
