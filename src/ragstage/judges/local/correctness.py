@@ -4,7 +4,7 @@ import math
 import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ragstage.judges.local.heads import Heads
+from ragstage.judges.local.heads import RULED_OUT, Heads
 from ragstage.judges.local.matching import match_features, plain_text
 from ragstage.judges.local.statements import is_fragment, polarity, statements_of
 from ragstage.records.judgement import Assessment, Claim, Sample
@@ -82,6 +82,8 @@ class _Comparison:
             probability = max(features["gives"], features["follows"]) * (1 - features["gives_denied"])
         elif said is not None and all(map(_is_plain_yes_or_no, plain)) and not features["number_missing"]:
             probability = max(probability, 1 - max(features["gives_denied"], features["follows_denied"]))
+        if _plainly_falls_short(features):
+            probability = min(probability, RULED_OUT)
         return _Match(
             probability,
             shown,
@@ -121,6 +123,15 @@ class _Comparison:
         ]
         weakest = _all_of(required)
         return weakest._replace(is_partial=weakest.is_partial or max(matches).probability >= 0.5)
+
+
+def _plainly_falls_short(features: dict[str, float]) -> bool:
+    """A short list with an item missing, or a short answer with another number. Both are rare in natural data."""
+    lacks_item = (
+        features["item_missing"] and features["gives"] < 0.1 and features["target_length"] <= math.log1p(5)
+    )
+    other_number = features["number_replaced"] and not features["number_found"]
+    return bool(lacks_item or (other_number and features["answer_length"] <= math.log1p(4)))
 
 
 def _is_plain_yes_or_no(target: str) -> bool:

@@ -10,6 +10,8 @@ import numpy as np
 from ragstage.records.base import Record
 
 HEADS_FILE = Path(__file__).with_name("heads.json")
+RULED_OUT = 0.25
+"""The highest probability of a statement that a rule rejects, whatever its head says."""
 
 
 class Head(Record, frozen=True):
