@@ -26,6 +26,7 @@ from ragstage.workflows.compare import compare_runs
 from ragstage.workflows.evaluate import run_job, score_job
 from ragstage.workflows.gate.decide import decide
 from ragstage.workflows.gate.settings import GateSettings, merged_rules
+from ragstage.workflows.parallel import new_loop, run_to_end
 from ragstage.workflows.plan import Job
 from ragstage.workflows.rescore import rescoring
 
@@ -39,9 +40,9 @@ def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     def wait_for(*arguments: P.args, **keywords: P.kwargs) -> T:
         work = function(*arguments, **keywords)
         if asyncio._get_running_loop() is None:
-            return asyncio.run(work)
+            return run_to_end(work)
         with ThreadPoolExecutor(1) as thread:  # a notebook's loop cannot be entered a second time
-            loop = asyncio.new_event_loop()
+            loop = new_loop()
             task = loop.create_task(work)
             try:
                 return thread.submit(loop.run_until_complete, task).result()

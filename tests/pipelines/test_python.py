@@ -170,9 +170,10 @@ def generate(question, chunks):
     assert (run["metrics"]["recall@5"]["scored"], run["metrics"]["recall@5"]["failed"]) == (2, 3)
 
 
-def test_an_async_step_that_hangs_is_cancelled():
+@pytest.mark.parametrize("hang", [asyncio.sleep, lambda seconds: asyncio.to_thread(time.sleep, seconds)])
+def test_an_async_step_that_hangs_is_left_behind(hang):
     async def retrieve(query, k):
-        await asyncio.sleep(600)
+        await hang(600)
 
     assert (
         "timed out"

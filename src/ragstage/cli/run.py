@@ -187,10 +187,10 @@ def _of_latest_run(context: typer.Context, typed: "RunSettings", database: "Data
 
 
 def _carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
-    import asyncio
     from dataclasses import replace
 
     from ragstage.workflows.evaluate import StoppedError, run_job
+    from ragstage.workflows.parallel import run_to_end
 
     if dry_run:
         _estimate(replace(job, notify=notice), database, json)
@@ -198,7 +198,7 @@ def _carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, o
     try:
         # What a pipeline prints must not end up among the results.
         with progress("Scoring") as advance, redirect_stdout(sys.stderr):
-            result = asyncio.run(run_job(replace(job, progress=advance, notify=notice), database))
+            result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
         raise typer.Exit(_INTERRUPTED) from None
@@ -217,11 +217,11 @@ def _carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, o
 
 
 def _estimate(job: "Job", database: "Database", json: bool) -> None:
-    import asyncio
 
     from ragstage.reports.estimate import print_estimate
     from ragstage.store.cache import ReplyCache
     from ragstage.workflows.estimate import estimate
+    from ragstage.workflows.parallel import run_to_end
     from ragstage.workflows.plan import planned
 
     async def estimated() -> Any:
@@ -230,7 +230,7 @@ def _estimate(job: "Job", database: "Database", json: bool) -> None:
             return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
 
     with progress("Estimating") as advance, redirect_stdout(sys.stderr):
-        costs = asyncio.run(estimated())
+        costs = run_to_end(estimated())
     (print_json if json else print_estimate)(costs)
 
 

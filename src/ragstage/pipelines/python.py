@@ -3,15 +3,14 @@
 import asyncio
 import contextvars
 import inspect
-import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import Future
 from typing import Any
 
 from ragstage.errors import InputError
 from ragstage.formats.python import describe_exception
 from ragstage.pipelines.protocol import OPAQUE, STAGED, Abilities, StepError, Timed, abilities_of
+from ragstage.pipelines.threads import DaemonThreads
 
 _REQUIRED = {
     "rewrite": ("question",),
@@ -21,6 +20,7 @@ _REQUIRED = {
     "generate": ("question", "chunks"),
     OPAQUE: ("question",),
 }
+_THREADS = DaemonThreads()
 _BY_NAME = ("history", "inputs", "context")
 
 
@@ -84,7 +84,10 @@ class PythonPipeline:
             if inspect.iscoroutinefunction(function):
                 result = function(*positional, **keywords)
             else:
-                timed = await _in_thread(lambda: _timed(function, positional, keywords))
+                in_context = contextvars.copy_context().run
+                timed = await asyncio.wrap_future(
+                    _THREADS.submit(in_context, _timed, function, positional, keywords)
+                )
                 result = timed.result
                 if not isinstance(result, Awaitable | AsyncIterator):
                     return timed
@@ -106,20 +109,3 @@ def _timed(function: Callable[..., Any], positional: list[Any], keywords: dict[s
 
 def _drained(result: Any) -> Any:
     return list(result) if isinstance(result, Iterator) else result
-
-
-def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
-    """On a daemon thread of its own: a pool's thread that hangs would block later calls, and the exit."""
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except StopIteration as error:  # asyncio cannot carry this one
-                future.set_exception(RuntimeError(describe_exception(error)))
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return asyncio.wrap_future(future)

@@ -232,6 +232,10 @@ class Run(Record, frozen=True):
         return self.settings.k or DEFAULT_K
 
     @property
+    def judge_identity(self) -> str | None:
+        return self.judge.identity if self.judge else None
+
+    @property
     def total(self) -> int:
         """How many cases have a result, also where `cases` was not loaded."""
         return sum(self.outcomes.values()) or len(self.cases)

@@ -63,7 +63,8 @@ def judge_status(run: Run) -> str | None:
 
 def outcome_sentence(run: Run) -> str:
     outcomes = run.outcomes
-    passed, word = outcomes.get("pass", 0), "are right" if _judges_correctness(run) else "pass"
+    passed = outcomes.get("pass", 0)
+    word = (("pass", "passes"), ("are right", "is right"))[_judges_correctness(run)][passed == 1]
     others = [
         f"{outcomes[outcome]:,} {name}" for outcome, name in _NOT_PASSED.items() if outcomes.get(outcome)
     ]

@@ -90,7 +90,7 @@ def compare_runs(before: Run, after: Run, metrics: Sequence[str] = ()) -> Compar
     (overall,) = _changes([of_rows(np.arange(len(pairs)))], OVERALL_ALPHA)
     by_tag = _changes([of_rows(np.array(rows)) for rows in tags.values()], TAG_ALPHA)
     # With another judge, an outcome may change though the answer has not.
-    comparable = pairs if _identity(before) == _identity(after) else []
+    comparable = pairs if before.judge_identity == after.judge_identity else []
     moves = [
         Move(b.id, b.question, place_of(a), place_of(b)) for a, b in comparable if place_of(a) != place_of(b)
     ]
@@ -140,10 +140,6 @@ def _changes(slices: list[list[Paired]], alpha: float) -> list[dict[str, Change]
     return [{paired.metric: change_of(paired, level) for paired in tests} for tests in slices]
 
 
-def _identity(run: Run) -> str | None:
-    return run.judge.identity if run.judge else None
-
-
 def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[list[str], list[str]]:
     """Those to compare, and those that are refused. Latency depends on the machine, so it must be named."""
     shared = [name for name in after.metrics if name in before.metrics]
@@ -153,7 +149,7 @@ def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[
             f"The two runs do not both have {name}.{did_you_mean(name, shared)} They share: "
             f"{', '.join(shared)}."
         )
-    refused = [name for name in names if criterion_of(name) and _identity(before) != _identity(after)]
+    refused = [name for name in names if criterion_of(name) and before.judge_identity != after.judge_identity]
     if refused and (typed or refused == names):
         raise judge_changed(refused, _rescore_command(before, after))
     return [name for name in names if name not in refused], refused

@@ -1,13 +1,12 @@
 """The main job: take a test set through a pipeline, score it, and save the run."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from ragstage.errors import IncompleteError, InputError, RagstageError
+from ragstage.errors import IncompleteError, InputError
 from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.lists import with_context
 from ragstage.pipelines.session import KindUnknownError
@@ -20,6 +19,7 @@ from ragstage.workflows.answers import AnswerScorer
 from ragstage.workflows.calibration_status import with_current_status
 from ragstage.workflows.cluster import Crew, crew_for
 from ragstage.workflows.examine import Examiner, Task
+from ragstage.workflows.parallel import in_parallel
 from ragstage.workflows.plan import Job, Plan, planned
 from ragstage.workflows.provenance import new_run, run_to_resume
 from ragstage.workflows.recorder import Recorder
@@ -109,7 +109,7 @@ def _starting_point(plan: Plan, store: RunStore) -> tuple[Run, Run | None]:
 def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> list[Task]:
     """What is left to do. Results that stand as they are go straight to the recorder."""
     results = {result.id: result for result in earlier.cases} if earlier else {}
-    same_scoring = bool(earlier and earlier.id == run.id and _identity(earlier) == _identity(run))
+    same_scoring = bool(earlier and earlier.id == run.id and earlier.judge_identity == run.judge_identity)
     kept, tasks = [], []
     for position, entry in enumerate(plan.entries):
         result = results.get(entry.case.id)
@@ -123,10 +123,6 @@ def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> lis
             tasks.append(Task(position, entry.case, result.trace, result))
     recorder.add(kept)
     return tasks
-
-
-def _identity(run: Run) -> str | None:
-    return run.judge.identity if run.judge else None
 
 
 async def _examine_all(tasks: list[Task], plan: Plan, crew: Crew, recorder: Recorder) -> None:
@@ -146,28 +142,3 @@ async def _examine_all(tasks: list[Task], plan: Plan, crew: Crew, recorder: Reco
     if put_off and plan.driver:
         plan.driver.assume_text_chunks()
         await in_parallel(examine, list(put_off), concurrency)
-
-
-async def in_parallel(
-    work: Callable[[Sequence[Task]], Awaitable[None]], batches: Sequence[Sequence[Task]], concurrency: int
-) -> None:
-    """After an error no batch starts, but those under way finish: their calls are paid for."""
-    waiting = iter(batches)
-    errors: list[RagstageError] = []
-
-    async def worker() -> None:
-        while not errors and (batch := next(waiting, None)):
-            try:
-                await work(batch)
-            except RagstageError as error:
-                errors.append(error)
-            await asyncio.sleep(0)  # lets Ctrl-C in
-
-    workers = [asyncio.create_task(worker()) for _ in range(concurrency)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for task in workers:
-            task.cancel()
-    if errors:
-        raise errors[0]

@@ -19,7 +19,7 @@ from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 from ragstage.workflows.calibration.subjects import verdict_from
-from ragstage.workflows.evaluate import in_parallel
+from ragstage.workflows.parallel import in_parallel
 
 Progress = Callable[[int, int], None]
 NOTHING_TO_JUDGE = Verdict(None, "the row lacks text that the judge needs")
@@ -72,15 +72,13 @@ class Assessor:
         """Each job is a criterion and a sample."""
         done: dict[int, Assessment] = {}
 
-        async def work(batch: Sequence[int]) -> None:
-            for at in batch:
-                done[at] = await self._judge.assess(*jobs[at])
-                self.usage += done[at].usage or Usage()
-                self._causes.append(done[at].reason if done[at].status == "failed" else None)
-                self._progress(len(done), len(jobs))
+        async def work(at: int) -> None:
+            done[at] = await self._judge.assess(*jobs[at])
+            self.usage += done[at].usage or Usage()
+            self._causes.append(done[at].reason if done[at].status == "failed" else None)
+            self._progress(len(done), len(jobs))
 
-        batches = [[at] for at in range(len(jobs))]
-        self._runner.run(in_parallel(work, batches, self._concurrency))  # type: ignore[arg-type]
+        self._runner.run(in_parallel(work, range(len(jobs)), self._concurrency))
         return [done[at] for at in range(len(jobs))]
 
     def verdicts(self, rated: Sequence[Rated]) -> list[Verdict]:
