@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from markupsafe import escape
 from playwright.sync_api import expect
 from sklearn.metrics import cohen_kappa_score
 from support.browser import serving
@@ -164,3 +165,24 @@ def test_a_label_needs_a_name_and_a_level_of_the_scale(connect):
 def test_a_run_without_a_judge_says_how_to_get_one(connect):
     run = recorded_run([recorded_case(1)], judge="none")
     assert f"ragstage rescore {run.id} --judge local" in connect().get("/label").text
+
+
+def test_each_scale_has_its_own_keys_and_its_levels_in_view(connect):
+    def judge(criterion, sample):
+        return {"retrieval": [3], "answer_relevance": 1}.get(criterion, 4)
+
+    judge.criteria = ("retrieval", "answer_relevance", "rubric.correctness")
+    run = recorded_run([recorded_case(1)], judge, metrics=["default", "rubric.correctness"])
+    client = connect()
+    client.cookies["rater"] = "ann"
+    expected = {
+        "retrieval": {"3": 3, "2": 2, "1": 1, "0": 0},
+        "answer_relevance": {"2": 1, "1": 0.5, "0": 0},
+        "rubric.correctness": {"5": 5, "4": 4, "3": 3, "2": 2, "1": 1},
+    }
+    for criterion, keys in expected.items():
+        html = client.get("/label", params={"criterion": criterion}).text
+        assert {
+            key: float(value) for value, key in re.findall(r'data-value="(.*?)" data-key="(.*?)"', html)
+        } == keys
+    assert all(str(escape(words)) in html for words in run.judge.rubrics["correctness"].levels.values())

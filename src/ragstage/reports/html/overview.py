@@ -150,7 +150,7 @@ def recall_by_k(run: Run) -> LineChart | None:
 def charted_metrics(run: Run) -> list[str]:
     """Those whose distribution is drawn: the headline ones, less those that another one tells as well."""
     names = summary.headline_metrics(run)
-    if not run.settings.metrics:
+    if not run.settings.metrics and f"recall@{run.k}" in names:
         names = [name for name in names if not ranking_metric(name) or name in (f"recall@{run.k}", "mrr")]
     return names + [name for name in run.metrics if name == "latency" and name not in names]
 
