@@ -31,7 +31,7 @@ def verdicts(assessment):
         ("", "The founder studied marine biology in Canada.", TERMS, ["unsupported"]),
         ("", "Based on the passages, **gift cards** are not refundable [2].", TERMS, ["supported"]),
         ("How long do refunds take?", "14 days", TERMS, ["supported"]),
-        ("How long do refunds take?", "30 days", TERMS, ["contradicted"]),
+        ("How long do refunds take?", "60 days", TERMS, ["contradicted"]),
         ("Can gift cards be refunded?", "No.", TERMS, ["supported"]),
         ("Can gift cards be refunded?", "Yes.", TERMS, ["contradicted"]),
         ("What is the late fee?", "I don't know, but it is probably 25%.", TERMS, ["contradicted"]),

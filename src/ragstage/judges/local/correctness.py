@@ -126,7 +126,7 @@ class _Comparison:
 
 
 def _plainly_falls_short(features: dict[str, float]) -> bool:
-    """A short list with an item missing, or a short answer with another number. Both are rare in natural data."""
+    """A short list with an item missing, or a short answer with another number."""
     lacks_item = (
         features["item_missing"] and features["gives"] < 0.1 and features["target_length"] <= math.log1p(5)
     )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ragstage.judges.local.faithfulness import check
 from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.matching import plain_text
+from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import is_fragment, polarity, statements_of
 from ragstage.records.judgement import Assessment, Claim, Sample
 from ragstage.text.markup import document_lines
@@ -25,6 +26,7 @@ _WANTS_NUMBER = re.compile(
     r"|\b(?:what|how)\b.*\b(?:fee|cost|price|rate|limit|deadline|period|population|length|revenue|dose)\b",
     re.IGNORECASE,
 )
+_WANTS_NUMBER_WORDS = re.compile(r"\bhow \w+", re.IGNORECASE)
 _HAS_NUMBER = re.compile(
     rf"\d|\b(?:{'|'.join(MONTHS)}|one|once|twice|never|none|free|every|\w*day|\w+ly|after|before|during|until)s?\b",
     re.IGNORECASE,
@@ -120,8 +122,35 @@ def answer_features(question: str, answer: str, models: "Models") -> dict[str, f
 
 
 def chunk_features(question: str, chunks: list[str], models: "Models") -> list[dict[str, float]]:
-    plain = [" ".join(line.plain for line in document_lines(chunk)) for chunk in chunks]
-    return [{"score": score} for score in models.rank([(question, text) for text in plain])]
+    """The ranker reads each chunk whole, and its likeliest sentence alone, which the rest could drown."""
+    wanted = terms(respell(question))
+    wholes = [" ".join(line.plain for line in document_lines(chunk)) for chunk in chunks]
+    sentences = [_likeliest_sentence(chunk, wanted) for chunk in chunks]
+    texts = list(dict.fromkeys(wholes + sentences))
+    scores = dict(zip(texts, models.rank([(question, text) for text in texts]), strict=True))
+    return [
+        {
+            "score": max(scores[whole], scores[sentence]),
+            "gives_number": float(_gives_number(question, sentence)),
+        }
+        for whole, sentence in zip(wholes, sentences, strict=True)
+    ]
+
+
+def _likeliest_sentence(chunk: str, wanted: list[str]) -> str:
+    context = Context([chunk])
+    return context.premise(list(context.ranked(wanted))[:1])
+
+
+def _gives_number(question: str, sentence: str) -> bool:
+    """Whether the question asks for a number, and the sentence has all its words and a new number."""
+    wanted = set(terms(respell(_WANTS_NUMBER_WORDS.sub("", question))))
+    held = set(terms(sentence))
+    return (
+        bool(_WANTS_NUMBER.search(question))
+        and wanted <= held
+        and any(term[-1].isdigit() for term in held - wanted)
+    )
 
 
 def _is_of_the_kind_asked(question: str, answer: str) -> bool | None:
