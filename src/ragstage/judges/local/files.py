@@ -73,6 +73,8 @@ def _downloaded(model: Model) -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub as hub
 
+    from ragstage.judges.local.progress import LineByLineBar
+
     cached = [
         hub.try_to_load_from_cache(model.repository, name, revision=model.revision)
         for name, _ in model.checksums
@@ -86,7 +88,7 @@ def _downloaded(model: Model) -> Path:
         )
         print(f"Downloading {model.name} ({model.megabytes} MB), once, for the local judge.", file=sys.stderr)
         paths = [
-            hub.hf_hub_download(model.repository, name, revision=model.revision)
+            hub.hf_hub_download(model.repository, name, revision=model.revision, tqdm_class=LineByLineBar)
             for name, _ in model.checksums
         ]
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
