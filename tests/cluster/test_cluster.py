@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.dask_cluster import Cluster
 from support.llm_server import LlmServer
-from support.traffic import JUDGE, days_of_traffic, eventually, invented, line
+from support.traffic import JUDGE, days_of_traffic, eventually, in_this_process, invented, line
 
 import ragstage
 from ragstage.errors import InputError, MissingExtraError
@@ -117,7 +117,7 @@ def test_a_stopped_run_is_resumed_with_edited_code_and_without_its_finished_call
     assert len(calls("retrieve")) < alone["retrievals"].total() + before / 2 and before >= 8
 
 
-def test_evidence_alone_is_scored_on_workers(cluster, cli, jsonl):
+def test_evidence_alone_is_scored_on_workers(cluster, jsonl):
     rows = [
         {
             "id": str(n),
@@ -127,9 +127,9 @@ def test_evidence_alone_is_scored_on_workers(cluster, cli, jsonl):
         }
         for n in range(2100)
     ]
-    run = ("run", jsonl("cases.jsonl", rows), "--judge", "none", "--json")
-    spread = cli(*run, "--scheduler", cluster.address).json
-    assert findings(spread) == findings(cli(*run).json)
+    run = ("run", jsonl("cases.jsonl", rows), "--judge", "none")
+    spread = in_this_process(*run, "--scheduler", cluster.address)
+    assert findings(spread) == findings(in_this_process(*run))
     assert spread["metrics"]["recall@5"]["mean"] == pytest.approx(4 / 7)
 
 
@@ -177,20 +177,32 @@ def test_an_llm_is_paid_once_within_one_rate_limit_though_a_worker_dies(cluster,
     assert gaps[len(gaps) // 2] > 0.04
 
 
-def test_the_budget_holds_for_the_whole_cluster(cluster, cli, jsonl):
+def test_the_budget_holds_for_the_whole_cluster(cluster, jsonl):
     with LlmServer() as server:
-        command = (*llm_run(jsonl, server, cluster), "--json")
-        stopped = cli(*command, "--budget", 0.0035, status=3)
-        assert "budget" in stopped.stderr and 0 < len(server.calls) < 12
-        assert 0 < stopped.json["usage"]["cost"] <= 0.0035
-        assert cli(*command).json["metrics"]["answer_relevance"]["scored"] == 24
+        command = llm_run(jsonl, server, cluster)
+        stopped = in_this_process(*command, "--budget", 0.0035, status=3)
+        assert stopped["status"] == "stopped" and 0 < len(server.calls) < 12
+        assert 0 < stopped["usage"]["cost"] <= 0.0035
+        assert in_this_process(*command)["metrics"]["answer_relevance"]["scored"] == 24
     assert len(server.calls) == 12
 
 
-def test_what_a_worker_lacks_is_named(cluster, cli):
-    Path("app.py").write_text("import os\nos.environ['ONLY_HERE']\n" + APP)
-    failed = cli(*RUN, "--scheduler", cluster.address, status=2, env={"ONLY_HERE": "1"})
-    assert "On the worker at tcp://127.0.0.1" in failed.stderr and "ONLY_HERE" in failed.stderr
+def test_what_a_worker_lacks_is_named(cluster, monkeypatch):
+    monkeypatch.setenv("ONLY_HERE", "1")
+    Path("app.py").write_text("import os\nos.environ['ONLY_HERE']\nbot = lambda question: 'Yes.'")
+    error = in_this_process(*RUN, "--scheduler", cluster.address, status=2)
+    assert "On the worker at tcp://127.0.0.1" in error and "ONLY_HERE" in error
+
+
+def test_a_case_with_nothing_retrieved_is_repaired_with_the_pipelines_kind_of_chunk(cluster, jsonl):
+    Path("app.py").write_text(
+        "def retrieve(query, k):\n    return [{'text': 'Ten.'}] * (query == 'last')\n"
+        "def generate(question, chunks):\n    return chunks[0]['text'] if chunks else 'No.'\n"
+    )
+    rows = [{"question": text, "reference": "Ten", "evidence": ["Ten."]} for text in (*"abcdef", "last")]
+    run = ("run", jsonl("cases.jsonl", rows), "--pipeline", "app.py", "--judge", "exact", "--concurrency", 1)
+    cases = in_this_process(*run, "--scheduler", cluster.address)["cases"]
+    assert [case["repair"]["right"] for case in cases[:-1]] == [True] * 6
 
 
 def test_a_lost_scheduler_ends_the_run_as_incomplete(started, tmp_path):
@@ -200,8 +212,9 @@ def test_a_lost_scheduler_ends_the_run_as_incomplete(started, tmp_path):
     assert finish(3)["status"] == "stopped"
 
 
-def test_an_address_that_is_none_is_refused(cli):
-    assert "No Dask scheduler" in cli(*RUN, "--scheduler", "nonsense://127.0.0.1:1", status=2).stderr
+def test_an_address_that_is_none_is_refused(jsonl):
+    run = ("run", jsonl("cases.jsonl", [line(0)]), "--judge", "none")
+    assert "No Dask scheduler" in in_this_process(*run, "--scheduler", "nonsense://127.0.0.1:1", status=2)
 
 
 def test_python_callers_are_told_what_is_missing(monkeypatch):

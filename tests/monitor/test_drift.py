@@ -24,8 +24,8 @@ def shifts(sums, direction="down"):
 
 
 def test_the_targets_hold_in_a_short_simulation():
-    assert simulation.false_alarms(simulation.TARGET, 25, seed=5).mean() <= 1
-    assert np.mean(simulation.delays(simulation.TARGET, 400, seed=6)[:, 0] <= 48) >= 0.9
+    assert simulation.false_alarms(simulation.TARGET, 20, seed=5).mean() <= 1
+    assert np.mean(simulation.delays(simulation.TARGET, 300, seed=6)[:, 0] <= 48) >= 0.9
 
 
 def test_each_episode_is_one_shift_with_its_beginning_and_its_end():

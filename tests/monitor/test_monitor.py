@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -16,16 +17,14 @@ from support.traffic import (
     append,
     days_of_traffic,
     eventually,
+    in_this_process,
     invented,
     line,
     rag_spans,
     request,
     word_judge,
 )
-from typer.testing import CliRunner
 
-from ragstage.cli.main import app
-from ragstage.errors import RagstageError
 from ragstage.formats.trace_lines import sampler
 
 FREE = ("--judge", "none")
@@ -34,18 +33,8 @@ CHANGE = 8 * 24 + 6
 
 @pytest.fixture
 def monitor():
-    """The command in this process, which saves half a second a call."""
-
-    def run(*arguments, status=0):
-        done = CliRunner().invoke(app, ["monitor", *map(str, arguments), "--json"])
-        if isinstance(done.exception, RagstageError):
-            assert done.exception.exit_status == status, done.exception
-            return json.loads(done.stdout) if done.stdout else str(done.exception)
-        assert done.exit_code == status, done.exc_info
-        return json.loads(done.stdout)
-
     handler = signal.getsignal(signal.SIGTERM)
-    yield run
+    yield partial(in_this_process, "monitor")
     signal.signal(signal.SIGTERM, handler)
 
 
@@ -324,3 +313,28 @@ def test_following_survives_rotation_and_a_kill(monitor):
         output, errors = second.communicate()
     assert (second.returncode, json.loads(output)["traces"]) == (0, 1700), errors
     assert monitor()["intake"]["lines"] == 1700
+
+
+def test_no_value_in_any_field_stops_the_monitor(monitor, jsonl):
+    odd = [
+        None,
+        True,
+        -1,
+        1e308,
+        10**30,
+        "",
+        " ",
+        "\0",
+        "[",
+        [],
+        [[]],
+        [None],
+        {},
+        {"a": 1},
+        [{"score": 1e300, "id": 1}],
+    ]
+    fields = [*line(0), "tags", "history", "inputs", "context", "reranked", "searches", "error", "trace_id"]
+    rows = [line(f"{name}{at}", **{name: value}) for name in fields for at, value in enumerate(odd)]
+    report = monitor(jsonl("log.jsonl", rows), *word_judge())
+    intake = report["intake"]
+    assert report["traces"] + intake["repeats"] + intake["bad_lines"] == len(rows) > 2 * intake["bad_lines"]

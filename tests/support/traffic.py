@@ -6,6 +6,11 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from ragstage.cli.main import app
+from ragstage.errors import RagstageError
+
 START = datetime(2025, 3, 1, tzinfo=UTC)
 FACT = "The late fee is ten percent."
 JUDGE = """
@@ -119,3 +124,13 @@ def eventually(check, seconds=90):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return value
+
+
+def in_this_process(*arguments, status=0):
+    """The command's JSON, or else its error. It saves the second that a process takes to start."""
+    done = CliRunner().invoke(app, [*map(str, arguments), "--json"])
+    if isinstance(done.exception, RagstageError):
+        assert done.exception.exit_status == status, done.exception
+        return json.loads(done.stdout) if done.stdout else str(done.exception)
+    assert done.exit_code == status, done.exc_info
+    return json.loads(done.stdout)

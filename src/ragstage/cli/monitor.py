@@ -1,5 +1,6 @@
 """`ragstage monitor`, and the options that `serve` shares with it."""
 
+import signal
 import sys
 from contextlib import redirect_stdout
 from enum import StrEnum
@@ -164,7 +165,6 @@ def _read(
     json: bool,
 ) -> "Outcome":
     import asyncio
-    import signal
 
     from ragstage.reports.monitor import describe, intake_sentence
     from ragstage.reports.screen import printable
@@ -193,7 +193,7 @@ def _read(
                 return await score_backlog(watch, database, reader.intake, advance)
 
     voice = Voice(notice, describe, alerted)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGTERM, _as_ctrl_c)
     # What a judge of the user's prints must not end up among the results.
     with reading(logs, settings, database, voice, follow=follow) as reader, redirect_stdout(sys.stderr):
         try:
@@ -203,6 +203,11 @@ def _read(
                 return Outcome(reader.intake, [], None)
             notice("Stopped. What was read is saved: the same command goes on from there.")
             raise typer.Exit(_INTERRUPTED) from None
+
+
+def _as_ctrl_c(number: int, frame: Any) -> None:
+    handler = signal.getsignal(signal.SIGINT)  # a shell's background job ignores it
+    (handler if callable(handler) else signal.default_int_handler)(number, frame)
 
 
 def _add(database: "Database", alert: int, to: Path | None, json: bool) -> None:

@@ -14,7 +14,7 @@ from ragstage.errors import InputError
 from ragstage.formats.entries import Fields, entry_from
 from ragstage.formats.json_files import json_values
 from ragstage.formats.layouts import Plan, plan_for
-from ragstage.formats.limits import MAX_RECORD_BYTES, too_large_record
+from ragstage.formats.limits import MAX_RECORD_BYTES, TOO_DEEP, too_large_record
 from ragstage.formats.logs import Stretch
 from ragstage.formats.otlp import Wanted, is_otlp, spans_of_json
 from ragstage.formats.reading import decode
@@ -66,17 +66,17 @@ class TraceLines:
 
     def harvest(self, stretch: Stretch) -> Harvest:
         harvest = Harvest(len(stretch.lines) + len(stretch.rows))
-        for number, line in stretch.lines:
-            place = f"{stretch.name}, line {number}"
+        items: list[tuple[int, bytes] | Row] = [*stretch.lines, *stretch.rows]
+        for item in items:
+            place = item.place if isinstance(item, Row) else f"{stretch.name}, line {item[0]}"
             try:
-                self._take(Row(_values(line, stretch.name, number), place), harvest)
+                self._take(
+                    item if isinstance(item, Row) else Row(_values(stretch.name, *item), place), harvest
+                )
             except InputError as error:
-                harvest.faults.append(_placed(error, place))
-        for row in stretch.rows:
-            try:
-                self._take(row, harvest)
-            except InputError as error:
-                harvest.faults.append(_placed(error, row.place))
+                harvest.faults.append(str(error) if str(error).startswith(place) else f"{place}: {error}")
+            except RecursionError:
+                harvest.faults.append(f"{place}: the record {TOO_DEEP}.")
         return harvest
 
     def _take(self, row: Row, harvest: Harvest) -> None:
@@ -96,11 +96,7 @@ class TraceLines:
             harvest.traces.append(Logged(time, _kept(entry_from(row, shape.plan), trace_id, time)))
 
 
-def _placed(error: InputError, place: str) -> str:
-    return str(error) if str(error).startswith(place) else f"{place}: {error}"
-
-
-def _values(line: bytes, name: str, number: int) -> dict[str, Any]:
+def _values(name: str, number: int, line: bytes) -> dict[str, Any]:
     if len(line) > MAX_RECORD_BYTES:
         raise too_large_record(f"{name}, line {number}")
     try:

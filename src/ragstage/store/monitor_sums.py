@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ragstage.records.monitoring import JUDGED, Counted
+from ragstage.records.monitoring import JUDGED, SIGNALS, Counted
 from ragstage.store.database import Database
 
 ALL = ""
@@ -94,7 +94,7 @@ class HourlySums:
         found = defaultdict(list)
         for row in self._database.rows(
             "SELECT judge, hour, scored, total, squares FROM hours "
-            "WHERE tag = ? AND signal = ? AND hour >= ? AND scored > 0 ORDER BY judge, hour",
+            "WHERE tag = ? AND signal = ? AND hour >= ? AND scored > 0 ORDER BY hour",
             (tag, signal, since),
         ):
             found[row[0]].append(row[1:])
@@ -108,7 +108,8 @@ class HourlySums:
         for start, signal, *sums in self._database.rows(
             "SELECT coalesce(hour / ?1 * ?1, ?2), signal, sum(scored), sum(skipped), sum(failed), "
             "sum(total), "
-            "sum(squares) FROM hours WHERE tag = ?4 AND hour >= ?2 AND hour < ?3 GROUP BY 1, 2 ORDER BY 1",
+            f"sum(squares) FROM hours WHERE tag = ?4 AND signal IN {tuple(SIGNALS)} "
+            "AND hour >= ?2 AND hour < ?3 GROUP BY 1, 2 ORDER BY 1",
             (step, *hours, tag),
         ):
             if any(sums[:3]):

@@ -51,6 +51,7 @@ class Scored(NamedTuple):
 class WatchedTraces:
     def __init__(self, database: Database) -> None:
         self._database = database
+        database.rows("PRAGMA secure_delete = ON")  # or expired text would stay in the file's free space
 
     def accept(
         self,
@@ -192,8 +193,6 @@ class WatchedTraces:
         now = time.time()
         ((newest,),) = self._database.rows("SELECT max(time) FROM watched")
         arrived, happened = now - days * DAY, min(now, newest or now) - days * DAY
-        # Otherwise SQLite leaves deleted text in the file's free pages.
-        self._database.rows("PRAGMA secure_delete = ON")
         while keys := self._database.rows(
             "SELECT key FROM watched WHERE received < ? UNION ALL SELECT key FROM watched WHERE time < ? "
             "AND due IS NULL AND key NOT IN (SELECT value FROM json_each(?)) LIMIT ?",

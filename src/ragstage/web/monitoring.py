@@ -24,6 +24,8 @@ from ragstage.workflows.monitor.alerts import add_examples, filed_examples
 from ragstage.workflows.monitor.overview import overview, past_day
 
 _PERIODS = {"day": 60, "hour": 72}
+_DIGITS = 6
+"""Or the axis of a constant signal would zoom in on rounding errors."""
 
 
 class _View(Record, frozen=True):
@@ -79,7 +81,7 @@ def _chart(report: MonitorReport, signal: str) -> LineChart:
         f"{signal} by {report.by}",
         [Series(signal, points)],
         bounds=bounds,
-        limit=Tick(baseline.mean, "reference") if baseline else None,
+        limit=Tick(round(baseline.mean, _DIGITS), "") if baseline else None,
         spans=spans,
     )
 
@@ -91,13 +93,14 @@ def _points(report: MonitorReport, signal: str) -> Iterator[Point]:
         if expected is not None and start > expected:
             yield Point(expected, None)
         expected = start + step
-        if summary is None:
+        if summary is None or summary.mean is None:
             yield Point(start, None)
         else:
             label = (
                 f"{words.when(period.start)[: 10 if step == DAY else None]}, {count(summary.scored, 'trace')}"
             )
-            yield Point(start, summary.mean, summary.low, summary.high, label)
+            mean, low, high = (round(y or 0, _DIGITS) for y in (summary.mean, summary.low, summary.high))
+            yield Point(start, mean, low, high, label)
 
 
 def _add(request: Request, _: _Nothing) -> Response:

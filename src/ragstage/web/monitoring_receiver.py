@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from ragstage.errors import InputError
 from ragstage.formats.limits import MEGABYTE
+from ragstage.formats.python import describe_exception
 from ragstage.records.monitoring import MonitorSettings
 from ragstage.reports.monitor import describe
 from ragstage.store.database import Database, StoreError
@@ -37,6 +38,7 @@ class Production:
         voice = Voice(notify, describe, lambda alert: notify(describe(alert)))
         self.watch = Watch(settings, database, "receiver", voice)
         self._receiver = Receiver(settings, database, notify)
+        self._notify = notify
         self._in_flight = 0
         self._turn = asyncio.Lock()
 
@@ -44,11 +46,18 @@ class Production:
     async def lifespan(self, app: Starlette) -> AsyncIterator[None]:
         async with self.watch:
             scoring = asyncio.create_task(self.watch.forever(patient=True))
+            scoring.add_done_callback(self._report_crash)
             try:
                 yield
             finally:
                 scoring.cancel()
                 await asyncio.wait([scoring])
+
+    def _report_crash(self, scoring: asyncio.Task[None]) -> None:
+        """The pages go on working, so nobody would notice."""
+        if not scoring.cancelled() and (error := scoring.exception()):
+            self.watch.problem = f"it has stopped on {describe_exception(error)}. Start the server again."
+            self._notify(f"Nothing is scored: {self.watch.problem}")
 
     @property
     def route(self) -> Route:

@@ -94,6 +94,22 @@ async def end_shift(job_name: str) -> None:
         await asyncio.to_thread(shift.close)
 
 
+class _AsFound:
+    """A worker outlives a job, and the next one must not run code that has been edited since."""
+
+    def __init__(self) -> None:
+        self._folder, self._path, self._modules = Path.cwd(), list(sys.path), set(sys.modules)
+
+    def restore(self) -> None:
+        with suppress(OSError):
+            os.chdir(self._folder)
+        sys.path[:] = self._path
+        for name in sys.modules.keys() - self._modules:
+            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
+            if file.endswith(".py") and not file.startswith(_INSTALLED) and "site-packages" not in file:
+                del sys.modules[name]
+
+
 class _Shift:
     """One job on one worker, with an event loop of its own: a pipeline must not hold up the worker's."""
 
@@ -101,7 +117,7 @@ class _Shift:
         self.busy, self.last_used = 0, time.monotonic()
         self.folder: str | None = None
         self._name = job_name
-        self._home, self._path, self._modules = Path.cwd(), list(sys.path), set(sys.modules)
+        self._as_found: _AsFound | None = None
         self._link = Link(get_client(), job_name)
         self._stack = AsyncExitStack()
         self._closing = threading.Lock()
@@ -135,8 +151,8 @@ class _Shift:
         self._link.close()
         wait([asyncio.run_coroutine_threadsafe(self._stack.aclose(), self._loop)], _SECONDS_TO_CLOSE)
         self._loop.call_soon_threadsafe(self._loop.stop)
-        if self.folder:
-            self._move_out()
+        if self._as_found and not any(other.folder for other in list(_shifts.values())):
+            self._as_found.restore()
 
     def _keep_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # cancels what is left at the end
@@ -172,21 +188,10 @@ class _Shift:
                 raise InputError(f"a job from {other.folder} is running. Let it end, or use other workers.")
         if brief.has_users_code:
             self.folder = brief.folder
-            self._home, self._path, self._modules = Path.cwd(), list(sys.path), set(sys.modules)
+            shared = (other._as_found for other in _shifts.values() if other._as_found)
+            self._as_found = next(shared, None) or _AsFound()
             with suppress(OSError):
                 os.chdir(brief.folder)
-
-    def _move_out(self) -> None:
-        """A worker outlives the job, and the next one must not run code that has been edited since."""
-        if any(other.folder for other in _shifts.values()):
-            return
-        with suppress(OSError):
-            os.chdir(self._home)
-        sys.path[:] = self._path
-        for name in sys.modules.keys() - self._modules:
-            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
-            if file.endswith(".py") and not file.startswith(_INSTALLED) and "site-packages" not in file:
-                del sys.modules[name]
 
     async def _open(self) -> None:
         brief, settings = self._brief, self._brief.settings
@@ -227,7 +232,8 @@ class _Shift:
                     self._link.tell("kind", pickle.dumps(driver.model_chunk))
             if driver or (self._judge and not brief.judged_there):
                 # Its reply shows that all that was told before it has been saved.
-                await self._asked("used", {} if brief.judged_there else dict(examiner.scorer.usage))
+                with suppress(IncompleteError):  # the job has ended
+                    await self._asked("used", {} if brief.judged_there else dict(examiner.scorer.usage))
 
     async def _asked(self, what: str, *arguments: Any) -> Any:
         return await asyncio.wrap_future(self._link.ask(what, *arguments))

@@ -48,7 +48,7 @@ CREATE TABLE hours (
     failed INTEGER NOT NULL,
     total REAL NOT NULL,
     squares REAL NOT NULL,
-    PRIMARY KEY (tag, signal, judge, hour)
+    PRIMARY KEY (tag, signal, hour, judge)
 ) WITHOUT ROWID;
 
 CREATE TABLE watched_tags (tag TEXT PRIMARY KEY);

@@ -22,9 +22,9 @@ from ragstage.store.monitor_state import MonitorState, today
 from ragstage.store.monitor_traces import ExpiringReplies, Scored, Waiting, WatchedTraces
 from ragstage.workflows.answers import AnswerScorer
 from ragstage.workflows.cluster import Crew, crew_for
-from ragstage.workflows.evaluate import in_parallel
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.monitor.signals import counted, signal_scores
+from ragstage.workflows.parallel import in_parallel
 from ragstage.workflows.plan import Job
 
 if TYPE_CHECKING:
