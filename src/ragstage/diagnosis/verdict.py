@@ -95,14 +95,14 @@ def upstream_stage(trails: Sequence[Trail]) -> Stage | None:
     return next((stage for stage in _UPSTREAM if stage in lost), None)
 
 
-def upstream_verdict(case: Case, trails: Sequence[Trail], k: int) -> Verdict:
+def upstream_verdict(case: Case, trails: Sequence[Trail]) -> Verdict:
     stage = upstream_stage(trails)
     item, trail = next(pair for pair in zip(case.evidence, trails, strict=True) if pair[1].stage == stage)
     loose = any(plain.form in ("passage", "document") for plain in item.alternatives)
-    return Verdict(stage, trail.detail, loose or not trail.probed, f"The evidence {describe_loss(trail, k)}.")
+    return Verdict(stage, trail.detail, loose or not trail.probed, f"The evidence {describe_loss(trail)}.")
 
 
-def describe_loss(trail: Trail, k: int) -> str:
+def describe_loss(trail: Trail) -> str:
     final = trail.reranked or trail.retrieved
     after = f"at rank {trail.reranked}" if trail.reranked else "out"
     descriptions: dict[tuple[Stage | None, str | None], str] = {
@@ -110,9 +110,9 @@ def describe_loss(trail: Trail, k: int) -> str:
         ("context", None): f"was at rank {final}, and did not reach the prompt whole",
         ("rerank", "demoted"): f"was retrieved at rank {trail.retrieved}, and the reranker put it {after}",
         ("query", None): f"is at rank {trail.original} for the question as asked, and the rewrite loses it",
-        ("chunking", None): f"is cut at a chunk's edge, and only a part is in the top {k}",
+        ("chunking", None): "is cut at a chunk's edge, and only a part ranks high enough",
         ("rerank", "not_lifted"): f"was handed to the reranker, which left it {after}",
-        ("ranking", None): f"is at rank {final or trail.deeper}, below the top {k}",
+        ("ranking", None): f"is at rank {final or trail.deeper}, too low for the prompt",
         ("retrieval", "stale"): "was not retrieved, and another version of it was",
         ("retrieval", None): "was not retrieved",
     }

@@ -1,8 +1,11 @@
 """The settings of a run, as stored with it. They hold no secret."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from ragstage.records.base import Record
+from ragstage.records.trace import Trace
 
 DEFAULT_K = 5
 
@@ -44,6 +47,10 @@ class RunSettings(Record, frozen=True):
     smoke: bool = False
     repeat: int = 1
     scheduler: str | None = None
+
+    def k_at_work(self, trace: Trace, steps: Collection[str]) -> int:
+        """Without -k, a long context that ragstage did not cut itself shows a larger k."""
+        return self.k or max(DEFAULT_K, 0 if "retrieve" in steps else len(trace.context or ()))
 
     def without_pipeline(self) -> "RunSettings":
         return replace(self, pipeline=None, url=None, command=None)

@@ -39,7 +39,7 @@ def title(run: Run) -> str:
         settings.pipeline
         or settings.url
         or settings.command
-        or ("a pipeline" if run.steps else "recorded traces")
+        or ("a Python pipeline" if run.steps else "recorded traces")
     )
     cases = (
         count(run.total, "case")
@@ -54,11 +54,11 @@ def judge_status(run: Run) -> str | None:
         return None
     status = run.calibration
     if status is None or status.state == "never":
-        return f"judge {run.judge.name}, never calibrated against people"
+        return f"{run.judge.name} judge, never calibrated against people"
     if status.state == "stale":
-        return f"judge {run.judge.name}, calibration stale: the judge has changed since"
+        return f"{run.judge.name} judge, calibration stale: the judge has changed since"
     kappas = ", ".join(f"{criterion} {kappa:.2f}" for criterion, kappa in status.kappas.items())
-    return f"judge {run.judge.name}, calibrated (kappa: {kappas or 'undefined'})"
+    return f"{run.judge.name} judge, calibrated (kappa: {kappas or 'undefined'})"
 
 
 def outcome_sentence(run: Run) -> str:
@@ -93,7 +93,7 @@ def losses(run: Run) -> list[Loss]:
             summary.cases,
             summary.cases / run.total,
             _wins_back(summary, run.total),
-            ", ".join(f"{cases} {detail}" for detail, cases in summary.details.items()),
+            ", ".join(f"{cases} {detail.replace('_', ' ')}" for detail, cases in summary.details.items()),
             FIXES[stage],
         )
         for stage, summary in run.stages.items()

@@ -54,7 +54,7 @@ def print_case(run: Run, result: CaseResult) -> None:
     screen.line()
     screen.table(("", ""), _exchange(result))
     if result.case and result.trace:
-        _print_evidence(screen, run, result, result.case)
+        _print_evidence(screen, result, result.case)
         _print_context(screen, result.case, result.trace)
     _print_claims(screen, result)
     screen.heading("Scores")
@@ -95,16 +95,14 @@ def _attempt(attempt: Attempt) -> str:
     return f"[failed] {attempt.error}" if attempt.error else f"{mark}{attempt.answer}"
 
 
-def _print_evidence(screen: Screen, run: Run, result: CaseResult, case: Case) -> None:
+def _print_evidence(screen: Screen, result: CaseResult, case: Case) -> None:
     if case.evidence:
         screen.heading("Evidence")
     for item, trail in zip(case.evidence, result.trails, strict=False):
         screen.line(snippet(item.describe(), 400), indent=2)
         ranks = {"retrieved": trail.retrieved, "reranked": trail.reranked, "context": trail.context}
         seen = ", ".join(f"{name} at {rank}" for name, rank in ranks.items() if rank) or "in no list"
-        screen.line(
-            f"{seen}; it {describe_loss(trail, run.k)}" if trail.stage else seen, indent=4, style="dim"
-        )
+        screen.line(f"{seen}; it {describe_loss(trail)}" if trail.stage else seen, indent=4, style="dim")
 
 
 def _print_context(screen: Screen, case: Case, trace: Trace) -> None:

@@ -93,10 +93,14 @@ class RunStore:
         self, run_id: str, *, details: bool = False, only: Collection[str] | None = None
     ) -> list[CaseResult]:
         """In the order of the test set. `only` picks cases by id."""
-        wanted = "" if only is None else "AND case_id IN (SELECT value FROM json_each(?))"
+        # The plus keeps SQLite from walking the whole run in order to find a few cases.
+        wanted = (
+            "ORDER BY position"
+            if only is None
+            else "AND case_id IN (SELECT value FROM json_each(?)) ORDER BY +position"
+        )
         rows = self._database.rows(
-            f"SELECT verdict{', details' * details} FROM results WHERE run = {_NUMBER} {wanted} "
-            "ORDER BY position",
+            f"SELECT verdict{', details' * details} FROM results WHERE run = {_NUMBER} {wanted}",
             (run_id,) if only is None else (run_id, _encode(list(only)).decode()),
         )
         if not details:

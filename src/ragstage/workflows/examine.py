@@ -23,7 +23,7 @@ from ragstage.metrics.names import ranking_metric
 from ragstage.pipelines.session import Driver, Journal, Session
 from ragstage.records.case import Case
 from ragstage.records.run import Attempt, CaseResult, Score
-from ragstage.records.settings import DEFAULT_K, RunSettings
+from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Trace
 from ragstage.workflows.answers import AnswerScorer, criteria_for, mean_score
 
@@ -125,15 +125,17 @@ class Examiner:
                 flags=flags_of_pass(judged, basis, missed) if outcome == "pass" else (),
             )
 
-        k = self._k(trace)
-        trails = tuple(await probes.trails(k)) if missed else result.trails
+        steps = self.driver.abilities.steps if self.driver else ()
+        trails = (
+            tuple(await probes.trails(self.settings.k_at_work(trace, steps))) if missed else result.trails
+        )
         control = repair = None
         if basis == "correctness" and case.expects_answer:
             repair = await self._attempt(case, await probes.repair(trails)) if labelled else None
             if repair or not missed:
                 control = await self._attempt(case, await probes.control())
         if missed:
-            verdict = upstream_verdict(case, trails, k)
+            verdict = upstream_verdict(case, trails)
         else:
             verdict = downstream_verdict(case, judged, missed is False, control, repair)
         return replace(
@@ -145,11 +147,6 @@ class Examiner:
             repair=repair,
             **verdict._asdict(),
         )
-
-    def _k(self, trace: Trace) -> int:
-        """Without -k, a trace whose context is longer than the default shows a larger k at work."""
-        staged = self.driver and "retrieve" in self.driver.abilities.steps
-        return self.settings.k or max(DEFAULT_K, 0 if staged else len(trace.context or ()))
 
     async def _attempt(self, case: Case, trace: Trace | None) -> Attempt | None:
         if trace is None:

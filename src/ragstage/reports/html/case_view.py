@@ -72,12 +72,10 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
     claims = faithfulness.claims if faithfulness else ()
     evidence, lists = [], []
     if result.case and result.trace:
-        # Without -k, a recorded context that is longer than the default shows a larger k at work.
-        is_given = run.settings.k or "retrieve" in run.steps
-        k = run.k if is_given else max(run.k, len(result.trace.context or ()))
+        k = run.settings.k_at_work(result.trace, run.steps)
         chunk_lists = ChunkLists(EvidenceMap(result.case, result.trace), result.trails, k)
         lists = chunk_lists.views(texts, most_chunks)
-        losses = {at: f"It {describe_loss(t, k)}." for at, t in enumerate(result.trails) if t.stage}
+        losses = {at: f"It {describe_loss(t)}." for at, t in enumerate(result.trails) if t.stage}
         if result.stage and len(result.trails) == 1:
             losses = {}  # the verdict's reason says the same
         evidence = [
