@@ -34,7 +34,7 @@ MODEL_FEATURES = (
     "follows",
     "both_",
 )
-MIXED_FEATURES = ("risk_", "mixed_")
+MIXED_FEATURES = ("risk_", "mixed_", "veto_")
 DRAWS = 2000
 
 

@@ -36,6 +36,8 @@ FAULT_WEIGHT = 4
 def fit_head(members, weights=None, strength=0.1, names=None):
     members = [one for one in members if one.label is not None]
     names = names or list(members[0].features)
+    vetoes = tuple(name for name in names if name.startswith("veto_"))
+    names = [name for name in names if name not in vetoes]
     table = np.array([[one.features[name] for name in names] for one in members])
     centre, spread = table.mean(axis=0), table.std(axis=0) + 1e-9
     model = LogisticRegression(C=strength, max_iter=1000).fit(
@@ -45,7 +47,7 @@ def fit_head(members, weights=None, strength=0.1, names=None):
     )
     slopes = model.coef_[0] / spread
     bias = model.intercept_[0] - slopes @ centre
-    return Head(dict(zip(names, slopes.round(4).tolist(), strict=True)), round(float(bias), 4))
+    return Head(dict(zip(names, slopes.round(4).tolist(), strict=True)), round(float(bias), 4), vetoes)
 
 
 def balanced(head, answers):
@@ -53,7 +55,7 @@ def balanced(head, answers):
 
     `answers` maps each source to its answers, each a list of examples that must all pass.
     """
-    cuts = np.linspace(-3, 4, 141)
+    cuts = np.linspace(-1, 4, 101)
     accuracy = np.zeros(len(cuts))
     for members in answers.values():
         weakest = np.array([min(head.probability(one.features) for one in claims) for claims in members])
@@ -61,7 +63,7 @@ def balanced(head, answers):
         # A soft cut, so that noise does not pick the peak.
         passes = 1 / (1 + np.exp((cuts[:, None] - logit(weakest)) * 4))
         accuracy += passes[:, labels].mean(axis=1) - passes[:, ~labels].mean(axis=1)
-    return Head(head.weights, round(head.bias - float(cuts[accuracy.argmax()]), 4))
+    return Head(head.weights, round(head.bias - float(cuts[accuracy.argmax()]), 4), head.vetoes)
 
 
 def by_answer(members, sources):

@@ -21,6 +21,11 @@ LONG = (
         ("Who discovered X-rays?", "Wilhelm Conrad Röntgen", "Marie Curie", "wrong"),
         ("When did it open?", "2021-03-05", "On the 5th of March 2021.", "correct"),
         ("When did it open?", "2021-03-05", "On the 5th of March 2012.", "wrong"),
+        ("Which colours?", "red, green and blue", "Blue, red and green.", "correct"),
+        ("Which colours?", "red, green and blue", "red", "incomplete"),
+        ("Which language?", "C++", "C", "wrong"),
+        ("How many came?", "Roughly 45,000 people came.", "About 4,500 people came.", "wrong"),
+        ("How do I cancel?", "Open Settings. Choose Billing. Click Cancel.", "Open Settings.", "incomplete"),
         ("How cold was it?", "-5 degrees", "5 degrees", "wrong"),
         ("Is there a trial?", "No", "No, there is none.", "correct"),
         ("Is there a trial?", "No, there is no trial.", "Yes, there is a trial.", "wrong"),
@@ -63,3 +68,9 @@ def test_every_fact_is_required(assess, answer, label, verdicts):
     assert found.label == label
     assert [claim.text for claim in found.claims] == facts
     assert verdicts in (None, [claim.verdict for claim in found.claims])
+
+
+def test_one_fact_of_several_does_not_deny_the_others(assess):
+    found = assess("correctness", question="Which colours?", answer="Red.", facts=["red", "green", "blue"])
+    assert found.label == "incomplete"
+    assert [claim.verdict for claim in found.claims] == ["supported", "unsupported", "unsupported"]

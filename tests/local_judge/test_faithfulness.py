@@ -33,6 +33,8 @@ def verdicts(assessment):
         ("How long do refunds take?", "14 days", TERMS, ["supported"]),
         ("How long do refunds take?", "60 days", TERMS, ["contradicted"]),
         ("Can gift cards be refunded?", "No.", TERMS, ["supported"]),
+        ("Can gift cards be refunded?", "Yes. Refunds take 14 days.", TERMS, ["contradicted", "supported"]),
+        ("", "The office is lovely and everyone adores it.", TERMS, ["unsupported"]),
         ("Can gift cards be refunded?", "Yes.", TERMS, ["contradicted"]),
         ("What is the late fee?", "I don't know, but it is probably 25%.", TERMS, ["contradicted"]),
         (

@@ -32,7 +32,7 @@ wrote:write written:write first:1 third:3 fourth:4 fifth:5 sixth:6 seventh:7 eig
 """
 _IRREGULAR = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ingly|ings?|ions?|ally|ly|ers?|ed|es|(?<![su])s)$")
-_WORD = re.compile(r"[^\W\d_]\w*|\d\w*(?:[.:]\d+)*")
+_WORD = re.compile(r"[cf](?:\+\+|#)|[^\W\d_]\w*|\d\w*(?:[.:]\d+)*")
 _ORDINAL_ENDINGS = frozenset(("st", "nd", "rd", "th"))
 _STEM_LENGTH = 7
 

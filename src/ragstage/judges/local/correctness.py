@@ -4,9 +4,9 @@ import math
 import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ragstage.judges.local.heads import RULED_OUT, Heads
+from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.matching import match_features, plain_text
-from ragstage.judges.local.statements import is_fragment, polarity, statements_of
+from ragstage.judges.local.statements import polarity, statements_of
 from ragstage.records.judgement import Assessment, Claim, Sample
 from ragstage.text.numbers import respell
 from ragstage.text.terms import terms, words
@@ -34,7 +34,7 @@ class _Match(NamedTuple):
 
 def assess_correctness(sample: Sample, models: "Models", heads: Heads) -> Assessment:
     comparison = _Comparison(sample, models, heads)
-    facts = [comparison.with_any([fact]) for fact in sample.facts]
+    facts = [comparison.with_part(fact) for fact in sample.facts]
     matches = [_all_of(facts)] if facts else []
     if sample.reference:
         matches.append(comparison.with_references(sample.reference))
@@ -75,35 +75,38 @@ class _Comparison:
         if self.answer.casefold().rstrip(".") in {target.casefold().rstrip(".") for target in plain}:
             return _Match(1.0, shown)
         features = match_features(self.question, self.answer, plain, self.models)
-        is_denied = min(features["gives_denied"], features["follows_denied"]) > 0.5 and self._speaks_of(plain)
+        is_denied = min(features["gives_denied"], features["follows_denied"]) > 0.5
         probability = self.heads.match.probability(features)
         if all(polarity(target) is not None and len(words(target)) == 1 for target in plain):
             # A bare yes or no has no words to share with an answer that spells it out.
             probability = max(features["gives"], features["follows"]) * (1 - features["gives_denied"])
         elif said is not None and all(map(_is_plain_yes_or_no, plain)) and not features["number_missing"]:
             probability = max(probability, 1 - max(features["gives_denied"], features["follows_denied"]))
-        if _plainly_falls_short(features):
-            probability = min(probability, RULED_OUT)
         return _Match(
             probability,
             shown,
-            is_denied or bool(features["other_unit"]),
+            is_denied or bool(features["other_unit"] or features["veto_other_number"]),
             is_partial=bool(
                 features["item_missing"] or (features["follows"] > 0.5 and features["any_found"])
             ),
         )
 
-    def _speaks_of(self, targets: list[str]) -> bool:
-        """The model takes "logs are kept a week" to deny "backups are kept a year". Their subjects differ."""
-        stated = set(terms(self.answer))
-        subjects = [terms(target)[:1] for target in targets if not is_fragment(target)]
-        return not subjects or is_fragment(self.answer) or any(stated.issuperset(first) for first in subjects)
+    def with_part(self, part: str) -> _Match:
+        """The answer against one of several things that it should say.
+
+        The model takes "red" to deny "green", and "logs are kept a week" to deny "backups are kept a year".
+        Here that is only an omission, unless the answer speaks of what the part starts with.
+        """
+        match = self.with_any([part])
+        subject = terms(plain_text(part))[:1]
+        is_spoken_of = set(subject) <= set(terms(self.answer)) or polarity(part) is not None
+        return match._replace(is_contradicted=match.is_contradicted and is_spoken_of)
 
     def _with_parts(self, reference: str, parts: list[str]) -> _Match:
         """A long reference also explains. The answer needs the sentences that speak to the question."""
         if polarity(reference) is not None and polarity(self.answer) == (not polarity(reference)):
             return _Match(0.0, reference, is_contradicted=True)
-        matches = [self.with_any([part]) for part in parts]
+        matches = [self.with_part(part) for part in parts]
         open_terms = set(terms(respell(self.question)))
         shared = [open_terms.intersection(terms(part)) for part in parts]
         required: list[_Match] = []
@@ -125,15 +128,6 @@ class _Comparison:
         return weakest._replace(is_partial=weakest.is_partial or max(matches).probability >= 0.5)
 
 
-def _plainly_falls_short(features: dict[str, float]) -> bool:
-    """A short list with an item missing, or a short answer with another number."""
-    lacks_item = (
-        features["item_missing"] and features["gives"] < 0.1 and features["target_length"] <= math.log1p(5)
-    )
-    other_number = features["number_replaced"] and not features["number_found"]
-    return bool(lacks_item or (other_number and features["answer_length"] <= math.log1p(4)))
-
-
 def _is_plain_yes_or_no(target: str) -> bool:
     """Whether what follows its yes or no is a reason, and not a condition that the answer must also give."""
     return polarity(target) is not None and not re.search(
@@ -143,8 +137,11 @@ def _is_plain_yes_or_no(target: str) -> bool:
 
 def _sentences(reference: str) -> list[str]:
     statements = statements_of(reference)
-    # Full stops in a short reference mostly end abbreviations.
-    return [statement.hypothesis for statement in statements] if len(words(reference)) > 7 else [reference]
+    # Full stops between single words mostly end abbreviations.
+    is_divided = len(words(reference)) > 7 or all(
+        len(statement.words.split()) > 1 for statement in statements
+    )
+    return [statement.hypothesis for statement in statements] if is_divided else [reference]
 
 
 def _all_of(matches: list[_Match]) -> _Match:

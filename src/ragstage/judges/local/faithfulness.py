@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from ragstage.judges.local.heads import RULED_OUT, Heads
+from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import Statement, pieces, statements_of
 from ragstage.judges.local.support import (
@@ -86,14 +86,13 @@ def _weigh(
     risks = word_risks(lookup, readings[0], np.array(heads.probe))
     features = claim_features(lookup, readings, context, question) | probe_features(risks)
     # The model also calls unrelated sentences contradictions, so the two must be about the same thing.
-    is_denied = max(reading.contradicted for reading in readings) > 0.5 and features["in_nearest"] >= 0.4
+    is_related = features["in_nearest"] >= 0.4 or features["replaced"] > 0
+    is_denied = is_related and max(reading.contradicted for reading in readings) > 0.5
     words = lookup.hypothesis.split()[-len(risks) :]
-    probability = heads.support.probability(features)
-    has_other_number = features["replaced"] > 0.7 or bool(features["new_unit"])
     return Finding(
-        min(probability, RULED_OUT) if has_other_number else probability,
+        heads.support.probability(features),
         lookup.cover,
-        is_denied or has_other_number,
+        is_denied or bool(features["veto_other_number"]),
         _riskiest_stretch(words, risks.tolist()),
     )
 

@@ -10,8 +10,7 @@ import numpy as np
 from ragstage.records.base import Record
 
 HEADS_FILE = Path(__file__).with_name("heads.json")
-RULED_OUT = 0.25
-"""The highest probability of a statement that a rule rejects, whatever its head says."""
+_VETOED = 0.25
 
 
 class Head(Record, frozen=True):
@@ -19,10 +18,13 @@ class Head(Record, frozen=True):
 
     weights: dict[str, float]
     bias: float
+    vetoes: tuple[str, ...] = ()
+    """Features that reject by rule: faults too plain to pass, and too rare in natural data to be learned."""
 
     def probability(self, features: Mapping[str, float]) -> float:
         logit = self.bias + sum(weight * features[name] for name, weight in self.weights.items())
-        return float(1 / (1 + np.exp(-logit)))
+        probability = float(1 / (1 + np.exp(-logit)))
+        return probability * _VETOED if any(features[name] for name in self.vetoes) else probability
 
 
 class Heads(Record, frozen=True):

@@ -74,7 +74,11 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
     both_denied = min(forward.contradicted, backward.contradicted)
     # A long answer often mentions other things that the model takes for a contradiction. A short one cannot.
     shortness = math.exp(-len(answer.split()) / 12)
+    lacks_item = features["item_missing"] and forward.entailed < 0.1
+    has_other_number = features["number_replaced"] and not features["number_found"]
     return features | {
+        "veto_short_list": float(lacks_item and features["target_length"] <= math.log1p(5)),
+        "veto_other_number": float(has_other_number and features["answer_length"] <= math.log1p(4)),
         "denies": denies * features["near_recall"],
         "both_denied": both_denied,
         "mixed_negated": denies * features["near_recall"] * forward.contradicted,

@@ -11,7 +11,7 @@ from ragstage.judges.local.faithfulness import check
 from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.matching import plain_text
 from ragstage.judges.local.passages import Context
-from ragstage.judges.local.statements import is_fragment, polarity, statements_of
+from ragstage.judges.local.statements import ASKS_YES_OR_NO, is_fragment, polarity, statements_of
 from ragstage.records.judgement import Assessment, Claim, Sample
 from ragstage.text.markup import document_lines
 from ragstage.text.numbers import MONTHS, respell
@@ -32,11 +32,6 @@ _HAS_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _WANTS_NAME = re.compile(r"\W*(?:who|whom|where)\b", re.IGNORECASE)
-_WANTS_YES_OR_NO = re.compile(
-    r"(?:^|[,.?] )(?:is|are|was|were|do|does|did|can|could|will|would|should|has|have|may|must|am)"
-    r"(?:n['’]t)?\b",
-    re.IGNORECASE,
-)
 _POINTS_BACK = re.compile(r"(?:it|its|they|he|she|that|because|you)\b", re.IGNORECASE)
 _SHORT_QUESTION = 2
 _LEVELS = (
@@ -111,7 +106,7 @@ def answer_features(question: str, answer: str, models: "Models") -> dict[str, f
         "shared": len(wanted & said) / max(len(wanted), 1),
         "any_shared": float(bool(wanted & said)),
         "adds_nothing": float(
-            said <= wanted and not _WANTS_YES_OR_NO.search(question) and " or " not in question
+            said <= wanted and not ASKS_YES_OR_NO.search(question) and " or " not in question
         ),
         "length": math.log1p(len(said)),
         "short": float(is_short),
@@ -156,7 +151,7 @@ def _gives_number(question: str, sentence: str) -> bool:
 def _is_of_the_kind_asked(question: str, answer: str) -> bool | None:
     """A number for "how many", a name for "who", a yes or no. None where the question does not tell."""
     if polarity(answer) is not None:
-        return bool(_WANTS_YES_OR_NO.search(question)) or (None if len(answer.split()) > 2 else False)
+        return bool(ASKS_YES_OR_NO.search(question)) or (None if len(answer.split()) > 2 else False)
     if _WANTS_NUMBER.search(question):
         return bool(_HAS_NUMBER.search(answer))
     if _WANTS_NAME.match(question):

@@ -70,6 +70,7 @@ _PHRASE = re.compile(
     r"(?:at|in|on|by|for|from|within|about|after|before|up to|until|because)\b[^,]*$", re.IGNORECASE
 )
 _SHORT_SENTENCE = re.compile(r".* [a-z]{2,}(?:ed|[^su]s) (?!and|or|of|per|a )\S.*\.")
+ASKS_YES_OR_NO = re.compile(rf"(?:^|[,.?] )(?:{_AUXILIARY}|am)(?:n['’]t)?\b", re.IGNORECASE)
 _YES_OR_NO = re.compile(r"\W*(yes|no|yep|nope|true|false)\s*(?:[,.!;:–—]|- |$)", re.IGNORECASE)
 _LONGEST_CLAIM = 90
 
@@ -120,6 +121,8 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
     lines = _with_code_joined(markdown_lines(answer), answer)
     said = [respell(unframed(asserted_part(line.plain))) for line in lines]
     kept = [index for index, line in enumerate(lines) if _asserts(line, said[index])]
+    if said and polarity(said[0]) is not None and 0 not in kept and ASKS_YES_OR_NO.match(question):
+        kept.insert(0, 0)
     # What would only frame a longer answer is the answer where it stands alone: "**Paris**", "Yes."
     kept = kept or [
         index

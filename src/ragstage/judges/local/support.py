@@ -96,6 +96,8 @@ def claim_features(
     closeness = features["in_nearest"] ** 2
     doubt, denial = 1 - features["entailed"], features["contradicted"]
     return features | {
+        "veto_other_number": float(features["replaced"] > 0.7 or features["new_unit"]),
+        "veto_mostly_new": float(doubt > 0.95 and features["new_share"] >= 0.5 and features["new_count"] > 1),
         "mixed_doubt_short": doubt * shortness,
         "mixed_doubt_close": doubt * closeness,
         "mixed_denial_short": denial * shortness,
