@@ -31,7 +31,7 @@ from ragstage.workflows.cluster_link import Request
 from ragstage.workflows.cluster_worker import Brief, end_shift, examine_batch
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.plan import Job
-from ragstage.workflows.provenance import pipeline_code as pipeline_code
+from ragstage.workflows.provenance import pipeline_code
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_ROLL_CALLS = 1
@@ -64,10 +64,13 @@ class Coordinator:
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Self]:
         try:
-            self._client = await Client(
+            self._client = Client(
                 self._address, asynchronous=True, set_as_default=False, timeout=_SECONDS_TO_CONNECT
             )
+            await self._client
         except (OSError, ValueError, TypeError, NotImplementedError):
+            if self._client:
+                await self._client.close()
             raise InputError(
                 f"No Dask scheduler answers at {self._address}. Give --scheduler the address that "
                 "'dask scheduler' prints, such as tcp://127.0.0.1:8786."

@@ -34,7 +34,7 @@ from ragstage.workflows.answers import AnswerScorer
 from ragstage.workflows.cluster_link import Link, LinkedCache, LinkedJournal, LinkedJudge
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.plan import driver_for
-from ragstage.workflows.provenance import pipeline_code as pipeline_code
+from ragstage.workflows.provenance import pipeline_code
 
 T = TypeVar("T")
 
