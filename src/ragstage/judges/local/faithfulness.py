@@ -14,6 +14,7 @@ from ragstage.judges.local.support import (
     look_up,
     probe_features,
     read_all,
+    rival_number,
     word_risks,
 )
 from ragstage.records.judgement import Assessment, Claim, Sample
@@ -32,6 +33,7 @@ class Finding(NamedTuple):
     cover: list[int]
     is_contradicted: bool = False
     doubtful_words: str | None = None
+    rival: int | None = None
 
     @property
     def is_supported(self) -> bool:
@@ -73,7 +75,10 @@ def weigh_all(
     ]
     readings = iter(read_all([lookup for parts in lookups for lookup in parts], models))
     return [
-        min(_weigh(lookup, next(readings), context, respell(question), heads) for lookup in parts)
+        min(
+            (_weigh(lookup, next(readings), context, respell(question), heads) for lookup in parts),
+            key=lambda finding: finding.probability,
+        )
         if parts
         else Finding(1.0, context.copies_of(statement.words)[:1])
         for statement, parts in zip(statements, lookups, strict=True)
@@ -86,7 +91,8 @@ def _weigh(
     risks = word_risks(lookup, readings[0], np.array(heads.probe))
     features = claim_features(lookup, readings, context, question) | probe_features(risks)
     # The model also calls unrelated sentences contradictions, so the two must be about the same thing.
-    is_related = features["in_nearest"] >= 0.4 or features["replaced"] > 0
+    rival = rival_number(lookup, context)
+    is_related = features["in_nearest"] >= 0.4 or rival is not None
     is_denied = is_related and max(reading.contradicted for reading in readings) > 0.5
     words = lookup.hypothesis.split()[-len(risks) :]
     return Finding(
@@ -94,6 +100,7 @@ def _weigh(
         lookup.cover,
         is_denied or bool(features["veto_other_number"]),
         _riskiest_stretch(words, risks.tolist()),
+        rival,
     )
 
 
@@ -151,7 +158,7 @@ def _claim(statement: Statement, finding: Finding, context: Context, models: "Mo
         shown = sorted(_contributing(terms(statement.hypothesis), finding.cover, context))
     else:
         verdict, chunks = "contradicted" if finding.is_contradicted else "unsupported", ()
-        shown = finding.cover[:1]
+        shown = finding.cover[:1] if finding.rival is None else [finding.rival]
     return Claim(
         text=statement.source.text,
         verdict=verdict,

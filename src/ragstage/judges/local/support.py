@@ -32,6 +32,8 @@ class Lookup(NamedTuple):
     hypothesis: str
     cover: list[int]
     """The fewest passages that hold its words, the best first."""
+    around: list[int]
+    """Those and their likeliest neighbours, which make up the premise."""
     premise: str
     narrow: str
     """The one passage that says most nearly the same, or the two that do so between them."""
@@ -54,7 +56,9 @@ def look_up(statement: Statement, context: Context) -> Lookup:
         narrow, is_stitched = nearest, True
     elif _share(wanted, context.terms_of(context.with_lead(*narrow))) < 0.6:
         narrow = wide
-    return Lookup(statement, hypothesis, cover or wide[:1], premise, context.premise(narrow), is_stitched)
+    return Lookup(
+        statement, hypothesis, cover or wide[:1], wide, premise, context.premise(narrow), is_stitched
+    )
 
 
 def read_all(lookups: Sequence[Lookup], models: "Models") -> list[tuple["Reading", "Reading"]]:
@@ -148,6 +152,18 @@ def _word_features(lookup: Lookup, context: Context, question: str) -> dict[str,
         "denies": denies * closeness**2,
         "reordered": reordering(own, nearest_terms) * closeness**2,
     }
+
+
+def rival_number(lookup: Lookup, context: Context) -> int | None:
+    """A passage on the statement's subject that has another number of the same kind, if there is one."""
+    stated, wanted = list(quantities(lookup.hypothesis)), set(terms(lookup.hypothesis))
+    for index in lookup.around:
+        passage = context.passages[index]
+        if not wanted.isdisjoint(passage.terms) and _replacement(
+            stated, [passage], context, lookup.hypothesis
+        ):
+            return index
+    return None
 
 
 def _replacement(stated: list[Quantity], nearest: list[Passage], context: Context, words: str) -> float:
