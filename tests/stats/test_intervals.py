@@ -13,7 +13,7 @@ from scipy import stats
 from ragstage.errors import InputError
 from ragstage.stats import count_groups, mean_interval, paired_difference
 from ragstage.stats.intervals import UNSEEN_WEIGHT
-from ragstage.stats.posterior import beta_quantile
+from ragstage.stats.posterior import beta_quantile, student_quantile
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "intervals.py"))
 DRAWS = 400
@@ -52,6 +52,11 @@ def test_graded_scores_get_an_interval_near_the_t_interval():
 def test_beta_quantile_equals_scipy(a, b):
     exact = stats.beta(a, b)
     assert beta_quantile(a, b, 0.025) == pytest.approx(exact.ppf(0.025), abs=exact.std() / 1000)
+
+
+@pytest.mark.parametrize("freedom", [1, 1.5, 4, 30, 1e7])
+def test_student_quantile_equals_scipy(freedom):
+    assert student_quantile(freedom) == pytest.approx(stats.t(freedom).ppf(0.975), rel=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(5, 0.5), (0.3, 0.2), (90, 10)])

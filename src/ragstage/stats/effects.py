@@ -7,7 +7,7 @@ import numpy as np
 from ragstage.stats.agreement import UndefinedError
 from ragstage.stats.inputs import Floats, Groups, group_numbers
 from ragstage.stats.intervals import UNSEEN_WEIGHT
-from ragstage.stats.posterior import TAIL, Interval
+from ragstage.stats.posterior import Interval, student_quantile
 
 _FEWEST_UNITS = 5
 
@@ -20,8 +20,6 @@ def slope_within(
     The variance is a jackknife over groups, plus one imagined score that is off by `span`, the width of the
     scale: scores that happen not to vary do not prove that there is no effect.
     """
-    from scipy.special import stdtrit
-
     numbers = group_numbers(groups, len(scores))
     numbers = np.arange(len(scores)) if numbers is None else numbers
     if len(np.unique(numbers)) < _FEWEST_UNITS:
@@ -36,5 +34,5 @@ def slope_within(
     without_each = (products.sum() - products) / (spread - spreads)
     imagined = UNSEEN_WEIGHT * span**2 * np.average(x * x, weights=x * x) / spread**2
     units = spread**2 / (spreads**2).sum()
-    margin = stdtrit(max(units - 1, 1), 1 - TAIL) * math.sqrt(((without_each - slope) ** 2).sum() + imagined)
+    margin = student_quantile(max(units - 1, 1)) * math.sqrt(((without_each - slope) ** 2).sum() + imagined)
     return Interval(float(slope), float(slope - margin), float(slope + margin))

@@ -31,7 +31,7 @@ def interval_within(bounds: Bounds, mean: float, low: float, high: float) -> Int
 def beta_quantile(a: float, b: float, share: float) -> float:
     """Right to a thousandth of a standard deviation, by summing the density of the logit, which is smooth.
 
-    Importing scipy.special for this would add a tenth of a second to every command that prints a mean.
+    SciPy has this, and would add a quarter to the size of the install.
     """
     spread = math.sqrt(1 / a + 1 / a**2 + 1 / b + 1 / b**2)
     logit = math.log(a / b) + spread * _STANDARD_GRID
@@ -39,6 +39,12 @@ def beta_quantile(a: float, b: float, share: float) -> float:
     density = np.exp(log_density - log_density.max())
     below = density.cumsum() - density / 2
     return 1 / (1 + math.exp(-np.interp(share * density.sum(), below, logit)))
+
+
+def student_quantile(freedom: float) -> float:
+    """Half the width of a 95% t interval, in standard errors: t² / (freedom + t²) is a beta variable."""
+    share = beta_quantile(0.5, freedom / 2, 1 - 2 * TAIL)
+    return math.sqrt(freedom * share / (1 - share))
 
 
 def lower_margin(pulls: Floats, weights: Floats, units: float) -> float:

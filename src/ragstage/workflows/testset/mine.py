@@ -1,5 +1,6 @@
 """`testset mine`: a varied sample of the questions that users really asked."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from scipy import sparse
 
 from ragstage.errors import InputError
 from ragstage.formats.cases import case_to_row, read_test_set
@@ -17,6 +17,7 @@ from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.trace import Chunk, Entry, Trace
+from ragstage.stats.inputs import Floats
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
 from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE, require_json_lines, write_test_set
@@ -129,15 +130,14 @@ def _answer(trace: Trace | None) -> str:
 def _varied(questions: list[_Asked], size: int, seed: int) -> list[_Asked]:
     """Each next question is far from those chosen and stands for many that were asked (greedy k-means++)."""
     if len(questions) > size:
-        vectors = _vectors([asked.entry.case.question for asked in questions])
-        by_word = vectors.T.tocsr()
+        index = _WordIndex([asked.entry.case.question for asked in questions])
         times = np.array([asked.times for asked in questions], float)
         distance = np.ones(len(questions))
         chance, chosen = np.random.default_rng(seed), []
         for _ in range(size):
             weights = times * distance**2
             candidates = chance.choice(len(questions), _CANDIDATES_A_DRAW, p=weights / weights.sum())
-            after = np.minimum(distance, np.maximum(1 - (vectors[candidates] @ by_word).toarray(), 1e-3))
+            after = np.minimum(distance, np.maximum(1 - index.cosines(candidates), 1e-3))
             after[np.arange(len(candidates)), candidates] = 0
             best = int(np.argmin(after**2 @ times))
             distance = after[best]
@@ -146,18 +146,30 @@ def _varied(questions: list[_Asked], size: int, seed: int) -> list[_Asked]:
     return sorted(questions, key=lambda asked: -asked.times)
 
 
-def _vectors(texts: list[str]) -> Any:
-    """TF-IDF rows of length 1."""
-    vocabulary: dict[str, int] = {}
-    rows = [
-        [vocabulary.setdefault(word, len(vocabulary)) for word in dict.fromkeys(keywords(text))]
-        for text in texts
-    ]
-    columns = np.array([word for row in rows for word in row], int)
-    owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
-    weights = np.log1p(len(rows) / np.bincount(columns))[columns]
-    weights /= np.sqrt(np.bincount(owners, weights**2))[owners]
-    return sparse.csr_array((weights, (owners, columns)), shape=(len(rows), len(vocabulary) or 1))
+class _WordIndex:
+    """TF-IDF vectors of length 1, kept as the texts that hold each word."""
+
+    def __init__(self, texts: list[str]) -> None:
+        self._words = [list(dict.fromkeys(keywords(text))) for text in texts]
+        holders: dict[str, list[int]] = {}
+        for number, words in enumerate(self._words):
+            for word in words:
+                holders.setdefault(word, []).append(number)
+        self._holders = {word: np.array(numbers) for word, numbers in holders.items()}
+        self._squares = {word: math.log1p(len(texts) / len(held)) ** 2 for word, held in holders.items()}
+        self._lengths = np.sqrt([sum(map(self._squares.__getitem__, words)) or 1 for words in self._words])
+
+    def cosines(self, numbers: Iterable[int]) -> Floats:
+        """For each of these texts, a row of its likeness to every text."""
+        return (
+            np.array([self._products(number) / self._lengths[number] for number in numbers]) / self._lengths
+        )
+
+    def _products(self, number: int) -> Floats:
+        products = np.zeros(len(self._words))
+        for word in self._words[number]:
+            products[self._holders[word]] += self._squares[word]
+        return products
 
 
 def _case(asked: _Asked, suggester: "_Suggester") -> Case:
