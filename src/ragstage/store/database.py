@@ -4,16 +4,23 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 from filelock import FileLock
 
 from ragstage.errors import RagstageError
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
+_SCRIPTS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 _FILE_NAME = "ragstage.db"
+_SETTINGS = """
+PRAGMA foreign_keys = ON;
+PRAGMA synchronous = NORMAL;  -- in WAL mode this survives kill -9; only a power cut loses the last writes
+PRAGMA cache_size = -65536;  -- 64 MB: a batch of texts touches pages all over their index
+PRAGMA wal_autocheckpoint = 16384;  -- and each checkpoint copies those pages again
+"""
 
 
 class StoreError(RagstageError):
@@ -27,29 +34,34 @@ def store_folder(folder: str | os.PathLike[str] | None = None) -> Path:
 class Database:
     """One connection that threads may share. Other processes may use the same store at the same time."""
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, only_reading: bool = False) -> None:
+        """`only_reading` takes a store that cannot be written as it is, and a missing one as empty."""
         self.folder = store_folder(folder)
+        self._file = self.folder / _FILE_NAME
         self._lock = threading.RLock()
-        with self._explained():
-            if not self.folder.exists():
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (self.folder / ".gitignore").write_text("*\n")
-            self._connection = sqlite3.connect(
-                self.folder / _FILE_NAME, timeout=60, isolation_level=None, check_same_thread=False
-            )
-            self._migrate()
-            # In WAL mode this survives kill -9; only a power cut can lose the last transactions.
-            self._connection.execute("PRAGMA synchronous = NORMAL")
-            self._connection.execute("PRAGMA foreign_keys = ON")
+        with self.explained():
+            if only_reading and not self._file.exists():
+                self._connection = _connect(":memory:")
+                self._migrate()
+                return
+            try:
+                self._open()
+            except (sqlite3.OperationalError, OSError):
+                if not only_reading:
+                    raise
+                # Even a reader makes an index of the log, which "immutable" does without.
+                self._connection = self._connect_as("mode=ro" if self._has_log() else "immutable=1")
+                if self._version(self._connection) < len(_SCRIPTS):
+                    raise
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._lock, self._explained():
+        with self._lock, self.explained():
             return self._connection.execute(sql, parameters).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """All of the writes inside happen, or none."""
-        with self._lock, self._explained(), self._connection:
+        with self._lock, self.explained(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
 
@@ -62,36 +74,74 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _version(self) -> int:
-        return int(self._connection.execute("PRAGMA user_version").fetchone()[0])
-
-    def _migrate(self) -> None:
-        scripts = sorted(_MIGRATIONS.glob("*.sql"))
-        if self._version() > len(scripts):
-            self.close()
-            raise StoreError(
-                f"The store in {self.folder} was written by a newer ragstage, and is left as it is. "
-                "Upgrade ragstage, or set RAGSTAGE_STORE to another folder."
-            )
-        if self._version() == len(scripts):
-            return
-        # SQLite does not wait for another process while it switches to WAL mode.
-        with FileLock(self.folder / "migration.lock"):
-            self._connection.execute("PRAGMA journal_mode = WAL")
-            done = self._version()
-            for number, script in enumerate(scripts[done:], done + 1):
-                self._connection.executescript(
-                    f"BEGIN IMMEDIATE; {script.read_text()}; PRAGMA user_version = {number}; COMMIT"
-                )
-
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
+        """Turns trouble with the store, or with a value read from it, into a `StoreError`."""
         try:
             yield
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise
-        except (sqlite3.DatabaseError, OSError) as error:
+        except (sqlite3.OperationalError, OSError) as error:
             raise StoreError(
                 f"The store in {self.folder} cannot be used: {error}. What it holds is kept. Check the "
                 "disk's free space and permissions, or set RAGSTAGE_STORE to another folder."
             ) from error
+        except (sqlite3.DatabaseError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise StoreError(
+                f"The store in {self.folder} is damaged: {error}. Restore it from a copy, or move it aside "
+                f"to start an empty one; 'sqlite3 {_FILE_NAME} .recover' may save much of it."
+            ) from error
+
+    def _open(self) -> None:
+        if not self._file.exists():
+            self._prepare_folder()
+        elif self._has_log():  # closing a connection that can write would fold the log into a newer store
+            with closing(self._connect_as("mode=ro")) as reader:
+                self._version(reader)
+        self._connection = _connect(str(self._file))
+        try:
+            if self._version(self._connection) < len(_SCRIPTS):
+                # SQLite does not wait for another process while it switches to WAL mode.
+                with FileLock(self.folder / "migration.lock"):
+                    self._connection.execute("PRAGMA journal_mode = WAL")
+                    self._migrate()
+            self._connection.executescript(_SETTINGS)
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare_folder(self) -> None:
+        """Keeps it out of git, unless it holds other files. A full disk may have cut an earlier try short."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        ignore = self.folder / ".gitignore"
+        if all(path == ignore and not path.stat().st_size for path in self.folder.iterdir()):
+            ignore.write_text("*\n")
+
+    def _has_log(self) -> bool:
+        try:
+            return self._file.with_name(f"{_FILE_NAME}-wal").stat().st_size > 0
+        except FileNotFoundError:
+            return False
+
+    def _connect_as(self, mode: str) -> sqlite3.Connection:
+        return _connect(f"{self._file.absolute().as_uri()}?{mode}", uri=True)
+
+    def _version(self, connection: sqlite3.Connection) -> int:
+        version = int(connection.execute("PRAGMA user_version").fetchone()[0])
+        if version > len(_SCRIPTS):
+            raise StoreError(
+                f"The store in {self.folder} was written by a newer ragstage, and is left as it is. "
+                "Upgrade ragstage, or set RAGSTAGE_STORE to another folder."
+            )
+        return version
+
+    def _migrate(self) -> None:
+        done = self._version(self._connection)
+        for number, script in enumerate(_SCRIPTS[done:], done + 1):
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {script.read_text()}; PRAGMA user_version = {number}; COMMIT"
+            )
+
+
+def _connect(name: str, *, uri: bool = False) -> sqlite3.Connection:
+    return sqlite3.connect(name, timeout=60, isolation_level=None, check_same_thread=False, uri=uri)

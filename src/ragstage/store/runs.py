@@ -70,7 +70,8 @@ class RunStore:
         rows = self._database.rows(
             "SELECT header FROM runs ORDER BY number DESC LIMIT ? OFFSET ?", (limit, offset)
         )
-        return [_decode_run(header) for (header,) in rows]
+        with self._database.explained():
+            return [_decode_run(header) for (header,) in rows]
 
     def find(self, name: str) -> Run | None:
         """The header of "latest", "previous", or the run whose id is, starts with or ends with `name`."""
@@ -87,7 +88,8 @@ class RunStore:
             raise InputError(
                 f"'{name}' fits several runs, such as {rows[0][0]} and {rows[1][0]}. Give more of the id."
             )
-        return _decode_run(rows[0][1]) if rows else None
+        with self._database.explained():
+            return _decode_run(rows[0][1]) if rows else None
 
     def results(
         self, run_id: str, *, details: bool = False, only: Collection[str] | None = None
@@ -103,9 +105,10 @@ class RunStore:
             f"SELECT verdict{', details' * details} FROM results WHERE run = {_NUMBER} {wanted}",
             (run_id,) if only is None else (run_id, _encode(list(only)).decode()),
         )
-        if not details:
-            return [_decode_result(verdict) for (verdict,) in rows]
-        results = [_decode_result(verdict[:-1] + b"," + rest[1:]) for verdict, rest in rows]
+        with self._database.explained():
+            if not details:
+                return [_decode_result(verdict) for (verdict,) in rows]
+            results = [_decode_result(verdict[:-1] + b"," + rest[1:]) for verdict, rest in rows]
         texts = load_texts(
             self._database, {n for result in results if result.trace for n in texts_of(result.trace)}
         )
