@@ -1,5 +1,6 @@
 """The `ragstage` command."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +10,11 @@ import typer
 from ragstage import __version__
 from ragstage.cli import cache, compare, judge, monitor, report, retrieval, run, serve, setup, show, testset
 from ragstage.cli.config import apply_config
-from ragstage.cli.output import notice
-from ragstage.errors import RagstageError
+from ragstage.cli.output import notice, sturdy
+from ragstage.errors import InputError, RagstageError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""Cases stay in memory and form no cycles. Python's default looks through them for a tenth of a run."""
 
 app = typer.Typer(
     help="Find the stage of a RAG pipeline that loses answers. Start with: ragstage demo",
@@ -46,8 +50,22 @@ def _before_any_command(
 
 
 def main() -> None:
+    sys.stdout, sys.stderr = sturdy(sys.stdout), sturdy(sys.stderr)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        app(prog_name="ragstage")
+        _check_arguments()
+        try:
+            app(prog_name="ragstage")
+        finally:
+            print(end="", flush=True)  # a full disk may show only now
     except RagstageError as error:
         notice(f"Error: {error}")
         sys.exit(error.exit_status)
+
+
+def _check_arguments() -> None:
+    for argument in sys.argv[1:]:
+        try:
+            argument.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{argument} is not UTF-8 text. Type it again, or rename the file.") from None
