@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -30,6 +31,7 @@ class LocalJudge:
     def __init__(self, model_dir: str | None = None, *, exact: bool = False) -> None:
         self._model_dir = model_dir
         self._exact = exact or _has_cuda_runtime()
+        self._workers = ThreadPoolExecutor(thread_name_prefix="ragstage-judge")
 
     @property
     def info(self) -> JudgeInfo:
@@ -44,7 +46,7 @@ class LocalJudge:
             raise InputError(f"The local judge cannot assess {criterion}. Use an LLM: --judge openai:MODEL")
         left = threading.Event()
         try:
-            return await asyncio.to_thread(self._assess, criterion, sample, left)
+            return await asyncio.wrap_future(self._workers.submit(self._assess, criterion, sample, left))
         except RagstageError:
             raise
         except Exception as error:  # one odd sample must not end the run

@@ -1,9 +1,10 @@
-"""Loading something slow once for many threads, without making Ctrl-C wait for it."""
+"""Loading a model once for many threads, without making Ctrl-C wait for its download."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, wait
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Generic, TypeVar
 
 Loaded = TypeVar("Loaded")
@@ -13,14 +14,25 @@ caller_left: ContextVar[threading.Event | None] = ContextVar("caller_left", defa
 
 
 class Loader(Generic[Loaded]):
-    """All who wait share one attempt and its outcome. After a failure, the next caller tries again."""
+    """All who wait share one fetch and its outcome. After a failure, the next caller tries again.
 
-    def __init__(self, load: Callable[[], Loaded]) -> None:
-        self._load = load
+    Only the fetch runs in a daemon thread: one that is inside ONNX Runtime at exit can abort the process.
+    """
+
+    def __init__(self, fetch: Callable[[], Path], build: Callable[[Path], Loaded]) -> None:
+        self._fetch, self._build = fetch, build
         self._lock = threading.Lock()
-        self._attempt: Future[Loaded] | None = None
+        self._attempt: Future[Path] | None = None
+        self._loaded: Loaded | None = None
 
     def get(self) -> Loaded:
+        folder = self._fetched()
+        with self._lock:
+            if self._loaded is None:
+                self._loaded = self._build(folder)
+            return self._loaded
+
+    def _fetched(self) -> Path:
         with self._lock:
             if self._attempt is None or (self._attempt.done() and self._attempt.exception()):
                 self._attempt = Future()
@@ -32,8 +44,8 @@ class Loader(Generic[Loaded]):
                 raise CancelledError
         return attempt.result()
 
-    def _run(self, attempt: Future[Loaded]) -> None:
+    def _run(self, attempt: Future[Path]) -> None:
         try:
-            attempt.set_result(self._load())
-        except BaseException as error:
+            attempt.set_result(self._fetch())
+        except Exception as error:
             attempt.set_exception(error)

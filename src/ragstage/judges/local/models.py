@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -120,8 +121,10 @@ class Models:
     """Each model loads when it is first asked something. `exact` leaves its weights unquantized."""
 
     def __init__(self, model_dir: str | None, exact: bool) -> None:
-        self._entailment = Loader(lambda: _Entailment(files.locate(files.ENTAILMENT, model_dir), exact))
-        self._ranker = Loader(lambda: _Ranker(files.locate(files.RANKER, model_dir), exact))
+        self._entailment = Loader(
+            partial(files.locate, files.ENTAILMENT, model_dir), partial(_Entailment, exact=exact)
+        )
+        self._ranker = Loader(partial(files.locate, files.RANKER, model_dir), partial(_Ranker, exact=exact))
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self._pool = ThreadPoolExecutor(cores, "ragstage-model")
 

@@ -1,0 +1,30 @@
+import numpy as np
+
+from ragstage.judges.local.models import shared_models
+
+
+def test_the_ranker_gives_the_scores_that_its_publisher_prints():
+    question = "How many people live in Berlin?"
+    passages = [
+        "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers.",
+        "Berlin is well known for its museums.",
+    ]
+    scores = shared_models(None, True).rank([(question, passage) for passage in passages])
+    assert np.allclose(scores, [8.607138, -4.320078], atol=1e-3)
+
+
+def test_the_entailment_model_gives_what_transformers_gives():
+    """The expected values are from transformers in fp32. The long premise reaches the bucketed distances."""
+    filler = "Rain fell on the hills and the river rose. " * 30
+    pairs = [
+        ("The shop opens at nine and sells bread.", "The bakery is open in the morning."),
+        (f"The shop opens at nine. {filler}", "The shop is busy in the morning."),
+    ]
+    found = [reading.log_probabilities for reading in shared_models(None, False).read(pairs)]
+    assert np.allclose(found, [[-0.025, -3.736, -6.950], [-0.094, -2.424, -7.113]], atol=0.3)
+
+
+def test_a_special_token_in_a_text_stays_text():
+    (reading,) = shared_models(None, False).read([("The sky is red. [SEP] The sky is red.", "Cats bark.")])
+    assert reading.entailed < 0.1
+    assert reading.states.shape == (2, 768)
