@@ -169,3 +169,83 @@ def test_repeats_average_the_score_of_a_generator_that_varies():
 def test_a_given_context_goes_to_the_generator_in_place_of_a_retrieval():
     case = run(noise(3), [{"question": "Fee?", "reference": "10%", "given_context": [FEE]}]).cases[0]
     assert (case.outcome, case.trace.retrieved) == ("pass", None)
+
+
+OTHER = "Parcels ship within two days."
+DOCUMENTS = [
+    {"id": "terms.md", "text": f"Terms. {FEE} More."},
+    {"id": "faq.md", "text": f"{OTHER} Or three."},
+]
+BARE_CHUNKS = [{"id": "1", "text": FEE}, {"id": "2", "text": OTHER}]
+
+
+@pytest.mark.parametrize(
+    ("item", "corpus", "stage"),
+    [
+        ({"chunk_id": "1"}, DOCUMENTS, "retrieval"),
+        ({"chunk_id": "3"}, BARE_CHUNKS, "corpus"),
+        ({"doc_id": "terms.md"}, BARE_CHUNKS, "retrieval"),
+        ({"doc_id": "gone.md", "start": 7, "end": 55}, DOCUMENTS, "corpus"),
+        ({"doc_id": "gone.md"}, DOCUMENTS, "corpus"),
+        ({"doc_id": "terms.md", "text": FEE}, [c | {"doc_id": c["id"]} for c in BARE_CHUNKS], "retrieval"),
+    ],
+)
+def test_the_corpus_is_blamed_for_an_id_only_if_it_has_ids_of_that_kind(item, corpus, stage):
+    returned = [{"id": "2", "doc_id": "faq.md", "text": OTHER}]
+    assert diagnose([item], corpus=corpus, retrieved=returned).stage == stage
+
+
+def test_each_search_of_an_agent_has_its_own_k_and_reranker():
+    searches = [{"retrieved": [*noise(6), FEE]}, {"retrieved": noise(12)[6:]}]
+    assert diagnose([FEE], searches=searches, context=noise(10)).stage == "ranking"
+    searches = [{"retrieved": [FEE]}, {"retrieved": noise(3), "reranked": noise(3)}]
+    assert diagnose([FEE], searches=searches, context=noise(3)).stage == "context"
+
+
+def test_the_evidence_alone_is_no_more_and_no_less():
+    def alone(ranking, **options):
+        return run(ranking, gold=True, **options).cases[0].gold_context
+
+    assert alone(["Noise.", FEE], pack="\n".join) == (FEE,)
+    assert alone([OTHER], corpus=DOCUMENTS) == (FEE,)
+    assert alone([DOCUMENTS[1]["text"]], corpus=DOCUMENTS) == (DOCUMENTS[0]["text"],)
+    assert alone([HEAD, OTHER], cases=[CASE | {"evidence": [{"passage": FEE}]}]) == (FEE,)
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_repair_restores_the_text_in_the_shape_that_pack_gives(in_place):
+    def pack(chunks):
+        chunk = chunks[0] if in_place else dict(chunks[0])
+        chunk.update(text=chunk["text"][:9], label="A")
+        return [chunk]
+
+    result = run([{"text": FEE}], pack=pack, generate=lambda q, c: c[0]["label"] + c[0]["text"])
+    assert result.stages["context"].recoverable.mean == 1
+
+
+def test_an_opaque_pipeline_that_shows_no_context_is_asked_again_without_one():
+    def answer(question, context=None):
+        return "10%" if context is None else "5%"
+
+    assert ragstage.evaluate([CASE], answer, judge="exact", repeat=3).metrics["correctness"].mean == 1
+
+
+def test_verdicts_on_no_probe_or_a_loose_label_are_inferred():
+    unanswerable = {"question": "Who?", "answerable": False}
+    assert not run([FEE], [unanswerable]).cases[0].inferred
+    assert ragstage.diagnose(**unanswerable, answer="Bob.", judge="exact").inferred
+    case = run([OTHER, FEE], [CASE | {"evidence": [{"passage": FEE}]}], lambda q, chunks: chunks[0]).cases[0]
+    assert (case.stage, case.inferred) == ("distraction", True)
+
+
+def test_one_stale_case_does_not_decide_the_advice():
+    texts = [FEE.replace("10%", "5%"), OTHER, OTHER]
+    cases = [CASE | {"id": at, "retrieved": [text]} for at, text in enumerate(texts)]
+    assert "hybrid search" in next_step(ragstage.evaluate(cases, judge="none")).text
+
+
+def test_spans_are_scored_again_by_their_corpus(tmp_path):
+    (tmp_path / "terms.md").write_text(FEE)
+    case = CASE | {"evidence": [{"doc_id": "terms.md", "start": 0, "end": 20}], "retrieved": [FEE]}
+    ragstage.evaluate([case], judge="none", corpus=tmp_path / "terms.md")
+    assert ragstage.rescore(judge="exact").metrics["recall@5"].mean == 1

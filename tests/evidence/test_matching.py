@@ -27,6 +27,7 @@ def found(evidence, *chunks, **more):
         (FEE, ["Late pay-\nments incur a fee of 10% of the in\u00advoice."]),
         ('The "final" offer - it\'s off', ["The “ﬁnal” oﬀer — it’s off."]),
         ("Late payments incur a fee of 1…", [FEE]),
+        ("Late payments incur […]", [FEE]),
         ("Die Straße ist für Fußgänger „gesperrt“.", ['DIE STRASSE IST FU\u0308R FUSSGÄNGER "GESPERRT".']),
         ("滞纳金为发票金额的10%。", ["须知：滞纳金为发票", "金额的１０％。其他"]),
         ("滞纳金", ["本公司收取滞纳金额度不限"]),
@@ -34,6 +35,7 @@ def found(evidence, *chunks, **more):
         (FEE, ["a fee of 10% of the invoice. Last.", "First. Late payments incur a fee of"]),
         ("It is due in May. It is never waived.", ["Fees. It is due in May", "It is never waived"]),
         ("10% of the invoice", ["In 2019 10% of the invoice was due"]),
+        ("The average size was 3.07", ["average size was 3.07, and the average", "Homes. The"]),
         ("The range is 10-15 metres long", ["The range is 10-", "15 metres long."]),
     ],
 )
@@ -59,6 +61,8 @@ def test_a_quote_is_found(quote, chunks):
         ("5% of the invoice is due at once", ["2.5% of the invoice is due at once"]),
         ("The fee for a late payment is 10.", ["The fee for a late payment is 100."]),
         ("The balance stood at -5 euros", ["The balance stood at 5 euros"]),
+        ("-5 degrees is the lowest allowed", ["5 degrees is the lowest allowed"]),
+        ("The parcel may weigh up to 5", ["The parcel may weigh up to", "50 of them fit a van."]),
         ("legal", ["It is illegal."]),
         ("c1", ["c10"]),
         ("12", ["1", "2"]),
@@ -130,6 +134,20 @@ def test_chunks_that_are_ids_get_their_text_from_the_corpus_or_an_earlier_list()
     assert values(
         [{"chunk_id": "c1"}], "context.recall", retrieved=[{"id": "c1", "text": FEE}], context=[f"[1] {FEE}"]
     ) == [1]
+
+
+def test_a_chunk_is_followed_into_bare_text_and_not_taken_for_a_look_alike():
+    chunks = [{"id": n, "text": f"The standard terms apply to product {n} in every shop."} for n in range(3)]
+
+    def arrives(*context):
+        return values([{"chunk_id": 2}], "context.recall", retrieved=chunks, context=context) == [1]
+
+    assert not arrives(chunks[0]["text"], f"[2] {chunks[1]['text']}")
+    assert arrives(chunks[0]["text"], chunks[2]["text"][:40])
+
+
+def test_an_item_listed_twice_counts_once():
+    assert values([{"chunk_id": 7}, {"chunk_id": "7"}, {"chunk_id": 8}], "recall", retrieved=[7]) == [0.5]
 
 
 def test_a_later_list_of_ids_has_the_text_of_an_earlier_one_or_is_an_error():

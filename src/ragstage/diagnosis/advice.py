@@ -3,7 +3,7 @@
 import shlex
 from typing import NamedTuple
 
-from ragstage.records.run import Run, Stage
+from ragstage.records.run import Run, Stage, StageSummary
 
 HEALTHY_RECALL = 0.8
 _RANKING_GAP = 0.25
@@ -21,61 +21,30 @@ FIXES: dict[Stage, str] = {
     "unknown": "add labels",
 }
 
-_ADVICE: dict[tuple[Stage, str | None], str] = {
-    (
-        "corpus",
-        None,
-    ): "Ingest the missing documents, or mend their labels: the evidence is nowhere in the corpus.",
-    (
-        "chunking",
-        None,
-    ): "Cut chunks at sentence or paragraph ends, or add overlap: the evidence is split between chunks.",
-    ("query", None): "Mend or drop the query rewrite: the question as asked finds what the rewrite loses.",
-    (
-        "retrieval",
-        None,
-    ): "Improve the retriever, with hybrid search or better embeddings: the evidence does not come back.",
-    (
-        "retrieval",
-        "stale",
-    ): "Refresh the index, and drop old versions: another version of the evidence comes back.",
-    ("ranking", None): "Add a reranker, or raise k: the evidence is retrieved, but below the top {k}.",
-    (
-        "rerank",
-        "demoted",
-    ): "Mend or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
-    (
-        "rerank",
-        "not_lifted",
-    ): "Try a stronger reranker: it is handed the evidence, and leaves it below the top {k}.",
-    (
-        "context",
-        None,
-    ): "Give the prompt more room, or pack it better: evidence in the top {k} does not reach it.",
-    ("distraction", None): "Pass fewer, better chunks: the generator is right on the evidence alone.",
-    (
-        "generation",
-        None,
-    ): "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
-    (
-        "generation",
-        "unsupported",
-    ): "Tell the generator to keep to the context: it adds claims that are not there.",
-    (
-        "generation",
-        "refused",
-    ): "Make the generator less quick to decline: it refuses with the evidence at hand.",
-    ("generation", "unstable"): "Lower the generator's temperature: asked again, it is often right.",
-    (
-        "generation",
-        "answered_unanswerable",
-    ): "Tell the generator to decline when the context holds no answer.",
-    ("unknown", None): "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage.",
-    (
-        "unknown",
-        "needs_context",
-    ): "Record 'retrieved' or 'context' in each trace, so that failures can be traced.",
+_ADVICE: dict[str | None, str] = {
+    "corpus": "Ingest the missing documents, or mend their labels: the evidence is nowhere in the corpus.",
+    "chunking": (
+        "Cut chunks at sentence or paragraph ends, or add overlap: the evidence is split between chunks."
+    ),
+    "query": "Mend or drop the query rewrite: the question as asked finds what the rewrite loses.",
+    "retrieval": (
+        "Improve the retriever, with hybrid search or better embeddings: the evidence does not come back."
+    ),
+    "stale": "Refresh the index, and drop old versions: another version of the evidence comes back.",
+    "ranking": "Add a reranker, or raise k: the evidence is retrieved, but below the top {k}.",
+    "demoted": "Mend or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
+    "not_lifted": "Try a stronger reranker: it is handed the evidence, and leaves it below the top {k}.",
+    "context": "Give the prompt more room, or pack it better: evidence in the top {k} does not reach it.",
+    "distraction": "Pass fewer, better chunks: the generator is right on the evidence alone.",
+    "generation": "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
+    "unsupported": "Tell the generator to keep to the context: it adds claims that are not there.",
+    "refused": "Make the generator less quick to decline: it refuses with the evidence at hand.",
+    "unstable": "Lower the generator's temperature: asked again, it is often right.",
+    "answered_unanswerable": "Tell the generator to decline when the context holds no answer.",
+    "unknown": "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage.",
+    "needs_context": "Record 'retrieved' or 'context' in each trace, so that failures can be traced.",
 }
+"""By a stage's usual detail, or else by the stage."""
 
 
 class Advice(NamedTuple):
@@ -105,8 +74,8 @@ def next_step(run: Run) -> Advice:
         return _when_nothing_failed(run)
     accuracy, gold = mean_of(run, "correctness"), mean_of(run, "gold.correctness")
     recall = mean_of(run, "context.recall") or mean_of(run, f"recall@{run.k}") or 0
-    detail = next(iter(run.stages[stage].details), None)
-    text = _ADVICE.get((stage, detail), _ADVICE.get((stage, None), "")).format(k=run.k)
+    detail = _usual_detail(run.stages[stage])
+    text = (_ADVICE.get(detail) or _ADVICE[stage]).format(k=run.k)
     if stage == "ranking" and "rerank" in run.steps:
         text = (
             f"Raise --candidates: the evidence is retrieved, but below the {run.settings.candidates} that "
@@ -152,10 +121,18 @@ def rerun_command(run: Run, *more: str) -> str | None:
         return None
     words = ["ragstage", "run", settings.cases]
     words += [word for name, value in named.items() if value for word in (f"--{name}", value)]
+    words += [word for ours, theirs in settings.columns.items() for word in ("--map", f"{ours}={theirs}")]
     words += ["-k", str(settings.k)] if settings.k else []
+    words += ["--candidates", str(settings.candidates)] if "rerank" in run.steps else []
     words += ["--judge", settings.judge.name] if settings.judge.name != "local" else []
     words += ["--base-url", settings.judge.base_url] if settings.judge.base_url else []
     return shlex.join([*words, *more])
+
+
+def _usual_detail(summary: StageSummary) -> str | None:
+    """Having no detail counts as one, so that a single stale case does not speak for its whole stage."""
+    counts = {None: summary.cases - sum(summary.details.values()), **summary.details}
+    return max(counts, key=counts.__getitem__)
 
 
 def _unstable(run: Run) -> bool:

@@ -10,8 +10,10 @@ from ragstage.diagnosis.trails import traced_trails
 from ragstage.diagnosis.verdict import upstream_stage
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.lists import EvidenceMap, merged
+from ragstage.metrics.quotes import Quote
 from ragstage.pipelines.protocol import StepError
 from ragstage.pipelines.session import Session
+from ragstage.records.case import Evidence
 from ragstage.records.run import Attempt, CaseResult, Trail
 from ragstage.records.trace import Chunk, Trace
 
@@ -134,21 +136,28 @@ class LiveProbes:
         return list({(chunk.id, chunk.text): chunk for chunks in found for chunk in chunks}.values())
 
     def _chunks_of(self, at: int) -> list[Chunk]:
-        evidence = self._evidence
-        item = evidence.items[at]
-        names = sorted(evidence.lists, key=lambda name: name != "context")
-        whole = next((held for name in names if len(held := evidence.lists[name].holders(at)) == 1), None)
+        lists, item = self._evidence.lists, self._evidence.items[at]
+        seen = [lists[name].holders(at) for name in sorted(lists, key=lambda name: name != "context")]
+        # A context of one piece may be the whole prompt, distractions and all.
+        is_one_piece = "context" in lists and len(lists["context"].ranked.chunks) == 1
+        whole = next((held for held in seen[is_one_piece:] if _hold_it_whole(held, item)), None)
         # Any chunk of a labelled document counts as found, yet the answer may stand in another.
         if whole and item.form != "document":
             return whole
-        in_corpus = self._corpus.chunks_for(item) if self._corpus else []
+        returned = lists["final"].ranked.chunks if "final" in lists else ()
+        in_corpus = self._corpus.chunks_for(item, returned) if self._corpus else []
         worded = [
             Chunk(p.text or p.passage, p.chunk_id, p.doc_id) for p in item.alternatives if p.text or p.passage
         ]
-        if len(in_corpus) == 1 or not worded:
-            return in_corpus or next(filter(None, (evidence.lists[name].holders(at) for name in names)), [])
+        if _hold_it_whole(in_corpus, item) or not worded:
+            return in_corpus or next(filter(None, seen), [])
         # Pieces would hand the generator the same cut again.
         return [replace(worded[0], metadata=in_corpus[0].metadata) if in_corpus else worded[0]]
+
+
+def _hold_it_whole(holders: Sequence[Chunk], item: Evidence) -> bool:
+    """Half of a passage counts as found, yet the answer may stand in the other half."""
+    return len(holders) == 1 and (not item.passage or Quote(item.passage).stands_in(holders[0].text or ""))
 
 
 async def _attempted(asking: Awaitable[Trace]) -> Trace:

@@ -37,10 +37,12 @@ def traced_trails(evidence: EvidenceMap, k: int, corpus: CorpusIndex | None, pro
             original=evidence.rank("original", at),
             cut=cut_at is not None and final.ranked.ranks[cut_at] <= k,
             stale=not anywhere and _has_other_version(item, _top(final)),
-            not_in_corpus=not anywhere and corpus is not None and corpus.lacks(item),
+            not_in_corpus=not anywhere and corpus is not None and corpus.lacks(item, final.ranked.chunks),
             probed=probed,
         )
-        stage, detail = place_item(trail, k, "reranked" in evidence.lists)
+        # An agent may rerank some of its searches and not others.
+        was_reranked = "reranked" in evidence.lists and final.rank(at) == trail.reranked
+        stage, detail = place_item(trail, k, was_reranked)
         trails[at] = replace(trail, stage=stage, detail=detail)
     return trails
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from ragstage.records.case import Case
+from ragstage.records.case import Case, Evidence
 from ragstage.records.judgement import Assessment
 from ragstage.records.run import DEEPEST_RANK, STAGES, Attempt, Outcome, Score, Stage, Trail
 
@@ -98,8 +98,12 @@ def upstream_stage(trails: Sequence[Trail]) -> Stage | None:
 def upstream_verdict(case: Case, trails: Sequence[Trail]) -> Verdict:
     stage = upstream_stage(trails)
     item, trail = next(pair for pair in zip(case.evidence, trails, strict=True) if pair[1].stage == stage)
-    loose = any(plain.form in ("passage", "document") for plain in item.alternatives)
-    return Verdict(stage, trail.detail, loose or not trail.probed, f"The evidence {describe_loss(trail)}.")
+    inferred = _is_loose(item) or not trail.probed
+    return Verdict(stage, trail.detail, inferred, f"The evidence {describe_loss(trail)}.")
+
+
+def _is_loose(item: Evidence) -> bool:
+    return any(plain.form in ("passage", "document") for plain in item.alternatives)
 
 
 def describe_loss(trail: Trail) -> str:
@@ -123,9 +127,14 @@ def downstream_verdict(
     case: Case, judged: Judged, evidence_arrived: bool, control: Attempt | None, repair: Attempt | None
 ) -> Verdict:
     """For a failed case of which no evidence is known to be missing."""
-    if case.expects_answer is False and judged.label("correctness") == "answered":
+    probed = any(attempt and attempt.right is not None for attempt in (control, repair))
+    loose = any(map(_is_loose, case.evidence))
+    if case.expects_answer is False and judged.correctness and judged.correctness.value == 0:
         return Verdict(
-            "generation", "answered_unanswerable", False, "The question has no answer, yet one was given."
+            "generation",
+            "answered_unanswerable",
+            not probed,
+            "The question has no answer, yet one was given.",
         )
     if control and control.right:
         return Verdict(
@@ -135,15 +144,11 @@ def downstream_verdict(
         return Verdict(
             "distraction",
             None,
-            False,
+            loose,
             "The answer is right on the evidence alone, and wrong in the real context.",
         )
     detail = _generation_detail(judged)
     if evidence_arrived:
-        loose = any(
-            plain.form in ("passage", "document") for item in case.evidence for plain in item.alternatives
-        )
-        probed = any(attempt and attempt.right is not None for attempt in (control, repair))
         return Verdict(
             "generation",
             detail,

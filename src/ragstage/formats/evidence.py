@@ -30,7 +30,7 @@ def evidence_from(value: Any, field: str = "evidence", depth: int = 0) -> tuple[
         if str(error).endswith(f"{TOO_DEEP}.") and depth:
             raise
         raise InputError(f"'{field}' item {len(items) + 1}: {error}") from None
-    return tuple(items)
+    return tuple(dict.fromkeys(items))  # an item listed twice is still one fact
 
 
 def gold_evidence(chunk: Chunk) -> Evidence | None:

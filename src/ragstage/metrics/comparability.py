@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from ragstage.errors import InputError
+from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.evidence import same_document
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.records.case import Case, Evidence
@@ -21,7 +22,7 @@ _FIXES = {
 }
 
 
-def check_comparable(case: Case, evidence: EvidenceMap) -> None:
+def check_comparable(case: Case, evidence: EvidenceMap, corpus: CorpusIndex | None) -> None:
     lists = [seen.ranked.chunks for seen in evidence.lists.values() if seen.ranked.chunks]
     for item, target in zip(evidence.items, evidence.targets, strict=True):
         for chunks in lists:
@@ -29,6 +30,8 @@ def check_comparable(case: Case, evidence: EvidenceMap) -> None:
             followed = chunks is not lists[0] and None not in (chunks[0].text, lists[0][0].text)
             if followed or any(map(target.can_be_seen_in, chunks)):
                 continue
+            if item.form == "span" and corpus and corpus.lacks(item, chunks):
+                continue  # its document is missing, which is a verdict
             lacking, fix = _FIXES[item.alternatives[0].form]
             raise InputError(
                 f"Case '{case.id}': its evidence cannot be compared with the chunks, which carry no "

@@ -15,6 +15,7 @@ from ragstage.text.folding import squeeze
 
 _PROBE_LENGTH = 24
 _MOST_HITS = 50
+_SAMPLED = 3
 _LONGEST_CHUNK = 4000
 """A longer corpus entry is a whole document, which no prompt would get as it is."""
 
@@ -24,7 +25,7 @@ class CorpusIndex:
 
     def __init__(self, entries: Sequence[Chunk]) -> None:
         self.entries = entries
-        self._by_id = {entry.id: entry for entry in entries}
+        self._by_id: dict[str | None, Chunk] = {entry.id: entry for entry in entries if entry.id}
         self._names_documents = any(entry.doc_id for entry in entries)
         self._by_file_name: dict[str, list[Chunk]] = defaultdict(list)
         for entry in entries:
@@ -54,15 +55,22 @@ class CorpusIndex:
         """The entries that together hold the item; none if it is nowhere in the corpus."""
         return next(filter(None, map(self._holders, item.alternatives)), [])
 
-    def lacks(self, item: Evidence) -> bool:
-        """Whether the item is known not to be there. A corpus of documents cannot tell about chunk ids."""
-        return all(self._can_tell(plain) and not self._holders(plain) for plain in item.alternatives)
+    def lacks(self, item: Evidence, returned: Sequence[Chunk] = ()) -> bool:
+        """Whether the item is known not to be there.
 
-    def chunks_for(self, item: Evidence) -> list[Chunk]:
+        Chunks that the pipeline `returned` show whether the corpus has its ids: a corpus of documents
+        cannot tell about chunk ids, nor one of bare chunks about documents.
+        """
+        return all(
+            not self._holders(plain) and self._can_tell(plain, returned) for plain in item.alternatives
+        )
+
+    def chunks_for(self, item: Evidence, returned: Sequence[Chunk]) -> list[Chunk]:
         """The item for a prompt: its real chunks, or else its words with their document's metadata."""
         for plain in item.alternatives:
             holders = self._holders(plain)
-            if len(holders) == 1 and len(document := holders[0].text or "") > _LONGEST_CHUNK:
+            document = holders[0].text or "" if len(holders) == 1 else ""
+            if document and (len(document) > _LONGEST_CHUNK or self._were_cut_from_entries(returned)):
                 words = (
                     document[plain.start : plain.end] if plain.form == "span" else plain.text or plain.passage
                 )
@@ -72,12 +80,35 @@ class CorpusIndex:
                 return holders
         return []
 
-    def _can_tell(self, item: Evidence) -> bool:
+    def _can_tell(self, item: Evidence, returned: Sequence[Chunk]) -> bool:
         if item.form == "chunk":
-            return any(entry.id != entry.doc_id for entry in self.entries[:1])
-        if item.form == "span" and (entries := self.of_document(item.doc_id or "")):
-            return len(entries) == 1 or entries[0].start is not None
+            strangers = [chunk for chunk in returned if chunk.id and chunk.id not in self._by_id]
+            return self.entries[0].id != self.entries[0].doc_id and not self._has_any(strangers)
+        if item.doc_id and (entries := self.of_document(item.doc_id)):
+            return item.form != "span" or len(entries) == 1 or entries[0].start is not None
+        strangers = [chunk for chunk in returned if chunk.doc_id and not self.of_document(chunk.doc_id)]
+        if item.doc_id and self._has_any(strangers):
+            return bool(item.text or item.passage) and not self._holders(replace(item, doc_id=None))
         return True
+
+    def _has_any(self, chunks: Sequence[Chunk]) -> bool:
+        return any(map(self._sources, chunks[:_SAMPLED]))
+
+    def _were_cut_from_entries(self, chunks: Sequence[Chunk]) -> bool:
+        for chunk in (chunk for chunk in chunks[:_SAMPLED] if chunk.text and chunk.id not in self._by_id):
+            lengths = [len(squeeze(entry.text or "")) for entry in self._sources(chunk)]
+            if lengths and min(lengths) > len(squeeze(chunk.text or "")):
+                return True
+        return False
+
+    def _sources(self, chunk: Chunk) -> list[Chunk]:
+        """The entries that a chunk of the pipeline may have come from, whatever their ids."""
+        if chunk.id in self._by_id:
+            return [self._by_id[chunk.id]]
+        key, entries = squeeze(chunk.text or ""), self.of_document(chunk.doc_id) if chunk.doc_id else []
+        if entries:
+            return [entry for entry in entries if key in squeeze(entry.text or "")]
+        return [self.entries[at] for at in self._holding(key)] if key else []
 
     def _holders(self, item: Evidence) -> list[Chunk]:
         if item.form == "chunk":

@@ -9,6 +9,8 @@ from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
 
 DocumentText = Callable[[str], str | None]
+_Placed = tuple[int, int, int, str | None]
+"""A piece's start and end, with its chunk's position and document."""
 
 
 class Match(NamedTuple):
@@ -57,7 +59,7 @@ class _ById:
 
 
 @dataclass(slots=True)
-class Passage:
+class _Passage:
     text: str
     doc_id: str | None = None
 
@@ -176,7 +178,7 @@ def target_of(item: Evidence, document_text: DocumentText | None = None) -> Targ
     if item.text is not None:
         target = _Quoted(Quote(item.text), item.doc_id)
     elif item.passage is not None:
-        target = Passage(item.passage, item.doc_id)
+        target = _Passage(item.passage, item.doc_id)
     elif item.doc_id is not None and item.start is not None and item.end is not None:
         target = _Offsets(item.doc_id, item.start, item.end)
         document = document_text and document_text(item.doc_id)
@@ -199,27 +201,32 @@ class _Cover:
     def __init__(self, length: int, bridges: Callable[[int, int], bool]) -> None:
         self._length = length
         self._bridges = bridges
-        self._pieces: list[tuple[int, int, int, str | None]] = []
+        self._pieces: list[_Placed] = []
 
     def add(self, position: int, doc_id: str | None, pieces: list[Piece]) -> tuple[int, ...]:
         self._pieces += [(start, end, position, doc_id) for start, end in pieces]
         documents = [doc_id] if doc_id else dict.fromkeys(piece[3] for piece in self._pieces)
-        return next(filter(None, map(self._chain, documents)), ())
+        return next(filter(None, (self._chain(document, self._pieces) for document in documents)), ())
 
-    def _chain(self, doc_id: str | None) -> tuple[int, ...]:
+    def _chain(self, doc_id: str | None, pieces: list[_Placed]) -> tuple[int, ...]:
         reach, used = 0, set[int]()
         while reach < self._length:
             furthest, holder = reach, 0
-            for start, end, position, source in self._pieces:
+            for start, end, position, source in pieces:
                 if (
                     end > furthest
                     and source in (doc_id, None)
                     and (start <= reach or self._bridges(reach, start))
                 ):
                     furthest, holder = end, position
-            # A chunk that ends with the start of a quote and starts with its end does not hold it.
-            if furthest == reach or (holder in used and len(used) == 1):
+            if furthest == reach:
                 return ()
+            if used == {
+                holder
+            }:  # it ends as the quote starts and starts as it ends: one of the two is chance
+                others = [piece for piece in pieces if piece[2] != holder]
+                own = ([*others, piece] for piece in pieces if piece[2] == holder)
+                return next(filter(None, (self._chain(doc_id, fewer) for fewer in own)), ())
             reach = furthest
             used.add(holder)
         return tuple(sorted(used))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ragstage.metrics.corpus_index import CorpusIndex
-from ragstage.metrics.evidence import NOT_FOUND, Match, Passage, Target, target_of
+from ragstage.metrics.evidence import NOT_FOUND, Match, Target, target_of
+from ragstage.metrics.quotes import Quote, chunk_key, shares_half
 from ragstage.records.case import Case
 from ragstage.records.trace import Chunk, Chunks, Trace
 
@@ -98,8 +99,22 @@ class EvidenceMap:
         if any(map(target.can_be_seen_in, ranked.chunks)):
             return target.locate(ranked.chunks)
         # A step that returns bare text drops the ids: follow the chunk from an earlier list by its words.
-        holders = next(filter(None, (seen.holders(item) for seen in self.lists.values())), [])
-        matches = [Passage(chunk.text or "").locate(ranked.chunks) for chunk in holders]
-        if matches and all(match.holders for match in matches):
-            return Match(tuple(sorted({match.holders[0] for match in matches})))
+        for seen in self.lists.values():
+            found = [_followed(chunk, seen.ranked.chunks, ranked.chunks) for chunk in seen.holders(item)]
+            if found and all(match.holders for match in found):
+                return Match(tuple(sorted({match.holders[0] for match in found})))
         return NOT_FOUND
+
+
+def _followed(chunk: Chunk, earlier: Sequence[Chunk], later: Sequence[Chunk]) -> Match:
+    """Where a chunk's words stand in a later list: whole, or else cut and not taken from a look-alike."""
+    words = chunk.text or ""
+    quote, own, texts = Quote(words), chunk_key(words), [other.text or "" for other in later]
+    rivals = {chunk_key(other.text or "") for other in earlier} - {own, ""}
+
+    def is_cut_from_it(text: str) -> bool:
+        key = chunk_key(text).removesuffix("...")
+        return shares_half(words, text) and (key in own or not any(r in key or key in r for r in rivals))
+
+    found = (at for fits in (quote.stands_in, is_cut_from_it) for at, text in enumerate(texts) if fits(text))
+    return next((Match((at,)) for at in found), NOT_FOUND) if own else NOT_FOUND

@@ -1,5 +1,6 @@
 """Finding a quote in chunks, whole or in pieces that join at their edges."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
@@ -17,6 +18,7 @@ _MARKS = ".,;:!?'-、"
 # In UTF-8 bytes, so that a Chinese character weighs as three letters. Shorter overlaps happen by chance.
 _REAL_PART_BYTES = 12
 _WHOLE_WORDS_UNDER = 20
+_BRACKETED_ELLIPSIS = re.compile(r"^[\[(]\.\.\.[\])]|[\[(]\.\.\.[\])]\.?$")
 _ANCHOR = 4
 _STALE_SIMILARITY = 85
 _UNSPACED_SCRIPTS_FROM = "\u0e00"
@@ -26,7 +28,7 @@ chunk_key = lru_cache(maxsize=8192)(squeeze)
 
 class Quote:
     def __init__(self, text: str, *, cut_anywhere: bool = False) -> None:
-        squeezed = squeeze(text)
+        squeezed = _BRACKETED_ELLIPSIS.sub("...", squeeze(text))
         self.key = squeezed.rstrip(_MARKS).lstrip(_MARKS.replace("-", "")) or squeezed
         self._open_start = cut_anywhere or squeezed.startswith("...")
         self._open_end = cut_anywhere or squeezed.endswith("...")
@@ -41,15 +43,16 @@ class Quote:
         if not chunk or (len(chunk) <= len(key) and not _is_long(key)):
             return []  # "c1" is no part of "c10"
         pieces = [(at, at + len(chunk)) for at in _occurrences(chunk, key)] if len(chunk) < len(key) else []
-        if head := _overlap(chunk, key):
+        head, tail = _overlap(chunk, key), _overlap(key, chunk)
+        if head and self._stops_at(text, len(chunk) - head, None):
             pieces.append((0, head))
-        if tail := _overlap(key, chunk):
+        if tail and self._stops_at(text, None, tail):
             pieces.append((len(key) - tail, len(key)))
         return pieces
 
     def bridges(self, start: int, end: int) -> bool:
         """Whether two pieces still join with this stretch missing between them."""
-        return not self.key[start:end].strip(_MARKS)
+        return start > 0 and not self.key[start:end].strip(_MARKS)
 
     def is_real_part(self, piece: Piece) -> bool:
         part = self.key[piece[0] : piece[1]]
@@ -69,23 +72,32 @@ class Quote:
 
     def _stands_alone(self, text: str, start: int) -> bool:
         """ "5%" does not stand in "15%", nor "legal" in "illegal"."""
-        chunk, end = chunk_key(text), start + len(self.key)
-        edges = [at for at, is_open in ((start, self._open_start), (end, self._open_end)) if not is_open]
-        doubtful = [gap for at in edges if 0 < at < len(chunk) for gap in self._run_on(chunk, at, at == end)]
+        return self._stops_at(text, start, start + len(self.key))
+
+    def _stops_at(self, text: str, start: int | None, end: int | None) -> bool:
+        """Whether no word or number runs on past the quote's start or end, of those that the chunk has."""
+        chunk = chunk_key(text)
+        edges = [
+            at for at, is_open in ((start, self._open_start), (end, self._open_end)) if at and not is_open
+        ]
+        doubtful = [
+            gap for at in edges if at < len(chunk) for gap in _run_on(chunk, at, at == end, len(self.key))
+        ]
         if not doubtful:
             return True
         spaces = set(accumulate(map(len, fold(text).split())))
         return all(not spaces.isdisjoint(gap) for gap in doubtful)
 
-    def _run_on(self, chunk: str, at: int, is_end: bool) -> Iterator[tuple[int, ...]]:
-        """Yields places of which one must hold a space, if a word or number would run on across `at`."""
-        pair = chunk[at - 1 : at + 1]
-        is_word = len(self.key) < _WHOLE_WORDS_UNDER and pair.isalnum() and max(pair) < _UNSPACED_SCRIPTS_FROM
-        if pair.isdigit() or is_word:
-            yield (at,)
-        mark = at if is_end else at - 1
-        if mark and chunk[mark] in ".," and (chunk[mark - 1] + chunk[mark + 1 : mark + 2].ljust(1)).isdigit():
-            yield (mark, mark + 1)
+
+def _run_on(chunk: str, at: int, is_end: bool, length: int) -> Iterator[tuple[int, ...]]:
+    """Yields places of which one must hold a space, if a word or number would run on across `at`."""
+    pair = chunk[at - 1 : at + 1]
+    is_word = length < _WHOLE_WORDS_UNDER and pair.isalnum() and max(pair) < _UNSPACED_SCRIPTS_FROM
+    if pair.isdigit() or is_word:
+        yield (at,)
+    mark = at if is_end else at - 1
+    if mark and chunk[mark] in ".," and (chunk[mark - 1] + chunk[mark + 1 : mark + 2].ljust(1)).isdigit():
+        yield (mark, mark + 1)
 
 
 def shares_half(passage: str, text: str) -> bool:

@@ -83,7 +83,7 @@ class MappedEndpoint:
         trace: dict[str, Any] = {}
         finished = self._endpoint.done == _ENDS_BY_CLOSING
         async for event in events:
-            if event != {"event": "message", "data": "[DONE]"}:
+            if not (isinstance(event, dict) and event.get("data") == "[DONE]"):
                 self._read(event, trace)
             finished = finished or bool(self._done.search(event))
         if not finished:

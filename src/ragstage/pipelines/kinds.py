@@ -9,6 +9,11 @@ from ragstage.records.base import digest
 from ragstage.records.trace import Chunk
 
 
+def is_like(model: Any, other: Any) -> bool:
+    """Whether code that reads `model` can read `other`: a step may have added keys to its dicts."""
+    return type(other) is type(model) and (not isinstance(model, Mapping) or model.keys() <= other.keys())
+
+
 def like(model: Any, chunk: Chunk) -> Any:
     """`chunk`, as the same kind of object as `model`."""
     text, metadata = chunk.text or "", dict(chunk.metadata or {})

@@ -20,6 +20,7 @@ _REQUIRED = {
     "generate": ("question", "chunks"),
     OPAQUE: ("question",),
 }
+_OPTIONAL = {"retrieve": "k", OPAQUE: "context"}
 _THREADS = DaemonThreads()
 _BY_NAME = ("history", "inputs", "context")
 
@@ -33,10 +34,7 @@ class _Step:
         self._k_by_position = (
             name == "retrieve" and _is_slot_for_k(later[:1]) and "k" not in signature.parameters
         )
-        by_name = (*_BY_NAME, "k") if name == OPAQUE else ("history", "inputs", "k")
-        self.named = {parameter.name for parameter in later} & {*by_name}
-        if name != "retrieve":
-            self.named.discard("k")
+        self.named = {parameter.name for parameter in later} & {"history", "inputs", _OPTIONAL.get(name, "")}
         try:
             positional, keywords = self.bind(dict.fromkeys([*self._required, "k", *_BY_NAME]))
             signature.bind(*positional, **keywords)

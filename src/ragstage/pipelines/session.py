@@ -10,7 +10,8 @@ from typing import Any, Protocol, TypeVar
 from msgspec.structs import asdict, replace
 
 from ragstage.errors import InputError
-from ragstage.pipelines.kinds import like
+from ragstage.formats.chunks import chunk_from
+from ragstage.pipelines.kinds import is_like, like
 from ragstage.pipelines.protocol import OPAQUE, Abilities, Pipeline, StepError, Timed
 from ragstage.pipelines.results import Held, read_answer, read_chunks, read_packed, read_query, read_trace
 from ragstage.records.case import Case
@@ -94,7 +95,8 @@ class Session:
     async def deeper(self) -> Chunks | None:
         if "retrieve" not in self.abilities.steps or self._driver.depth >= DEEPEST_RANK:
             return None
-        arguments = {"query": self._trace.query or self._case.question, "k": DEEPEST_RANK}
+        query = self._case.question if self._trace.query is None else self._trace.query
+        arguments = {"query": query, "k": DEEPEST_RANK}
         return self._keep(await self._call("retrieve", arguments, read_chunks, "deeper")).chunks
 
     async def without_rewrite(self) -> Chunks | None:
@@ -107,9 +109,9 @@ class Session:
 
     async def ask_again(self, probe: str) -> Trace:
         """The generator once more on the same context; the whole pipeline, where that is all there is."""
-        if not self.abilities.accepts_context:
+        if self._context is None or not self.abilities.accepts_context:
             return (await self._call(OPAQUE, {"question": self._case.question}, read_trace, probe))[0]
-        return await self._generate(self._context or Held([], ()), probe)
+        return await self._generate(self._context, probe)
 
     async def ask_with(self, probe: str, chunks: Sequence[Chunk], *, keep_context: bool = False) -> Trace:
         """The generator on these chunks, alone or ahead of the real context."""
@@ -209,14 +211,16 @@ class Session:
                 raise KindUnknownError
             return Held([], ())
         first = model.objects[0]
-        objects = [self._original(chunk, type(first)) or like(first, chunk) for chunk in chunks]
+        objects = [self._original(chunk, first) or like(first, chunk) for chunk in chunks]
         return Held(objects, tuple(chunks), model.is_one_text)
 
-    def _original(self, chunk: Chunk, kind: type | None) -> Any:
-        """The very object that the pipeline returned for this chunk, if it did."""
+    def _original(self, chunk: Chunk, model: Any) -> Any:
+        """The very object that the pipeline returned for this chunk, unless a later step has altered it."""
         for held in reversed(self._seen):
             for original, seen in zip(held.objects, held.chunks, strict=False):
                 same = seen.id == chunk.id and seen.text in (chunk.text, None)
-                if same and kind in (type(original), None):
+                if same and (
+                    model is None or (is_like(model, original) and chunk_from(original).text == seen.text)
+                ):
                     return original
         return None

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, get_args
 
+from msgspec import field
 from msgspec.structs import replace
 
 from ragstage.records.base import Record
@@ -32,9 +33,14 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 """In pipeline order."""
 
 
+def _always_written(default: Any) -> Any:
+    """Readers of a run file count on these fields, and only plain defaults are left out of one."""
+    return field(default_factory=lambda: default)
+
+
 class Score(Record, frozen=True):
     status: Status
-    value: float | None = None
+    value: float | None = _always_written(None)
     reason: str | None = None
     judge: str | None = None
     """The identity of the judge that gave it."""
@@ -108,9 +114,9 @@ class CaseResult(Record, frozen=True):
     stage: Stage | None
     detail: str | None
     scores: dict[str, Score]
-    basis: str | None = None
+    basis: str | None = _always_written(None)
     """What decided the outcome: correctness, evidence, faithfulness or answer_relevance."""
-    inferred: bool = False
+    inferred: bool = _always_written(False)
     flags: tuple[str, ...] = ()
     reason: str | None = None
     """The verdict in a sentence, or the cause of an error."""
@@ -158,7 +164,7 @@ class CaseResult(Record, frozen=True):
 _NO_DETAILS: dict[str, Any] = {
     **dict.fromkeys(("case", "trace", "gold_context")),
     "trails": (),
-    **{field: {} for field in ("assessments", "timings")},
+    **{name: {} for name in ("assessments", "timings")},
 }
 DETAIL_FIELDS = tuple(_NO_DETAILS)
 

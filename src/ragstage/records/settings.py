@@ -1,5 +1,6 @@
 """The settings of a run, as stored with it. They hold no secret."""
 
+import math
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -50,7 +51,8 @@ class RunSettings(Record, frozen=True):
 
     def k_at_work(self, trace: Trace, steps: Collection[str]) -> int:
         """Without -k, a long context that ragstage did not cut itself shows a larger k."""
-        return self.k or max(DEFAULT_K, 0 if "retrieve" in steps else len(trace.context or ()))
+        per_search = math.ceil(len(trace.context or ()) / max(len(trace.all_searches), 1))
+        return self.k or max(DEFAULT_K, 0 if "retrieve" in steps else per_search)
 
     def without_pipeline(self) -> "RunSettings":
         return replace(self, pipeline=None, url=None, command=None)

@@ -72,7 +72,7 @@ class Examiner:
             trace = await session.run()
         trace = with_context(trace, self.settings.k, self.corpus)
         evidence = EvidenceMap(case, trace, self.corpus)
-        check_comparable(case, evidence)
+        check_comparable(case, evidence, self.corpus)
         probes: Probes = RecordedProbes(evidence, self.corpus, trace, task.earlier)
         if session:
             session.adopt_context(trace)
@@ -130,7 +130,7 @@ class Examiner:
             tuple(await probes.trails(self.settings.k_at_work(trace, steps))) if missed else result.trails
         )
         control = repair = None
-        if basis == "correctness" and case.expects_answer:
+        if basis == "correctness":
             repair = await self._attempt(case, await probes.repair(trails)) if labelled else None
             if repair or not missed:
                 control = await self._attempt(case, await probes.control())

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ragstage.errors import InputError
@@ -99,20 +100,27 @@ def driver_for(pipeline: Pipeline, abilities: Abilities, settings: RunSettings, 
 
 def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
     settings = job.settings
-    if job.rescore:  # its traces were completed from the corpus, and its verdicts have used it
+    if job.rescore:
         entries = [Entry(result.case, result.trace) for result in job.rescore.cases if result.case]
-        return entries, job.rescore.test_set, None
+        # Its traces were completed from the corpus, so only spans, and cases that newly fail, need it again.
+        named = settings.corpus if settings.corpus and Path(settings.corpus).exists() else None
+        return entries, job.rescore.test_set, _corpus(job, named)
     cases = settings.cases if job.cases is None else job.cases
     traces = settings.traces if job.traces is None else job.traces
     test_set = read_test_set(cases, traces=traces, columns=settings.columns)
     for notice in test_set.notices:
         job.notify(notice)
-    source = next(
-        (given for given in (job.corpus, settings.corpus, test_set.corpus) if given is not None), None
-    )
     identity = identity_of({entry.case.id: entry.case.fingerprint for entry in test_set.entries})
-    corpus = None if source is None else CorpusIndex(read_corpus(source, job.notify))
-    return chosen_entries(test_set.entries, settings), identity, corpus
+    return (
+        chosen_entries(test_set.entries, settings),
+        identity,
+        _corpus(job, settings.corpus, test_set.corpus),
+    )
+
+
+def _corpus(job: Job, *otherwise: Any) -> CorpusIndex | None:
+    source = next((given for given in (job.corpus, *otherwise) if given is not None), None)
+    return None if source is None else CorpusIndex(read_corpus(source, job.notify))
 
 
 async def _started(pipeline: Pipeline, settings: RunSettings, stack: AsyncExitStack) -> Abilities:
