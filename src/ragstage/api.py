@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from msgspec.structs import replace
 from ragstage.formats.config import read_config
 from ragstage.formats.run_file import encode_run
 from ragstage.formats.writing import write_atomically
-from ragstage.records.comparison import Comparison, GateResult, Rule
+from ragstage.records.comparison import Comparison, GateResult
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import JudgeSettings, RunSettings
@@ -33,6 +34,7 @@ from ragstage.workflows.rescore import rescoring
 P = ParamSpec("P")
 T = TypeVar("T")
 Folder = str | os.PathLike[str] | None
+_GATE_OPTIONS = ("baseline", "metrics", "max_drop", "min_cases", "corrected", "strict", "accept_changes")
 
 
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
@@ -136,13 +138,17 @@ async def arescore(
     judge: Any = "local",
     metrics: str | Iterable[str] | None = None,
     base_url: str | None = None,
+    corpus: Any = None,
     store: Folder = None,
 ) -> Run:
-    """Scores a saved run again as a new run, without calling its pipeline."""
+    """Scores a saved run again as a new run, without calling its pipeline.
+
+    Span labels need `corpus` again where the run's was an object, and not a path.
+    """
     judging, own = _judge(judge, base_url)
     with Database(store) as database:
         job = rescoring(run, database, judging, _names(metrics))
-        return await run_job(dataclasses.replace(job, judge=own, keep_details=True), database)
+        return await run_job(dataclasses.replace(job, judge=own, corpus=corpus, keep_details=True), database)
 
 
 evaluate = _blocking(aevaluate)
@@ -184,17 +190,11 @@ def gate(
     strict and accept_changes.
     """
     config = read_config()
-    table = {
-        key.replace("-", "_"): value for key, value in config.section("gate", dict[str, Any], {}).items()
-    }
-    limits = {
-        kind: {**table.pop(kind, {}), **(given or {})}
-        for kind, given in (("min", min), ("max", max), ("target", target))
-    }
-    options = {key: value for key, value in table.items() if key not in ("rules", "json", "out")} | options
-    rules = merged_rules(
-        config.section("gate.rules", list[Rule], []), limits, corrected=options.pop("corrected", False)
-    )
+    table = config.section("gate", dict[str, Any], {})
+    spelled = {re.sub("^metric$", "metrics", key.lower().replace("-", "_")): table[key] for key in table}
+    options = {key: value for key, value in spelled.items() if key in _GATE_OPTIONS} | options
+    limits = {"min": min or {}, "max": max or {}, "target": target or {}}
+    rules = merged_rules(config, limits, corrected=options.pop("corrected", False))
     baseline, metrics = options.pop("baseline", None), _names(options.pop("metrics", None))
     return decide(
         load_run(run, store=store, details=False),

@@ -254,3 +254,18 @@ def test_sample(assert_sample):
     output = subprocess.run(command, capture_output=True, text=True).stdout
     assert "2 failed, 3 passed" in output, output
     assert "q10 retrieval" in output and "lost at retrieval" in output
+
+
+def test_a_flag_adds_to_the_limits_of_the_config(cli):
+    run([1] * 50 + [0] * 50)
+    for limit in ('{ "recall@5" = 0.8 }', '["recall@5=0.8"]'):
+        Path("ragstage.toml").write_text(f"[gate]\nmin = {limit}\n")
+        assert statuses(ragstage.gate(min={"mrr": 0.1})) == {"recall@5": "fail", "mrr": "pass"}
+    cli("gate", "--min", "mrr=0.1", status=1)
+
+
+def test_a_generator_that_starts_to_crash_does_not_pass():
+    result = ragstage.gate(
+        run([1] * 30, error="generate: down", context=["the fact"]), baseline=run([1] * 30)
+    )
+    assert (result.exit_status, statuses(result)["errors vs baseline"]) == (3, "incomplete")

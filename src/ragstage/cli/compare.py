@@ -67,7 +67,6 @@ def gate(
 ) -> None:
     """Pass or fail a run, for CI. Exits with 1 on a failure, and 3 if scores are missing."""
     from ragstage.cli.report import format_of, write_report
-    from ragstage.records.comparison import Rule
     from ragstage.reports.terminal_comparison import print_gate
     from ragstage.store.database import Database
     from ragstage.workflows.gate.decide import decide
@@ -76,7 +75,7 @@ def gate(
 
     flags = {"min": minimum, "max": maximum, "target": target}
     limits = {kind: options.pairs(values, f"--{kind}") for kind, values in flags.items()}
-    rules = merged_rules(context.obj.section("gate.rules", list[Rule], []), limits, corrected=corrected)
+    rules = merged_rules(context.obj, limits, corrected=corrected)
     settings = GateSettings(rules, tuple(metrics or ()), max_drop, min_cases, strict, accept_changes)
     kind = format_of(out) if out else None
     with Database() as database:

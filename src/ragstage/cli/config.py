@@ -22,7 +22,7 @@ _SHARED = {
     "corpus",
 }
 # Read as a whole by their features, and not as options.
-_SECTIONS = {"endpoint", "gate.rules"}
+_SECTIONS = {"endpoint", "gate.rules", "gate.min", "gate.max", "gate.target"}
 
 
 def apply_config(context: typer.Context, path: Path | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from ragstage.errors import InputError
 from ragstage.metrics.names import bounds_of, ranking_metric
 from ragstage.records.comparison import Change, Check, Comparison
-from ragstage.records.run import CaseResult, Run
+from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.stats import cases_needed
 from ragstage.workflows.compare import Paired, change_of, direction, judge_changed, paired_cases
 from ragstage.workflows.gate.settings import GateSettings
@@ -27,6 +27,8 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
         raise judge_changed(comparison.refused, comparison.rescore_command)
     yield from _check_test_set(comparison, settings)
     pairs = paired_cases(baseline, run)
+    if not settings.metrics:
+        yield from _check_crashes(pairs)
     for metric in comparison.unshared:
         yield _check_unshared(metric, run, comparison, pairs)
     for metric, change in comparison.metrics.items():
@@ -53,10 +55,17 @@ def _check_test_set(comparison: Comparison, settings: GateSettings) -> Iterator[
             "test set",
             "fail",
             f"{', '.join(changes)} since the baseline. Change the exam and the pipeline separately: "
-            "write a new "
-            "baseline, or pass --accept-changes",
+            "write a new baseline, or pass --accept-changes",
             tuple([*comparison.removed, *comparison.edited][:_MOST_NAMED]),
         )
+
+
+def _check_crashes(pairs: Pairs) -> Iterator[Check]:
+    """Retrieval is still scored when the generator crashes, so no metric need show it."""
+    crashed = [new.id for old, new in pairs if new.outcome == "error" != old.outcome]
+    if len(crashed) > MOST_FAILED_SHARE * len(pairs):
+        reason = f"{len(crashed):,} of {len(pairs):,} cases crash, and did not in the baseline"
+        yield Check("errors vs baseline", "incomplete", reason, tuple(crashed[:_MOST_NAMED]))
 
 
 def _check_unshared(metric: str, run: Run, comparison: Comparison, pairs: Pairs) -> Check:

@@ -1,12 +1,14 @@
 """What a gate checks, from flags or ragstage.toml."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
+from ragstage.formats.config import Config
 from ragstage.metrics.names import checked_name, criterion_of
 from ragstage.records.comparison import Rule
 
@@ -30,15 +32,16 @@ class GateSettings:
 
 
 def merged_rules(
-    configured: Iterable[Rule], limits: Mapping[str, Mapping[str, float | str]], *, corrected: bool = False
+    config: Config, limits: Mapping[str, Mapping[str, float | str]], *, corrected: bool = False
 ) -> tuple[Rule, ...]:
     """`limits` holds, under "min", "max" and "target", values by METRIC or TAG:METRIC.
 
     Each takes the place of the same limit in a configured rule, or makes a new rule.
     """
+    configured = config.section("gate.rules", list[Rule], [])
     rules = [replace(rule, metric=checked_name(rule.metric)) for rule in configured]
     for kind, values in limits.items():
-        for subject, value in values.items():
+        for subject, value in (*_configured_limits(config, kind), *values.items()):
             tag, _, metric = subject.rpartition(":")
             blank = Rule(checked_name(metric), tag=tag or None)
             same = (
@@ -58,6 +61,15 @@ def merged_rules(
     return tuple(
         replace(rule, corrected=True) if corrected and _can_be_corrected(rule) else rule for rule in rules
     )
+
+
+def _configured_limits(config: Config, kind: str) -> list[tuple[str, Any]]:
+    """Such as min = { mrr = 0.5 }, or min = ["mrr=0.5"] as the flag is typed."""
+    given = config.section(f"gate.{kind}", cast(type[Any], dict[str, Any] | list[str] | str), {})
+    if isinstance(given, dict):
+        return list(given.items())
+    pairs = (pair.partition("=") for pair in ([given] if isinstance(given, str) else given))
+    return [(subject, value) for subject, _, value in pairs]
 
 
 def _can_be_corrected(rule: Rule) -> bool:

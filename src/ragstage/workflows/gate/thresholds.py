@@ -55,7 +55,7 @@ def _metrics(rule: Rule, run: Run) -> list[str]:
         raise InputError(
             f"The gate has a rule for {rule.metric}, which run {run.id} "
             f"lacks.{did_you_mean(rule.metric, run.metrics)} "
-            f"Run with -m default -m {rule.metric}, or take the rule out."
+            f"Take the rule out of ragstage.toml or the command, or run with -m default -m {rule.metric}."
         )
     return [rule.metric]
 
