@@ -14,6 +14,9 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run id, 'latest' 
 Baseline = Annotated[str | None, typer.Option(metavar="RUN", help="The run, or run file, to compare with.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file.")]
+Full = Annotated[
+    bool, typer.Option("--full", help="With --json or --out: include labels, chunks and claims.")
+]
 Metrics = Annotated[
     list[str] | None, typer.Option("--metric", "-m", metavar="METRIC", help="A metric to report; repeatable.")
 ]

@@ -1,27 +1,21 @@
 """`ragstage run` and `ragstage rescore`."""
 
-import sys
-from contextlib import redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ragstage.cli import options
 from ragstage.cli.config import was_typed
-from ragstage.cli.output import notice, print_json, progress
-from ragstage.errors import IncompleteError, InputError
+from ragstage.cli.jobs import carry_out
+from ragstage.errors import InputError
 
 if TYPE_CHECKING:
-    from ragstage.records.run import Run
     from ragstage.records.settings import RunSettings
     from ragstage.store.database import Database
-    from ragstage.workflows.plan import Job
 
 app = typer.Typer()
 
 _SOURCES = ("pipeline", "url", "command", "traces")
-_INTERRUPTED = 130
 
 
 def _of_pipeline(*names: str, **details: Any) -> Any:
@@ -29,9 +23,6 @@ def _of_pipeline(*names: str, **details: Any) -> Any:
 
 
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="What changed, for the history.")]
-Full = Annotated[
-    bool, typer.Option("--full", help="With --json or --out: include labels, chunks and claims.")
-]
 
 
 @app.command()
@@ -80,7 +71,7 @@ def run(
     dry_run: options.DryRun = False,
     json: options.Json = False,
     out: options.Out = None,
-    full: Full = False,
+    full: options.Full = False,
 ) -> None:
     """Take a test set through a pipeline, and name the stage that loses answers."""
     from ragstage.records.endpoint import Endpoint
@@ -122,7 +113,7 @@ def run(
             prefer_recorded=prefer_recorded,
             keep_details=full,
         )
-        _carry_out(job, database, dry_run=dry_run, json=json, out=out)
+        carry_out(job, database, dry_run=dry_run, json=json, out=out)
 
 
 @app.command()
@@ -143,7 +134,7 @@ def rescore(
     dry_run: options.DryRun = False,
     json: options.Json = False,
     out: options.Out = None,
-    full: Full = False,
+    full: options.Full = False,
 ) -> None:
     """Score a saved run again, with another judge or other metrics. The pipeline is not called."""
     from dataclasses import replace
@@ -153,7 +144,7 @@ def rescore(
 
     with Database() as database:
         job = rescoring(name, database, options.judge_settings(context), tuple(metrics or ()))
-        _carry_out(
+        carry_out(
             replace(job, note=note or job.note, keep_details=full),
             database,
             dry_run=dry_run,
@@ -167,12 +158,9 @@ def _of_latest_run(context: typer.Context, typed: "RunSettings", database: "Data
     from msgspec.structs import replace
 
     from ragstage.store.runs import RunStore
+    from ragstage.workflows.provenance import latest_settings
 
-    latest = RunStore(database).find("latest")
-    if latest is None or latest.settings.cases is None or latest.rescores:
-        raise InputError(
-            "The last run did not come from 'ragstage run'. Name the test set: ragstage run CASES --resume."
-        )
+    latest = latest_settings(RunStore(database))
     judge = {
         field: getattr(typed.judge, field)
         for field in typed.judge.__struct_fields__
@@ -183,72 +171,4 @@ def _of_latest_run(context: typer.Context, typed: "RunSettings", database: "Data
         for name in ("concurrency", "timeout", "scheduler")
         if was_typed(context, name)
     }
-    return replace(latest.settings, judge=replace(latest.settings.judge, **judge), **limits)
-
-
-def _carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
-    from dataclasses import replace
-
-    from ragstage.workflows.evaluate import StoppedError, run_job
-    from ragstage.workflows.parallel import run_to_end
-
-    if dry_run:
-        _estimate(replace(job, notify=notice), database, json)
-        return
-    try:
-        # What a pipeline prints must not end up among the results.
-        with progress("Scoring") as advance, redirect_stdout(sys.stderr):
-            result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
-    except KeyboardInterrupt:
-        notice("Stopped. What was done is saved: give the same command again with --resume.")
-        raise typer.Exit(_INTERRUPTED) from None
-    except StoppedError as error:
-        report_run(error.run, json=json, out=out, full=job.keep_details)
-        raise
-    report_run(result, json=json, out=out, full=job.keep_details)
-    if result.incomplete:
-        name, worst = max(result.metrics.items(), key=lambda item: item[1].failed)
-        raise IncompleteError(
-            f"The run is incomplete: {worst.failed:,} of {result.total:,} {name} scores failed "
-            f"({worst.reason})."
-            if worst.failed
-            else f"The run is incomplete: it holds {result.total:,} of {result.planned:,} cases."
-        )
-
-
-def _estimate(job: "Job", database: "Database", json: bool) -> None:
-
-    from ragstage.reports.estimate import print_estimate
-    from ragstage.store.cache import ReplyCache
-    from ragstage.workflows.estimate import estimate
-    from ragstage.workflows.parallel import run_to_end
-    from ragstage.workflows.plan import planned
-
-    async def estimated() -> Any:
-        async with planned(job, database) as plan:
-            settings = job.settings if plan.driver else job.settings.without_pipeline()
-            return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
-
-    with progress("Estimating") as advance, redirect_stdout(sys.stderr):
-        costs = run_to_end(estimated())
-    (print_json if json else print_estimate)(costs)
-
-
-def report_run(
-    result: "Run", *, json: bool, out: Path | None = None, full: bool = False, everything: bool = False
-) -> None:
-    from ragstage.formats.run_file import encode_run
-    from ragstage.formats.writing import write_atomically
-
-    encoded = encode_run(result, details=full) if json or out else b""
-    if out:
-        write_atomically(out, encoded)
-    if json:
-        sys.stdout.buffer.write(encoded)
-    else:
-        from ragstage.reports.terminal import print_run
-        from ragstage.store.database import Database
-        from ragstage.workflows.triage_review import analyse
-
-        with Database() as database:
-            print_run(result, analyse(result, [], database).taxonomy, everything=everything)
+    return replace(latest, judge=replace(latest.judge, **judge), **limits)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ragstage.cli import options
+from ragstage.cli.jobs import report_run
 from ragstage.cli.output import notice, print_json
-from ragstage.cli.run import Full, report_run
 from ragstage.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def show(
     everything: Annotated[bool, typer.Option("--all", help="Every metric, tag or case.")] = False,
     json: options.Json = False,
     out: options.Out = None,
-    full: Full = False,
+    full: options.Full = False,
 ) -> None:
     """Show a run, a list of its cases, or one case from question to verdict."""
     from ragstage.reports.terminal_case import print_case, print_case_list

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ragstage.errors import InputError
 from ragstage.records.base import digest
 from ragstage.records.judgement import Usage
 from ragstage.records.run import RUN_FORMAT, CalibrationStatus, MetricSummary, Run
@@ -17,6 +18,7 @@ from ragstage.workflows.answers import criteria_for
 from ragstage.workflows.plan import Plan
 
 _RECENT_RUNS = 50
+_HIDDEN = "***"
 # A password in a URL, or a value in its query, that is not the name of an environment variable.
 _URL_SECRET = re.compile(r"(?<=://)[^/@$]+(?=@)|(?<==)(?!\$\{)[^&#]+")
 
@@ -63,6 +65,21 @@ def run_to_resume(fresh: Run, store: RunStore) -> Run | None:
     return None
 
 
+def latest_settings(store: RunStore) -> RunSettings:
+    """For a --resume that names no test set."""
+    latest = store.find("latest")
+    if latest is None or latest.settings.cases is None or latest.rescores:
+        raise InputError(
+            "The last run did not come from 'ragstage run'. Name the test set: ragstage run CASES --resume."
+        )
+    if any(_HIDDEN in (url or "") for url in (latest.settings.url, latest.settings.judge.base_url)):
+        raise InputError(
+            "A part of the last run's URL could be a secret, so it was not saved. "
+            "Give the whole command again with --resume."
+        )
+    return latest.settings
+
+
 def _essentials(run: Run) -> object:
     """The judge may change: its scores are made anew from the stored traces."""
     settings = replace(
@@ -73,7 +90,7 @@ def _essentials(run: Run) -> object:
 
 def _without_secrets(settings: RunSettings) -> RunSettings:
     def hidden(url: str | None) -> str | None:
-        return url and _URL_SECRET.sub("***", url)
+        return url and _URL_SECRET.sub(_HIDDEN, url)
 
     return replace(
         settings,

@@ -1,0 +1,85 @@
+"""Carrying out a job in a terminal: its progress, Ctrl-C, its report and its exit status."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from ragstage.cli.output import notice, print_json, progress
+from ragstage.errors import IncompleteError
+
+if TYPE_CHECKING:
+    from ragstage.records.run import Run
+    from ragstage.store.database import Database
+    from ragstage.workflows.plan import Job
+
+_INTERRUPTED = 130
+
+
+def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
+    from dataclasses import replace
+
+    from ragstage.workflows.evaluate import StoppedError, run_job
+    from ragstage.workflows.parallel import run_to_end
+
+    if dry_run:
+        _estimate(replace(job, notify=notice), database, json)
+        return
+    try:
+        # What a pipeline prints must not end up among the results.
+        with progress("Scoring") as advance, redirect_stdout(sys.stderr):
+            result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
+    except KeyboardInterrupt:
+        notice("Stopped. What was done is saved: give the same command again with --resume.")
+        raise typer.Exit(_INTERRUPTED) from None
+    except StoppedError as error:
+        report_run(error.run, json=json, out=out, full=job.keep_details)
+        raise
+    report_run(result, json=json, out=out, full=job.keep_details)
+    if result.incomplete:
+        name, worst = max(result.metrics.items(), key=lambda item: item[1].failed)
+        raise IncompleteError(
+            f"The run is incomplete: {worst.failed:,} of {result.total:,} {name} scores failed "
+            f"({worst.reason})."
+            if worst.failed
+            else f"The run is incomplete: it holds {result.total:,} of {result.planned:,} cases."
+        )
+
+
+def _estimate(job: "Job", database: "Database", json: bool) -> None:
+    from ragstage.reports.estimate import print_estimate
+    from ragstage.store.cache import ReplyCache
+    from ragstage.workflows.estimate import estimate
+    from ragstage.workflows.parallel import run_to_end
+    from ragstage.workflows.plan import planned
+
+    async def estimated() -> Any:
+        async with planned(job, database) as plan:
+            settings = job.settings if plan.driver else job.settings.without_pipeline()
+            return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
+
+    with progress("Estimating") as advance, redirect_stdout(sys.stderr):
+        costs = run_to_end(estimated())
+    (print_json if json else print_estimate)(costs)
+
+
+def report_run(
+    result: "Run", *, json: bool, out: Path | None = None, full: bool = False, everything: bool = False
+) -> None:
+    from ragstage.formats.run_file import encode_run
+    from ragstage.formats.writing import write_atomically
+
+    encoded = encode_run(result, details=full) if json or out else b""
+    if out:
+        write_atomically(out, encoded)
+    if json:
+        sys.stdout.buffer.write(encoded)
+    else:
+        from ragstage.reports.terminal import print_run
+        from ragstage.store.database import Database
+        from ragstage.workflows.triage_review import analyse
+
+        with Database() as database:
+            print_run(result, analyse(result, [], database).taxonomy, everything=everything)
