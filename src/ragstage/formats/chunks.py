@@ -101,8 +101,9 @@ def _in_own_spelling(value: dict[str, Any]) -> Chunk | None:
     finite = chunk.score is None or chunk.score - chunk.score == 0
     if not named or not finite or (chunk.start or 0) < 0 or (chunk.end or 0) < 0:
         return None
-    if chunk.text and not chunk.text.isascii() and well_formed(chunk.text) != chunk.text:
-        return None
+    for text in (chunk.text, chunk.id, chunk.doc_id):
+        if text and not text.isascii() and well_formed(text) is not text:
+            return None
     return chunk if chunk.metadata is None else _with_metadata(chunk, chunk.metadata)
 
 
@@ -142,7 +143,7 @@ def _from_object(value: Any) -> Chunk:
 
     chunk = _assemble(take)
     if chunk.text is None and hasattr(inner, "get_content"):
-        chunk = msgspec.structs.replace(chunk, text=inner.get_content())
+        chunk = msgspec.structs.replace(chunk, text=optional_text(inner.get_content(), "text"))
     metadata = take("metadata")
     metadata = metadata if isinstance(metadata, Mapping) else {}
     if hasattr(inner, "ref_doc_id") and any(metadata.get(key) for key in _DOC_ID_IN_METADATA):

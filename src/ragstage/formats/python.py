@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.values import well_formed
 
 
 def load_object(spec: str) -> Any:
@@ -37,7 +38,7 @@ def describe_exception(error: BaseException) -> str:
         if not frame.filename.startswith(("<", sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])))
     ]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+    return well_formed(f"{type(error).__name__}: {error}".removesuffix(": ") + place)
 
 
 def _import_module(name: str) -> ModuleType:

@@ -13,6 +13,7 @@ from ragstage.formats.values import (
     is_missing,
     kind_of,
     optional_text,
+    well_formed,
 )
 from ragstage.records.trace import Chunks, Search, Trace
 
@@ -72,4 +73,4 @@ def _seconds(value: Any) -> float | None:
 
 
 def _cause(error: Any) -> str:
-    return str(error.get("message", error) if isinstance(error, Mapping) else error)
+    return well_formed(str(error.get("message", error) if isinstance(error, Mapping) else error))

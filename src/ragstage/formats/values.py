@@ -18,7 +18,7 @@ from ragstage.formats.limits import MAX_DEPTH, TOO_DEEP
 
 _YES = frozenset({"true", "yes", "y", "t", "1", "1.0", "x", "on"})
 _NO = frozenset({"false", "no", "n", "f", "0", "0.0", "off"})
-_PLAIN = frozenset({str, int, bool, type(None)})
+_PLAIN = frozenset({int, bool, type(None)})
 
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 # NumPy prints an array with no commas, and Python would read its strings as one.
@@ -58,7 +58,12 @@ def _native(value: Any) -> Any:
 
 def well_formed(text: str) -> str:
     """Text that can be stored. JavaScript and PDF extractors leave halves of emoji in theirs."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if not text.isascii():
+        try:
+            text.encode("utf-32")
+        except UnicodeEncodeError:
+            return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def as_text(value: Any, field: str) -> str:
@@ -163,13 +168,12 @@ def json_safe(value: Any, field: str, depth: int = 0) -> Any:
     """A copy that JSON can hold. What has no JSON form becomes its text."""
     if type(value) in _PLAIN:
         return value
+    if isinstance(value, str):
+        return well_formed(str(value))
     if depth >= MAX_DEPTH:
         raise InputError(f"'{field}' {TOO_DEEP}.")
     if isinstance(value, dict | Mapping):
-        return {
-            str(key): item if type(item) in _PLAIN else json_safe(item, field, depth + 1)
-            for key, item in value.items()
-        }
+        return {well_formed(str(key)): json_safe(item, field, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [json_safe(item, field, depth + 1) for item in value]
     if isinstance(value, set | frozenset):
@@ -178,4 +182,4 @@ def json_safe(value: Any, field: str, depth: int = 0) -> Any:
         return float(value) if math.isfinite(value) else None
     if hasattr(value, "tolist"):
         return json_safe(value.tolist(), field, depth + 1)
-    return None if is_missing(value) else str(value)
+    return None if is_missing(value) else well_formed(str(value))

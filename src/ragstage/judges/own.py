@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ import msgspec
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.python import describe_exception
 from ragstage.formats.rubrics import read_rubrics
+from ragstage.formats.values import well_formed
 from ragstage.judges.fingerprint import fingerprint
 from ragstage.judges.llm.endpoint import without_key
 from ragstage.records.base import digest
@@ -112,6 +114,7 @@ class OwnJudge:
 
 def _assessment_from(returned: Any, criterion: str, sample: Sample) -> Assessment:
     returned = msgspec.to_builtins(returned, enc_hook=_from_numpy)
+    returned = json.loads(well_formed(json.dumps(returned, ensure_ascii=False)))
     match criterion, returned:
         case _, None:
             return Assessment("skipped", "the judge gave no verdict")

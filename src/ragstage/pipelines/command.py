@@ -71,8 +71,8 @@ class _Process:
 
     def _deliver(self, line: bytes) -> None:
         try:
-            reply = msgspec.json.decode(line, type=wire.Reply)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            reply = msgspec.convert(wire.parsed(line), wire.Reply)
+        except (ValueError, RecursionError):
             reply = wire.Reply()
         waiting = self._pending.get(reply.id or 0)
         if waiting is None:  # the program's own logging

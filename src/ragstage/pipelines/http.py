@@ -84,8 +84,8 @@ async def whole_body(response: httpx2.Response) -> bytes:
 
 def decoded(body: bytes | str) -> Any:
     try:
-        return msgspec.json.decode(body)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return wire.parsed(body)
+    except (ValueError, RecursionError):
         raise StepError(f"the reply is not JSON: {body[:80]!r}") from None
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from
 from ragstage.formats.traces import trace_from
+from ragstage.formats.values import well_formed
 from ragstage.records.trace import Chunks, Trace
 
 _ANSWER_ATTRIBUTES = ("answer", "content", "response")
@@ -29,10 +30,7 @@ class Held(NamedTuple):
 
 
 def read_query(result: Any) -> str:
-    query = getattr(result, "content", result)
-    if not isinstance(query, str):
-        raise InputError(f"expected a string, not {_kind(result)}")
-    return query
+    return well_formed(_text(result))
 
 
 def read_chunks(result: Any) -> Held:
@@ -80,7 +78,7 @@ def _trace_fields(result: Any) -> Mapping[str, Any]:
     if isinstance(result, Mapping):
         return result
     if isinstance(result, list):  # a streamed answer
-        return {"answer": "".join(read_query(part) for part in result)}
+        return {"answer": "".join(map(_text, result))}
     if isinstance(result, str):
         return {"answer": result}
     answer = next((getattr(result, name) for name in _ANSWER_ATTRIBUTES if hasattr(result, name)), None)
@@ -88,6 +86,13 @@ def _trace_fields(result: Any) -> Mapping[str, Any]:
     if answer is None and not fields:
         raise InputError(f"expected a string or a trace, not {_kind(result)}")
     return {"retrieved": getattr(result, "source_nodes", None)} | fields | {"answer": answer}
+
+
+def _text(result: Any) -> str:
+    text = getattr(result, "content", result)
+    if not isinstance(text, str):
+        raise InputError(f"expected a string, not {_kind(result)}")
+    return text
 
 
 def _kind(value: Any) -> str:

@@ -1,10 +1,12 @@
 """The messages that --url and --command exchange with a pipeline in any language."""
 
+import json
 from typing import Any
 
 import msgspec
 
 from ragstage.errors import InputError
+from ragstage.formats.values import well_formed
 from ragstage.pipelines.protocol import Abilities, StepError, abilities_of
 
 PROTOCOL = 1
@@ -19,7 +21,7 @@ class Reply(msgspec.Struct):
 
     def unwrapped(self) -> Any:
         if self.error is not None:
-            raise StepError(str(self.error))
+            raise StepError(well_formed(str(self.error)))
         if self.result is msgspec.UNSET:
             raise StepError("the reply has neither 'result' nor 'error'")
         return self.result
@@ -32,8 +34,19 @@ class _Description(msgspec.Struct):
     concurrent: bool | None = None
 
 
+def parsed(message: bytes | str) -> Any:
+    """Unlike msgspec, `json` takes half an emoji, which JavaScript leaves where it cuts a string."""
+    return json.loads(message)
+
+
+def encoded(message: Any) -> bytes:
+    """Such a half goes back as the escape that it came as."""
+    text = json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str)
+    return text.encode(errors="backslashreplace")
+
+
 def request(number: int, step: str, arguments: dict[str, Any]) -> bytes:
-    return msgspec.json.encode({"protocol": PROTOCOL, "id": number, "step": step, **arguments})
+    return encoded({"protocol": PROTOCOL, "id": number, "step": step, **arguments})
 
 
 def described(name: str, result: Any, *, concurrent_unless_told: bool) -> Abilities:
