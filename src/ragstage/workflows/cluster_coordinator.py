@@ -36,9 +36,12 @@ from ragstage.workflows.provenance import pipeline_code
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_ROLL_CALLS = 1
 _SECONDS_WITHOUT_WORKERS = 300
+_SECONDS_TO_FALL_SILENT = 0.05
+"""A closed client still tries its last message."""
 _MOST_WORKERS = 512
+_CUT_OFF = (OSError, KeyError, AttributeError, RuntimeError)
+"""What Dask's client raises once its scheduler is gone."""
 _KEPT = "What was done is kept."
-_CLIENT_LOG = logging.getLogger("distributed.client")
 
 
 def _has_no_traceback(record: logging.LogRecord) -> bool:
@@ -75,8 +78,10 @@ class Coordinator:
                 f"No Dask scheduler answers at {self._address}. Give --scheduler the address that "
                 "'dask scheduler' prints, such as tcp://127.0.0.1:8786."
             ) from None
-        # It logs a traceback when the scheduler is lost, which is reported here as an error.
-        _CLIENT_LOG.addFilter(_has_no_traceback)
+        # Dask logs tracebacks when the scheduler is lost, which is reported here as an error.
+        handlers = list(logging.getLogger("distributed").handlers)
+        for handler in handlers:
+            handler.addFilter(_has_no_traceback)
         requests = await Queue(self._name, self._client)
         self._enlist(len(await self._client.nthreads()))
         duties = [
@@ -89,14 +94,16 @@ class Coordinator:
         finally:
             for task in (*duties, *self._answering):
                 task.cancel()
-            if not self._lost.done():
-                with suppress(OSError):
+            if not self._lost.done() and self._client.status == "running":
+                with suppress(*_CUT_OFF):
                     leaving = self._client.run(end_shift, self._name, on_error="ignore")
                     await asyncio.wait_for(leaving, _SECONDS_TO_CONNECT)
                 for queue in (requests, *self._reply_queues.values()):
                     queue.close()
             await self._client.close()
-            _CLIENT_LOG.removeFilter(_has_no_traceback)
+            await asyncio.sleep(_SECONDS_TO_FALL_SILENT)
+            for handler in handlers:
+                handler.removeFilter(_has_no_traceback)
 
     async def examine(self, tasks: Sequence[Task]) -> list[CaseResult]:
         async with self._free:
@@ -145,7 +152,7 @@ class Coordinator:
             await duty
         except RagstageError as error:
             self._give_up(error)
-        except (OSError, KeyError, AttributeError, RuntimeError):  # what Dask's client raises once cut off
+        except _CUT_OFF:
             self._give_up(IncompleteError(f"The scheduler at {self._address} was lost. {_KEPT}"))
 
     def _give_up(self, cause: RagstageError) -> None:
