@@ -121,6 +121,13 @@ def test_a_sample_continues_and_never_overwrites_a_sheet(database):
         write_sheet(run, 50, (), None, Path("labels.csv"), database)
 
 
+def test_a_sheet_asks_for_correctness_only_where_there_is_a_reference(database):
+    cases = [*fee_cases(2), {"id": "bare", "question": "Fee?", "evidence": ["It is 5."], "answer": "5"}]
+    run = make_run(database, cases, own=lambda criterion, sample: True if sample.reference else "answered")
+    assert run.metrics["refusal_accuracy"].scored == 3
+    assert sorted(row["reference"] for row in read_sheet(sheet(database, run, 10))) == ["0 euros", "1 euros"]
+
+
 def test_a_sheet_stays_with_the_answers_that_it_showed(database):
     path = fill(sheet(database, make_run(database, fee_cases()), 40))
     make_run(database, [case | {"answer": "No idea."} for case in fee_cases()])

@@ -49,10 +49,8 @@ def verdict_from(assessment: Assessment, subject: Subject) -> Verdict:
 
 def criteria_of(run: Run) -> list[str]:
     """Those on which the run's judge scored something, the usual ones to label first."""
-    scored = (
-        name for name, summary in run.metrics.items() if summary.scored and not name.startswith("gold.")
-    )
-    found = dict.fromkeys(filter(None, map(criterion_of, scored)))
+    scored = (name for name, summary in run.metrics.items() if summary.scored)
+    found = dict.fromkeys(filter(None, map(_labelled_as, scored)))
     return sorted(found, key=lambda name: (name != "correctness", name != "faithfulness"))
 
 
@@ -109,6 +107,10 @@ def population_of(run: Run) -> str:
 
 def is_scored(result: CaseResult, criterion: str) -> bool:
     return any(
-        score.value is not None and not name.startswith("gold.") and criterion_of(name) == criterion
-        for name, score in result.scores.items()
+        score.value is not None and _labelled_as(name) == criterion for name, score in result.scores.items()
     )
+
+
+def _labelled_as(metric: str) -> str | None:
+    """`refusal_accuracy` is scored with no reference too, where nobody could say if the answer is right."""
+    return None if metric.startswith("gold.") or metric == "refusal_accuracy" else criterion_of(metric)
