@@ -159,7 +159,7 @@ rescore = _blocking(arescore)
 
 def load_run(run: runs.RunSource = "latest", *, store: Folder = None, details: bool = True) -> Run:
     """A run by its id, "latest", "previous" or a run file; `details` are its labels, chunks and claims."""
-    with Database(store) as database:
+    with Database(store, only_reading=True) as database:
         return runs.load_run(run, database, details=details)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ragstage.cli.options import Json
-from ragstage.cli.output import print_json
+from ragstage.cli.output import print_json, progress, reading_store
 
 app = typer.Typer()
 group = typer.Typer(help="Save and restore judges' replies, for CI.", no_args_is_help=True)
@@ -24,9 +24,8 @@ def save(file: File, as_json: Json = False) -> None:
     from ragstage.reports.screen import Screen
     from ragstage.reports.wording import count
     from ragstage.store.cache import ReplyCache
-    from ragstage.store.database import Database
 
-    with Database() as database:
+    with reading_store("Saving replies") as database:
         saved = write_cache_file(file, ReplyCache(database).items())
     if as_json:
         return print_json({"file": file, "saved": saved})
@@ -48,7 +47,7 @@ def restore(file: File, as_json: Json = False) -> None:
     from ragstage.store.database import Database
 
     found = file.exists()  # it does not in the first job
-    with Database() as database:
+    with Database() as database, progress("Restoring replies"):
         added = ReplyCache(database).add_missing(read_cache_file(file) if found else ())
     if as_json:
         return print_json({"file": file, "found": found, "added": added})

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import print_json
+from ragstage.cli.output import print_json, reading_store
 
 app = typer.Typer()
 
@@ -25,13 +25,12 @@ def compare(
 ) -> None:
     """Show what changed between two runs, and whether it is more than noise."""
     from ragstage.reports.terminal_comparison import print_comparison
-    from ragstage.store.database import Database
     from ragstage.workflows.compare import compare_runs
     from ragstage.workflows.runs import load_run
 
-    with Database() as database:
+    with reading_store("Comparing") as database:
         old, new = load_run(before, database), load_run(after, database)
-    comparison = compare_runs(old, new, metrics or ())
+        comparison = compare_runs(old, new, metrics or ())
     print_json(comparison) if json else print_comparison(comparison, new, everything=everything)
 
 
@@ -68,7 +67,6 @@ def gate(
     """Pass or fail a run, for CI. Exits with 1 on a failure, and 3 if scores are missing."""
     from ragstage.cli.report import format_of, write_report
     from ragstage.reports.terminal_comparison import print_gate
-    from ragstage.store.database import Database
     from ragstage.workflows.gate.decide import decide
     from ragstage.workflows.gate.settings import GateSettings, merged_rules
     from ragstage.workflows.runs import load_run
@@ -78,7 +76,7 @@ def gate(
     rules = merged_rules(context.obj, limits, corrected=corrected)
     settings = GateSettings(rules, tuple(metrics or ()), max_drop, min_cases, strict, accept_changes)
     kind = format_of(out) if out else None
-    with Database() as database:
+    with reading_store() as database:
         run = load_run(name, database, details=kind == "html")
         result = decide(run, settings, load_run(baseline, database) if baseline is not None else None)
     if kind:
@@ -98,13 +96,13 @@ def baseline(
     from ragstage.formats.run_file import encode_run
     from ragstage.formats.writing import write_atomically
     from ragstage.reports.screen import Screen
-    from ragstage.store.database import Database
     from ragstage.workflows.baseline import as_baseline
     from ragstage.workflows.runs import load_run
 
-    with Database() as database:
+    with reading_store() as database:
         run = load_run(name, database)
-    write_atomically(out, encode_run(as_baseline(run)))
+        content = encode_run(as_baseline(run))
+    write_atomically(out, content)
     screen = Screen()
     screen.line(f"Wrote run {run.id} to {out}: scores and verdicts, with no questions, answers or chunks.")
     screen.next_step(
@@ -120,9 +118,8 @@ def history(
 ) -> None:
     """List the runs in the store, with their headline metrics."""
     from ragstage.reports.terminal_comparison import print_history
-    from ragstage.store.database import Database
     from ragstage.workflows.history import history as lines_of
 
-    with Database() as database:
+    with reading_store("Reading the runs") as database:
         lines = lines_of(database, None if everything else limit)
     (print_json if json else print_history)(lines)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from ragstage.cli.output import notice, print_json, progress
+from ragstage.cli.output import notice, print_json, progress, reading_store
 from ragstage.errors import IncompleteError
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ragstage.workflows.plan import Job
 
 _INTERRUPTED = 130
+_PREPARING = "Reading the inputs"
 
 
 def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
@@ -29,7 +30,7 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
         return
     try:
         # What a pipeline prints must not end up among the results.
-        with progress("Scoring") as advance, redirect_stdout(sys.stderr):
+        with progress("Scoring", first=_PREPARING) as advance, redirect_stdout(sys.stderr):
             result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
@@ -60,7 +61,7 @@ def _estimate(job: "Job", database: "Database", json: bool) -> None:
             settings = job.settings if plan.driver else job.settings.without_pipeline()
             return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
 
-    with progress("Estimating") as advance, redirect_stdout(sys.stderr):
+    with progress("Estimating", first=_PREPARING) as advance, redirect_stdout(sys.stderr):
         costs = run_to_end(estimated())
     (print_json if json else print_estimate)(costs)
 
@@ -71,15 +72,16 @@ def report_run(
     from ragstage.formats.run_file import encode_run
     from ragstage.formats.writing import write_atomically
 
-    encoded = encode_run(result, details=full) if json or out else b""
+    with progress("Writing the run"):
+        encoded = encode_run(result, details=full) if json or out else b""
     if out:
         write_atomically(out, encoded)
     if json:
         sys.stdout.buffer.write(encoded)
     else:
         from ragstage.reports.terminal import print_run
-        from ragstage.store.database import Database
         from ragstage.workflows.triage_review import analyse
 
-        with Database() as database:
-            print_run(result, analyse(result, [], database).taxonomy, everything=everything)
+        with reading_store() as database:
+            taxonomy = analyse(result, [], database).taxonomy
+        print_run(result, taxonomy, everything=everything)

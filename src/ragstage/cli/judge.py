@@ -24,7 +24,7 @@ from ragstage.cli.judge_options import (
     typed_places,
     working,
 )
-from ragstage.cli.output import notice, print_json
+from ragstage.cli.output import notice, print_json, reading_store
 from ragstage.errors import InputError
 
 app = typer.Typer()
@@ -267,10 +267,9 @@ def checklist(
 ) -> None:
     """Tell whether the set-up can be trusted, with the command for each miss."""
     from ragstage.reports.calibration import print_checklist
-    from ragstage.store.database import Database
     from ragstage.workflows.calibration.checklist import checklist as checked
 
-    with Database() as database:
+    with reading_store("Checking") as database:
         result = checked(context.obj, database)
     print_json(result) if json else print_checklist(result)
     raise typer.Exit(1 if strict and not result.trusted else 0)

@@ -73,7 +73,11 @@ def working(context: typer.Context) -> Iterator[tuple["Database", "JudgeChoice"]
     from ragstage.workflows.calibration.assessor import JudgeChoice
 
     # What a user's own judge prints must not end up among the results.
-    with Database() as database, progress("Judging") as advance, redirect_stdout(sys.stderr):
+    with (
+        Database() as database,
+        progress("Judging", first="Reading the inputs") as advance,
+        redirect_stdout(sys.stderr),
+    ):
         yield database, JudgeChoice(options.judge_settings(context), was_typed(context, "judge"), advance)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import notice
+from ragstage.cli.output import notice, progress, reading_store
 from ragstage.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Format = Literal["html", "markdown", "junit", "csv"]
-_SLOW_PAGE_CASES = 2000
 _BY_SUFFIX: dict[str, Format] = {
     ".html": "html",
     ".htm": "html",
@@ -38,14 +37,13 @@ def report(
     out: options.Out = None,
 ) -> None:
     """Write a run as one HTML page, Markdown, JUnit XML or CSV."""
-    from ragstage.store.database import Database
     from ragstage.workflows.compare import compare_runs
     from ragstage.workflows.runs import load_run
 
     kind = kind or (format_of(out) if out else "html")
     if kind == "html" and out is None and sys.stdout.isatty():
         out = Path("ragstage-report.html")
-    with Database() as database:
+    with reading_store() as database:
         run = load_run(name, database, details=kind == "html")
         comparison = compare_runs(load_run(baseline, database), run) if baseline is not None else None
     write_report(kind, out, run, comparison)
@@ -70,25 +68,27 @@ def write_report(
 ) -> None:
     from ragstage.formats.writing import write_atomically
 
-    if kind == "html":
-        if run.total > _SLOW_PAGE_CASES:
-            notice(f"Writing the page for {run.total:,} cases...")
-        from ragstage.reports.html import render_report
-
-        content = render_report(run, comparison).encode()
-    elif kind == "markdown":
-        from ragstage.reports.markdown import render_markdown
-
-        content = render_markdown(run, comparison, gate).encode()
-    elif kind == "junit":
-        from ragstage.reports.junit import render_junit
-
-        content = render_junit(run, gate).encode()
-    else:
-        from ragstage.reports.csv import render_csv
-
-        content = render_csv(run)
+    with progress("Writing the report"):
+        content = _rendered(kind, run, comparison, gate)
     if out:
         write_atomically(out, content)
     else:
         sys.stdout.buffer.write(content)
+
+
+def _rendered(kind: Format, run: "Run", comparison: "Comparison | None", gate: "GateResult | None") -> bytes:
+    if kind == "html":
+        from ragstage.reports.html import render_report
+
+        return render_report(run, comparison).encode()
+    if kind == "markdown":
+        from ragstage.reports.markdown import render_markdown
+
+        return render_markdown(run, comparison, gate).encode()
+    if kind == "junit":
+        from ragstage.reports.junit import render_junit
+
+        return render_junit(run, gate).encode()
+    from ragstage.reports.csv import render_csv
+
+    return render_csv(run)

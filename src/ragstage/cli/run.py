@@ -7,6 +7,7 @@ import typer
 from ragstage.cli import options
 from ragstage.cli.config import was_typed
 from ragstage.cli.jobs import carry_out
+from ragstage.cli.output import progress
 from ragstage.errors import InputError
 
 if TYPE_CHECKING:
@@ -143,7 +144,8 @@ def rescore(
     from ragstage.workflows.rescore import rescoring
 
     with Database() as database:
-        job = rescoring(name, database, options.judge_settings(context), tuple(metrics or ()))
+        with progress("Reading the run"):
+            job = rescoring(name, database, options.judge_settings(context), tuple(metrics or ()))
         carry_out(
             replace(job, note=note or job.note, keep_details=full),
             database,

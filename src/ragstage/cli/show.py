@@ -2,17 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ragstage.cli import options
 from ragstage.cli.jobs import report_run
-from ragstage.cli.output import notice, print_json
+from ragstage.cli.output import notice, print_json, reading_store
 from ragstage.errors import InputError
-
-if TYPE_CHECKING:
-    from ragstage.store.database import Database
 
 app = typer.Typer()
 
@@ -39,21 +36,21 @@ def show(
 ) -> None:
     """Show a run, a list of its cases, or one case from question to verdict."""
     from ragstage.reports.terminal_case import print_case, print_case_list
-    from ragstage.store.database import Database
     from ragstage.workflows.runs import filtered_cases, load_case, load_run
 
     if (worst or taxonomy) and (case or stage or outcome or tag):
         raise InputError(
             "--worst and --taxonomy cover the whole run. Leave out CASE, --stage, --outcome and --tag."
         )
-    with Database() as database:
-        if worst or taxonomy:
-            _show_analysis(name, database, markdown=taxonomy, everything=everything, json=json, out=out)
-            return
-        if case is not None:
+    if worst or taxonomy:
+        _show_analysis(name, markdown=taxonomy, everything=everything, json=json, out=out)
+        return
+    if case is not None:
+        with reading_store() as database:
             run, result = load_case(name, case, database)
-            print_json(result) if json else print_case(run, result)
-            return
+        print_json(result) if json else print_case(run, result)
+        return
+    with reading_store() as database:
         run = load_run(name, database, details=full)
     if stage or outcome or tag:
         cases = filtered_cases(run, stage=stage, outcome=outcome, tag=tag)
@@ -63,9 +60,7 @@ def show(
         report_run(run, json=json, out=out, full=full, everything=everything)
 
 
-def _show_analysis(
-    name: str, database: "Database", *, markdown: bool, everything: bool, json: bool, out: Path | None
-) -> None:
+def _show_analysis(name: str, *, markdown: bool, everything: bool, json: bool, out: Path | None) -> None:
     import msgspec
 
     from ragstage.formats.writing import write_atomically
@@ -74,8 +69,9 @@ def _show_analysis(
     from ragstage.workflows.triage import rank_run
     from ragstage.workflows.triage_review import analyse
 
-    run = load_run(name, database)
-    analysis = analyse(run, rank_run(run).queue, database)
+    with reading_store() as database:
+        run = load_run(name, database)
+        analysis = analyse(run, rank_run(run).queue, database)
     if out:
         write_atomically(
             out, render_taxonomy(analysis).encode() if markdown else msgspec.json.encode(analysis)

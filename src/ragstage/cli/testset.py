@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import notice, print_json, progress
+from ragstage.cli.output import notice, print_json, progress, reading_store
 from ragstage.errors import IncompleteError
 
 app = typer.Typer()
@@ -64,7 +64,7 @@ def synth(
     from ragstage.workflows.testset.synth import synthesize
 
     settings = options.judge_settings(context)
-    with progress("Writing questions") as report:
+    with progress("Writing questions", first="Reading the corpus") as report:
         made = synthesize(
             corpus, out, size=size, judge=settings, seed=seed, kinds=kinds or (), force=force, progress=report
         )
@@ -132,10 +132,9 @@ def add(
 ) -> None:
     """Put a case of a run into a test set for good, pinned."""
     from ragstage.reports.testset import show_addition
-    from ragstage.store.database import Database
     from ragstage.workflows.testset.add import add_from_run
 
-    with Database() as database:
+    with reading_store() as database:
         added = add_from_run(run, case, database, to=to, reference=reference or (), evidence=evidence or ())
     if json:
         print_json(added)
@@ -155,7 +154,7 @@ def check(
     from ragstage.reports.testset_check import show_health
     from ragstage.workflows.testset.check import check_test_set
 
-    with progress("Looking evidence up") as report:
+    with progress("Looking evidence up", first="Reading the test set") as report:
         health = check_test_set(
             cases, columns=options.pairs(columns, "--map"), corpus=corpus, progress=report
         )
@@ -207,7 +206,7 @@ def convert(
 
     if out:
         require_json_lines(out)
-    with progress("Tightening") as report:
+    with progress("Tightening", first="Converting") as report:
         entries, done = converting.convert(
             cases,
             traces=traces,
@@ -219,7 +218,8 @@ def convert(
     _tell(done.notices)
     rows = map(entry_to_row, entries)
     if out:
-        write_test_set(out, rows, force=force)
+        with progress("Writing the test set"):
+            write_test_set(out, rows, force=force)
     if json:
         print_json(msgspec.structs.asdict(done) | ({"file": out} if out else {"rows": list(rows)}))
     elif out:
