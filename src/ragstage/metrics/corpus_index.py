@@ -9,11 +9,13 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from ragstage.metrics.evidence import same_document, target_of
+from ragstage.metrics.substrings import SubstringIndex
 from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
 from ragstage.text.folding import squeeze
 
 _PROBE_LENGTH = 24
+_SHORTEST_PROBE = 4
 _MOST_HITS = 50
 _SAMPLED = 3
 _LONGEST_CHUNK = 4000
@@ -126,25 +128,29 @@ class CorpusIndex:
         key = key.strip(".")
         if whole := self._holding(key) if key else []:
             return [self.entries[at] for at in whole]
-        stretches = (key[at : at + _PROBE_LENGTH] for at in range(0, len(key), _PROBE_LENGTH // 2))
-        hits = {at for stretch in stretches if len(stretch) > 3 for at in self._holding(stretch)}
+        size = min(_PROBE_LENGTH, max(len(key) // 2, _SHORTEST_PROBE))
+        stretches = {key[at : at + size] for at in range(0, len(key) - size, size // 2)}
+        stretches |= {key[-size:], key[: _PROBE_LENGTH // 2], key[-_PROBE_LENGTH // 2 :]}
+        hits = {at for stretch in stretches if stretch for at in self._holding(stretch)}
         near = {at + step for at in hits for step in (-1, 0, 1)}
         return [self.entries[at] for at in sorted(near) if 0 <= at < len(self.entries)]
 
     def _holding(self, key: str) -> list[int]:
         joined, ends = self._joined
-        found: list[int] = []
-        at = joined.find(key)
-        while at >= 0 and len(found) < _MOST_HITS:
-            first, last = bisect_right(ends, at), bisect_right(ends, at + len(key) - 1)
-            found += range(first, last + 1)
-            at = joined.find(key, ends[first])
+        needle, found, searched = key.encode(), list[int](), 0
+        for at in joined.places(needle):
+            if at >= searched:
+                first, last = bisect_right(ends, at), bisect_right(ends, at + len(needle) - 1)
+                found += range(first, last + 1)
+                searched = ends[first]
+            if len(found) >= _MOST_HITS:
+                break
         return found
 
     @cached_property
-    def _joined(self) -> tuple[str, list[int]]:
-        keys = [squeeze(entry.text or "") for entry in self.entries]
-        return "".join(keys), list(accumulate(map(len, keys)))
+    def _joined(self) -> tuple[SubstringIndex, list[int]]:
+        keys = [squeeze(entry.text or "").encode() for entry in self.entries]
+        return SubstringIndex(b"".join(keys)), list(accumulate(map(len, keys)))
 
 
 def _file_name(doc_id: str) -> str:
