@@ -61,6 +61,6 @@ class Screen:
     def next_step(self, advice: str, command: str | None = None) -> None:
         """Every screen ends with this. The command is never wrapped, so that it can be copied."""
         self.line()
-        self.line(f"Next: {advice}", style="bold")
+        self.line(f"Next: {advice[:1].upper()}{advice[1:]}", style="bold")
         if command:
             self.unwrapped(f"  {command}", style="cyan")

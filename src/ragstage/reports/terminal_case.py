@@ -29,7 +29,7 @@ def print_case_list(run: Run, cases: Sequence[CaseResult], heading: str, *, ever
     listed = cases if everything else cases[:_MOST_LISTED]
     for result in listed:
         screen.line()
-        screen.line(f"{result.id}  {snippet(result.question, 70)}")
+        screen.line(f"{result.id}  {snippet(result.question, max(40, 78 - len(result.id)))}")
         screen.line(
             f"{verdict_words(result)}: {snippet(result.reason or result.answer or '', 140)}",
             indent=2,
@@ -70,7 +70,7 @@ def print_case(run: Run, result: CaseResult) -> None:
         ],
     )
     if result.stage:
-        advice = f"The usual fix: {FIXES[result.stage]}. See the cases like it:"
+        advice = f"See the other cases lost there (the usual fix: {FIXES[result.stage]}):"
         screen.next_step(advice, f"ragstage show {run.id} --stage {result.stage}")
     else:
         screen.next_step("See the whole run:", f"ragstage show {run.id}")
@@ -102,7 +102,9 @@ def _print_evidence(screen: Screen, result: CaseResult, case: Case) -> None:
         screen.line(snippet(item.describe(), 400), indent=2)
         ranks = {"retrieved": trail.retrieved, "reranked": trail.reranked, "context": trail.context}
         seen = ", ".join(f"{name} at {rank}" for name, rank in ranks.items() if rank) or "in no list"
-        screen.line(f"{seen}; it {describe_loss(trail)}" if trail.stage else seen, indent=4, style="dim")
+        screen.line(seen, indent=4, style="dim")
+        if trail.stage and describe_loss(trail) not in (result.reason or ""):
+            screen.line(f"it {describe_loss(trail)}", indent=4, style="dim")
 
 
 def _print_context(screen: Screen, case: Case, trace: Trace) -> None:

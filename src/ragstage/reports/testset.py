@@ -57,7 +57,7 @@ def show_synthesis(made: "Synthesis", corpus: str) -> None:
         screen.next_step("mend the cause, and run the same command again. Good replies are kept.")
     else:
         judge = "" if made.model else " --judge none"
-        command = f"ragstage run {quote(made.file)} --pipeline app.py --corpus {quote(corpus)}{judge}"
+        command = f"ragstage run {quote(made.file)} --corpus {quote(corpus)}{judge}"
         screen.next_step("read a few, then run your pipeline on them.", command)
 
 

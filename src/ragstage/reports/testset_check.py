@@ -55,7 +55,7 @@ def show_health(health: Health, name: str) -> None:
         screen.next_step(_WORDING[kinds[0]][1])
     else:
         advice = f"{_WORDING[kinds[0]][1]} It can run as it is:" if kinds else "run your pipeline on it."
-        screen.next_step(advice, f"ragstage run {quote(name)} --pipeline app.py")
+        screen.next_step(advice, f"ragstage run {quote(name)}")
 
 
 def _show_finding(screen: Screen, finding: Finding) -> None:

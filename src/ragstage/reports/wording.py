@@ -4,7 +4,8 @@
 def number(value: float | None, *, signed: bool = False) -> str:
     if value is None:
         return "-"
-    return f"{round(value, 3) + 0.0:{'+' if signed else ''}.3f}"
+    # Rounded twice, so that a mean such as 0.8205 reads the same in whatever order it was summed.
+    return f"{round(round(value, 12), 3) + 0.0:{'+' if signed else ''}.3f}"
 
 
 def interval(low: float | None, high: float | None, *, signed: bool = False) -> str:
