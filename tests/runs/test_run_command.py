@@ -131,6 +131,7 @@ def test_init_writes_a_project_that_runs_and_gates_with_the_default_judge(cli):
     assert Path("rubrics/correctness.md").read_text() == "mine"
     run = cli("run", "--json").json
     assert [case["id"] for case in run["cases"] if case["outcome"] != "pass"] == ["file-size"]
+    assert run["stages"]["ranking"]["recoverable"]["mean"] == 1 / 8
     checks = {check["name"]: check["status"] for check in cli("gate", "--json").json["checks"]}
     assert {"recall@5", "faithfulness", "correctness"} < checks.keys()
     assert checks["rubric.*"] == "skipped"
