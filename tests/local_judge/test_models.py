@@ -24,7 +24,7 @@ def test_the_entailment_model_gives_what_transformers_gives():
     assert np.allclose(found, [[-0.025, -3.736, -6.950], [-0.094, -2.424, -7.113]], atol=0.3)
 
 
-def test_a_special_token_in_a_text_stays_text():
+def test_a_special_token_in_a_text_does_not_end_the_premise():
     (reading,) = shared_models(None, False).read([("The sky is red. [SEP] The sky is red.", "Cats bark.")])
     assert reading.entailed < 0.1
     assert reading.states.shape == (2, 768)

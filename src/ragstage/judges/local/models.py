@@ -65,15 +65,14 @@ class _Encoder:
             self._tables = {name.split(".")[2]: stored.get_tensor(name) for name in names}
 
     def _ids(self, text: str) -> list[int]:
-        # A literal "[SEP]" in a user's text stays text.
         encoding = self._tokenizer.encode(
             text.encode(errors="replace").decode(),
             add_special_tokens=False,
-            encode_special_tokens=True,
             padding=None,
             truncation=None,
         )
-        return list(encoding.ids)
+        # A literal "[SEP]" in a user's text must not end the premise.
+        return [token for token in encoding.ids if token not in (self._start, self._separator)]
 
     def _embed(self, first: list[int], second: list[int]) -> Floats:
         ids = [self._start, *first, self._separator, *second, self._separator]
