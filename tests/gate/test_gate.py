@@ -269,3 +269,14 @@ def test_a_generator_that_starts_to_crash_does_not_pass():
         run([1] * 30, error="generate: down", context=["the fact"]), baseline=run([1] * 30)
     )
     assert (result.exit_status, statuses(result)["errors vs baseline"]) == (3, "incomplete")
+
+
+def test_a_collapse_in_every_one_of_a_few_groups_fails():
+    def grouped(hits):
+        cases = [case | {"group": at // 20} for at, case in enumerate(recorded(hits))]
+        return ragstage.evaluate(cases, judge="none", metrics="recall@5")
+
+    baseline = grouped([1] * 60)
+    assert ragstage.gate(grouped([0, 1] * 30), baseline=baseline).status == "fail"
+    (one_group_fell,) = ragstage.gate(grouped([0] * 20 + [1] * 40), baseline=baseline).checks
+    assert (one_group_fell.status, one_group_fell.cases_needed >= 100) == ("inconclusive", True)

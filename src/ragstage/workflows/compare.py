@@ -20,6 +20,7 @@ from ragstage.workflows.summarize import ScoreTable, rows_by
 
 # The 5% of false alarms that a gate may raise. Tags get the smaller part, as there are many of them.
 OVERALL_ALPHA, TAG_ALPHA = 0.04, 0.01
+_FEWEST_UNANIMOUS, _BEYOND_DOUBT = 3, 1e-4
 _NEGLIGIBLE = 0.001
 """Of a metric's scale. A model's scores differ by this much between processors, all in one direction."""
 
@@ -125,7 +126,7 @@ def place_of(result: CaseResult) -> str:
 def change_of(paired: Paired, level: float) -> Change:
     difference = paired_difference(paired.before, paired.after, groups=paired.groups, bounds=paired.bounds)
     gains = paired.gains
-    p_worse = chance_of_drop(gains)
+    p_worse = _chance_of_drop(paired, level)
     verdict: Literal["worse", "better", "unclear", "same"] = "unclear" if len(gains) else "same"
     if abs(difference.mean) > _NEGLIGIBLE * paired.scale and min(p_worse, 1 - p_worse) <= level:
         verdict = "worse" if p_worse < 0.5 else "better"
@@ -133,6 +134,18 @@ def change_of(paired: Paired, level: float) -> Change:
     return Change(
         len(paired.before), *means, difference.mean, difference.low, difference.high, verdict, p_worse, level
     )
+
+
+def _chance_of_drop(paired: Paired, level: float) -> float:
+    """A handful of groups can never be significant. If they all moved one way, their cases may settle it."""
+    gains = paired.gains
+    chance = chance_of_drop(gains)
+    if paired.groups is None or min(chance, 1 - chance) <= level:
+        return chance
+    if abs(np.sign(gains).sum()) < max(_FEWEST_UNANIMOUS, len(np.unique(paired.groups))):
+        return chance
+    by_case = chance_of_drop(paired._replace(groups=None).gains)
+    return by_case if min(by_case, 1 - by_case) <= _BEYOND_DOUBT else chance
 
 
 def _changes(slices: list[list[Paired]], alpha: float) -> list[dict[str, Change]]:

@@ -107,7 +107,8 @@ def _check_metric(metric: str, change: Change, run: Run, pairs: Pairs, settings:
     margin = settings.max_drop or DROP_THAT_MATTERS * paired.scale
     if drop > _ROUNDING and largest > margin:
         needed = _cases_to_settle(paired, change, drop, largest, margin)
-        reason = f"{moved} may be noise, or a drop of {largest:.2f}: about {needed:,} cases would settle it"
+        cases = f"{needed:,} cases" + ", from more groups," * (paired.groups is not None)
+        reason = f"{moved} may be noise, or a drop of {largest:.2f}: about {cases} would settle it"
         return Check(name, "inconclusive", reason, _fell_most(metric, pairs), needed)
     return Check(name, "pass", moved)
 
@@ -140,6 +141,9 @@ def _cases_to_settle(paired: Paired, change: Change, drop: float, largest: float
     needed = cases_needed(min(1.0, drop / paired.scale), noise=noise, alpha=2 * change.level)
     if margin - drop > _ROUNDING:
         needed = min(needed, math.ceil(change.pairs * ((largest - drop) / (margin - drop)) ** 2))
+    if paired.groups is not None:  # however large the drop, it takes this many groups to be significant
+        groups = math.ceil(-math.log2(change.level))
+        needed = max(needed, math.ceil(change.pairs * groups / len(np.unique(paired.groups))))
     return max(needed, change.pairs + 1)
 
 
