@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 from langchain_core.documents import Document
-from llama_index.core.schema import NodeWithScore, TextNode
+from llama_index.core.schema import NodeRelationship, NodeWithScore, RelatedNodeInfo, TextNode
 
 import ragstage
 
@@ -63,6 +63,18 @@ def test_steps_get_their_own_objects_and_repairs_are_real_chunks_of_that_kind(ki
     first, repair, control = contexts
     assert first[0] is repair[1] is control[0] is chunk
     assert (type(repair[0]), read(repair[0])) == (type(chunk), (f"Terms. {FEE}", "Terms"))
+
+
+def test_a_supplied_node_names_its_own_document():
+    class Bot:
+        def retrieve(self, query, k):
+            source = {NodeRelationship.SOURCE: RelatedNodeInfo(node_id="faq.md")}
+            return [TextNode(text="Noise.", relationships=source)]
+
+        def generate(self, question, chunks):
+            return chunks[0].ref_doc_id
+
+    assert ragstage.evaluate([CASE], Bot, judge="exact", corpus=CORPUS).cases[0].repair.answer == "terms.md"
 
 
 def test_a_case_that_retrieves_nothing_learns_the_kind_from_a_later_one():

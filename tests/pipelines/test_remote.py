@@ -107,6 +107,7 @@ def test_bare_tokens_stay_text(serve):
         (sse(EVENTS[:2], ""), "broke off"),
         (ndjson(EVENTS[:2]), "broke off"),
         (ndjson(EVENTS[1:2]), "broke off"),
+        (("application/json", '{"token": "It is", "done": false}'), "broke off"),
         (("application/x-ndjson", ndjson(EVENTS)[1][:-5]), "not JSON"),
         (sse([*EVENTS[:2], {"error": "overloaded"}]), "overloaded"),
         (("application/json", '{"text": "hi"}'), "no answer at 'token'"),

@@ -70,7 +70,8 @@ class MappedEndpoint:
             body = await whole_body(response)
             try:
                 reply = msgspec.json.decode(body)
-                streamed = "ndjson" in kind or "jsonl" in kind or self._endpoint.done is not None
+                promises_more = isinstance(reply, dict) and reply.get("done") is False
+                streamed = "ndjson" in kind or "jsonl" in kind or self._endpoint.done or promises_more
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 streamed = True  # many servers send NDJSON as application/json
             trace = await self._from_stream(_lines(body)) if streamed else self._read(reply, {})

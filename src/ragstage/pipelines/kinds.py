@@ -36,7 +36,11 @@ def like(model: Any, chunk: Chunk) -> Any:
         return _with(model, {"node": like(model.node, chunk)})
     if hasattr(model, "get_content"):
         identity = chunk.id or digest(text)
-        return type(model)(text=text, id_=identity, metadata=_metadata_like(model.metadata, model, chunk))
+        node = type(model)(text=text, id_=identity, metadata=_metadata_like(model.metadata, model, chunk))
+        for relation, related in getattr(model, "relationships", {}).items():
+            if related is model.source_node:  # where `ref_doc_id` is read from
+                node.relationships[relation] = type(related)(node_id=chunk.doc_id or identity)
+        return node
     fields = _fields_like(_fields(model), model, chunk)
     if isinstance(model, Mapping):
         return metadata | fields if "metadata" not in model else fields
@@ -67,7 +71,7 @@ def _fields_like(fields: Mapping[str, Any], model: Any, chunk: Chunk) -> dict[st
     roles = {seen.doc_id: ours["doc_id"], seen.id: ours["id"], seen.text: chunk.text}
     filled: dict[str, Any] = {}
     for name, value in fields.items():
-        if isinstance(value, float):
+        if isinstance(value, float) or name == "score":
             filled[name] = (chunk.metadata or {}).get(name, value)  # a score that clears the same threshold
         elif name == "metadata" and isinstance(value, Mapping):
             filled[name] = _metadata_like(value, model, chunk)

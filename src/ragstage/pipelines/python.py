@@ -58,6 +58,7 @@ def _is_slot_for_k(parameters: list[inspect.Parameter]) -> bool:
 
 class PythonPipeline:
     def __init__(self, source: Any, name: str = "The pipeline") -> None:
+        source = source() if isinstance(source, type) else source
         found = {
             step: source.get(step) if isinstance(source, Mapping) else getattr(source, step, None)
             for step in (*STAGED, OPAQUE)
