@@ -1,5 +1,6 @@
 """Errors that are the user's to mend. Each message says what, where and how to fix it."""
 
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -26,9 +27,13 @@ class IncompleteError(RagstageError):
 
 class MissingExtraError(RagstageError):
     def __init__(self, extra: str, needed_for: str) -> None:
-        super().__init__(
-            f"{needed_for} needs the '{extra}' extra. In your ragstage checkout: pip install \".[{extra}]\""
-        )
+        from importlib.metadata import requires
+
+        # By their own names, so that the command works however ragstage was installed.
+        listed = (line.partition(";") for line in requires("ragstage") or ())
+        packages = [name.strip() for name, _, marker in listed if extra in marker]
+        command = shlex.join(["pip", "install", *packages])
+        super().__init__(f"{needed_for} needs the extra ragstage[{extra}]. To add it: {command}")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -80,5 +80,7 @@ def test_what_cannot_be_a_corpus(jsonl):
 def test_a_missing_extra_is_named(monkeypatch):
     Path("page.html").write_text("<p>t</p>")
     monkeypatch.setitem(sys.modules, "bs4", None)
-    with pytest.raises(MissingExtraError, match="documents"):
+    with pytest.raises(
+        MissingExtraError, match=r"\[documents\].*: pip install beautifulsoup4 pypdf python-docx$"
+    ):
         read_corpus("page.html")

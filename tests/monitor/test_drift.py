@@ -77,5 +77,5 @@ def test_intervals_from_sums_agree_with_those_from_values(size):
         values = chance.normal(5, 2, size)
         ours = interval_of_sums(size, values.sum(), (values**2).sum(), (-np.inf, np.inf))
         assert ours.high - ours.mean == pytest.approx(
-            stats.t.ppf(0.975, size - 1) * stats.sem(values), rel=1e-6
+            stats.t.ppf(0.975, size - 1) * stats.sem(values), rel=1e-4
         )

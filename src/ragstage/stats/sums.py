@@ -4,7 +4,7 @@ import math
 
 from ragstage.stats.inputs import Bounds
 from ragstage.stats.intervals import UNSEEN_WEIGHT
-from ragstage.stats.posterior import TAIL, Interval, beta_quantile, interval_within
+from ragstage.stats.posterior import TAIL, Interval, beta_quantile, interval_within, student_quantile
 
 
 def interval_of_sums(count: int, total: float, squares: float, bounds: Bounds) -> Interval:
@@ -17,10 +17,7 @@ def interval_of_sums(count: int, total: float, squares: float, bounds: Bounds) -
         )
     if count == 1:
         return interval_within(bounds, mean, mean - (abs(mean) or 1), mean + (abs(mean) or 1))
-    from scipy.special import stdtrit
-
-    quantile = float(stdtrit(count - 1, 1 - TAIL))
-    margin = quantile * math.sqrt(max(squares / count - mean**2, 0) / (count - 1))
+    margin = student_quantile(count - 1) * math.sqrt(max(squares / count - mean**2, 0) / (count - 1))
     return interval_within(bounds, mean, mean - margin, mean + margin)
 
 

@@ -1,0 +1,43 @@
+"""What an install brings, and what starting the command loads."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def canonical(requirement):
+    return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+
+def imported_modules():
+    for path in (ROOT / "src").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module
+
+
+def test_the_declared_packages_are_those_that_the_source_imports():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    declared = set(map(canonical, [*project["dependencies"], *extras["cluster"], *extras["documents"]]))
+    # Only pytest itself loads the plugin.
+    modules = {name.partition(".")[0] for name in imported_modules()} - {"ragstage", "pytest"}
+    known = packages_distributions()
+    providers = {name: set(map(canonical, known[name])) for name in modules - sys.stdlib_module_names}
+    assert [name for name, packages in providers.items() if not packages & declared] == []
+    assert declared.difference(*providers.values()) == set()
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "ragstage", "--help"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "typer" in loaded
+    assert not {"numpy", "polars", "pydantic", "starlette", "onnxruntime", "asyncio"}.intersection(loaded)
