@@ -23,7 +23,7 @@ def compare(
     everything: Annotated[bool, typer.Option("--all", help="Every metric, tag and case.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Show what changed between two runs, and whether it is more than noise."""
+    """Show what changed between two runs, and whether it is noise."""
     from ragstage.reports.terminal_comparison import print_comparison
     from ragstage.workflows.compare import compare_runs
     from ragstage.workflows.runs import load_run
@@ -47,10 +47,11 @@ def gate(
         typer.Option("--metric", "-m", metavar="METRIC", help="Hold only these to the baseline."),
     ] = None,
     max_drop: Annotated[
-        float | None, typer.Option(min=0, help="Fail on a larger drop, significant or not.")
+        float | None, typer.Option(metavar="DROP", min=0, help="Fail on a larger drop, significant or not.")
     ] = None,
     min_cases: Annotated[
-        int | None, typer.Option(min=1, help="Fewest scored cases for a check: 5 to 20 unless given.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Fewest scored cases for a check: 5 to 20 unless given."),
     ] = None,
     corrected: Annotated[
         bool, typer.Option("--corrected", help="Use means corrected for the judge's errors.")
@@ -112,7 +113,9 @@ def baseline(
 
 @app.command()
 def history(
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many of the newest runs.")] = 30,
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many of the newest runs.")
+    ] = 30,
     everything: Annotated[bool, typer.Option("--all", help="Every run.")] = False,
     json: options.Json = False,
 ) -> None:

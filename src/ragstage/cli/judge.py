@@ -28,9 +28,7 @@ from ragstage.cli.output import notice, print_json, reading_store
 from ragstage.errors import InputError
 
 app = typer.Typer()
-group = typer.Typer(
-    help="Check the judge against people, measure its biases, and change it safely.", no_args_is_help=True
-)
+group = typer.Typer(help="Check the judge against people, and change it safely.", no_args_is_help=True)
 app.add_typer(group, name="judge")
 
 
@@ -66,7 +64,7 @@ def calibrate(
     price: options.Price = None,
     json: options.Json = False,
 ) -> None:
-    """Draw cases for people to label, read their labels, and measure the judge against them."""
+    """Draw cases to label, and measure the judge against the labels."""
     from ragstage.reports.calibration import print_calibration, print_export, print_sheet
     from ragstage.workflows.calibration.calibrate import calibrate as calibrated
     from ragstage.workflows.calibration.intake import is_table
@@ -152,7 +150,7 @@ def bias(
     price: options.Price = None,
     json: options.Json = False,
 ) -> None:
-    """Measure how order, length and the generator's family sway the judge."""
+    """Measure how order, length and model family sway the judge."""
     from ragstage.reports.judge_bias import print_bias
     from ragstage.workflows.calibration.bias import bias_of_preferences, bias_of_scores
     from ragstage.workflows.calibration.pairwise import are_pairs, pair_set
@@ -196,7 +194,7 @@ def compare(
     json: options.Json = False,
     out: options.Out = None,
 ) -> None:
-    """Write a Markdown report on two judges: agreement on held-out labels, and scores on the full set."""
+    """Write a Markdown report on two judges. It has agreement on held-out labels, and the run's scores."""
     from ragstage.formats.writing import write_atomically
     from ragstage.reports.migration import render_migration
     from ragstage.workflows.calibration.calibrate import can_be_opened
@@ -265,7 +263,7 @@ def checklist(
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Tell whether the set-up can be trusted, with the command for each miss."""
+    """Tell whether the set-up can be trusted, and what to mend."""
     from ragstage.reports.calibration import print_checklist
     from ragstage.workflows.calibration.checklist import checklist as checked
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def of_labels(*names: str, **details: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Labels", **details)
+    return typer.Option(*names, **details)
 
 
 Sources = Annotated[
@@ -54,17 +54,12 @@ Judge = Annotated[
         "--judge",
         metavar="JUDGE",
         show_default=False,
-        rich_help_panel="Judge",
         help="As for 'run', or one whose verdicts the file holds. The run's own unless given.",
     ),
 ]
 New = Annotated[str, typer.Argument(metavar="NEW", help="A judge, as for --judge.")]
-OldBaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="The old judge's server.", rich_help_panel="Judge")
-]
-OldRubrics = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="The old judge's rubric files.", rich_help_panel="Judge")
-]
+OldBaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The old judge's server.")]
+OldRubrics = Annotated[str | None, typer.Option(metavar="FOLDER", help="The old judge's rubric files.")]
 
 
 @contextmanager

@@ -20,6 +20,7 @@ app = typer.Typer(
     help="Find the stage of a RAG pipeline that loses answers. Start with: ragstage demo",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -24,41 +24,26 @@ _ALERTED, _INTERRUPTED = 1, 130
 _PERIODS_ON_SCREEN = {"day": 14, "hour": 24}
 
 
-def _of_production(*names: str, **details: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Production", **details)
-
-
-def _of_report(*names: str, **details: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Report", **details)
-
-
-Sample = Annotated[float, _of_production(metavar="SHARE", help="The share of traces to keep and score.")]
+Sample = Annotated[float, typer.Option(metavar="SHARE", help="The share of traces to keep and score.")]
 Retention = Annotated[
     float | None,
-    _of_production(metavar="DAYS", help="How long traces are kept, 30 at first. It is remembered."),
+    typer.Option(metavar="DAYS", help="How long traces are kept, 30 at first. It is remembered."),
 ]
 Backlog = Annotated[
-    int, _of_production(min=1, metavar="N", help="Turn exporters away while so many traces wait.")
+    int, typer.Option(min=1, metavar="N", help="Turn exporters away while so many traces wait.")
 ]
 TopK = Annotated[
-    int | None, _of_production("-k", min=1, help="Chunks that enter the prompt: all unless given.")
+    int | None, typer.Option("-k", metavar="N", min=1, help="Chunks that enter the prompt: all unless given.")
 ]
 Webhook = Annotated[
-    str | None, _of_production(metavar="URL", envvar="RAGSTAGE_WEBHOOK", help="Where to POST each alert.")
+    str | None, typer.Option(metavar="URL", envvar="RAGSTAGE_WEBHOOK", help="Where to POST each alert.")
 ]
 CatchUp = Annotated[
-    bool, _of_production("--catch-up", help="Also judge kept traces that this judge has not scored.")
+    bool, typer.Option("--catch-up", help="Also judge kept traces that this judge has not scored.")
 ]
 DailyBudget = Annotated[
     float | None,
-    typer.Option(
-        "--daily-budget",
-        "--budget",
-        min=0,
-        metavar="USD",
-        help="For an LLM judge, each day.",
-        rich_help_panel="Judge",
-    ),
+    typer.Option("--daily-budget", "--budget", min=0, metavar="USD", help="For an LLM judge, each day."),
 ]
 
 
@@ -82,20 +67,21 @@ def monitor(
     logs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[TRACES]...", help="Logs of trace lines or OTLP JSON. With none, only the report."
+            metavar="TRACES", help="Logs of trace lines or OTLP JSON. With none, only the report."
         ),
     ] = None,
     follow: Annotated[
-        bool, _of_production("--follow", "-f", help="Keep reading as the logs grow and rotate.")
+        bool, typer.Option("--follow", "-f", help="Keep reading as the logs grow and rotate.")
     ] = False,
     sample: Sample = 1,
     retention: Retention = None,
     k: TopK = None,
     reference_days: Annotated[
-        int | None, _of_production(min=1, help="The reference period's length, 7 at first. It is remembered.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="The reference period's length, 7 at first. It is remembered."),
     ] = None,
     reference_from: Annotated[
-        str | None, _of_production(metavar="DATE", help="Start the reference period here. It is remembered.")
+        str | None, typer.Option(metavar="DATE", help="Start the reference period here. It is remembered.")
     ] = None,
     webhook: Webhook = None,
     catch_up: CatchUp = False,
@@ -109,18 +95,18 @@ def monitor(
     judge_timeout: options.JudgeTimeout = 60,
     budget: DailyBudget = None,
     price: options.Price = None,
-    by: Annotated[By, _of_report(help="The length of a period.")] = By.day,
+    by: Annotated[By, typer.Option(help="The length of a period.")] = By.day,
     tag: Annotated[
-        str | None, _of_report("--tag", metavar="TAG", help="Only the traces with this tag.")
+        str | None, typer.Option("--tag", metavar="TAG", help="Only the traces with this tag.")
     ] = None,
     last: Annotated[
         int | None,
-        _of_report(min=1, metavar="N", help="Periods to show: 14 days or 24 hours, and all in JSON."),
+        typer.Option(min=1, metavar="N", help="Periods to show: 14 days or 24 hours, and all in JSON."),
     ] = None,
     add: Annotated[
-        int | None, _of_report(metavar="ALERT", help="Add this alert's examples to a test set.")
+        int | None, typer.Option(metavar="ALERT", help="Add this alert's examples to a test set.")
     ] = None,
-    to: Annotated[Path | None, _of_report(metavar="FILE", help="The test set, for --add.")] = None,
+    to: Annotated[Path | None, typer.Option(metavar="FILE", help="The test set, for --add.")] = None,
     json: options.Json = False,
 ) -> None:
     """Score a sample of production traces, and alert on drift. Exits with 1 on an alert."""

@@ -27,53 +27,42 @@ Columns = Annotated[
     list[str] | None,
     typer.Option("--map", metavar="OURS=THEIRS", help="Read one of our fields from another column."),
 ]
-Concurrency = Annotated[int, typer.Option(min=1, help="Calls in flight at once.")]
+Concurrency = Annotated[int, typer.Option(metavar="N", min=1, help="Calls in flight at once.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Spread the work over a Dask cluster.")
 ]
 
-_JUDGE = "Judge"
 JudgeName = Annotated[
     str,
     typer.Option(
         "--judge",
         metavar="JUDGE",
         help="local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME.",
-        rich_help_panel=_JUDGE,
     ),
 ]
-BaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="An LLM judge's server.", rich_help_panel=_JUDGE)
-]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An LLM judge's server.")]
 ModelDir = Annotated[
     str | None,
     typer.Option(
         metavar="FOLDER",
         envvar="RAGSTAGE_MODEL_DIR",
         help="The local judge's model files, in place of a download.",
-        rich_help_panel=_JUDGE,
     ),
 ]
-Rubrics = Annotated[str | None, typer.Option(metavar="FOLDER", help="Rubric files.", rich_help_panel=_JUDGE)]
-Rpm = Annotated[
-    float | None, typer.Option(min=0.1, help="Most LLM requests a minute.", rich_help_panel=_JUDGE)
-]
-JudgeTimeout = Annotated[
-    float, typer.Option(min=0.01, metavar="SECONDS", help="For one LLM request.", rich_help_panel=_JUDGE)
-]
+Rubrics = Annotated[str | None, typer.Option(metavar="FOLDER", help="Rubric files.")]
+Rpm = Annotated[float | None, typer.Option(metavar="N", min=0.1, help="Most LLM requests a minute.")]
+JudgeTimeout = Annotated[float, typer.Option(min=0.01, metavar="SECONDS", help="For one LLM request.")]
 Budget = Annotated[
     float | None,
-    typer.Option(min=0, metavar="USD", help="Stop before spending more.", rich_help_panel=_JUDGE),
+    typer.Option(min=0, metavar="USD", help="Stop before spending more."),
 ]
 Price = Annotated[
     str | None,
-    typer.Option(
-        metavar="IN,OUT", help="USD per million tokens, for an unlisted model.", rich_help_panel=_JUDGE
-    ),
+    typer.Option(metavar="IN,OUT", help="USD per million tokens, for an unlisted model."),
 ]
 DryRun = Annotated[
     bool,
-    typer.Option("--dry-run", help="Estimate calls, tokens and price; call nothing.", rich_help_panel=_JUDGE),
+    typer.Option("--dry-run", help="Estimate calls, tokens and price; call nothing."),
 ]
 JUDGE_PARAMETERS = {"name": "judge", "timeout": "judge_timeout"}
 """The fields of JudgeSettings whose options have another name."""

@@ -20,11 +20,13 @@ def retrieval(
         typer.Argument(metavar="RUNFILE...", help="Ranked results: TREC, MS MARCO, JSON or a table."),
     ],
     metric: Metrics = None,
-    relevance_level: Annotated[int, typer.Option(min=1, help="The lowest grade that is relevant.")] = 1,
+    relevance_level: Annotated[
+        int, typer.Option(metavar="N", min=1, help="The lowest grade that is relevant.")
+    ] = 1,
     per_query: Annotated[bool, typer.Option("--per-query", "-q", help="Show each query's values.")] = False,
     json: Json = False,
 ) -> None:
-    """Score TREC and BEIR runs as trec_eval does, and compare them with the first."""
+    """Score TREC and BEIR runs as trec_eval does, and compare them."""
     # Start-up is half of this command's time. OpenBLAS's idle threads spin, and nothing here makes cycles.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()

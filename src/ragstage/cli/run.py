@@ -1,6 +1,6 @@
 """`ragstage run` and `ragstage rescore`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,10 +19,6 @@ app = typer.Typer()
 _SOURCES = ("pipeline", "url", "command", "traces")
 
 
-def _of_pipeline(*names: str, **details: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Pipeline", **details)
-
-
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="What changed, for the history.")]
 
 
@@ -31,21 +27,26 @@ def run(
     context: typer.Context,
     cases: Annotated[str | None, typer.Argument(metavar="CASES", help="The test set.")] = None,
     pipeline: Annotated[
-        str | None, _of_pipeline(metavar="P", help="app.py, app.py:name or module:name.")
+        str | None, typer.Option(metavar="NAME", help="app.py, app.py:name or module:name.")
     ] = None,
-    url: Annotated[str | None, _of_pipeline(metavar="U", help="A service, called over HTTP.")] = None,
-    command: Annotated[str | None, _of_pipeline(metavar="C", help="A program, called over stdio.")] = None,
-    traces: Annotated[str | None, _of_pipeline(metavar="FILE", help="Recorded traces, by case id.")] = None,
+    url: Annotated[str | None, typer.Option(metavar="URL", help="A service, called over HTTP.")] = None,
+    command: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="A program, called over stdio.")
+    ] = None,
+    traces: Annotated[str | None, typer.Option(metavar="FILE", help="Recorded traces, by case id.")] = None,
     k: Annotated[
-        int | None, _of_pipeline("-k", min=1, help="Chunks that enter the prompt: 5 unless given.")
+        int | None,
+        typer.Option("-k", metavar="N", min=1, help="Chunks that enter the prompt: 5 unless given."),
     ] = None,
-    candidates: Annotated[int, _of_pipeline(min=1, help="Chunks to retrieve for a reranker.")] = 50,
-    timeout: Annotated[float, _of_pipeline(min=0.001, metavar="SECONDS", help="For one step.")] = 120,
-    probes: Annotated[bool, _of_pipeline(help="Ask more about failed cases, to confirm verdicts.")] = True,
+    candidates: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Chunks to retrieve for a reranker.")
+    ] = 50,
+    timeout: Annotated[float, typer.Option(min=0.001, metavar="SECONDS", help="For one step.")] = 120,
+    probes: Annotated[bool, typer.Option(help="Ask more about failed cases, to confirm verdicts.")] = True,
     gold: Annotated[
-        bool, _of_pipeline("--gold", help="Also score the generator on the evidence alone.")
+        bool, typer.Option("--gold", help="Also score the generator on the evidence alone.")
     ] = False,
-    repeat: Annotated[int, _of_pipeline(min=1, help="Answers to average for each case.")] = 1,
+    repeat: Annotated[int, typer.Option(metavar="N", min=1, help="Answers to average for each case.")] = 1,
     corpus: options.Corpus = None,
     metrics: options.Metrics = None,
     columns: options.Columns = None,
@@ -74,7 +75,7 @@ def run(
     out: options.Out = None,
     full: options.Full = False,
 ) -> None:
-    """Take a test set through a pipeline, and name the stage that loses answers."""
+    """Run a test set, and name the stage that loses answers."""
     from ragstage.records.endpoint import Endpoint
     from ragstage.records.settings import RunSettings
     from ragstage.store.database import Database

@@ -19,7 +19,7 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8765,
     token: Annotated[
         str | None, typer.Option(envvar="RAGSTAGE_TOKEN", help="What visitors and exporters must give.")
     ] = None,
@@ -49,7 +49,7 @@ def serve(
     price: options.Price = None,
     json: options.Json = False,
 ) -> None:
-    """Browse and compare runs, label cases, analyse errors and watch production in a browser."""
+    """Browse runs, label cases and watch production in a browser."""
     from ragstage.formats.corpus import read_corpus
     from ragstage.reports.screen import Screen
     from ragstage.store.database import Database

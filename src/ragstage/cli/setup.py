@@ -19,7 +19,7 @@ def demo(
     model_dir: options.ModelDir = None,
     json: options.Json = False,
 ) -> None:
-    """Diagnose an example bot, apply the advised fix, and see the gain."""
+    """Diagnose an example bot, apply the fix, and see the gain."""
     import asyncio
 
     from ragstage.demo.narration import print_story
@@ -36,7 +36,7 @@ def init(
     folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path(),
     ci: Annotated[Literal["github"] | None, typer.Option(help="Also write a CI workflow.")] = None,
 ) -> None:
-    """Write a config, a test set, a pipeline and rubrics to start from."""
+    """Write a config, cases, a pipeline and rubrics to start from."""
     from ragstage.reports.screen import Screen
     from ragstage.workflows.starter import write_starter
 
@@ -46,7 +46,7 @@ def init(
         ("", ""), [("wrote" if new else "kept", str(folder / name)) for name, new in written.items()]
     )
     if ci:
-        screen.line("\nThe workflow installs requirements.txt, which must list ragstage: see docs/ci.md.")
+        screen.line("\nThe workflow installs requirements.txt. List ragstage there as: ragstage @ git+URL")
     screen.next_step(
         "Run it as it is. Then put your own steps in pipeline.py, and your questions in cases.jsonl.",
         "ragstage run",

@@ -34,7 +34,7 @@ def show(
     out: options.Out = None,
     full: options.Full = False,
 ) -> None:
-    """Show a run, a list of its cases, or one case from question to verdict."""
+    """Show a run, a list of its cases, or one case in full."""
     from ragstage.reports.terminal_case import print_case, print_case_list
     from ragstage.workflows.runs import filtered_cases, load_case, load_run
 

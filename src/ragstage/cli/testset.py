@@ -17,8 +17,8 @@ app.add_typer(testset, name="testset")
 
 Cases = Annotated[str, typer.Argument(metavar="CASES", help="A test set, in any format and layout.")]
 NewFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="The test set to write, as JSON Lines.")]
-Size = Annotated[int, typer.Option("--size", "-n", min=1, max=1_000_000, help="How many cases.")]
-Seed = Annotated[int, typer.Option(min=0, help="Another seed draws another sample.")]
+Size = Annotated[int, typer.Option("--size", "-n", metavar="N", min=1, max=1_000_000, help="How many cases.")]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Another seed draws another sample.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file even if cases in it would be lost.")]
 
 
@@ -48,7 +48,6 @@ def synth(
             "--judge",
             metavar="LLM",
             help="Who writes the questions: openai:MODEL, anthropic:MODEL, or none for queries made by rule.",
-            rich_help_panel="Judge",
         ),
     ] = "none",
     base_url: options.BaseUrl = None,
@@ -92,7 +91,7 @@ def mine(
     force: Force = False,
     json: options.Json = False,
 ) -> None:
-    """Sample real questions from logs, with evidence for a person to confirm."""
+    """Sample real questions from logs, with evidence to confirm."""
     from ragstage.reports.testset import show_mining
     from ragstage.workflows.testset import mine as mining
 
@@ -150,7 +149,7 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 if there is a fault.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Find duplicates and stale labels, and say how small a change the set can detect."""
+    """Find duplicates and stale labels. Also says how small a change the set can detect."""
     from ragstage.reports.testset_check import show_health
     from ragstage.workflows.testset.check import check_test_set
 
