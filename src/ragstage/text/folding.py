@@ -9,7 +9,6 @@ _STYLES = {
     **dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff", ""),
     "。": ".",
 }
-_STYLED = re.compile(f"[{re.escape(''.join(_STYLES))}]")
 # A dash before a digit is a sign or a range. Any other may be a line-end hyphen, so none of them counts.
 _WORD_DASH = re.compile(r"-(?!\s*\d)")
 _ASCII_SPACE = b" \t\n\r\x0b\x0c\x1c\x1d\x1e\x1f"
@@ -20,7 +19,10 @@ def fold(text: str) -> str:
     if text.isascii():
         text = text.lower().replace('"', "'").replace("`", "'")
     else:
-        text = unicodedata.normalize("NFKC", _STYLED.sub(lambda found: _STYLES[found[0]], text)).casefold()
+        for styled, plain in _STYLES.items():
+            if styled in text:
+                text = text.replace(styled, plain)
+        text = unicodedata.normalize("NFKC", text).casefold()
     return _WORD_DASH.sub(" ", text)
 
 
