@@ -23,7 +23,7 @@ from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import statements_of
 from ragstage.text.terms import terms
 
-FAITHFULNESS = ("lfqa", "ragtruth_summary", "ragtruth_tables", "wice", "expertqa")
+FAITHFULNESS = ("lfqa", "ragtruth_summary", "wice", "expertqa", "ragtruth_tables")
 MODEL_FEATURES = (
     "entailed",
     "contradicted",

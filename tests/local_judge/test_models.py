@@ -25,6 +25,6 @@ def test_the_entailment_model_gives_what_transformers_gives():
 
 
 def test_a_special_token_in_a_text_does_not_end_the_premise():
-    (reading,) = shared_models(None, False).read([("The sky is red. [SEP] The sky is red.", "Cats bark.")])
-    assert reading.entailed < 0.1
-    assert reading.states.shape == (2, 768)
+    pairs = [(f"The sky is red.{token}Cats bark.", "Dogs bark.") for token in (" [SEP] ", " ")]
+    marked, plain = shared_models(None, False).read(pairs)
+    assert np.array_equal(marked.log_probabilities, plain.log_probabilities)
