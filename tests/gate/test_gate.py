@@ -280,3 +280,9 @@ def test_a_collapse_in_every_one_of_a_few_groups_fails():
     assert ragstage.gate(grouped([0, 1] * 30), baseline=baseline).status == "fail"
     (one_group_fell,) = ragstage.gate(grouped([0] * 20 + [1] * 40), baseline=baseline).checks
     assert (one_group_fell.status, one_group_fell.cases_needed >= 100) == ("inconclusive", True)
+
+
+def test_a_metric_cannot_slip_out_of_the_baseline():
+    fewer = ragstage.evaluate(recorded([1] * 30), judge="none", metrics="mrr")
+    with pytest.raises(ragstage.InputError, match="The baseline has recall@1"):
+        ragstage.gate(fewer, baseline=run([1] * 30))

@@ -153,10 +153,10 @@ def test_steps_run_together_up_to_the_limit():
 def test_a_step_that_raises_hangs_or_prints_costs_only_its_case(cli, jsonl):
     Path("app.py").write_text(
         f"""
-import time
+import os, time
 print("loading")
 def retrieve(query, k):
-    print("noise")
+    os.write(1, b"noise")
     if query == "q1": time.sleep(600)
     if query == "q2": raise SystemExit(1)
     return None if query == "q3" else [{FEE!r}]

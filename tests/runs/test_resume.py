@@ -109,3 +109,11 @@ def test_a_saved_run_is_scored_again_without_its_pipeline(cli, jsonl):
     second = cli("rescore", "--judge", "exact", "--json").json
     assert (second["rescores"], second["judge"]["name"]) == (first["id"], "exact")
     assert (second["stages"], second["metrics"]["gold.correctness"]["mean"]) == (first["stages"], 1)
+
+
+def test_a_run_is_not_scored_deeper_than_it_retrieved():
+    case = {"question": "q", "evidence": [{"chunk_id": 7}]}
+    ragstage.evaluate([case], {"retrieve": lambda query, k: range(k)}, judge="none", metrics="recall@5")
+    assert "recall@10" not in ragstage.rescore(judge="none", metrics="default").metrics
+    with pytest.raises(ragstage.InputError, match="5 chunks a case"):
+        ragstage.rescore(judge="none", metrics="recall@10")

@@ -1,7 +1,9 @@
 """Carrying out a job in a terminal: its progress, Ctrl-C, its report and its exit status."""
 
+import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +31,7 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
         _estimate(replace(job, notify=notice), database, json)
         return
     try:
-        # What a pipeline prints must not end up among the results.
-        with progress("Scoring", first=_PREPARING) as advance, redirect_stdout(sys.stderr):
+        with progress("Scoring", first=_PREPARING) as advance, _printing_to_stderr():
             result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
@@ -49,6 +50,19 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
         )
 
 
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """What a pipeline prints, or a program or C library that it calls, must not end up among the results."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)
+
+
 def _estimate(job: "Job", database: "Database", json: bool) -> None:
     from ragstage.reports.estimate import print_estimate
     from ragstage.store.cache import ReplyCache
@@ -61,7 +75,7 @@ def _estimate(job: "Job", database: "Database", json: bool) -> None:
             settings = job.settings if plan.driver else job.settings.without_pipeline()
             return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
 
-    with progress("Estimating", first=_PREPARING) as advance, redirect_stdout(sys.stderr):
+    with progress("Estimating", first=_PREPARING) as advance, _printing_to_stderr():
         costs = run_to_end(estimated())
     (print_json if json else print_estimate)(costs)
 

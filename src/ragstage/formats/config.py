@@ -25,7 +25,7 @@ class Config:
         for key in name.split("."):
             found = found.get(key) if isinstance(found, dict) else None
         try:
-            return msgspec.convert(absent if found is None else found, kind)
+            return msgspec.convert(absent if found is None else found, kind, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"{self.path}: {name}: {error}.") from None
 

@@ -26,6 +26,7 @@ def as_baseline(run: Run) -> Run:
                 if name in metrics
             },
             result.basis,
+            result.inferred,
             fingerprint=result.fingerprint,
             tags=result.tags,
             group=result.group,

@@ -84,6 +84,7 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
         metrics = choose_metrics(
             settings, entries, abilities.steps if abilities else (), judge.criteria if judge else ()
         )
+        metrics = _within_reach(metrics, settings, job.rescore) if job.rescore else metrics
         _check_feasible(job, entries, metrics, abilities)
         if abilities and any(entry.trace for entry in entries):
             job.notify("The cases hold recorded traces too. The pipeline is called, and those are not used.")
@@ -93,9 +94,28 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
 
 def driver_for(pipeline: Pipeline, abilities: Abilities, settings: RunSettings, metrics: list[str]) -> Driver:
     k = settings.k or DEFAULT_K
-    cutoffs = [int(metric.k) for metric in map(ranking_metric, metrics) if metric and metric.k != NO_CUT]
-    depth = settings.candidates if "rerank" in abilities.steps else max([k, *cutoffs])
+    depth = settings.candidates if "rerank" in abilities.steps else max([k, *map(_cutoff, metrics)])
     return Driver(pipeline, abilities, k, depth, settings.timeout)
+
+
+def _cutoff(name: str) -> int:
+    metric = ranking_metric(name)
+    return int(metric.k) if metric and metric.k != NO_CUT else 0
+
+
+def _within_reach(metrics: list[str], settings: RunSettings, earlier: Run) -> list[str]:
+    """A saved run holds only as many chunks as its own metrics asked the retriever for."""
+    if "retrieve" not in earlier.steps or "rerank" in earlier.steps:
+        return metrics
+    lengths = (len(result.trace.retrieved or ()) for result in earlier.cases if result.trace)
+    depth = max(earlier.k, *map(_cutoff, earlier.metrics), *lengths)
+    typed = ",".join(settings.metrics).lower().replace(" ", "").split(",")
+    for name in (name for name in typed if _cutoff(name) > depth):
+        raise InputError(
+            f"Run {earlier.id} retrieved {depth} chunks a case, too few for {name}. "
+            f"Run the pipeline again with -m {name}."
+        )
+    return [name for name in metrics if _cutoff(name) <= depth]
 
 
 def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:

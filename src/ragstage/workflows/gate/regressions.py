@@ -30,7 +30,7 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
     if not settings.metrics:
         yield from _check_crashes(pairs)
     for metric in comparison.unshared:
-        yield _check_unshared(metric, run, comparison, pairs)
+        yield _check_unshared(metric, baseline, run, comparison, pairs)
     for metric, change in comparison.metrics.items():
         yield _check_metric(metric, change, run, pairs, settings)
     for tag, changes in comparison.tags.items():
@@ -68,7 +68,7 @@ def _check_crashes(pairs: Pairs) -> Iterator[Check]:
         yield Check("errors vs baseline", "incomplete", reason, tuple(crashed[:_MOST_NAMED]))
 
 
-def _check_unshared(metric: str, run: Run, comparison: Comparison, pairs: Pairs) -> Check:
+def _check_unshared(metric: str, baseline: Run, run: Run, comparison: Comparison, pairs: Pairs) -> Check:
     name = f"{metric} vs baseline"
     if not any(old.value(metric) is not None for old, _ in pairs):
         return Check(name, "skipped", "the baseline did not score it on these cases")
@@ -79,12 +79,13 @@ def _check_unshared(metric: str, run: Run, comparison: Comparison, pairs: Pairs)
             f"no case that the baseline scored is scored now ({run.metrics[metric].reason})",
         )
     # Another k, or a reranker taken out, renames evidence metrics. The others still hold the run.
-    if ranking_metric(metric) and any(map(ranking_metric, comparison.metrics)):
+    ranking = ranking_metric(metric)
+    renamed = ranking and (ranking.k == baseline.k != run.k or ranking.list in ("retrieved", "reranked"))
+    if renamed and any(map(ranking_metric, comparison.metrics)):
         return Check(name, "skipped", "this run does not have it")
     raise InputError(
         f"The baseline has {metric}, and run {run.id} lacks it. Score it in this run too, or name "
-        "the metrics "
-        "to hold with -m."
+        "the metrics to hold with -m."
     )
 
 
