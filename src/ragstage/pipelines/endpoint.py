@@ -6,14 +6,13 @@ from typing import Any
 
 import httpx2
 import jmespath
-import msgspec
 from jmespath.exceptions import JMESPathError
 from jmespath.parser import ParsedResult
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.pipelines import wire
 from ragstage.pipelines.http import Connection, check_size, decoded, whole_body
 from ragstage.pipelines.protocol import OPAQUE, Abilities, StepError
-from ragstage.pipelines.wire import LARGEST_REPLY
 from ragstage.records.endpoint import Endpoint
 
 _FIELDS = ("answer", "query", "retrieved", "reranked", "context", "searches", "citations", "model")
@@ -29,7 +28,7 @@ class MappedEndpoint:
     def __init__(self, connection: Connection, endpoint: Endpoint) -> None:
         for field in endpoint.response.keys() - set(_FIELDS):
             raise InputError(f"[endpoint.response] has no field '{field}'.{did_you_mean(field, _FIELDS)}")
-        self._placeholders = set(_PLACEHOLDER.findall(msgspec.json.encode(endpoint.request).decode()))
+        self._placeholders = set(_PLACEHOLDER.findall(wire.encoded(endpoint.request).decode()))
         if not endpoint.response or self._placeholders.isdisjoint(("question", "messages")):
             raise InputError(
                 '[endpoint] needs a request that holds "{question}" or "{messages}", and a '
@@ -52,7 +51,7 @@ class MappedEndpoint:
         messages = [*extras["history"], {"role": "user", "content": arguments["question"]}]
         request = _filled(self._endpoint.request, arguments | extras | {"messages": messages})
         method = self._endpoint.method
-        body, query = (None, request) if method == "GET" else (msgspec.json.encode(request), None)
+        body, query = (None, request) if method == "GET" else (wire.encoded(request), None)
         async with self._connection.send(method, body, query) as response:
             try:
                 return await self._trace(response)
@@ -69,10 +68,10 @@ class MappedEndpoint:
         else:
             body = await whole_body(response)
             try:
-                reply = msgspec.json.decode(body)
+                reply = wire.parsed(body)
                 promises_more = isinstance(reply, dict) and reply.get("done") is False
                 streamed = "ndjson" in kind or "jsonl" in kind or self._endpoint.done or promises_more
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            except (ValueError, RecursionError):
                 streamed = True  # many servers send NDJSON as application/json
             trace = await self._from_stream(_lines(body)) if streamed else self._read(reply, {})
         needed = "answer" if "answer" in self._fields else next(iter(self._fields))
@@ -114,7 +113,7 @@ class MappedEndpoint:
 
 async def _server_sent_events(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
     """Each as an object: `event` is its name and `data` its data, whose own fields are there too."""
-    async for event in httpx2.EventSource(response, max_event_size=LARGEST_REPLY):
+    async for event in httpx2.EventSource(response, max_event_size=wire.LARGEST_REPLY):
         check_size(response, 0)
         try:
             data = decoded(event.data)
@@ -158,4 +157,4 @@ def _value(name: str, values: Any) -> Any:
 
 
 def _as_text(value: Any) -> str:
-    return value or "" if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
+    return value or "" if value is None or isinstance(value, str) else wire.encoded(value).decode()

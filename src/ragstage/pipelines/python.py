@@ -21,7 +21,6 @@ _REQUIRED = {
     OPAQUE: ("question",),
 }
 _OPTIONAL = {"retrieve": "k", OPAQUE: "context"}
-_THREADS = DaemonThreads()
 _BY_NAME = ("history", "inputs", "context")
 
 
@@ -71,6 +70,7 @@ class PythonPipeline:
         )
         self._abilities = abilities_of(name, functions, context is not None)
         self._steps = {step: _Step(step, functions[step]) for step in self._abilities.steps}
+        self._threads = DaemonThreads()
         self._defaults = {"context": None} if context and context.default is context.empty else {}
 
     async def start(self) -> Abilities:
@@ -85,7 +85,7 @@ class PythonPipeline:
             else:
                 in_context = contextvars.copy_context().run
                 timed = await asyncio.wrap_future(
-                    _THREADS.submit(in_context, _timed, function, positional, keywords)
+                    self._threads.submit(in_context, _timed, function, positional, keywords)
                 )
                 result = timed.result
                 if not isinstance(result, Awaitable | AsyncIterator):
