@@ -78,7 +78,7 @@ def gate(
     settings = GateSettings(rules, tuple(metrics or ()), max_drop, min_cases, strict, accept_changes)
     kind = format_of(out) if out else None
     with reading_store() as database:
-        run = load_run(name, database, details=kind == "html")
+        run = load_run(name, database)
         result = decide(run, settings, load_run(baseline, database) if baseline is not None else None)
     if kind:
         write_report(kind, out, run, result.comparison, result)

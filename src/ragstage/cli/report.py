@@ -44,7 +44,7 @@ def report(
     if kind == "html" and out is None and sys.stdout.isatty():
         out = Path("ragstage-report.html")
     with reading_store() as database:
-        run = load_run(name, database, details=kind == "html")
+        run = load_run(name, database)
         comparison = compare_runs(load_run(baseline, database), run) if baseline is not None else None
     write_report(kind, out, run, comparison)
     if out:
@@ -78,8 +78,11 @@ def write_report(
 
 def _rendered(kind: Format, run: "Run", comparison: "Comparison | None", gate: "GateResult | None") -> bytes:
     if kind == "html":
-        from ragstage.reports.html import render_report
+        from ragstage.reports.html import render_report, with_shown_details
+        from ragstage.store.database import Database
 
+        with Database(only_reading=True) as database:
+            run = with_shown_details(run, database)
         return render_report(run, comparison).encode()
     if kind == "markdown":
         from ragstage.reports.markdown import render_markdown

@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
+from ragstage.records.case import Case
 from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run
 from ragstage.store.database import Database
 from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
@@ -17,6 +18,10 @@ _decode_run = msgspec.json.Decoder(Run).decode
 _decode_result = msgspec.json.Decoder(CaseResult).decode
 _NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
+
+
+class _CaseAlone(msgspec.Struct):
+    case: Case
 
 
 class RunStore:
@@ -113,6 +118,14 @@ class RunStore:
             self._database, {n for result in results if result.trace for n in texts_of(result.trace)}
         )
         return [replace(r, trace=with_texts(r.trace, texts.__getitem__)) if r.trace else r for r in results]
+
+    def cases(self, run_id: str) -> list[Case]:
+        """The test set as it was run, which is far less to read than its traces."""
+        rows = self._database.rows(
+            f"SELECT details FROM results WHERE run = {_NUMBER} ORDER BY position", (run_id,)
+        )
+        with self._database.explained():
+            return [msgspec.json.decode(details, type=_CaseAlone).case for (details,) in rows]
 
     @contextmanager
     def claimed(self, run_id: str) -> Iterator[None]:

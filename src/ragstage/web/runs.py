@@ -13,7 +13,7 @@ from ragstage.errors import InputError
 from ragstage.records.base import Record
 from ragstage.records.run import CaseResult, MetricSummary, Run
 from ragstage.reports.comparison import comparison_next_step
-from ragstage.reports.html import render_report
+from ragstage.reports.html import render_report, with_shown_details
 from ragstage.reports.html.case_view import case_details, case_row
 from ragstage.reports.html.changes import changes
 from ragstage.reports.html.charts import LineChart, Point, Series, Tick, line_chart, thinned
@@ -144,7 +144,10 @@ def _case(request: Request) -> Response:
 
 
 def _report(request: Request) -> Response:
-    run = load_run(library_of(request).header(request.path_params["run"]), database_of(request), details=True)
+    database = database_of(request)
+    run = with_shown_details(
+        load_run(library_of(request).header(request.path_params["run"]), database), database
+    )
     return download(render_report(run), f"ragstage-{run.id}.html", "text/html")
 
 

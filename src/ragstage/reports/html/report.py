@@ -16,6 +16,8 @@ from ragstage.reports.html.chunk_lists import Texts
 from ragstage.reports.html.overview import charted_metrics, histograms, overview
 from ragstage.reports.html.pages import STATIC, environment
 from ragstage.reports.wording import count
+from ragstage.store.database import Database
+from ragstage.workflows.runs import with_details
 from ragstage.workflows.triage import rank_run
 
 MOST_CASES = 20_000
@@ -28,6 +30,11 @@ class _Cases(NamedTuple):
     rows: list[msgspec.Raw]
     details: list[msgspec.Raw]
     texts: Texts
+
+
+def with_shown_details(run: Run, database: Database) -> Run:
+    """The run with the details of those cases that a report can hold."""
+    return with_details(run, database, [result.id for result in rank_run(run).worst_first[:MOST_CASES]])
 
 
 def render_report(run: Run, comparison: Comparison | None = None) -> str:

@@ -16,6 +16,7 @@ from ragstage.records.calibration import (
     Checklist,
     LoggedCalibration,
 )
+from ragstage.records.case import Case
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import Run
 from ragstage.store.database import Database
@@ -45,11 +46,11 @@ def checklist(config: Config, database: Database) -> Checklist:
         raise InputError(
             "The checklist goes by a finished run of the whole test set. Make one: ragstage run CASES"
         )
-    run = load_run(whole[0], database, details=True)
+    run = load_run(whole[0], database)
     timed = next((other for other in whole if not other.rescores and other.test_set == run.test_set), run)
     earlier = [other.judge for other in headers if other.judge]
     checks = [
-        *_test_set(run),
+        *_test_set(run, RunStore(database).cases(run.id)),
         _rubrics(run, earlier),
         *_judge(run, database),
         _gate(config),
@@ -63,8 +64,7 @@ def _check(name: str, met: bool, finding: str, command: str) -> Check:
     return Check(name, "ok", finding) if met else Check(name, "miss", finding, command)
 
 
-def _test_set(run: Run) -> Iterator[Check]:
-    cases = [result.case for result in run.cases if result.case]
+def _test_set(run: Run, cases: Sequence[Case]) -> Iterator[Check]:
     edges = sum(
         case.answerable is False or case.given_context is not None or any(map(_EDGE_TAG.search, case.tags))
         for case in cases
