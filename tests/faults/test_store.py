@@ -28,6 +28,14 @@ def contents():
     return {path.name: path.read_bytes() for path in STORE.iterdir() if not path.name.endswith("-shm")}
 
 
+def executed(statement, was_killed):
+    """By another process. One that is killed leaves its change in SQLite's log."""
+    script = f"import os, sqlite3; c = sqlite3.connect(r'{FILE}'); c.executescript('{statement}'); "
+    subprocess.run(
+        [sys.executable, "-c", script + ("os._exit(0)" if was_killed else "c.close()")], check=True
+    )
+
+
 def test_run_files_need_no_store(run, cli):
     ragstage.save_run(run, "run.json")
     shutil.rmtree(STORE)
@@ -38,10 +46,12 @@ def test_run_files_need_no_store(run, cli):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
-def test_a_read_only_store_is_read_and_refuses_a_run(run, jsonl):
+@pytest.mark.parametrize("was_killed", [False, True])
+def test_a_read_only_store_is_read_and_refuses_a_run(run, jsonl, was_killed):
     as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     if as_a_user and not shutil.which("setpriv"):
         pytest.skip("root may write anywhere, unless setpriv takes that right away")
+    executed("DELETE FROM categories WHERE number = 8", was_killed)
     before = contents()
     FILE.chmod(0o400)
     STORE.chmod(0o500)
@@ -57,10 +67,7 @@ def test_a_read_only_store_is_read_and_refuses_a_run(run, jsonl):
 
 @pytest.mark.parametrize("was_killed", [False, True])
 def test_a_newer_store_is_refused_and_untouched(run, was_killed):
-    script = f"import os, sqlite3; c = sqlite3.connect(r'{FILE}'); c.execute('PRAGMA user_version = 999'); "
-    subprocess.run(
-        [sys.executable, "-c", script + ("os._exit(0)" if was_killed else "c.close()")], check=True
-    )
+    executed("PRAGMA user_version = 999", was_killed)
     before = contents()
     assert ("ragstage.db-wal" in before) == was_killed
     for attempt in (ragstage.load_run, lambda: ragstage.evaluate(CASES, judge="exact")):

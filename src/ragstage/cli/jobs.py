@@ -24,6 +24,7 @@ _PREPARING = "Reading the inputs"
 def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
     from dataclasses import replace
 
+    from ragstage.store.database import StoreError
     from ragstage.workflows.evaluate import StoppedError, run_job
     from ragstage.workflows.parallel import run_to_end
 
@@ -36,6 +37,10 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
         raise typer.Exit(_INTERRUPTED) from None
+    except StoreError as error:
+        raise StoreError(
+            f"{error} With --resume, the same command repeats nothing that was saved."
+        ) from error
     except StoppedError as error:
         report_run(error.run, json=json, out=out, full=job.keep_details)
         raise

@@ -19,7 +19,6 @@ _SETTINGS = """
 PRAGMA foreign_keys = ON;
 PRAGMA synchronous = NORMAL;  -- in WAL mode this survives kill -9; only a power cut loses the last writes
 PRAGMA cache_size = -65536;  -- 64 MB: a batch of texts touches pages all over their index
-PRAGMA wal_autocheckpoint = 16384;  -- and each checkpoint copies those pages again
 """
 
 

@@ -17,6 +17,7 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode_run = msgspec.json.Decoder(Run).decode
 _decode_result = msgspec.json.Decoder(CaseResult).decode
 _NUMBER = "(SELECT number FROM runs WHERE id = ?)"
+_PAGES_BETWEEN_CHECKPOINTS = 16_384
 _PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
 
 
@@ -130,13 +131,16 @@ class RunStore:
     @contextmanager
     def claimed(self, run_id: str) -> Iterator[None]:
         """Keeps a second process from writing to the same run. The claim ends with the process."""
+        # A run writes the same index pages over and over, and each checkpoint would copy them once more.
+        self._database.rows(f"PRAGMA wal_autocheckpoint = {_PAGES_BETWEEN_CHECKPOINTS}")
         lock = FileLock(self._database.folder / f"{run_id}.lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"Run {run_id} is still going in another process. Let it end, or stop it."
-            ) from None
+        with self._database.explained():
+            try:
+                lock.acquire()
+            except Timeout:
+                raise InputError(
+                    f"Run {run_id} is still going in another process. Let it end, or stop it."
+                ) from None
         try:
             yield
         finally:
