@@ -1,6 +1,8 @@
 """Times every command and the Python API as whole processes, at several sizes, with peak memory.
 
 python benchmarks/scale.py [--sizes 100 10000 100000] [--runs 1000] [--only WORD ...] [--cpu]
+
+Later rows read what earlier ones saved, so with --only keep "recorded" and "rescore" among the words.
 """
 
 import argparse
@@ -47,11 +49,10 @@ SHAPES = {
     "Russian": {"script": "russian"},
     "Chinese": {"script": "chinese", "length": 200},
     "500 tags, 2,000 groups": {"tags": 500, "groups": 2000},
-    "20 quotes a case": {"items": 20},
-    "100 chunks a case": {"chunks": 100, "pool": 5000},
 }
-MOST_FOR_SHAPES = 10_000
-"""Rows that vary an earlier one stop at this size, to keep the whole within minutes."""
+HEAVY_SHAPES = {"20 quotes each": {"items": 20}, "100 chunks each": {"chunks": 100}}
+SIZES_FOR_SHAPES = range(1000, 10_001)
+"""Rows that vary an earlier one run at these sizes only, to keep the whole within minutes."""
 
 
 def steps(folder, size):
@@ -81,7 +82,7 @@ def steps(folder, size):
     yield "cache save", "cache save replies.jsonl"
     write_rows(folder / "pairs.jsonl", map(pair, range(size)))
     yield "judge pairwise", "judge pairwise pairs.jsonl --judge exact"
-    if size <= MOST_FOR_SHAPES:
+    if size in SIZES_FOR_SHAPES:
         yield from shape_steps(folder, size)
 
 
@@ -96,13 +97,16 @@ def reading_steps():
 def shape_steps(folder, size):
     fresh = "import ragstage; ragstage.evaluate('cases.jsonl', judge='none', store='python')"
     yield "Python: evaluate", python(fresh)
-    yield "Python: score, once a case", python(SCORE_EACH.format(size=size))
+    yield "Python: score, for a tenth of the cases", python(SCORE_EACH.format(size=size // 10))
     write_rows(folder / "corpus.jsonl", documents(30))
     yield "run, 30 MB corpus", "run cases.jsonl --judge none --corpus corpus.jsonl"
     yield "testset check, 30 MB corpus", "testset check plain.jsonl --corpus corpus.jsonl"
     for name, shape in SHAPES.items():
         write_rows(folder / "shape.jsonl", traces(size, **shape))
         yield f"run, {name}", "run shape.jsonl --judge none"
+    for name, shape in HEAVY_SHAPES.items():
+        write_rows(folder / "shape.jsonl", traces(size // 10, **shape))
+        yield f"run, a tenth of the cases with {name}", "run shape.jsonl --judge none"
 
 
 def python(script):
