@@ -1,6 +1,9 @@
 """How often the gate fails on noise, and how often it catches a real drop, in seeded simulation.
 
 python benchmarks/gate_errors.py [TRIALS]
+
+Most of a gate's time goes into intervals, which do not decide a failure. So the trials call its significance
+test on arrays, and the first of each scenario also go through the whole gate, which must agree.
 """
 
 import sys
@@ -10,11 +13,14 @@ import numpy as np
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, MetricSummary, Run, Score
 from ragstage.stats import mean_interval
+from ragstage.stats.significance import level_for_each
+from ragstage.workflows.compare import OVERALL_ALPHA, TAG_ALPHA, Paired, verdict_of
 from ragstage.workflows.gate.decide import decide
 from ragstage.workflows.gate.settings import GateSettings
 
 METRICS = [f"recall@{k}" for k in range(1, 11)]
 TAGS = 5
+THROUGH_THE_WHOLE_GATE = 100
 
 
 def as_run(values, group_size=None):
@@ -31,6 +37,28 @@ def as_run(values, group_size=None):
         for at, row in enumerate(values.astype(float).tolist())
     ]
     return Run(1, "run", dict.fromkeys(METRICS, MetricSummary(0, 0, 0, len(cases), 0, 0)), {}, Usage(), cases)
+
+
+def gate_fails(before, after, group_size):
+    baseline, run = as_run(before, group_size), as_run(after, group_size)
+    return decide(run, GateSettings(), baseline).exit_status != 0
+
+
+def drop_is_found(before, after, group_size):
+    rows = np.arange(len(before))
+    before, after = before.astype(float), after.astype(float)
+    for slices, alpha in (([rows], OVERALL_ALPHA), ([rows[tag::TAGS] for tag in range(TAGS)], TAG_ALPHA)):
+        tests = [
+            Paired(name, before[part, at], after[part, at], group_size and part // group_size, (0, 1))
+            for part in slices
+            for at, name in enumerate(METRICS)
+        ]
+        gains = [test.gains for test in tests]
+        level = level_for_each(gains, alpha)
+        fell = (test for test, gain in zip(tests, gains, strict=True) if gain.sum() < 0)
+        if any(verdict_of(test, level)[0] == "worse" for test in fell):
+            return True
+    return False
 
 
 def noisy(draw, cases):
@@ -71,13 +99,14 @@ SCENARIOS = [
 ]
 
 
-def main(trials=2000):
+def main(trials=5000):
     print(f"| 10 metrics, 5 tags, {trials} trials | The gate fails | 95% interval |\n|---|--:|---|")
     for seed, (name, make, cases, group_size) in enumerate(SCENARIOS):
         draw, failed = np.random.default_rng(seed), []
-        for _ in range(int(trials)):
-            before, after = (as_run(values, group_size) for values in make(draw, cases))
-            failed.append(decide(after, GateSettings(), before).exit_status != 0)
+        for trial in range(int(trials)):
+            scores = (*make(draw, cases), group_size)
+            failed.append(drop_is_found(*scores))
+            assert trial >= THROUGH_THE_WHOLE_GATE or gate_fails(*scores) == failed[-1]
         rate = mean_interval(failed)
         print(f"| {name} | {rate.mean:.1%} | {rate.low:.1%} to {rate.high:.1%} |", flush=True)
 

@@ -18,8 +18,9 @@ from ragstage.stats.significance import chance_of_drop, group_totals, level_for_
 from ragstage.workflows.case_changes import changes_between
 from ragstage.workflows.summarize import ScoreTable, rows_by
 
-# The 5% of false alarms that a gate may raise. Tags get the smaller part, as there are many of them.
-OVERALL_ALPHA, TAG_ALPHA = 0.04, 0.01
+# A gate may raise 5% of false alarms. These stay short of it, as a mid-p test can overshoot its level.
+# Tags get the smaller part, as there are many of them.
+OVERALL_ALPHA, TAG_ALPHA = 0.036, 0.01
 _FEWEST_UNANIMOUS, _BEYOND_DOUBT = 3, 1e-4
 _NEGLIGIBLE = 0.001
 """Of a metric's scale. A model's scores differ by this much between processors, all in one direction."""
@@ -125,15 +126,20 @@ def place_of(result: CaseResult) -> str:
 
 def change_of(paired: Paired, level: float) -> Change:
     difference = paired_difference(paired.before, paired.after, groups=paired.groups, bounds=paired.bounds)
-    gains = paired.gains
-    p_worse = _chance_of_drop(paired, level)
-    verdict: Literal["worse", "better", "unclear", "same"] = "unclear" if len(gains) else "same"
-    if abs(difference.mean) > _NEGLIGIBLE * paired.scale and min(p_worse, 1 - p_worse) <= level:
-        verdict = "worse" if p_worse < 0.5 else "better"
+    verdict, p_worse = verdict_of(paired, level)
     means = float(paired.before.mean()), float(paired.after.mean())
     return Change(
         len(paired.before), *means, difference.mean, difference.low, difference.high, verdict, p_worse, level
     )
+
+
+def verdict_of(paired: Paired, level: float) -> tuple[Literal["worse", "better", "unclear", "same"], float]:
+    """With the chance of such a drop if nothing had changed."""
+    p_worse = _chance_of_drop(paired, level)
+    moved = abs(float((paired.after - paired.before).mean())) > _NEGLIGIBLE * paired.scale
+    if moved and min(p_worse, 1 - p_worse) <= level:
+        return "worse" if p_worse < 0.5 else "better", p_worse
+    return "unclear" if len(paired.gains) else "same", p_worse
 
 
 def _chance_of_drop(paired: Paired, level: float) -> float:
