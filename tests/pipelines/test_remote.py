@@ -94,7 +94,7 @@ def test_an_existing_endpoint_is_mapped(serve, reply, options):
 
 
 def test_bare_tokens_stay_text(serve):
-    stream = "data: It is \n\ndata: 10\n\ndata: %\n\ndata: [DONE]\n\n"
+    stream = "data: It is \n\ndata: 10\n\ndata: %\n\nevent: end\ndata: [DONE]\n\n"
     assert (
         ask(serve(lambda *_: (200, "text/event-stream", stream)), response={"answer": "data"}).answer
         == "It is 10%"

@@ -1,3 +1,4 @@
+import json
 import signal
 from collections import Counter
 from pathlib import Path
@@ -117,3 +118,16 @@ def test_a_run_is_not_scored_deeper_than_it_retrieved():
     assert "recall@10" not in ragstage.rescore(judge="none", metrics="default").metrics
     with pytest.raises(ragstage.InputError, match="5 chunks a case"):
         ragstage.rescore(judge="none", metrics="recall@10")
+
+
+def test_a_bare_resume_does_not_call_a_url_with_its_hidden_parts(cli, jsonl):
+    cases = jsonl("cases.jsonl", [{"question": "q", "evidence": ["a fact"], "retrieved": ["a fact"]}])
+    ragstage.evaluate(cases, judge="none", base_url="http://127.0.0.1/v1?key=secret")
+    assert "whole command" in cli("run", "--resume", status=2).stderr
+
+
+def test_a_run_file_writes_out_what_is_null_or_false():
+    run = ragstage.evaluate([{"question": "q", "retrieved": []}], judge="none", metrics="mrr")
+    ragstage.save_run(run, "run.json")
+    (case,) = json.loads(Path("run.json").read_text())["cases"]
+    assert (case["basis"], case["inferred"], case["scores"]["mrr"]["value"]) == (None, False, None)
