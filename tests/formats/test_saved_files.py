@@ -209,7 +209,7 @@ plain_items = st.one_of(
 
 
 def tuples(items, least=0):
-    return st.lists(items, min_size=least, max_size=2).map(tuple)
+    return st.lists(items, min_size=least, max_size=2, unique=True).map(tuple)
 
 
 @settings(max_examples=60)
