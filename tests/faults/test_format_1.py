@@ -1,0 +1,122 @@
+"""What the first release wrote opens whole, with the right values. Mend the code, never the fixtures."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import ragstage
+from ragstage.formats.cache_file import read_cache_file
+from ragstage.store.cache import ReplyCache
+from ragstage.store.database import Database
+from ragstage.store.labels import LabelStore
+from ragstage.store.monitor_traces import WatchedTraces
+from ragstage.store.triage import TriageStore
+from ragstage.workflows.monitor.overview import overview
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
+VERDICTS = {
+    "pier": ("pass", None),
+    "ferry": ("pass", None),
+    "bikes": ("fail", "ranking"),
+    "dogs": ("fail", "generation"),
+    "cafe": ("fail", "retrieval"),
+    "moon": ("pass", None),
+}
+
+
+@pytest.fixture
+def database():
+    Path(".ragstage").mkdir()
+    Path(".ragstage/ragstage.db").write_bytes(gzip.decompress((FIXTURES / "ragstage.db.gz").read_bytes()))
+    with Database() as opened:
+        yield opened
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
+    return {path: value}
+
+
+def assert_holds_all_of(run, name, *, but=()):
+    """A later release may add fields, and may lose none."""
+    written = json.loads((FIXTURES / name).read_bytes())
+    expected = leaves({field: value for field, value in written.items() if field not in but})
+    found = leaves(json.loads(msgspec.json.encode(run)))
+    assert {path: found.get(path, "lost") for path in expected} == pytest.approx(expected, abs=1e-3)
+
+
+def verdicts(run):
+    return {case.id: (case.outcome, case.stage) for case in run.cases}
+
+
+@pytest.mark.parametrize("name", ["run.json", "full.json", "baseline.json"])
+def test_a_run_file(name):
+    run = ragstage.load_run(FIXTURES / name)
+    assert_holds_all_of(run, name)
+    assert verdicts(run) == VERDICTS
+    assert [run.metrics[metric].mean for metric in ("recall@1", "mrr", "correctness")] == [0.6, 0.7, 0.5]
+
+
+def test_a_full_run_file_is_scored_again():
+    assert (
+        verdicts(ragstage.rescore(FIXTURES / "full.json", judge="exact", metrics="correctness")) == VERDICTS
+    )
+
+
+def test_the_stored_run(database):
+    run = ragstage.load_run("previous")
+    assert_holds_all_of(run, "full.json", but=["warnings"])
+    bikes = run.cases[2]
+    assert [chunk.text for chunk in bikes.trace.retrieved][1] == "Bikes travel on the lower deck."
+    assert (bikes.control.right, bikes.repair.right) == (False, True)
+    assert run.metrics["correctness"].corrected.mean == pytest.approx(0.5)
+
+
+def test_the_killed_run_resumes_and_its_cases_match_the_baselines(database):
+    killed = ragstage.load_run()
+    assert (killed.status, [case.id for case in killed.cases]) == ("running", ["pier", "ferry"])
+    shutil.copytree(FIXTURES, Path(), dirs_exist_ok=True)
+    run = ragstage.evaluate("cases.jsonl", "app.py", judge="app.py:judge", k=1, resume=True)
+    assert (run.id, verdicts(run)) == (killed.id, VERDICTS)
+    baseline = ragstage.load_run("baseline.json")
+    assert {case.fingerprint for case in run.cases} == {case.fingerprint for case in baseline.cases}
+
+
+def test_what_people_put_in(database):
+    labels, triage = LabelStore(database), TriageStore(database)
+    passed = {"pier": 1, "ferry": 1, "dogs": 1, "bikes": 0, "cafe": 0, "moon": 0}
+    assert {label.case_id: label.value for label in labels.labels() if label.drawn} == passed
+    subjects = labels.subjects([label.key for label in labels.labels()]).values()
+    assert {subject.case_id: subject.sample.answer for subject in subjects}["ferry"] == "渡轮票价是四欧元。"
+    (calibration,) = labels.calibrations()
+    assert calibration.kappa.value == pytest.approx(1 / 3)  # 4 of 6 agree, and half would by chance
+    assert labels.pinned().judge == "app.py:judge"
+    filing = triage.filings(ragstage.load_run("previous").id)["bikes"]
+    names = {category.number: category.name for category in triage.categories()}
+    assert (names[filing.category], filing.note) == ("Timetable", "ranked second")
+
+
+def test_the_monitored_traces(database):
+    report = overview(database, "day", None, None)
+    assert [period.metrics["faithfulness"].mean for period in report.periods] == [0.5, 1]
+    assert (report.traces, report.metrics["latency"].mean, list(report.tags)) == (4, 2.5, ["pier"])
+    traces = WatchedTraces(database)
+    scored = traces.scored([key for (key,) in database.rows("SELECT key FROM watched")])
+    assert sorted(entry.trace.answer for entry, _ in scored.values()) == [
+        "At noon.",
+        *["The pier opens at six."] * 3,
+    ]
+    assert [position.lines for position in traces.positions().values()] == [4]
+
+
+def test_the_cached_replies(database):
+    saved = dict(read_cache_file(FIXTURES / "replies.jsonl"))
+    assert len(saved) == 16 and dict(ReplyCache(database).items()) == saved
+    labels = {msgspec.json.decode(reply, type=ragstage.Assessment).label for reply in saved.values()}
+    assert labels == {"correct", "wrong", "refused", None}
