@@ -161,9 +161,8 @@ class _WordIndex:
 
     def cosines(self, numbers: Iterable[int]) -> Floats:
         """For each of these texts, a row of its likeness to every text."""
-        return (
-            np.array([self._products(number) / self._lengths[number] for number in numbers]) / self._lengths
-        )
+        lengths = self._lengths
+        return np.stack([self._products(number) / (lengths[number] * lengths) for number in numbers])
 
     def _products(self, number: int) -> Floats:
         products = np.zeros(len(self._words))
