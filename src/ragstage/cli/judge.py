@@ -18,7 +18,6 @@ from ragstage.cli.judge_options import (
     ScaleRange,
     Sources,
     chosen_labels,
-    of_labels,
     old_and_new,
     require_complete,
     typed_places,
@@ -33,35 +32,30 @@ app.add_typer(group, name="judge")
 
 
 @group.command()
+@options.judging()
 def calibrate(
     context: typer.Context,
     sources: Sources = None,
     sample: Annotated[
-        int | None, of_labels(min=1, metavar="N", help="Draw N cases at random into a sheet to fill in.")
+        int | None, typer.Option(min=1, metavar="N", help="Draw N cases at random into a sheet to fill in.")
     ] = None,
     out: Annotated[
-        Path | None, of_labels(metavar="FILE", help="The sheet to write: labels.csv unless given.")
+        Path | None, typer.Option(metavar="FILE", help="The sheet to write: labels.csv unless given.")
     ] = None,
-    export: Annotated[Path | None, of_labels(metavar="FILE", help="Write all labels as JSON Lines.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write all labels as JSON Lines.")
+    ] = None,
     criteria: Criteria = None,
     rater: Annotated[
-        str | None, of_labels(metavar="NAME", help="Who labels, where the rows do not say.")
+        str | None, typer.Option(metavar="NAME", help="Who labels, where the rows do not say.")
     ] = None,
     rater_columns: RaterColumns = None,
     random: Annotated[
-        bool, of_labels("--random", help="You drew the file's cases at random from the run.")
+        bool, typer.Option("--random", help="You drew the file's cases at random from the run.")
     ] = False,
     scale: ScaleRange = None,
     columns: options.Columns = None,
     judge: Judge = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rubrics: options.Rubrics = None,
-    concurrency: options.Concurrency = 8,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
     """Draw cases to label, and measure the judge against the labels."""
@@ -94,6 +88,7 @@ def calibrate(
 
 
 @group.command()
+@options.judging(without=("rubrics",))
 def pairwise(
     context: typer.Context,
     sources: Annotated[
@@ -104,13 +99,6 @@ def pairwise(
     ] = None,
     columns: options.Columns = None,
     judge: Judge = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    concurrency: options.Concurrency = 8,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
     """Judge two runs' answers against each other, in both orders. A win counts only if both agree."""
@@ -126,6 +114,7 @@ def pairwise(
 
 
 @group.command()
+@options.judging()
 def bias(
     context: typer.Context,
     sources: Annotated[
@@ -140,14 +129,6 @@ def bias(
     scale: ScaleRange = None,
     columns: options.Columns = None,
     judge: Judge = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rubrics: options.Rubrics = None,
-    concurrency: options.Concurrency = 8,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
     """Measure how order, length and model family sway the judge."""
@@ -167,6 +148,7 @@ def bias(
 
 
 @group.command()
+@options.judging()
 def compare(
     context: typer.Context,
     old: Annotated[
@@ -181,16 +163,8 @@ def compare(
     rater_columns: RaterColumns = None,
     scale: ScaleRange = None,
     columns: options.Columns = None,
-    base_url: options.BaseUrl = None,
     old_base_url: OldBaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rubrics: options.Rubrics = None,
     old_rubrics: OldRubrics = None,
-    concurrency: options.Concurrency = 8,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     json: options.Json = False,
     out: options.Out = None,
 ) -> None:
@@ -219,6 +193,7 @@ def compare(
 
 
 @group.command()
+@options.judging()
 def promote(
     context: typer.Context,
     new: New,
@@ -228,16 +203,8 @@ def promote(
         typer.Option(metavar="JUDGE", help="The judge, or run, to match: the one in use unless given."),
     ] = None,
     columns: options.Columns = None,
-    base_url: options.BaseUrl = None,
     old_base_url: OldBaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rubrics: options.Rubrics = None,
     old_rubrics: OldRubrics = None,
-    concurrency: options.Concurrency = 8,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
     """Pin a judge in ragstage.toml. Exits with 1 if it agrees with people less than the one in use."""

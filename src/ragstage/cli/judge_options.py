@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,17 +21,13 @@ if TYPE_CHECKING:
     from ragstage.workflows.calibration.intake import LabelSet
 
 
-def of_labels(*names: str, **details: Any) -> Any:
-    return typer.Option(*names, **details)
-
-
 Sources = Annotated[
     list[str] | None,
     typer.Argument(metavar="RUN|FILE", help="A run (the latest unless given), and files of labels."),
 ]
 Criteria = Annotated[
     list[str] | None,
-    of_labels(
+    typer.Option(
         "--criterion",
         metavar="NAME",
         help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
@@ -39,14 +35,14 @@ Criteria = Annotated[
 ]
 RaterColumns = Annotated[
     list[str] | None,
-    of_labels(
+    typer.Option(
         "--rater-column",
         metavar="COLUMN",
         help="A column with one rater's scores, or a list of raters'; repeatable.",
     ),
 ]
 ScaleRange = Annotated[
-    str | None, of_labels("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
+    str | None, typer.Option("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
 ]
 Judge = Annotated[
     str,

@@ -62,6 +62,7 @@ def monitor_settings(context: typer.Context) -> "MonitorSettings":
 
 
 @app.command()
+@options.judging(without=("rubrics",))
 def monitor(
     context: typer.Context,
     logs: Annotated[
@@ -86,15 +87,9 @@ def monitor(
     webhook: Webhook = None,
     catch_up: CatchUp = False,
     columns: options.Columns = None,
-    concurrency: options.Concurrency = 8,
     scheduler: options.Scheduler = None,
     judge: options.JudgeName = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
     budget: DailyBudget = None,
-    price: options.Price = None,
     by: Annotated[By, typer.Option(help="The length of a period.")] = By.day,
     tag: Annotated[
         str | None, typer.Option("--tag", metavar="TAG", help="Only the traces with this tag.")

@@ -1,7 +1,10 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -40,26 +43,6 @@ JudgeName = Annotated[
         help="local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME.",
     ),
 ]
-BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An LLM judge's server.")]
-ModelDir = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FOLDER",
-        envvar="RAGSTAGE_MODEL_DIR",
-        help="The local judge's model files, in place of a download.",
-    ),
-]
-Rubrics = Annotated[str | None, typer.Option(metavar="FOLDER", help="Rubric files.")]
-Rpm = Annotated[float | None, typer.Option(metavar="N", min=0.1, help="Most LLM requests a minute.")]
-JudgeTimeout = Annotated[float, typer.Option(min=0.01, metavar="SECONDS", help="For one LLM request.")]
-Budget = Annotated[
-    float | None,
-    typer.Option(min=0, metavar="USD", help="Stop before spending more."),
-]
-Price = Annotated[
-    str | None,
-    typer.Option(metavar="IN,OUT", help="USD per million tokens, for an unlisted model."),
-]
 DryRun = Annotated[
     bool,
     typer.Option("--dry-run", help="Estimate calls, tokens and price; call nothing."),
@@ -68,12 +51,55 @@ JUDGE_PARAMETERS = {"name": "judge", "timeout": "judge_timeout"}
 """The fields of JudgeSettings whose options have another name."""
 
 
-def judge_settings(context: typer.Context) -> "JudgeSettings":
-    """Gathers whichever of the judge's options the running command declares.
+def _judge_options(
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="An LLM judge's server.")] = None,
+    model_dir: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FOLDER",
+            envvar="RAGSTAGE_MODEL_DIR",
+            help="The local judge's model files, in place of a download.",
+        ),
+    ] = None,
+    rubrics: Annotated[str | None, typer.Option(metavar="FOLDER", help="Rubric files.")] = None,
+    concurrency: Concurrency = 8,
+    rpm: Annotated[
+        float | None, typer.Option(metavar="N", min=0.1, help="Most LLM requests a minute.")
+    ] = None,
+    judge_timeout: Annotated[
+        float, typer.Option(min=0.01, metavar="SECONDS", help="For one LLM request.")
+    ] = 60,
+    budget: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="Stop before spending more.")
+    ] = None,
+    price: Annotated[
+        str | None, typer.Option(metavar="IN,OUT", help="USD per million tokens, for an unlisted model.")
+    ] = None,
+) -> None:
+    """Only its signature is used: typer reads options from signatures."""
 
-    Their parameters are named judge, base_url, model_dir, rubrics, concurrency, rpm, judge_timeout, budget
-    and price.
-    """
+
+def judging(without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command those of the judge's options that it does not declare. `judge_settings` reads them."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = inspect.signature(command).parameters
+        added = inspect.signature(_judge_options).parameters
+        parameters = [*own.values(), *(added[name] for name in added if name not in (*own, *without))]
+
+        @functools.wraps(command, assigned=("__name__", "__doc__"))
+        def with_options(**given: Any) -> None:
+            command(**{name: given[name] for name in own})
+
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_options
+
+    return decorate
+
+
+def judge_settings(context: typer.Context) -> "JudgeSettings":
+    """From whichever of the judge's options the running command has."""
     from ragstage.records.settings import JudgeSettings
 
     given = {

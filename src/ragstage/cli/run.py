@@ -23,6 +23,7 @@ Note = Annotated[str | None, typer.Option(metavar="TEXT", help="What changed, fo
 
 
 @app.command()
+@options.judging()
 def run(
     context: typer.Context,
     cases: Annotated[str | None, typer.Argument(metavar="CASES", help="The test set.")] = None,
@@ -63,13 +64,6 @@ def run(
     ] = False,
     note: Note = None,
     judge: options.JudgeName = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rubrics: options.Rubrics = None,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     dry_run: options.DryRun = False,
     json: options.Json = False,
     out: options.Out = None,
@@ -119,20 +113,13 @@ def run(
 
 
 @app.command()
+@options.judging()
 def rescore(
     context: typer.Context,
     name: options.RunName = "latest",
     metrics: options.Metrics = None,
-    concurrency: options.Concurrency = 8,
     note: Note = None,
     judge: options.JudgeName = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rubrics: options.Rubrics = None,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     dry_run: options.DryRun = False,
     json: options.Json = False,
     out: options.Out = None,

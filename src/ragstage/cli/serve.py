@@ -14,6 +14,7 @@ app = typer.Typer()
 
 
 @app.command()
+@options.judging(without=("rubrics",))
 def serve(
     context: typer.Context,
     host: Annotated[
@@ -38,15 +39,9 @@ def serve(
     backlog: monitor.Backlog = 10_000,
     webhook: monitor.Webhook = None,
     catch_up: monitor.CatchUp = False,
-    concurrency: options.Concurrency = 8,
     scheduler: options.Scheduler = None,
     judge: options.JudgeName = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
     budget: monitor.DailyBudget = None,
-    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
     """Browse runs, label cases and watch production in a browser."""

@@ -12,11 +12,10 @@ app = typer.Typer()
 
 
 @app.command()
+@options.judging(without=("rubrics",))
 def demo(
     context: typer.Context,
     judge: options.JudgeName = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
     json: options.Json = False,
 ) -> None:
     """Diagnose an example bot, apply the fix, and see the gain."""

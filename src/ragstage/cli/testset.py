@@ -23,6 +23,7 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file even if c
 
 
 @testset.command()
+@options.judging(without=("model_dir", "rubrics"))
 def synth(
     context: typer.Context,
     corpus: Annotated[
@@ -50,12 +51,6 @@ def synth(
             help="Who writes the questions: openai:MODEL, anthropic:MODEL, or none for queries made by rule.",
         ),
     ] = "none",
-    base_url: options.BaseUrl = None,
-    concurrency: options.Concurrency = 8,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
     """Write questions, with references and evidence, from a corpus."""
@@ -167,6 +162,7 @@ def check(
 
 
 @testset.command()
+@options.judging(without=("rubrics",))
 def convert(
     context: typer.Context,
     cases: Cases,
@@ -186,13 +182,6 @@ def convert(
     ] = False,
     force: Force = False,
     judge: options.JudgeName = "local",
-    base_url: options.BaseUrl = None,
-    model_dir: options.ModelDir = None,
-    concurrency: options.Concurrency = 8,
-    rpm: options.Rpm = None,
-    judge_timeout: options.JudgeTimeout = 60,
-    budget: options.Budget = None,
-    price: options.Price = None,
     json: options.Json = False,
 ) -> None:
     """Write any test set in ragstage's layout."""

@@ -131,7 +131,8 @@ def rerun_command(run: Run, *more: str) -> str | None:
 
 def _usual_detail(summary: StageSummary) -> str | None:
     """Having no detail counts as one, so that a single stale case does not speak for its whole stage."""
-    counts = {None: summary.cases - sum(summary.details.values()), **summary.details}
+    counts: dict[str | None, int] = {None: summary.cases - sum(summary.details.values())}
+    counts.update(summary.details.items())
     return max(counts, key=counts.__getitem__)
 
 
