@@ -111,7 +111,7 @@ def choose_reference(database: Database, days: int | None, since: str | None) ->
 
 def update_alerts(database: Database) -> list[Alert]:
     """Tests all the history, so late traces count where they belong. Returns those that opened or ended."""
-    with FileLock(database.folder / "alerts.lock"):
+    with database.explained(), FileLock(database.folder / "alerts.lock"):
         return _update_alerts(database)
 
 

@@ -111,14 +111,15 @@ def reading(
     sources: Sequence[str], settings: MonitorSettings, database: Database, voice: Voice, *, follow: bool
 ) -> Iterator[Reader]:
     lock = FileLock(database.folder / "monitor.lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another 'ragstage monitor' is reading logs into {database.folder}. Give that one "
-            "all the files, "
-            "or set RAGSTAGE_STORE to another folder. With no files, 'ragstage monitor' shows the report."
-        ) from None
+    with database.explained():
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another 'ragstage monitor' is reading logs into {database.folder}. Give that one all the "
+                "files, or set RAGSTAGE_STORE to another folder. With no files, 'ragstage monitor' shows the "
+                "report."
+            ) from None
     try:
         with closing(Reader(sources, settings, database, voice, follow)) as reader:
             yield reader
