@@ -13,7 +13,7 @@ import pytest
 import ragstage
 from ragstage.store.database import StoreError
 
-CASES = [{"id": "q", "question": "Fee?", "reference": "ten", "answer": "It is ten."}]
+CASES = [{"id": "q", "question": "Fee?", "reference": "ten", "answer": "It is ten.", "context": ["Ten."]}]
 STORE = Path(".ragstage")
 FILE = STORE / "ragstage.db"
 
@@ -90,9 +90,10 @@ def test_a_file_that_is_no_database_is_left_as_it_is(run):
     assert FILE.read_bytes() == b"?" * 5000
 
 
-def test_a_damaged_result_is_explained(run):
+@pytest.mark.parametrize("damage", ["UPDATE results SET verdict = x'7b00'", "DELETE FROM texts"])
+def test_a_damaged_result_is_explained(run, damage):
     with closing(sqlite3.connect(FILE)) as connection, connection:
-        connection.execute("UPDATE results SET verdict = x'7b00'")
+        connection.execute(damage)
     with pytest.raises(StoreError, match="is damaged"):
         ragstage.load_run()
 

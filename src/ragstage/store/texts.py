@@ -42,4 +42,8 @@ def load_texts(database: Database, numbers: Collection[str]) -> dict[str, str]:
         "SELECT number, text FROM texts WHERE number IN (SELECT value FROM json_each(?))",
         (f"[{','.join(numbers)}]",),
     )
-    return {str(number): text for number, text in rows}
+    texts = {str(number): text for number, text in rows if isinstance(text, str)}
+    if not all(map(texts.__contains__, numbers)):
+        with database.explained():
+            raise sqlite3.DatabaseError("a chunk's text is missing")
+    return texts
