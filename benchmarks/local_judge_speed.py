@@ -97,7 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--peer", required=True, help="a Python that has torch and transformers")
-    parser.add_argument("--answers", type=int, default=40)
+    parser.add_argument("--answers", type=int, default=30)
     arguments = parser.parse_args()
     with gzip.open(arguments.data / "faithfulness/fit/ragtruth_qa.jsonl.gz") as file:
         rows = random.Random(0).sample([json.loads(line) for line in file], arguments.answers + 1)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import pytrec_eval
 
-from ragstage.formats import rankings
+from ragstage.formats.trec import rankings
 from ragstage.metrics.scored_lists import Lists
 from ragstage.workflows import list_scoring
 from ragstage.workflows.retrieval import score_retrieval

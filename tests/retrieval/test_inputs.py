@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 from ragstage.errors import InputError
-from ragstage.formats import rankings
-from ragstage.formats.qrels import relevance_by_query
+from ragstage.formats.trec import rankings
+from ragstage.formats.trec.qrels import relevance_by_query
 from ragstage.workflows.retrieval import score_retrieval
 
 QRELS = {"1": {"007": 2, "é": 1, "7": 0}, "2": {"x": 1, "y": -1}}

@@ -26,7 +26,7 @@ def is_beir(path: Path) -> bool:
 
 
 def read_beir(path: Path) -> TestSet:
-    from ragstage.formats.qrels import relevance_by_query
+    from ragstage.formats.trec.qrels import relevance_by_query
 
     folder, split = (path, _usual_split(path)) if path.is_dir() else (path.parent.parent, path)
     relevance = relevance_by_query(split)

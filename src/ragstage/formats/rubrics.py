@@ -10,7 +10,7 @@ import msgspec
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.reading import read_text
-from ragstage.formats.yaml_files import yaml_values
+from ragstage.formats.tables.yaml_files import yaml_values
 from ragstage.records.base import Record, digest
 from ragstage.records.judgement import JudgeInfo, RubricInfo
 

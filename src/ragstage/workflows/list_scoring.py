@@ -17,8 +17,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ragstage.errors import InputError
-from ragstage.formats.listings import RUN, Listing, Part, Progress
-from ragstage.formats.rankings import Source, open_listing
+from ragstage.formats.trec.listings import RUN, Listing, Part, Progress
+from ragstage.formats.trec.rankings import Source, open_listing
 from ragstage.metrics.names import RankingMetric
 from ragstage.metrics.ranking import MEASURES, NO_CUT, Floats, Ints
 from ragstage.metrics.scored_lists import Lists, RowIndex, find_judged

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from ragstage.errors import InputError
-from ragstage.formats.listings import Progress
-from ragstage.formats.qrels import read_qrels
-from ragstage.formats.rankings import Source, is_frame
+from ragstage.formats.trec.listings import Progress
+from ragstage.formats.trec.qrels import read_qrels
+from ragstage.formats.trec.rankings import Source, is_frame
 from ragstage.metrics.names import RankingMetric, checked_name, ranking_metric
 from ragstage.metrics.ranking import MEASURES, Floats
 from ragstage.records.base import digest

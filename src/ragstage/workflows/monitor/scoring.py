@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from ragstage.formats.span_trees import entry_of_spans
+from ragstage.formats.otlp.trees import entry_of_spans
 from ragstage.judges.llm.limits import BudgetSpentError, Limits
 from ragstage.judges.registry import is_llm, open_judge
 from ragstage.metrics.names import criterion_of

@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.cases import case_to_row, read_test_set
 from ragstage.formats.evidence import evidence_from
-from ragstage.formats.json_files import json_values
 from ragstage.formats.reading import read_bytes, read_text, suffix_of
 from ragstage.formats.tables import JSON_LINES_SUFFIXES, column_key
+from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.writing import write_atomically
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence

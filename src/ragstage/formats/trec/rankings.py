@@ -15,10 +15,10 @@ import polars as pl
 
 from ragstage.errors import InputError
 from ragstage.formats.limits import MAX_RECORD_BYTES, MEGABYTE, TOO_DEEP, too_large_record
-from ragstage.formats.listings import QRELS, Kind, Listing, Progress, is_rank
 from ragstage.formats.reading import decode, open_bytes
-from ragstage.formats.trec import read_trec
-from ragstage.formats.trec_blocks import data_lines
+from ragstage.formats.trec.blocks import data_lines
+from ragstage.formats.trec.lines import read_trec
+from ragstage.formats.trec.listings import QRELS, Kind, Listing, Progress, is_rank
 from ragstage.formats.values import as_text, is_missing, kind_of
 
 Source = str | os.PathLike[str] | Mapping[Any, Any] | Any

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from ragstage.errors import InputError
-from ragstage.formats.listings import ROWS, RUN, Kind
 from ragstage.formats.reading import decode
+from ragstage.formats.trec.listings import ROWS, RUN, Kind
 
 _SPACE, _NEWLINE = b" \n"
 _SPACES_IN_IDS = "If ids hold spaces, put tabs between the fields."

@@ -3,8 +3,8 @@
 import polars as pl
 
 from ragstage.errors import InputError
-from ragstage.formats.listings import QRELS, ROWS
-from ragstage.formats.rankings import Source, open_listing
+from ragstage.formats.trec.listings import QRELS, ROWS
+from ragstage.formats.trec.rankings import Source, open_listing
 
 
 def read_qrels(source: Source) -> pl.DataFrame:

@@ -10,9 +10,9 @@ import msgspec
 
 from ragstage.errors import InputError
 from ragstage.formats.loaded import TestSet
+from ragstage.formats.otlp.attributes import described
+from ragstage.formats.otlp.trees import entry_of_spans
 from ragstage.formats.rows import Row
-from ragstage.formats.span_attributes import described
-from ragstage.formats.span_trees import entry_of_spans
 from ragstage.records.span import Span
 
 REQUEST_KEYS = ("resourceSpans", "resource_spans")

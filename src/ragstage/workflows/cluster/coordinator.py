@@ -27,8 +27,8 @@ from ragstage.records.endpoint import Endpoint
 from ragstage.records.judgement import Assessment, Sample
 from ragstage.records.run import CaseResult
 from ragstage.workflows.cluster import Crew
-from ragstage.workflows.cluster_link import Request
-from ragstage.workflows.cluster_worker import Brief, end_shift, examine_batch
+from ragstage.workflows.cluster.link import Request
+from ragstage.workflows.cluster.worker import Brief, end_shift, examine_batch
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.plan import Job
 from ragstage.workflows.provenance import pipeline_code

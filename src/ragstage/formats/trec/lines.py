@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from ragstage.errors import InputError
-from ragstage.formats.listings import QRELS, RUN, Kind, Listing, Part, is_rank
 from ragstage.formats.rows import ROWS_ABOVE_HEADER
-from ragstage.formats.trec_blocks import Layout, data_lines, is_number, split_at_tabs
+from ragstage.formats.trec.blocks import Layout, data_lines, is_number, split_at_tabs
+from ragstage.formats.trec.listings import QRELS, RUN, Kind, Listing, Part, is_rank
 
 _SECOND_FIELDS = {b"Q0", b"0"}
 _JSON_START = re.compile(rb'\[?\s*\{\s*"|\[\s*\{?$')

@@ -31,7 +31,7 @@ from ragstage.records.run import CaseResult
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Chunk
 from ragstage.workflows.answers import AnswerScorer
-from ragstage.workflows.cluster_link import Link, LinkedCache, LinkedJournal, LinkedJudge
+from ragstage.workflows.cluster.link import Link, LinkedCache, LinkedJournal, LinkedJudge
 from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.plan import driver_for
 from ragstage.workflows.provenance import pipeline_code

@@ -48,7 +48,7 @@ async def crew_for(examiner: Examiner, job: Job, judge: Judge | None, cache: Cac
         raise InputError(
             'Workers load the pipeline by its name. With a scheduler, give pipeline="app.py:name".'
         )
-    from ragstage.workflows.cluster_coordinator import Coordinator
+    from ragstage.workflows.cluster.coordinator import Coordinator
 
     async with Coordinator(examiner, job, judge, cache, one).connected() as coordinator:
         yield coordinator

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ragstage.errors import InputError
-from ragstage.formats.delimited import delimited_rows
-from ragstage.formats.json_files import Placed, json_lines, json_values
 from ragstage.formats.reading import decode, open_bytes, suffix_of
 from ragstage.formats.rows import Row, column_key
+from ragstage.formats.tables.delimited import delimited_rows
+from ragstage.formats.tables.json_files import Placed, json_lines, json_values
 from ragstage.formats.values import is_missing, kind_of
 
 __all__ = ["Row", "column_key", "is_listing", "read_rows", "rows_from"]
@@ -34,15 +34,15 @@ def read_rows(path: str | os.PathLike[str], expected: Iterable[str] = ()) -> Ite
     with open_bytes(name) as file:
         start = file.peek()[:64]
         if start.startswith(_WORKBOOK_MAGIC):
-            from ragstage.formats.excel import excel_rows
+            from ragstage.formats.tables.excel import excel_rows
 
             yield from excel_rows(file.read(), name, keys, sheet)
         elif start.startswith(b"PAR1") or (start and suffix == ".parquet"):
-            from ragstage.formats.parquet import parquet_rows
+            from ragstage.formats.tables.parquet import parquet_rows
 
             yield from parquet_rows(file.read(), name)
         elif suffix in (".yaml", ".yml"):
-            from ragstage.formats.yaml_files import yaml_values
+            from ragstage.formats.tables.yaml_files import yaml_values
 
             yield from _records(yaml_values(decode(file.read(), name), name), name, keys)
         elif suffix == ".json":

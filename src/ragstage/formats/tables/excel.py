@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from ragstage.errors import InputError
-from ragstage.formats.excel_cells import prepared_workbook
 from ragstage.formats.rows import Line, Row, find_header, rows_under
+from ragstage.formats.tables.excel_cells import prepared_workbook
 
 _MIDNIGHT = " 00:00:00"
 

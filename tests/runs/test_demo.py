@@ -1,0 +1,7 @@
+def test_the_demo_applies_the_advised_fix_and_gains(cli):
+    story = cli("demo", "--judge", "exact", "--json").json
+    before, after = story["before"]["stages"], story["after"]["stages"]
+    assert max(before, key=lambda stage: before[stage]["cases"]) == "chunking"
+    assert "chunks" in story["fix"] and "chunking" not in after
+    gain, promised = story["comparison"]["metrics"]["correctness"], before["chunking"]["recoverable"]
+    assert gain["verdict"] == "better" and promised["low"] < gain["mean"] < promised["high"]
