@@ -2,7 +2,6 @@ from collections import namedtuple
 from datetime import date
 from pathlib import Path
 from types import SimpleNamespace
-from uuid import uuid4
 
 import msgspec
 import numpy as np
@@ -49,7 +48,9 @@ def test_chunks_in_any_shape(value, chunk):
     assert msgspec.json.decode(msgspec.json.encode(chunk_from(value)), type=Chunk) == chunk
 
 
-@pytest.mark.parametrize(("source", "doc_id"), [(str(uuid4()), "terms.md"), ("chosen", "chosen")])
+@pytest.mark.parametrize(
+    ("source", "doc_id"), [("4c525eb0-5eb7-461b-be67-7a1af167952c", "terms.md"), ("chosen", "chosen")]
+)
 def test_llamaindex_nodes(source, doc_id):
     from llama_index.core.schema import NodeRelationship, NodeWithScore, RelatedNodeInfo, TextNode
 

@@ -60,7 +60,7 @@ def calibrated(database, *sources, judge=None, **request):
 
 
 def read_sheet(path):
-    csv.field_size_limit(10**8)
+    csv.field_size_limit(10**7)
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 

@@ -4,10 +4,16 @@ import re
 import unicodedata
 
 _STYLES = {
-    **dict.fromkeys('‘’‚‛′‹›“”„‟″«»「」『』"`´', "'"),
-    **dict.fromkeys("‐‑‒–—―−﹣", "-"),
+    **dict.fromkeys('‘’‚‛′‹›“”„‟″«»「」『』｢｣〝〞〟＂＇ʼ"`´', "'"),
+    **dict.fromkeys("‐‑‒–—―−﹣⸺⸻─\u05be\u058a", "-"),
     **dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff", ""),
-    "。": ".",
+    # Marks of writing direction.
+    **dict.fromkeys("\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069", ""),
+    **dict.fromkeys("。｡", "."),
+    # Letters that Unicode's own rules leave apart from their other case, or their plain spelling.
+    **dict.fromkeys("İı", "i"),
+    **dict.fromkeys("Œœ", "oe"),
+    **dict.fromkeys("Ææ", "ae"),
 }
 # A dash before a digit is a sign or a range. Any other may be a line-end hyphen, so none of them counts.
 _WORD_DASH = re.compile(r"-(?!\s*\d)")
@@ -23,6 +29,7 @@ def fold(text: str) -> str:
             if styled in text:
                 text = text.replace(styled, plain)
         text = unicodedata.normalize("NFKC", text).casefold()
+        text = unicodedata.normalize("NFC", text).replace("i\u0307", "i")  # casefold takes some letters apart
     return _WORD_DASH.sub(" ", text)
 
 
