@@ -14,10 +14,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 DOCUMENTS = 1000
-REPEATS = {"ragstage": 5, "pytrec_eval": 3, "ir_measures": 1, "ranx": 1}
+ALL_TOOLS = {"ragstage": 7, "pytrec_eval": 7, "ir_measures": 1, "ranx": 1}
+FASTEST_TOOLS = {"ragstage": 3, "pytrec_eval": 1}
+"""Each with its number of rounds."""
 
 
 def write_files(folder, name, queries, documents):
@@ -65,17 +66,21 @@ def measure(command):
         return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read()
 
 
-def run_tool(tool, peers, qrels, run, repeats):
+def run_tool(tool, peers, qrels, run):
     if tool == "ragstage":
-        command = [sys.executable, "-m", "ragstage", "retrieval", qrels, run, "--json"]
-    else:
-        command = [peers, Path(__file__).with_name("retrieval_peers.py"), tool, qrels, run]
-    *costs, printed = zip(*(measure(command) for _ in range(repeats)), strict=True)
-    if tool == "ragstage":
-        means = [metric["mean"] for metric in json.loads(printed[0])["metrics"].values()]
-    else:
-        means = list(map(float, printed[0].split()))
-    return *map(median, costs), means
+        *costs, printed = measure([sys.executable, "-m", "ragstage", "retrieval", qrels, run, "--json"])
+        return *costs, [metric["mean"] for metric in json.loads(printed)["metrics"].values()]
+    *costs, printed = measure([peers, Path(__file__).with_name("retrieval_peers.py"), tool, qrels, run])
+    return *costs, list(map(float, printed.split()))
+
+
+def run_in_turn(rounds, peers, qrels, run):
+    """The tools take turns, so that a slow spell of the machine strikes them alike."""
+    trials = {tool: [] for tool in rounds}
+    for turn in range(max(rounds.values())):
+        for tool in (tool for tool in rounds if turn < rounds[tool]):
+            trials[tool].append(run_tool(tool, peers, qrels, run))
+    return {tool: sorted(found)[len(found) // 2] for tool, found in trials.items()}
 
 
 def main():
@@ -85,10 +90,10 @@ def main():
     options = parser.parse_args()
     size = f"{options.queries:,} x {DOCUMENTS:,}"
     inputs = {
-        size: ("large.sparse", "large.run"),
-        f"{size}, shuffled lines": ("large.sparse", "large.shuffled"),
-        f"{size}, 200 judged a query": ("large.dense", "large.run"),
-        "200 x 20": ("small.sparse", "small.run"),
+        size: ("large.sparse", "large.run", ALL_TOOLS),
+        f"{size}, shuffled lines": ("large.sparse", "large.shuffled", FASTEST_TOOLS),
+        f"{size}, 200 judged a query": ("large.dense", "large.run", FASTEST_TOOLS),
+        "200 x 20": ("small.sparse", "small.run", ALL_TOOLS),
     }
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -97,19 +102,17 @@ def main():
             pool.starmap(
                 write_files, [(folder, "large", options.queries, DOCUMENTS), (folder, "small", 200, 20)]
             )
-        for tool in REPEATS:  # fills the caches of byte code and of ranx's compiled functions
-            run_tool(tool, options.peers, folder / "small.sparse", folder / "small.run", 1)
+        os.sync()  # or the first tool would share the cores with the writing
+        for tool in ALL_TOOLS:  # fills the caches of byte code and of ranx's compiled functions
+            run_tool(tool, options.peers, folder / "small.sparse", folder / "small.run")
         print(
             "| Input | Tool | Seconds | CPU seconds | Peak MB | Time / ragstage's | Largest gap in a mean |"
         )
         print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
-        for name, (qrels, run) in inputs.items():
-            found = {}
-            for tool, repeats in REPEATS.items():
-                if tool == "ranx" and name not in (size, "200 x 20"):
-                    continue  # it would double this benchmark's time
-                found[tool] = run_tool(tool, options.peers, folder / qrels, folder / run, repeats)
-                (seconds, cpu, megabytes, means), ours = found[tool], found["ragstage"]
+        for name, (qrels, run, rounds) in inputs.items():
+            found = run_in_turn(rounds, options.peers, folder / qrels, folder / run)
+            ours = found["ragstage"]
+            for tool, (seconds, cpu, megabytes, means) in found.items():
                 gap = max(abs(a - b) for a, b in zip(means, ours[3], strict=True))
                 print(
                     f"| {name} | {tool} | {seconds:.2f} | {cpu:.2f} | {megabytes:,.0f} "
