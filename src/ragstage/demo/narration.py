@@ -4,7 +4,6 @@ from ragstage.demo.story import Story
 from ragstage.diagnosis.advice import next_step
 from ragstage.reports import comparison as words
 from ragstage.reports.screen import Screen
-from ragstage.reports.summary import key_metrics
 from ragstage.reports.terminal import print_findings
 
 
@@ -14,9 +13,7 @@ def print_story(story: Story) -> None:
     screen.heading(f"Advice: {next_step(story.before).text}")
     screen.heading(f"So the demo changes one thing, and runs again: {story.fix}.")
     changes = story.comparison.metrics
-    screen.table(
-        words.CHANGE_COLUMNS, [words.change_row(name, changes[name]) for name in key_metrics(story.after)]
-    )
+    screen.table(words.CHANGE_COLUMNS, [words.change_row(name, change) for name, change in changes.items()])
     screen.line(words.comparison_sentence(story.comparison))
     screen.next_step(
         "Browse both runs with 'ragstage serve', or start on your own pipeline:", "ragstage init"

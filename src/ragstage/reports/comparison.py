@@ -76,6 +76,10 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         notes.append(
             "A verdict tests the cases seen. Its interval can still span 0, as it allows for unseen ones."
         )
+    if any(c.verdict == "unclear" and c.low * c.high > 0 for c in comparison.metrics.values()):
+        notes.append(
+            "A verdict allows for how many metrics are compared; an interval does not. -m names fewer."
+        )
     if comparison.unverified:
         notes.append("The test set changed outside the part that was run.")
     if comparison.refused:
