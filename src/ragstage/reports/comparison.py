@@ -5,8 +5,8 @@ from collections import Counter
 
 from ragstage.diagnosis.advice import Advice
 from ragstage.records.comparison import Change, Check, Comparison, GateResult
+from ragstage.reports.summary import few_groups_notes
 from ragstage.reports.wording import count, interval, number
-from ragstage.stats import FEW_GROUPS
 
 CHANGE_COLUMNS = ("metric", ">before", ">after", ">change", "95% interval", "")
 _NAMED = 5
@@ -86,12 +86,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         notes.append(f"The judge changed, so verdicts and {some(comparison.refused)} are not compared.")
     if comparison.unshared:
         notes.append(f"Scored only before: {some(comparison.unshared)}.")
-    if comparison.groups and comparison.groups < min(FEW_GROUPS, comparison.paired):
-        notes.append(
-            f"The cases form {count(comparison.groups, 'group')}. Under {FEW_GROUPS}, the "
-            "intervals are rough."
-        )
-    return notes
+    return notes + few_groups_notes(comparison.groups, comparison.paired)
 
 
 def comparison_next_step(comparison: Comparison) -> Advice:

@@ -156,11 +156,13 @@ def notes(run: Run) -> list[str]:
         f"{count(cases, 'case')} {_FLAGS[flag]}." for flag, cases in run.flags.items() if flag in _FLAGS
     ]
     found += _unscored_notes(run)
-    if run.groups and run.groups < min(FEW_GROUPS, run.total):
-        found.append(
-            f"The cases form {count(run.groups, 'group')}. Under {FEW_GROUPS}, the intervals are rough."
-        )
-    return found
+    return found + few_groups_notes(run.groups, run.total)
+
+
+def few_groups_notes(groups: int | None, cases: int) -> list[str]:
+    if groups and groups < min(FEW_GROUPS, cases):
+        return [f"The cases form {count(groups, 'group')}. Under {FEW_GROUPS}, the intervals are rough."]
+    return []
 
 
 def usage_sentence(usage: Usage) -> str:

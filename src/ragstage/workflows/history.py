@@ -36,7 +36,7 @@ def history(database: Database, limit: int | None = None, offset: int = 0) -> li
                 bool(run.judge and judge not in (None, run.judge.identity)),
             )
         )
-        test_set, judge = run.test_set, run.judge.identity if run.judge else judge
+        test_set, judge = run.test_set, run.judge_identity or judge
     return lines[-limit:] if limit else lines
 
 

@@ -60,7 +60,7 @@ def follow_up(run: Run, database: Database) -> dict[int, dict[Fate, list[str]]]:
     grader = Grader(run)
     for run_id, case_ids in by_run.items():
         earlier_run = runs.find(run_id) or run
-        same_judge = _judge_of(earlier_run) == _judge_of(run)
+        same_judge = earlier_run.judge_identity == run.judge_identity
         for earlier in runs.results(run_id, only=case_ids):
             filing = filings[earlier.id]
             fate = _fate(filing, earlier, now.get(earlier.id), same_judge, grader)
@@ -112,10 +112,6 @@ def _corrections(run: Run, result: CaseResult) -> Iterator[Correction]:
             yield from (
                 Correction(criterion, level, level.value > said) for level in levels[::-1] if level != nearest
             )
-
-
-def _judge_of(run: Run) -> str | None:
-    return run.judge.identity if run.judge else None
 
 
 def _fate(

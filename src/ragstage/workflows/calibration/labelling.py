@@ -84,10 +84,6 @@ def subject_for(run: Run, criterion: str, case_id: str, database: Database) -> S
     return subject
 
 
-def labels_on(subject: Subject, database: Database) -> list[Label]:
-    return [label for label in LabelStore(database).labels(subject.criterion) if label.key == subject.key]
-
-
 def save_label(
     run: Run,
     case_id: str,
