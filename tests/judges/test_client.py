@@ -13,6 +13,7 @@ from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError
 from ragstage.judges.llm import limits
 from ragstage.judges.llm.endpoint import Endpoint
 from ragstage.judges.llm.faults import fault_from
+from ragstage.judges.llm.prices import Price, Tokens
 from ragstage.judges.registry import open_judge
 from ragstage.records.judgement import Usage
 from ragstage.records.settings import JudgeSettings
@@ -32,6 +33,7 @@ def test_three_bad_replies_lose_no_score(name, bad):
     with LlmServer(script=[bad] * 3) as server:
         result = assess("faithfulness", SAMPLE, server, name=name)
     assert (verdicts(result), result.usage.calls, len(server.calls)) == (["supported", "unsupported"], 4, 4)
+    assert server.calls[0].headers["content-type"] == "application/json"
 
 
 @BOTH
@@ -250,6 +252,25 @@ def test_a_budget_holds_with_requests_in_flight_and_the_next_run_goes_on():
 def test_a_budget_needs_a_price():
     with LlmServer() as server, pytest.raises(InputError, match="--price"):
         assess("correctness", SAMPLE, server, budget=1)
+
+
+def test_costs_equal_those_of_the_price_list():
+    from genai_prices import Usage as Listed
+    from genai_prices.data_snapshot import get_snapshot
+
+    for provider in get_snapshot().providers:
+        for model in provider.models[:: 1 if provider.id in ("google", "perplexity") else 10]:
+            price = Price(Endpoint("openai", model.id, ""), None)
+            price._listing = model
+            for tokens in (Tokens(1200, 90), Tokens(300_000, 900, 5000, 700)):
+                usage = Listed(**{f"{name}_tokens": used for name, used in tokens._asdict().items()})
+                assert price.of(tokens) == pytest.approx(float(model.calc_price(usage, provider).total_price))
+
+
+def test_a_certificate_file_that_is_missing_is_named_as_a_cause(monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "none.pem")
+    with LlmServer() as server, pytest.raises(JudgeUnavailableError, match="SSL_CERT_FILE"):
+        assess("correctness", SAMPLE, server)
 
 
 def test_cached_tokens_are_counted_once_at_their_own_price():

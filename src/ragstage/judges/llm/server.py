@@ -4,7 +4,9 @@ import asyncio
 from typing import Any
 
 import httpx2
+import msgspec
 
+from ragstage.errors import JudgeUnavailableError
 from ragstage.judges.llm.anthropic_messages import AnthropicMessages
 from ragstage.judges.llm.endpoint import Endpoint, error_without_key, without_key
 from ragstage.judges.llm.faults import Fault, fault_from
@@ -30,7 +32,13 @@ class Server:
         async with self._connecting:
             if self._sdk is None:
                 self._key = self._endpoint.read_key()
-                self._sdk = await asyncio.to_thread(self._wire.connect, self._endpoint.url, self._key)
+                try:
+                    self._sdk = await asyncio.to_thread(self._wire.connect, self._endpoint.url, self._key)
+                except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+                    raise JudgeUnavailableError(
+                        f"No connection to the judge can be set up: {str(error).rstrip('.')}. Check "
+                        "--base-url, and HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE in the environment."
+                    ) from None
 
     async def send(self, request: Request) -> Completion | Fault | None:
         """None if the server rejected a parameter, which is left out from now on."""
@@ -52,12 +60,14 @@ class Server:
     async def _post(self, body: dict[str, Any]) -> Completion | Fault:
         # A redirect would take the user's text to a server that they did not name.
         options = {"follow_redirects": False, "params": dict(self._endpoint.query)}
+        # Its typed methods cost more CPU than all else, and pass on a reply of any shape unchecked.
+        # A whole address and ready bytes spare it more.
+        url, content = self._endpoint.url + self._wire.path, msgspec.json.encode(body)
         try:
             # The SDK's own time-out starts again with each byte that arrives.
             async with asyncio.timeout(self._timeout):
-                # Its typed methods cost more CPU than all else, and pass on a reply of any shape unchecked.
                 response = await self._sdk.post(
-                    self._wire.path, body=body, cast_to=httpx2.Response, options=options
+                    url, content=content, cast_to=httpx2.Response, options=options
                 )
         except TimeoutError:
             return Fault("lost", f"no reply within {self._timeout:g} s, the --judge-timeout")
