@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ragstage.errors import InputError
-from ragstage.stats import count_groups, mean_interval, paired_difference
+from ragstage.stats import mean_interval, paired_difference
+from ragstage.stats.inputs import group_numbers
 from ragstage.stats.intervals import UNSEEN_WEIGHT
 from ragstage.stats.posterior import beta_quantile, student_quantile
 
@@ -101,11 +102,10 @@ def test_copies_within_groups_add_no_certainty():
 )
 def test_a_case_without_a_group_stands_alone(groups):
     assert mean_interval([1, 0, 1], groups=groups) == mean_interval([1, 0, 1])
-    assert count_groups(groups) == 3
 
 
-def test_groups_are_counted():
-    assert count_groups(["a", "a", None, None, "b"]) == 4
+def test_groups_are_numbered_without_gaps():
+    assert group_numbers(["a", "a", None, None, "b"], 5).tolist() == [0, 0, 2, 3, 1]
 
 
 @pytest.mark.parametrize("kind", [tuple, np.array, pd.Series, pl.Series, iter])

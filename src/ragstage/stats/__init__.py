@@ -1,7 +1,6 @@
 """Statistics: pure functions on arrays."""
 
 from ragstage.stats.corrected import corrected_mean
-from ragstage.stats.inputs import count_groups
 from ragstage.stats.intervals import FEW_GROUPS, mean_interval, paired_difference
 from ragstage.stats.posterior import Interval
 from ragstage.stats.power import cases_needed, detectable_change
@@ -11,7 +10,6 @@ __all__ = [
     "Interval",
     "cases_needed",
     "corrected_mean",
-    "count_groups",
     "detectable_change",
     "mean_interval",
     "paired_difference",

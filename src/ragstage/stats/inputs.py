@@ -83,9 +83,3 @@ def group_numbers(groups: Groups | None, cases: int) -> Ints | None:
 def _is_missing(label: Hashable) -> bool:
     """None, or a data frame's NaN or NA."""
     return label is None or type(label).__name__ == "NAType" or label != label
-
-
-def count_groups(groups: Groups) -> int:
-    """How many independent units these cases make. None is a group of its own."""
-    numbers = group_numbers(groups, len(groups))
-    return len(groups) if numbers is None else int(numbers.max()) + 1

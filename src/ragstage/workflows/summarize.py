@@ -11,7 +11,7 @@ from ragstage.diagnosis.stages import summarize_stages
 from ragstage.metrics.names import bounds_of
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import CaseResult, MetricSummary, Run, Score, Slice, StepLatency
-from ragstage.stats import mean_interval
+from ragstage.stats import inputs, mean_interval
 
 _ABSENT = Score("skipped")
 
@@ -53,12 +53,8 @@ class ScoreTable:
 
 
 def group_numbers(results: Sequence[CaseResult]) -> NDArray[np.intp] | None:
-    """None where no case has a group. A case without one is a group of its own."""
-    if all(result.group is None for result in results):
-        return None
-    numbers: dict[str | int, int] = {}
-    keys = (at if result.group is None else result.group for at, result in enumerate(results))
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.intp)
+    """None where every case stands alone."""
+    return inputs.group_numbers([result.group for result in results], len(results))
 
 
 def rows_by(keys_of_each: Iterable[Iterable[str]]) -> dict[str, list[int]]:
