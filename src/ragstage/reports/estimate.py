@@ -5,15 +5,9 @@ import math
 from ragstage.records.estimate import CostEstimate
 from ragstage.records.judgement import Usage
 from ragstage.reports.screen import Screen
-from ragstage.reports.wording import count
+from ragstage.reports.wording import count, dollars
 
 _RUN_IT = "run it: the same command without --dry-run."
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
-    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${max(cost, 0.0001):.4f}"
 
 
 def print_estimate(estimate: CostEstimate) -> None:

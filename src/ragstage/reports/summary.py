@@ -6,7 +6,7 @@ from ragstage.diagnosis.advice import FIXES, mean_of, observations, stake, worst
 from ragstage.metrics.names import ranking_metric
 from ragstage.records.judgement import Usage
 from ragstage.records.run import MetricSummary, Outcome, Run, Stage, StageSummary
-from ragstage.reports.wording import count, interval, number, percent
+from ragstage.reports.wording import count, dollars, interval, number, percent
 from ragstage.stats import FEW_GROUPS
 
 METRIC_COLUMNS = ("metric", ">mean", "95% interval", ">scored", ">skipped", ">failed")
@@ -166,7 +166,7 @@ def few_groups_notes(groups: int | None, cases: int) -> list[str]:
 
 
 def usage_sentence(usage: Usage) -> str:
-    cost = "cost unknown" if usage.cost is None else f"${usage.cost:.4f}"
+    cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
     return f"{count(usage.calls, 'call')} ({usage.cached:,} more from the cache), {tokens}, {cost}"
 

@@ -13,8 +13,17 @@ def interval(low: float | None, high: float | None, *, signed: bool = False) -> 
 
 
 def percent(share: float) -> str:
-    """Whole percent, with a decimal where that would read as none or all."""
-    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+    """Whole percent, with a decimal near the ends. Only none reads as 0, and only all as 100."""
+    if 0 < share < 0.01 or 0.99 < share < 1:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}"
+
+
+def dollars(cost: float | None) -> str:
+    """Whole cents from 10 cents on. What was paid for never reads as free."""
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${max(cost, 0.0001):.4f}"
 
 
 def count(how_many: int, noun: str, plural: str | None = None) -> str:
