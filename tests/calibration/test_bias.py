@@ -7,6 +7,7 @@ from support.llm_server import LlmServer
 
 from ragstage.errors import InputError
 from ragstage.records.settings import JudgeSettings
+from ragstage.reports.judge_bias import print_bias
 from ragstage.workflows.calibration.assessor import JudgeChoice
 from ragstage.workflows.calibration.bias import bias_of_preferences, bias_of_scores
 from ragstage.workflows.calibration.intake import Request, label_set
@@ -55,6 +56,21 @@ def test_a_judge_without_pairs_compares_its_own_scores_and_says_so(database, two
     report = pairwise(two_runs, JudgeChoice(JudgeSettings(judge), typed=True), database)
     assert (report.judges[0].a_wins, report.judges[0].b_wins, report.judges[0].position) == (2, 10, None)
     assert "scored each alone" in report.notes[0]
+    biases = bias_of_preferences(two_runs, "", JudgeChoice(JudgeSettings(judge), typed=True), 5, database)
+    assert biases.failures.failed == 0
+
+
+def test_a_judge_of_pairs_that_is_down_has_failed(database, two_runs):
+    Path("own.py").write_text("def judge(criterion, sample): raise OSError\njudge.criteria = ['pairwise']")
+    report = pairwise(two_runs, JudgeChoice(JudgeSettings("own.py:judge"), typed=True), database)
+    assert (report.judges[0].failures.failed, report.notes) == (12, [])
+
+
+def test_a_judge_that_flips_every_pair_is_told_that_order_sways_it(database, two_runs, capsys):
+    Path("own.py").write_text("def judge(criterion, sample): return 'first'")
+    choice = JudgeChoice(JudgeSettings("own.py:judge"), typed=True)
+    print_bias(bias_of_preferences(two_runs, "", choice, 5, database))
+    assert "Order sways this judge" in capsys.readouterr().out
 
 
 def test_a_judge_that_likes_length_prefers_padding(database, two_runs):

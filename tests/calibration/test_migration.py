@@ -65,6 +65,15 @@ def test_compare_then_promote(cli, database):
     assert LabelStore(database).pinned().judge == "judges.py:perfect"
 
 
+def test_the_new_judge_s_server_does_not_get_the_other_protocol_s_key(cli, database):
+    label(database, make_run(database, fee_cases(10)))
+    with LlmServer() as usual, LlmServer() as named:
+        environment = {"ANTHROPIC_BASE_URL": usual.url, "ANTHROPIC_API_KEY": "for-anthropic-only"}
+        cli("judge", "compare", "anthropic:a", "openai:b", "--base-url", named.url, env=environment)
+    assert {call.is_anthropic for call in usual.calls} == {True}
+    assert {call.is_anthropic for call in named.calls} == {False}
+
+
 def test_skipping_the_hard_cases_earns_no_promotion(database):
     label(database, make_run(database, fee_cases()))
     found = promoted(database, "judges.py:picky")
@@ -131,6 +140,12 @@ def test_a_new_set_up_misses_much_and_each_miss_has_a_command(cli, database):
     assert [check["status"] for check in checks].count("miss") == 9
     assert all(check["command"].startswith("ragstage ") for check in checks if check["status"] == "miss")
     assert "MISS  50 or more cases" in cli("checklist", "--strict", status=1).stdout
+
+
+def test_a_judge_that_scored_nothing_is_not_said_to_agree(database):
+    make_run(database, [{"question": "Fee?", "answer": "Ten."}], metrics=("correctness",))
+    statuses = {check.name: check.status for check in checklist(read_config(), database).checks}
+    assert statuses["the judge agrees at 0.7"] == "n/a"
 
 
 def test_a_sound_set_up_is_trusted_until_something_slips(database):

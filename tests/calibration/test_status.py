@@ -110,11 +110,19 @@ def test_a_fail_corrects_the_hallucination_rate_and_only_a_share_corrects_faithf
     assert rate.corrected.mean == pytest.approx(0.2)
     assert share.corrected is None
     assert "10 of the failed answers have no 'share'" in share.obstacle
+    assert f"No corrected mean for faithfulness: {share.obstacle}." in load_run(run, database).warnings
     calibrated(
         database,
         write_table(path, [r | {"share": "" if truth(r["answer"]) else "0,5"} for r in read_sheet(path)]),
     )
     assert corrected(database, "faithfulness").mean == pytest.approx(0.9)
+    assert not any("share" in warning for warning in load_run(run, database).warnings)
+
+
+def test_cases_that_repeat_each_other_share_a_label(database):
+    run = make_run(database, [case | {"id": case["id"] + copy} for case in fee_cases(30) for copy in "ab"])
+    (found,) = calibrated(database, fill(write_sheet(run, 60, (), "ann", None, database).path)).corrections
+    assert (found.labels, found.corrected.mean) == (60, pytest.approx(0.8))
 
 
 def test_a_rubric_is_corrected_on_its_scale_without_its_examples(database):

@@ -3,11 +3,13 @@ import functools
 import subprocess
 import sys
 from copy import deepcopy
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support.judging import SAMPLE, MemoryCache, assess, assess_all
 
 from ragstage.errors import InputError
@@ -67,6 +69,12 @@ def test_anything_else_is_a_failure(criterion, returned):
     assert (result.status, result.value, result.label) == ("failed", None, None)
 
 
+@pytest.mark.parametrize(("answer", "label"), [("I don't know.", "refused"), ("Size 42.", "answered")])
+def test_a_bool_does_not_turn_a_refusal_into_an_answer(answer, label):
+    sample = replace(SAMPLE, answer=answer, reference=())
+    assert assess("correctness", sample, own=lambda criterion, sample: True).label == label
+
+
 def test_what_a_judge_raises_is_a_failure_with_its_place():
     result = assess("correctness", own=lambda criterion, sample: 1 / 0)
     assert result.status == "failed"
@@ -105,6 +113,14 @@ def test_arguments_and_closures_are_part_of_the_identity():
         def assess(self, criterion, sample):
             return len(sample.answer) > self._least
 
+    @dataclass(slots=True)
+    class Slotted:
+        _least: int
+
+    @dataclass(slots=True)
+    class Heir(Slotted):
+        assess = Threshold.assess
+
     def closing_over(least):
         return lambda criterion, sample: len(sample.answer) > least
 
@@ -112,10 +128,10 @@ def test_arguments_and_closures_are_part_of_the_identity():
         return len(sample.answer) > least
 
     cache = MemoryCache()
-    for make in (Threshold, closing_over, lambda least: functools.partial(taking, least)):
+    for make in (Threshold, Heir, closing_over, lambda least: functools.partial(taking, least)):
         labels = [assess("correctness", own=make(least), cache=cache).label for least in (1, 99, 1)]
         assert labels == ["correct", "wrong", "correct"]
-    assert len(cache) == 6
+    assert len(cache) == 8
 
 
 @pytest.mark.parametrize(

@@ -170,8 +170,8 @@ def compare(
 ) -> None:
     """Write a Markdown report on two judges. It has agreement on held-out labels, and the run's scores."""
     from ragstage.formats.writing import write_atomically
+    from ragstage.judges.registry import can_be_opened
     from ragstage.reports.migration import render_migration
-    from ragstage.workflows.calibration.calibrate import can_be_opened
     from ragstage.workflows.calibration.migration import compare_judges
 
     with working(context) as (database, choice):

@@ -102,16 +102,14 @@ def typed_places(context: typer.Context) -> dict[str, str]:
 
 
 def old_and_new(context: typer.Context, old: str, new: str) -> tuple["JudgeSettings", "JudgeSettings"]:
-    """What is typed is the new judge's. The old one has it too, unless the config says where that one is."""
+    """What is typed is the new judge's, and the config says where the old one is."""
     from msgspec.structs import replace
 
     settings = options.judge_settings(context)
     configured = context.default_map or {}
-    places = {
-        name: context.params[f"old_{name}"] or configured.get(name) or getattr(settings, name)
-        for name in ("base_url", "rubrics")
-    }
-    return replace(settings, name=old, **places), replace(settings, name=new)
+    base_url = context.params["old_base_url"] or configured.get("base_url")
+    rubrics = context.params["old_rubrics"] or configured.get("rubrics") or settings.rubrics
+    return replace(settings, name=old, base_url=base_url, rubrics=rubrics), replace(settings, name=new)
 
 
 def require_complete(*tallies: "Failures") -> None:

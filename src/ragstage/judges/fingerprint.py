@@ -88,7 +88,8 @@ class _Walk:
 
     def _instance(self, value: Any) -> Any:
         kind = type(value)
-        state = {name: getattr(value, name, None) for name in getattr(kind, "__slots__", ())}
+        slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
+        state = {name: getattr(value, name, None) for name in slots if name != "__weakref__"}
         state |= getattr(value, "__dict__", {})
         if _is_users(sys.modules.get(kind.__module__)) or kind.__name__ == "SimpleNamespace":
             return self._all((kind, state))

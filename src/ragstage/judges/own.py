@@ -18,11 +18,12 @@ from ragstage.formats.rubrics import read_rubrics
 from ragstage.formats.values import well_formed
 from ragstage.judges.fingerprint import fingerprint
 from ragstage.judges.llm.endpoint import without_key
+from ragstage.judges.protocol import CRITERIA
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.settings import JudgeSettings
+from ragstage.text.refusals import is_refusal
 
-_CRITERIA = ("faithfulness", "correctness", "answer_relevance", "retrieval", "pairwise")
 _LABELS = {
     "faithfulness": (None, "refused"),
     "correctness": ("correct", "incomplete", "wrong", "refused"),
@@ -43,11 +44,11 @@ class OwnJudge:
                 f"{name} is no judge. Give a function that takes (criterion, sample), or an object with such "
                 "an `assess` method."
             ) from None
-        criteria = getattr(own, "criteria", _CRITERIA)
+        criteria = getattr(own, "criteria", CRITERIA)
         self.criteria = (criteria,) if isinstance(criteria, str) else tuple(criteria)
         wanted = any(criterion.startswith("rubric.") for criterion in self.criteria)
         rubrics = read_rubrics(settings.rubrics) if wanted else {}
-        known = [*_CRITERIA, *(f"rubric.{rubric}" for rubric in rubrics)]
+        known = [*CRITERIA, *(f"rubric.{rubric}" for rubric in rubrics)]
         for criterion in self.criteria:
             if criterion not in known:
                 raise InputError(
@@ -130,7 +131,7 @@ def _assessment_from(returned: Any, criterion: str, sample: Sample) -> Assessmen
         case "correctness", bool() | "correct" | "incomplete" | "wrong" if not (
             sample.reference or sample.facts
         ):
-            return Assessment(label="answered")
+            return Assessment(label="refused" if is_refusal(sample.answer) else "answered")
         case "correctness", bool():
             return Assessment(label="correct" if returned else "wrong")
         case "retrieval", list() | tuple():

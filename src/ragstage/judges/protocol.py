@@ -5,6 +5,9 @@ from typing import Protocol
 
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample
 
+CRITERIA = ("faithfulness", "correctness", "answer_relevance", "retrieval", "pairwise")
+"""All but rubrics."""
+
 
 class Judge(Protocol):
     @property

@@ -6,10 +6,20 @@ from ragstage.judges.protocol import Cache, Judge
 from ragstage.records.settings import JudgeSettings
 
 LLM_PROTOCOLS = ("openai", "anthropic")
+_BUILT_IN = ("local", "exact", "none")
+
+
+def protocol_of(name: str) -> str:
+    return name.partition(":")[0].strip().lower()
 
 
 def is_llm(name: str) -> bool:
-    return name.partition(":")[0].strip().lower() in LLM_PROTOCOLS
+    return protocol_of(name) in LLM_PROTOCOLS
+
+
+def can_be_opened(name: str) -> bool:
+    """Whether it has the form of a judge's name, and so is no run's."""
+    return name.strip().lower() in _BUILT_IN or _is_own(name)
 
 
 def open_judge(settings: JudgeSettings, cache: Cache, own: object | None = None) -> Judge | None:
@@ -18,7 +28,7 @@ def open_judge(settings: JudgeSettings, cache: Cache, own: object | None = None)
         from ragstage.judges.llm.judge import LlmJudge
 
         return LlmJudge(settings, cache)
-    if own is not None or ":" in settings.name or settings.name.endswith(".py"):
+    if own is not None or _is_own(settings.name):
         return CachingJudge(_open_own(settings, own), cache)
     match settings.name.strip().lower():
         case "none":
@@ -32,9 +42,13 @@ def open_judge(settings: JudgeSettings, cache: Cache, own: object | None = None)
 
             return CachingJudge(LocalJudge(settings.model_dir), cache)
     raise InputError(
-        f"There is no judge '{settings.name}'.{did_you_mean(settings.name, ('local', 'exact', 'none'))} Give "
+        f"There is no judge '{settings.name}'.{did_you_mean(settings.name, _BUILT_IN)} Give "
         "local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME."
     )
+
+
+def _is_own(name: str) -> bool:
+    return ":" in name or name.endswith(".py")
 
 
 def _open_own(settings: JudgeSettings, own: object | None) -> Judge:

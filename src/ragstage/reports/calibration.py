@@ -40,9 +40,12 @@ def in_full(figure: Figure, *, signed: bool = False) -> str:
     return f"undefined: {figure.undefined}" if figure.value is None else brief(figure, signed=signed)
 
 
+def with_usage(notes: list[str], usage: Usage) -> list[str]:
+    return [*notes, f"Used: {usage_sentence(usage)}."] if usage.calls or usage.cached else notes
+
+
 def print_notes(screen: Screen, notes: list[str], usage: Usage) -> None:
-    lines = [*notes, *[f"Used: {usage_sentence(usage)}."] * bool(usage.calls or usage.cached)]
-    if lines:
+    if lines := with_usage(notes, usage):
         screen.line()
     for line in lines:
         screen.line(line)
@@ -215,12 +218,15 @@ def _print_corrections(screen: Screen, run: str | None, corrections: list[Correc
 
 def _next_step(report: CalibrationReport) -> tuple[str, str | None]:
     judges = [calibration.judges[0] for calibration in report.criteria if calibration.judges]
-    source = "" if report.run else f" {quote(report.source)}"
+    source = "" if report.run else f" {report.source}"
     if any(c.raters.alpha.value is not None and not c.raters.alpha.is_good for c in report.criteria):
         return "Have the raters settle the cases on which they differ, and put that in the rubric.", None
     uncorrected = report.corrections and not any(c.corrected for c in report.corrections)
     if report.run and (uncorrected or any(judge.consensus.cases < ENOUGH_LABELS for judge in judges)):
         return "Label a random sample of 50:", f"ragstage judge calibrate {report.run} --sample 50"
+    if report.run and any(judge.consensus.kappa.value is None for judge in judges):
+        larger = 2 * max(calibration.cases for calibration in report.criteria)
+        return "Label more, to meet both classes:", f"ragstage judge calibrate {report.run} --sample {larger}"
     if not judges:
         return "Measure a judge on answers that are labelled:", "ragstage judge calibrate --sample 50"
     name = quote(judges[0].name)

@@ -70,13 +70,16 @@ def _is_real(effect: Figure) -> bool:
     return (effect.low or 0) > 0 or (effect.high or 0) < 0
 
 
+def _flips(position: Position) -> int:
+    return position.to_first + position.to_second
+
+
 def _position_sentence(position: Position) -> str:
     if position.consistent.value is None:
         return in_full(position.consistent)
-    flips = position.to_first + position.to_second
     return (
         f"the same verdict in both orders on {_share(position.consistent)} of "
-        f"{count(position.pairs, 'pair')}. The order flips {flips / position.pairs:.1%}: "
+        f"{count(position.pairs, 'pair')}. The order flips {_flips(position) / position.pairs:.1%}: "
         f"{position.to_first:,} to the answer shown first, {position.to_second:,} to the second."
     )
 
@@ -179,7 +182,7 @@ def _remedy(judges: list[Biases]) -> str:
             "Length sways this judge. When a change makes answers longer or shorter, go by the "
             "corrected mean."
         )
-    if any((found.position.consistent.value or 1) < 1 - _MOST_FLIPS for found in judges):
+    if any(_flips(found.position) > _MOST_FLIPS * found.position.pairs for found in judges):
         return (
             "Order sways this judge. Compare answers only with 'ragstage judge pairwise', which "
             "asks both ways."

@@ -1,10 +1,9 @@
 """A change of judge: the Markdown report of `judge compare`, and the screen of `judge promote`."""
 
 from ragstage.records.migration import Migration, Promotion
-from ragstage.reports.calibration import brief, in_full, print_notes
+from ragstage.reports.calibration import brief, in_full, print_notes, with_usage
 from ragstage.reports.markdown import plain, table
 from ragstage.reports.screen import Screen, printable
-from ragstage.reports.summary import usage_sentence
 from ragstage.reports.wording import number
 
 _IDS_SHOWN = 10
@@ -35,9 +34,7 @@ def render_migration(migration: Migration, command: str | None) -> str:
             "The answers are the same, so all of this change is the judge's. Move\nthresholds by as much, "
             "and score baselines again.",
         ]
-    usage = migration.usage
-    notes = [*migration.notes, *[f"Used: {usage_sentence(usage)}."] * bool(usage.calls or usage.cached)]
-    if notes:
+    if notes := with_usage(migration.notes, migration.usage):
         blocks.append("\n".join(f"- {plain(note)}" for note in notes))
     if migration.obstacles:
         blocks.append("**Next:** keep the old judge, or mend the new one and compare again.")

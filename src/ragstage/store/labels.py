@@ -56,13 +56,12 @@ class LabelStore:
             if connection.execute(_LAST_LABEL, (key, rater, blind)).fetchone():
                 connection.execute(_ADD_LABEL, (key, rater, blind, None))
 
-    def labels(self, criterion: str | None = None, *, blind: bool = True) -> list[Label]:
+    def labels(self, *, blind: bool = True) -> list[Label]:
         """Each rater's last label on each subject, the oldest first."""
         rows = self._database.rows(
             "SELECT label, max(number) FROM labels WHERE blind = ? GROUP BY key, rater ORDER BY 2", (blind,)
         )
-        labels = (_decode_label(label) for label, _ in rows if label)
-        return [label for label in labels if criterion in (None, label.criterion)]
+        return [_decode_label(label) for label, _ in rows if label]
 
     def last_times(self) -> dict[tuple[str, str], str]:
         """When each rater last labelled each subject, also where the label was withdrawn."""

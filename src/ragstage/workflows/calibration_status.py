@@ -9,7 +9,7 @@ from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import CalibrationStatus, Run
 from ragstage.store.database import Database
 from ragstage.store.labels import LabelStore
-from ragstage.workflows.calibration.correction import ANSWERS_CHANGED, corrections
+from ragstage.workflows.calibration.correction import ANSWERS_CHANGED, SHARES_MISSING, corrections
 from ragstage.workflows.calibration.families import kin_in
 from ragstage.workflows.calibration.subjects import criteria_of
 
@@ -39,13 +39,15 @@ def with_current_status(run: Run, database: Database) -> Run:
             c.metric: replace(run.metrics[c.metric], corrected=c.corrected) for c in found if c.corrected
         }
         run = replace(run, metrics=run.metrics | fixed)
-        blocked = [
-            f"{_UNCORRECTED} for {c.metric}: {c.obstacle}. Label them: ragstage judge calibrate {run.id} "
-            "--sample 50"
+        lacking = [
+            f"{_UNCORRECTED} for {c.metric}: {c.obstacle}."
             for c in found
-            if ANSWERS_CHANGED in (c.obstacle or "") and not run.metrics[c.metric].corrected
+            if not run.metrics[c.metric].corrected
         ]
-        run = _with_warnings(run, _UNCORRECTED, blocked[:1])
+        relabel = f"Label them: ragstage judge calibrate {run.id} --sample 50"
+        changed = [f"{warning} {relabel}" for warning in lacking if ANSWERS_CHANGED in warning]
+        shareless = [warning for warning in lacking if SHARES_MISSING in warning]
+        run = _with_warnings(run, _UNCORRECTED, [*changed[:1], *shareless])
     return run
 
 

@@ -48,7 +48,7 @@ class JudgeChoice:
 class Assessor:
     def __init__(self, judge: Judge, runner: asyncio.Runner, concurrency: int, progress: Progress) -> None:
         self.usage = Usage()
-        self._causes: list[str | None] = []
+        self._causes: list[tuple[str, str | None]] = []
         self.criteria = judge.criteria
         self._judge, self._runner = judge, runner
         self._concurrency, self._progress = concurrency, progress
@@ -59,7 +59,11 @@ class Assessor:
 
     @property
     def failures(self) -> Failures:
-        return Failures.among(self._causes)
+        return Failures.among([cause for criterion, cause in self._causes if criterion in self.criteria])
+
+    def rule_out(self, criterion: str) -> None:
+        """The judge turned out not to know it, which is no failure."""
+        self.criteria = tuple(name for name in self.criteria if name != criterion)
 
     def require(self, criterion: str) -> None:
         if criterion not in self.criteria:
@@ -75,7 +79,7 @@ class Assessor:
         async def work(at: int) -> None:
             done[at] = await self._judge.assess(*jobs[at])
             self.usage += done[at].usage or Usage()
-            self._causes.append(done[at].reason if done[at].status == "failed" else None)
+            self._causes.append((jobs[at][0], done[at].reason if done[at].status == "failed" else None))
             self._progress(len(done), len(jobs))
 
         self._runner.run(in_parallel(work, range(len(jobs)), self._concurrency))

@@ -22,7 +22,7 @@ from ragstage.workflows.calibration.assessor import Assessor, JudgeChoice, opene
 from ragstage.workflows.calibration.calibrate import VerdictSource
 from ragstage.workflows.calibration.families import shared_family
 from ragstage.workflows.calibration.intake import LabelSet, require_labels
-from ragstage.workflows.calibration.labelling import random_sample, scale_for
+from ragstage.workflows.calibration.labelling import USUAL_SAMPLE, random_sample, scale_for
 from ragstage.workflows.calibration.measure import Judged, figure
 from ragstage.workflows.calibration.pairwise import (
     PairSet,
@@ -41,7 +41,6 @@ T = TypeVar("T")
 _NO_LABELS = Figure(None, undefined="it needs people's labels")
 _NOT_ASKED = Figure(None, undefined="it needs new calls to the judge")
 _SCORES_ALONE = "the judge scores each answer alone, so their order cannot matter"
-_UNLABELLED_SAMPLE = 50
 
 
 def padded(answer: str) -> str:
@@ -54,7 +53,7 @@ def bias_of_scores(labels: LabelSet, choice: JudgeChoice, probes: int, database:
     run, scales, rated = labels.run, labels.scales, labels.rated
     if run and not rated:
         scales = {name: scale_for(run, name) for name in scales or main_criteria(run)}
-        samples = {name: random_sample(run, name, probes or _UNLABELLED_SAMPLE, database) for name in scales}
+        samples = {name: random_sample(run, name, probes or USUAL_SAMPLE, database) for name in scales}
         rated = {name: [rated_subject(subject, {}) for subject in sample] for name, sample in samples.items()}
     else:
         require_labels(labels)
@@ -191,7 +190,11 @@ def _position_among(subjects: Sequence[Subject], judge: Assessor | None, probes:
     pairs = _some(((a.key, Pair(a.case, a.trace, b.trace)) for a, b in rivals), probes)
     if judge is None or not pairs:
         return no_position("it needs two answers to a question: name two runs, or a file of pairs")
-    return position_of(pairs, judge_pairs(pairs, judge).verdicts)
+    return _position(pairs, judge_pairs(pairs, judge))
+
+
+def _position(pairs: Sequence[Pair], preferred: Preferred) -> Position:
+    return position_of(pairs, preferred.verdicts) if preferred.sees_order else no_position(_SCORES_ALONE)
 
 
 def _padding(probed: Sequence[tuple[Subject, float]], scale: Scale, judge: Assessor) -> Figure:
@@ -248,9 +251,7 @@ def _of_preferences(pairs: Sequence[Pair], preferred: Preferred, padding: Figure
         judge=preferred.names[0],
         criterion="pairwise",
         cases=len(scored),
-        position=position_of(pairs, preferred.verdicts)
-        if preferred.sees_order
-        else no_position(_SCORES_ALONE),
+        position=_position(pairs, preferred),
         length=_effect(lengths, 1),
         padding=padding,
         family=min(kin.values(), default=None),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.judges.registry import can_be_opened
 from ragstage.records.calibration import CalibrationReport, Failures
 from ragstage.records.judgement import Usage
 from ragstage.records.labels import Rated, Verdict
@@ -104,10 +105,6 @@ def chosen_stored(names: Sequence[str], choice: JudgeChoice) -> list[str]:
             f"The file holds no verdicts of '{name}'.{did_you_mean(name, names)} It has: {', '.join(names)}."
         )
     return []
-
-
-def can_be_opened(name: str) -> bool:
-    return name.lower() in ("local", "exact", "none") or ":" in name or name.endswith(".py")
 
 
 def calibrate(labels: LabelSet, choice: JudgeChoice, database: Database) -> CalibrationReport:

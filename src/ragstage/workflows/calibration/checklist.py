@@ -118,15 +118,16 @@ def _judge(run: Run, database: Database) -> list[Check]:
         "the judge is pinned",
         "the judge is of another family",
     )
-    if run.judge is None:
-        return [Check(name, "n/a", "the run uses no judge") for name in names]
+    criteria = main_criteria(run)
+    if run.judge is None or not criteria:
+        return [Check(name, "n/a", "the run has no judged scores") for name in names]
     store = LabelStore(database)
-    log, pin, criteria = store.calibrations(), store.pinned(), main_criteria(run)
+    log, pin = store.calibrations(), store.pinned()
     last = telling_entries(log)
     current = latest_calibrations(run, log)
     source = next((last[name].source for name in criteria if name in last), None)
     again = "ragstage judge calibrate" + (
-        f" {quote(source)} --judge {quote(run.judge.name)}" if source not in (None, STORE) else ""
+        f" {source} --judge {quote(run.judge.name)}" if source not in (None, STORE) else ""
     )
     stale = {
         name: "stale" if name in last else "never calibrated" for name in criteria if name not in current
@@ -134,6 +135,10 @@ def _judge(run: Run, database: Database) -> list[Check]:
     if_stale = again if last.keys() >= stale.keys() else _SAMPLE
     weak = [name for name in criteria if name in current and not current[name].kappa.is_good]
     few = [name for name in criteria if name in current and current[name].cases < ENOUGH_LABELS]
+    if one_class := [current[name].cases for name in weak if current[name].kappa.value is None]:
+        if_weak = f"ragstage judge calibrate --sample {2 * max(one_class)}"
+    else:
+        if_weak = f"ragstage judge compare {quote(run.judge.name)} openai:MODEL"
     is_pinned = pin is not None and is_same_judge(run.judge, pin)
     return [
         _raters(names[0], criteria, last, again),
@@ -141,11 +146,7 @@ def _judge(run: Run, database: Database) -> list[Check]:
             names[1],
             not (stale or weak or few),
             "; ".join(f"{name}: {stale.get(name) or _kappa(current[name])}" for name in criteria),
-            if_stale
-            if stale
-            else _SAMPLE
-            if few
-            else f"ragstage judge compare {quote(run.judge.name)} openai:MODEL",
+            if_stale if stale else _SAMPLE if few else if_weak,
         ),
         _check(
             names[2],

@@ -28,6 +28,7 @@ FEWEST_LABELS = 10
 _LEAST_FILLED = 0.9
 """Raters skip the hard cases, so a sample with more gaps than this is no longer random."""
 ANSWERS_CHANGED = "sampled answers have changed since they were labelled"
+SHARES_MISSING = "of the failed answers have no 'share' in their label"
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def corrections(run: Run, labels: Sequence[Label], database: Database) -> list[C
         metrics = ("hallucination_rate", "faithfulness") if criterion == "faithfulness" else (criterion,)
         scale = scale_of(criterion, rubrics_of(run))
         own = [label for label in labels if scale.fits(label)]
-        matches = _matches(run, criterion, own, database)
+        matches = _matches(run, criterion, own, results, database)
         if not matches.labels:
             continue
         ids = [r.id for r in results if r.id not in matches.examples and is_scored(r, criterion)]
@@ -63,12 +64,18 @@ def corrections(run: Run, labels: Sequence[Label], database: Database) -> list[C
     return found
 
 
-def _matches(run: Run, criterion: str, labels: Sequence[Label], database: Database) -> _Matches:
+def _matches(
+    run: Run, criterion: str, labels: Sequence[Label], results: Sequence[CaseResult], database: Database
+) -> _Matches:
     by_key = defaultdict(list)
     for label in labels:
         by_key[label.key].append(label)
     drawn = {label.case_id for label in labels if label.drawn}
-    matches = _Matches({}, set(), set(), detailed(run, {label.case_id for label in labels}, database))
+    ids = {label.case_id for label in labels}
+    # Cases that repeat each other share one label, which names only one of them.
+    texts = {(result.question, result.answer) for result in results if result.id in ids}
+    alike = {result.id for result in results if (result.question, result.answer) in texts}
+    matches = _Matches({}, set(), set(), detailed(run, alike, database))
     for case_id, result in matches.results.items():
         subject = subject_in(run, result, criterion)
         if subject is None or not is_scored(result, criterion):
@@ -137,9 +144,11 @@ def _correction(
         if result.id in sample
     }
     raw = run.metrics[metric].mean
-    if unknown := sum(value is None for value in human.values()):
+    if unknown := [case_id for case_id, value in human.items() if value is None]:
         obstacle = (
-            f"it is a share of claims, and {unknown} of the failed answers have no 'share' in their label"
+            f"it is a share of claims, and {len(unknown)} {SHARES_MISSING} "
+            f"({', '.join(unknown[:3])}{', ...' * (len(unknown) > 3)}). Fill in 'share' beside each 0, and "
+            "read the labels again with 'ragstage judge calibrate FILE'"
         )
     if obstacle or not human:
         return Correction(metric, raw, len(human), None, obstacle or "no case in the sample has this score")

@@ -5,6 +5,7 @@ and is measured as it is.
 """
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +50,7 @@ class Request:
 @dataclass(frozen=True)
 class LabelSet:
     source: str
+    """STORE, or the files as a command names them."""
     run: Run | None
     """None for a file that stands alone."""
     scales: dict[str, Scale]
@@ -102,7 +104,7 @@ def label_set(request: Request, database: Database) -> LabelSet:
     if alone:
         rubrics = _rubrics(request, None, {*wanted, *(row.criterion or "" for row in rows)})
         scales, rated, notes = rated_in_file(rows, wanted, rubrics, request.rater, request.scale)
-        return LabelSet(", ".join(files), None, scales, rated, notes)
+        return LabelSet(shlex.join(files), None, scales, rated, notes)
     labelled = {label.criterion for label in store.labels()}
     rubrics = _rubrics(request, run, {*wanted, *labelled, *(row.criterion or "" for row in rows)})
     notes = import_rows(rows, run, wanted, rubrics, request.rater, request.random, database) if rows else []

@@ -21,7 +21,13 @@ from ragstage.store.database import Database
 from ragstage.workflows.calibration.assessor import Progress
 from ragstage.workflows.calibration.intake import LabelSet, require_labels
 from ragstage.workflows.calibration.measure import Judged, Panel, figure, measure
-from ragstage.workflows.calibration.sides import Side, labelled_subjects, side_of, within_budget
+from ragstage.workflows.calibration.sides import (
+    Side,
+    labelled_subjects,
+    side_of,
+    with_server_of,
+    within_budget,
+)
 from ragstage.workflows.calibration.stored import log_calibrations
 from ragstage.workflows.calibration.subjects import criteria_of, is_example, subject_in
 from ragstage.workflows.runs import with_details
@@ -34,7 +40,7 @@ def compare_judges(
     require_labels(labels)
     run = labels.run and with_details(labels.run, database)
     subjects = [*labelled_subjects(labels), *(_subjects_in(run) if run else ())]
-    before = side_of(old, subjects, labels, database, progress)
+    before = side_of(with_server_of(old, new), subjects, labels, database, progress)
     after = side_of(within_budget(new, before), subjects, labels, database, progress)
     migration = migration_between(before, after, labels, database)
     shifts = _shifts_in_run(run, before, after) if run else _shifts_in_file(labels, before, after)
@@ -79,6 +85,8 @@ def migration_between(old: Side, new: Side, labels: LabelSet, database: Database
     failures = Failures.among(
         [a.reason if a.status == "failed" else None for side in (old, new) for a in side.assessments.values()]
     )
+    if failures.too_many:
+        obstacles.append(f"{failures.failed:,} of {failures.asked:,} verdicts failed.")
     return Migration(
         old.name,
         new.name,

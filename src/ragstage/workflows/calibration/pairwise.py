@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.pairs import holds_pairs, read_pairs
-from ragstage.judges.registry import is_llm
+from ragstage.judges.protocol import CRITERIA
 from ragstage.records.calibration import Failures, Figure
 from ragstage.records.judgement import Assessment, Sample, Usage
 from ragstage.records.labels import Verdict
@@ -97,7 +97,9 @@ def judge_pairs(pairs: Sequence[Pair], judge: Assessor) -> Preferred:
     verdicts = _in_both_orders(pairs, judge) if "pairwise" in judge.criteria else []
     asked = [verdict for verdict in verdicts if verdict is not _IDENTICAL]
     # A user's function claims every criterion unless it lists them, and may know nothing of pairs.
-    sees_order = is_llm(judge.info.name) or any(verdict.is_complete for verdict in asked)
+    if judge.criteria == CRITERIA and asked and not any(verdict.is_complete for verdict in asked):
+        judge.rule_out("pairwise")
+    sees_order = "pairwise" in judge.criteria
     verdicts = verdicts if sees_order else _by_own_scores(pairs, judge)
     return Preferred((judge.info.name, *judge.info.reported_models), verdicts, sees_order)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ragstage.errors import InputError, JudgeUnavailableError
 from ragstage.formats.config import Config
 from ragstage.formats.config_edit import set_run_options
+from ragstage.judges.registry import can_be_opened
 from ragstage.records.calibration import Pin
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.labels import Subject
@@ -18,13 +19,17 @@ from ragstage.store.database import Database
 from ragstage.store.labels import LabelStore, now
 from ragstage.store.runs import RunStore
 from ragstage.workflows.calibration.assessor import Progress
-from ragstage.workflows.calibration.calibrate import can_be_opened
 from ragstage.workflows.calibration.intake import LabelSet, require_labels
 from ragstage.workflows.calibration.migration import migration_between
-from ragstage.workflows.calibration.sides import Side, kept_in, labelled_subjects, side_of, within_budget
-from ragstage.workflows.calibration.subjects import (
-    detailed,
+from ragstage.workflows.calibration.sides import (
+    Side,
+    kept_in,
+    labelled_subjects,
+    side_of,
+    with_server_of,
+    within_budget,
 )
+from ragstage.workflows.calibration.subjects import detailed
 from ragstage.workflows.calibration_status import is_same_judge
 
 
@@ -44,9 +49,8 @@ def promote(
     subjects = labelled_subjects(labels)
 
     def ask(name: str) -> Side:
-        return side_of(
-            within_budget(replace(old, name=name), candidate), subjects, labels, database, progress
-        )
+        settings = with_server_of(replace(old, name=name), new)
+        return side_of(within_budget(settings, candidate), subjects, labels, database, progress)
 
     candidate = side_of(new, subjects, labels, database, progress)
     if (info := candidate.info) is None:
@@ -57,7 +61,7 @@ def promote(
     migration = migration_between(incumbent or candidate, candidate, labels, database)
     if incumbent is None:
         migration = replace(migration, old=None, usage=candidate.usage)
-    promoted = not (migration.obstacles or migration.failures.too_many)
+    promoted = not migration.obstacles
     if promoted:
         set_run_options(config, {"judge": new.name, **options})
         LabelStore(database).pin(Pin(now(), info.name, info.identity, info.reported_models))

@@ -6,19 +6,16 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.judges.registry import can_be_opened, is_llm, protocol_of
 from ragstage.records.judgement import Assessment, JudgeInfo, Usage
 from ragstage.records.labels import Rated, Subject, Verdict
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
 from ragstage.store.database import Database
 from ragstage.workflows.calibration.assessor import Progress, opened
-from ragstage.workflows.calibration.calibrate import can_be_opened
 from ragstage.workflows.calibration.intake import LabelSet
 from ragstage.workflows.calibration.measure import Judged
-from ragstage.workflows.calibration.subjects import (
-    subject_in,
-    verdict_from,
-)
+from ragstage.workflows.calibration.subjects import subject_in, verdict_from
 from ragstage.workflows.runs import load_run
 
 _UNSCORED = Verdict(None, "it gave no verdict")
@@ -79,6 +76,13 @@ def kept_in(run: Run) -> Side:
         if not criterion.startswith("gold.") and (subject := subject_in(run, result, criterion))
     }
     return Side(f"{run.judge.name} (run {run.id})", run.judge, assessments)
+
+
+def with_server_of(old: JudgeSettings, new: JudgeSettings) -> JudgeSettings:
+    """A server that was named for one protocol must not get the other's key."""
+    if old.base_url or (is_llm(new.name) and protocol_of(old.name) != protocol_of(new.name)):
+        return old
+    return replace(old, base_url=new.base_url)
 
 
 def within_budget(settings: JudgeSettings, other: Side) -> JudgeSettings:
