@@ -15,7 +15,7 @@ from ragstage.reports.html.overview import histograms
 
 def counts(metric, values):
     run = Run(1, "run", {metric: MetricSummary(0, 0, 0, len(values), 0, 0)}, {}, Usage(), [])
-    (histogram,) = histograms(run, {metric: values})
+    (histogram,) = histograms(run, {metric: np.array([*values, np.nan])})
     return [column.cases for column in histogram.columns]
 
 

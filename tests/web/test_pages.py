@@ -13,6 +13,8 @@ from support.sample_runs import recorded_case, recorded_run
 from ragstage.reports import summary
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
+from ragstage.workflows.browsing import RunLibrary
+from ragstage.workflows.compare import compare_runs, paired_cases
 
 MARKUP = "</script></textarea><!--<script>\"'><img src=x onerror=alert(1)><b id=injected>{{7*7}} &amp; 😀"
 
@@ -48,6 +50,33 @@ def test_from_the_history_to_a_comparison_and_a_case(page, two_runs):
         page.goto(f"{address}/compare")
         page.get_by_label("Before").select_option(mended.id)
         expect(page.locator("h1")).to_contain_text("0 cases broke, and 0 got fixed")
+
+
+def test_a_slow_page_or_download_shows_that_the_server_is_working(page, two_runs):
+    held = []
+    with serving() as address:
+        page.goto(f"{address}/runs/latest")
+        working = page.locator("#working")
+        page.route(re.compile("/report|/compare"), lambda route: held.append(route))
+        page.get_by_role("link", name="Download the report").click()
+        expect(working).to_be_visible()
+        with page.expect_download() as download:
+            held.pop().continue_()
+        assert download.value.suggested_filename == f"ragstage-{two_runs[1].id}.html"
+        expect(working).to_be_hidden()
+
+        # Playwright cannot look at a page that is being left, so the page tells what it shows.
+        with page.expect_console_message(lambda message: message.text == "visible"):
+            page.evaluate(
+                """() => {
+                    const working = byId("working");
+                    working.onanimationend = () => console.log(getComputedStyle(working).visibility);
+                    setTimeout(() => document.querySelector("a[href^='/compare?']").click());
+                }"""
+            )
+        held.pop().continue_()
+        expect(page.locator("#changes")).to_be_visible()
+        expect(working).to_be_hidden()
 
 
 def test_text_stays_text_and_no_page_is_wider_than_a_phone(new_page, cli, jsonl):
@@ -95,6 +124,8 @@ def test_an_empty_store_says_what_to_do(connect):
     assert "ragstage demo" in client.get("/").text
     assert "Nothing to compare yet" in client.get("/compare").text
     assert "--cases" in client.get("/evidence").text
+    Path("cases.jsonl").write_text("\n")
+    assert "fill it with real questions" in connect(cases=Path("cases.jsonl")).get("/evidence").text
     for path in ("/label", "/triage", "/runs/latest"):
         assert "It has no runs yet" in client.get(path).text
 
@@ -126,6 +157,23 @@ def test_a_run_is_shown_as_far_as_it_has_come(connect):
             assert client.get("/runs/going/cases").json()["total"] == done
     for path in ("/", "/compare", "/label", "/triage", "/runs/going/report"):
         assert client.get(path).status_code == 200
+
+
+def test_the_app_compares_as_the_command_does_when_cases_moved_or_changed(two_runs):
+    built, mended = two_runs
+    cases = [replace(mended.cases[0], fingerprint="edited"), *mended.cases[3:]][::-1]
+    with Database() as database:
+        store, library = RunStore(database), RunLibrary(database)
+        store.save_header(after := replace(mended, id="shuffled"))
+        store.save_results(after.id, list(enumerate(cases)))
+        comparison = library.comparison(built, after)
+    assert comparison == compare_runs(built, replace(after, cases=cases))
+    gains = [
+        b.value("mrr") - a.value("mrr")
+        for a, b in paired_cases(built, mended)[3:]
+        if a.value("mrr") is not None
+    ]
+    assert comparison.metrics["mrr"].mean == pytest.approx(sum(gains) / len(gains))
 
 
 def test_runs_with_nothing_in_common_are_not_compared(connect):

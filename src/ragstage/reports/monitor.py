@@ -22,7 +22,7 @@ _MOST_TAGS, _MOST_ENDED, _MOST_EXAMPLES = 8, 3, 3
 
 
 def when(iso: str) -> str:
-    return f"{iso[:10]} {iso[11:16]} UTC"
+    return f"{iso[:10]} {iso[11:16]} UTC" if iso else ""
 
 
 def headline(alert: Alert) -> str:
@@ -73,8 +73,7 @@ def drift_sentence(report: MonitorReport) -> str:
     if not report.references:
         return (
             "No test for drift yet: it starts after a reference period of "
-            f"{count(report.reference_days, 'day')} "
-            "with 100 scored traces or more."
+            f"{count(report.reference_days, 'day')} with 100 scored traces or more."
         )
     first = min(report.references.values(), key=lambda baseline: baseline.start)
     open_alerts = sum(alert.ended is None for alert in report.alerts)

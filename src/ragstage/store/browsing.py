@@ -8,7 +8,8 @@ import msgspec
 from ragstage.records.run import CaseResult
 from ragstage.store.database import Database
 
-_PAGE = 500
+_PAGE = 100
+"""So few results stay in the processor's cache while they are worked on."""
 _NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _decode_result = msgspec.json.Decoder(CaseResult).decode
 
@@ -41,13 +42,15 @@ def labelling_state(database: Database) -> tuple[int | None, ...]:
     return tuple(database.rows(f"SELECT {lasts}")[0])
 
 
-def each_result(database: Database, run_id: str) -> Iterator[CaseResult]:
+def pages_of_results(database: Database, run_id: str) -> Iterator[list[CaseResult]]:
     """Without details, in the order of the test set."""
     query = (
-        f"SELECT position, verdict FROM results WHERE run = {_NUMBER} AND position > ? ORDER BY "
-        "position LIMIT ?"
+        f"SELECT position, verdict FROM results WHERE run = {_NUMBER} AND position > ? "
+        "ORDER BY position LIMIT ?"
     )
     after = -1
     while rows := database.rows(query, (run_id, after, _PAGE)):
-        yield from (_decode_result(verdict) for _, verdict in rows)
+        with database.explained():
+            page = [_decode_result(verdict) for _, verdict in rows]
+        yield page
         after = rows[-1][0]

@@ -52,18 +52,17 @@ def _next_case(request: Request) -> Response:
         "run": run,
         "criteria": criteria,
         "criterion": criterion,
+        "rater": rater,
+        "place": place,
     }
-    values |= {"rater": rater, "place": place}
     if criterion is None or not rater:
         return page("label.html", "Label", **values)
     queue = labelling.queue_for(run, criterion, rater, place.size, database)
     subject = next(iter(queue.waiting[place.skipped :]), None)
     calibrations = [one for one in current_calibration(run, database) if one.criterion == criterion]
     # The judge's verdicts show only at the end, and only on cases that this rater has labelled.
-    name, judges = (
-        labelling.rater_name(rater),
-        [] if queue.waiting else [j for c in calibrations for j in c.judges],
-    )
+    judges = [] if queue.waiting else [judge for one in calibrations for judge in one.judges]
+    name = labelling.rater_name(rater)
     return page(
         "label.html",
         "Label",

@@ -9,21 +9,21 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ragstage.errors import InputError
 from ragstage.records.base import Record
 from ragstage.records.monitoring import DAY, HOUR, SIGNALS, Grain, MonitorReport, seconds_of
 from ragstage.records.run import MetricSummary
 from ragstage.reports import monitor as words
-from ragstage.reports.html.charts import LineChart, Point, Series, Span, Tick, time_chart
+from ragstage.reports.html.charts import LineChart, Point, Series, Span, line_chart, time_ticks
 from ragstage.reports.prometheus import CONTENT_TYPE, exposition
 from ragstage.reports.wording import count
 from ragstage.store.monitor_state import MonitorState
 from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.web.responses import action, json, page, query
+from ragstage.web.responses import action, database_of, editable_cases, json, page, query
 from ragstage.workflows.monitor.alerts import add_examples, filed_examples
 from ragstage.workflows.monitor.overview import overview, past_day
 
 _PERIODS = {"day": 60, "hour": 72}
+_SECONDS = {"day": DAY, "hour": HOUR}
 _DIGITS = 6
 """Or the axis of a constant signal would zoom in on rounding errors."""
 
@@ -77,17 +77,18 @@ def _chart(report: MonitorReport, signal: str) -> LineChart:
     ]
     highest = max((point.high or 0 for point in points), default=1)
     bounds = (0, 1 if highest > 0.4 else math.inf) if SIGNALS[signal].bounded else (-math.inf, math.inf)
-    return time_chart(
+    return line_chart(
         f"{signal} by {report.by}",
         [Series(signal, points)],
+        time_ticks(first, last, _SECONDS[report.by]),
         bounds=bounds,
-        limit=Tick(round(baseline.mean, _DIGITS), "") if baseline else None,
+        limit=round(baseline.mean, _DIGITS) if baseline else None,
         spans=spans,
     )
 
 
 def _points(report: MonitorReport, signal: str) -> Iterator[Point]:
-    step, expected = HOUR if report.by == "hour" else DAY, None
+    step, expected = _SECONDS[report.by], None
     for period in report.periods:
         start, summary = seconds_of(period.start), period.metrics.get(signal)
         if expected is not None and start > expected:
@@ -104,14 +105,11 @@ def _points(report: MonitorReport, signal: str) -> Iterator[Point]:
 
 
 def _add(request: Request, _: _Nothing) -> Response:
-    state = request.app.state
-    if state.cases is None:
-        raise InputError("No test set may be changed. Start the server with --cases FILE.")
-    return json(add_examples(state.database, request.path_params["alert"], state.cases))
+    return json(add_examples(database_of(request), request.path_params["alert"], editable_cases(request)))
 
 
 def _metrics(request: Request) -> Response:
-    database = request.app.state.database
+    database = database_of(request)
     state, waiting = MonitorState(database), WatchedTraces(database).backlog("files", "receiver")
     text = exposition(past_day(database), state.alerts(), state.intake(), waiting, state.spent_today())
     return Response(text, media_type=CONTENT_TYPE)

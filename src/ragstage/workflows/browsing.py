@@ -1,23 +1,22 @@
 """What pages need to know of all of a run's cases, read once and kept small."""
 
 import threading
-from array import array
-from collections import defaultdict
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.records.comparison import Comparison
 from ragstage.records.run import CaseResult, Run
-from ragstage.store.browsing import count_results, each_result, labelling_state
+from ragstage.store.browsing import count_results, labelling_state, pages_of_results
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 from ragstage.workflows.calibration_status import with_current_status
-from ragstage.workflows.compare import compare_runs
+from ragstage.workflows.compare import Scores, compare_runs
 from ragstage.workflows.runs import load_run
+from ragstage.workflows.summarize import ScoreTable
 from ragstage.workflows.triage import Grader, Ranking, rank
 
 _RUNS_KEPT = 4
@@ -28,9 +27,10 @@ class NotFoundError(InputError):
 
 
 class Digest(NamedTuple):
+    cases: list[CaseResult]
+    """They carry no scores, which as records take several times the memory."""
+    scores: Scores
     ranking: Ranking
-    """Its cases carry no scores."""
-    scores: dict[str, Sequence[float]]
 
 
 class _Version(NamedTuple):
@@ -94,27 +94,27 @@ class RunLibrary:
     def _version(self, run: Run) -> _Version:
         return _Version(run.id, run.status, run.seconds, count_results(self._database, run.id))
 
-    def _loaded(self, version: _Version) -> Run:
-        run = self._find(version.id)
-        if run.status == "running":
-            return load_run(run, self._database)
-        return replace(run, cases=list(each_result(self._database, run.id)))
-
     def _summarize(self, version: _Version) -> Run:
-        return replace(self._loaded(version), cases=[])
+        return replace(load_run(self._find(version.id), self._database), cases=[])
 
     def _status(self, version: _Version, labelling: object) -> Run:
         return with_current_status(self.header(version.id), self._database)
 
     def _digest(self, version: _Version) -> Digest:
-        grader, graded = Grader(self._find(version.id)), []
-        scores: dict[str, array[float]] = defaultdict(lambda: array("d"))
-        for result in each_result(self._database, version.id):
-            graded.append((replace(result, scores={}), grader.standing(result)))
-            for name, score in result.scores.items():
-                if score.value is not None:
-                    scores[name].append(score.value)
-        return Digest(rank(graded), dict(scores))
+        run = self._find(version.id)
+        grader, cases, standings = Grader(run), [], []
+        parts = {name: [np.empty(0)] for name in run.metrics}
+        for page in pages_of_results(self._database, run.id):
+            cases += [replace(result, scores={}) for result in page]
+            standings += [grader.standing(result) for result in page]
+            for name, values in ScoreTable(page, run.metrics, run.judge).values.items():
+                parts[name].append(values)
+        scores = {name: np.concatenate(values) for name, values in parts.items()}
+        return Digest(cases, scores, rank(zip(cases, standings, strict=True)))
 
-    def _compare(self, before: _Version, after: _Version) -> Comparison:
-        return compare_runs(self._loaded(before), self._loaded(after))
+    def _compare(self, earlier: _Version, later: _Version) -> Comparison:
+        before, after = self.header(earlier.id), self.header(later.id)
+        old, new = self.digest(before), self.digest(after)
+        return compare_runs(
+            replace(before, cases=old.cases), replace(after, cases=new.cases), scores=(old.scores, new.scores)
+        )

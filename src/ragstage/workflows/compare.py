@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ragstage.stats import paired_difference
 from ragstage.stats.inputs import Floats
 from ragstage.stats.significance import chance_of_drop, group_totals, level_for_each
 from ragstage.workflows.case_changes import changes_between
-from ragstage.workflows.summarize import ScoreTable, rows_by
+from ragstage.workflows.summarize import ScoreTable, group_numbers, rows_by
 
 # A gate may raise 5% of false alarms. These stay short of it, as a mid-p test can overshoot its level.
 # Tags get the smaller part, as there are many of them.
@@ -24,6 +24,9 @@ OVERALL_ALPHA, TAG_ALPHA = 0.036, 0.01
 _FEWEST_UNANIMOUS, _BEYOND_DOUBT = 3, 1e-4
 _NEGLIGIBLE = 0.001
 """Of a metric's scale. A model's scores differ by this much between processors, all in one direction."""
+
+Scores = Mapping[str, Floats]
+"""By metric, a value for each of a run's cases in their order: NaN where it is not scored."""
 
 
 class Paired(NamedTuple):
@@ -59,8 +62,13 @@ def paired_cases(before: Run, after: Run) -> list[tuple[CaseResult, CaseResult]]
     ]
 
 
-def compare_runs(before: Run, after: Run, metrics: Sequence[str] = ()) -> Comparison:
-    """On the cases that are unchanged, and on every metric that both runs scored unless some are named."""
+def compare_runs(
+    before: Run, after: Run, metrics: Sequence[str] = (), *, scores: tuple[Scores, Scores] | None = None
+) -> Comparison:
+    """On the cases that are unchanged, and on every metric that both runs scored unless some are named.
+
+    Given the `scores` of each run, their cases need carry none.
+    """
     pairs = paired_cases(before, after)
     if not pairs:
         raise InputError(
@@ -68,27 +76,20 @@ def compare_runs(before: Run, after: Run, metrics: Sequence[str] = ()) -> Compar
             "Run both versions of the pipeline on one test set."
         )
     names, refused = _comparable_metrics(before, after, metrics)
-    old = ScoreTable([old for old, _ in pairs], names, before.judge)
-    new = ScoreTable([new for _, new in pairs], names, after.judge)
+    old, new = scores or (ScoreTable(run.cases, names, run.judge).values for run in (before, after))
+    old_rows, new_rows = _rows_of([a for a, _ in pairs], before), _rows_of([b for _, b in pairs], after)
+    groups = group_numbers([b for _, b in pairs])
 
     def of_rows(rows: NDArray[np.intp]) -> list[Paired]:
         found = []
         for name in names:
-            both = rows[~np.isnan(old.values[name][rows] + new.values[name][rows])]
-            if len(both):
-                groups = None if new.groups is None else new.groups[both]
-                found.append(
-                    Paired(
-                        name,
-                        old.values[name][both],
-                        new.values[name][both],
-                        groups,
-                        bounds_of(name, after.judge),
-                    )
-                )
+            a, b = old[name][old_rows[rows]], new[name][new_rows[rows]]
+            if (both := ~np.isnan(a + b)).any():
+                units = None if groups is None else groups[rows[both]]
+                found.append(Paired(name, a[both], b[both], units, bounds_of(name, after.judge)))
         return found
 
-    tags = rows_by(new.tags for _, new in pairs)
+    tags = rows_by(b.tags for _, b in pairs)
     (overall,) = _changes([of_rows(np.arange(len(pairs)))], OVERALL_ALPHA)
     by_tag = _changes([of_rows(np.array(rows)) for rows in tags.values()], TAG_ALPHA)
     # With another judge, an outcome may change though the answer has not.
@@ -116,8 +117,13 @@ def compare_runs(before: Run, after: Run, metrics: Sequence[str] = ()) -> Compar
         refused=refused,
         rescore_command=_rescore_command(before, after) if refused else None,
         unshared=[name for name in expected if name not in overall and name not in refused],
-        groups=None if new.groups is None else int(new.groups.max()) + 1,
+        groups=None if groups is None else int(groups.max()) + 1,
     )
+
+
+def _rows_of(results: Sequence[CaseResult], run: Run) -> NDArray[np.intp]:
+    row_of = {result.id: row for row, result in enumerate(run.cases)}
+    return np.array([row_of[result.id] for result in results])
 
 
 def place_of(result: CaseResult) -> str:

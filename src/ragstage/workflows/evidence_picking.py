@@ -6,6 +6,7 @@ from pathlib import Path
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.evidence import evidence_from
+from ragstage.formats.reading import read_bytes
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
 from ragstage.store.database import Database
@@ -18,7 +19,9 @@ _RUNS_SEARCHED = 10
 
 
 def cases_in(path: Path) -> list[Case]:
-    return [entry.case for entry in read_test_set(path, repeats=True).entries] if path.exists() else []
+    if not (path.exists() and read_bytes(path).strip()):
+        return []
+    return [entry.case for entry in read_test_set(path, repeats=True).entries]
 
 
 def awaits_evidence(case: Case) -> bool:

@@ -59,20 +59,21 @@ class Grader:
             self._metrics.append((name, low if lower_is_better(name) else high, high - low, kinds[name]))
 
     def standing(self, result: CaseResult) -> Standing:
-        shortfalls = [
-            (abs(value - best) / span, kind)
-            for name, best, span, kind in self._metrics
-            if (value := result.value(name)) is not None
-        ]
-        hints = [_BY_DETAIL.get(result.detail), _BY_STAGE.get(result.stage), *map(_BY_FLAG.get, result.flags)]
-        hints += [kind for shortfall, kind in shortfalls if shortfall >= _POOR]
-        hints += [Kind.RETRIEVER_MISS] * (result.outcome == "fail")
-        suggestion = None if result.outcome == "error" else next(filter(None, hints), None)
-        if suggestion is None:
+        total, poor = 0.0, None
+        for name, best, span, kind in self._metrics:
+            if (value := result.value(name)) is not None:
+                total += (shortfall := abs(value - best) / span)
+                poor = poor or (kind if shortfall >= _POOR else None)
+        suggestion = (
+            _BY_DETAIL.get(result.detail)
+            or _BY_STAGE.get(result.stage)
+            or next((_BY_FLAG[flag] for flag in result.flags if flag in _BY_FLAG), poor)
+            or (Kind.RETRIEVER_MISS if result.outcome == "fail" else None)
+        )
+        if suggestion is None or result.outcome == "error":
             return Standing((_SEVERITY[result.outcome],), None)
         # Many failures tie. The checksum draws from all over the test set, and the same ones in every run.
         tie_break = zlib.crc32(result.id.encode())
-        total = sum(shortfall for shortfall, _ in shortfalls)
         return Standing((_SEVERITY[result.outcome], result.pinned, total, tie_break), suggestion)
 
 

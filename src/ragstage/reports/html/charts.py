@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from ragstage.records.monitoring import DAY
+
 _MOST_MARKERS = 40
-_MOST_X_TICKS = 6
-_DAY = 86_400
 
 
 class Point(NamedTuple):
@@ -61,7 +61,8 @@ class LineChart(NamedTuple):
     lines: list[Line]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
-    limit: Tick | None
+    limit: float | None
+    """Where a dotted line runs across."""
     spans: list[Span]
 
 
@@ -91,7 +92,7 @@ def line_chart(
     x_ticks: Sequence[Tick],
     *,
     bounds: tuple[float, float] = (0, 1),
-    limit: Tick | None = None,
+    limit: float | None = None,
     spans: Sequence[Span] = (),
     spell: Callable[[float], str] = "{:.3g}".format,
 ) -> LineChart:
@@ -101,7 +102,7 @@ def line_chart(
     ys = [
         y for point in points for y in (point.y, point.low, point.high) if y is not None and math.isfinite(y)
     ]
-    ys += [limit.at] if limit else []
+    ys += [] if limit is None else [limit]
     values = round_ticks(
         bounds[0] if math.isfinite(bounds[0]) else min(ys, default=0),
         bounds[1] if math.isfinite(bounds[1]) else max(ys, default=1),
@@ -112,33 +113,20 @@ def line_chart(
         [_line(one, across, down, spell) for one in series],
         [Tick(across(tick.at), tick.label) for tick in x_ticks],
         [Tick(down(value), spell(value)) for value in values],
-        limit and Tick(down(limit.at), limit.label),
+        None if limit is None else down(limit),
         [Span(across(span.start), across(span.end), span.label) for span in spans],
     )
 
 
-def time_chart(
-    description: str,
-    series: Sequence[Series],
-    *,
-    bounds: tuple[float, float] = (0, 1),
-    limit: Tick | None = None,
-    spans: Sequence[Span] = (),
-    spell: Callable[[float], str] = "{:.3g}".format,
-) -> LineChart:
-    """A line chart whose x is in seconds since 1970, labelled in UTC."""
-    times = sorted({point.x for one in series for point in one.points})
-    ticks = []
-    if times:
-        span = times[-1] - times[0]
-        layout = "%b %d" if span > 3 * _DAY else "%a %H:%M" if span > _DAY / 2 else "%H:%M"
-        moments = sorted({times[0] + span * third / 3 for third in range(4)})
-        layout += ":%S" * (0 < span < 180)
-        ticks = [Tick(at, datetime.fromtimestamp(at, UTC).strftime(layout)) for at in moments]
-    return line_chart(description, series, ticks, bounds=bounds, limit=limit, spans=spans, spell=spell)
+def time_ticks(first: float, last: float, step: int) -> list[Tick]:
+    """For periods of `step` seconds since 1970, in UTC. Three short labels fit the narrowest chart."""
+    span = last - first
+    layout = "%b %d" if step >= DAY or span > 6 * DAY else "%a %Hh" if span >= DAY else "%H:%M"
+    moments = dict.fromkeys((first, first + span // (2 * step) * step, last))
+    return [Tick(at, datetime.fromtimestamp(at, UTC).strftime(layout)) for at in moments]
 
 
-def thinned(ticks: Sequence[Tick], most: int = _MOST_X_TICKS) -> list[Tick]:
+def thinned(ticks: Sequence[Tick], most: int) -> list[Tick]:
     """Evenly spaced, and ending with the last."""
     return list(ticks[:: -max(math.ceil(len(ticks) / most), 1)])[::-1]
 

@@ -155,11 +155,10 @@ def charted_metrics(run: Run) -> list[str]:
     return names + [name for name in run.metrics if name == "latency" and name not in names]
 
 
-def histograms(run: Run, scores: Mapping[str, Sequence[float]]) -> list[Histogram]:
-    """`scores` holds each metric's values on the cases that it scored."""
-    return [
-        _histogram(name, np.array(scores[name]), run) for name in charted_metrics(run) if scores.get(name)
-    ]
+def histograms(run: Run, scores: Mapping[str, Floats]) -> list[Histogram]:
+    """`scores` holds each metric's values, with NaN for a case that it did not score."""
+    scored = {name: scores[name][~np.isnan(scores[name])] for name in charted_metrics(run)}
+    return [_histogram(name, values, run) for name, values in scored.items() if len(values)]
 
 
 def _histogram(metric: str, values: Floats, run: Run) -> Histogram:

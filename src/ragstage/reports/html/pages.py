@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from ragstage import __version__
 from ragstage.reports import wording
+from ragstage.reports.monitor import when
 
 STATIC = Path(__file__).parent / "static"
 
@@ -28,7 +29,7 @@ def environment(*more_templates: Path) -> Environment:
         "count": wording.count,
         "snippet": wording.snippet,
         "thousands": "{:,}".format,
-        "moment": moment,
+        "when": when,
         "data": as_data,
     }
     templates.globals |= {"interval": wording.interval, "version": __version__}
@@ -38,7 +39,3 @@ def environment(*more_templates: Path) -> Environment:
 def as_data(value: Any) -> Markup:
     """JSON for a <script type="application/json">, which only a "<" could end."""
     return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
-
-
-def moment(iso_time: str) -> str:
-    return f"{iso_time[:10]} {iso_time[11:16]} UTC" if iso_time else ""

@@ -18,6 +18,7 @@ from ragstage.reports.html.pages import STATIC, environment
 from ragstage.reports.wording import count
 from ragstage.store.database import Database
 from ragstage.workflows.runs import with_details
+from ragstage.workflows.summarize import ScoreTable
 from ragstage.workflows.triage import rank_run
 
 MOST_CASES = 20_000
@@ -40,10 +41,7 @@ def with_shown_details(run: Run, database: Database) -> Run:
 def render_report(run: Run, comparison: Comparison | None = None) -> str:
     """Where a limit above cuts the cases short, the worst ones are those that stay."""
     cases = _fitted(run, rank_run(run).worst_first)
-    scores = {
-        name: [value for result in run.cases if (value := result.value(name)) is not None]
-        for name in charted_metrics(run)
-    }
+    scores = ScoreTable(run.cases, charted_metrics(run), run.judge).values
     style, script = (
         _joined("style.css", "cases.css"),
         _joined("elements.js", "case.js", "cases.js", "report.js"),
@@ -90,9 +88,8 @@ def _left_out(run: Run, cases: _Cases) -> list[str]:
         notes.append("The figures above cover all of them, and 'ragstage serve' shows every one in full.")
     if run.cases and not any(result.case for result in run.cases):
         notes.append(
-            "Chunks, evidence and claims are not shown, since the run file has none. Write it "
-            "with --full, or "
-            "make the report where the run was made."
+            "Chunks, evidence and claims are not shown, since the run file has none. Write it with --full, "
+            "or make the report where the run was made."
         )
     return notes
 

@@ -11,18 +11,34 @@ function say(message, isProblem = false) {
   if (!isProblem) statusTimer = setTimeout(() => (status.textContent = ""), 2500);
 }
 
+const awaited = new Set();
+
+function setAwaited(what, isAwaited) {
+  if (isAwaited) awaited.add(what);
+  else awaited.delete(what);
+  byId("working").hidden = !awaited.size;
+}
+
+// This page stays in view until the next one has come.
+window.addEventListener("beforeunload", () => setAwaited("page", true));
+window.addEventListener("pageshow", () => setAwaited("page", false));
+window.navigation?.addEventListener("navigateerror", () => setAwaited("page", false));
+
 /** The reply, or null once the status line has said why there is none. With a body, it is a POST. */
 async function ask(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, keepalive: true };
+  const request = fetch(path, body && { ...post, body: JSON.stringify(body) });
   let problem;
+  setAwaited(request, true);
   try {
-    const response = await fetch(path, body && { ...post, body: JSON.stringify(body) });
+    const response = await request;
     const isJson = response.headers.get("Content-Type") === "application/json";
-    const reply = isJson ? await response.json() : { error: await response.text() };
-    if (response.ok) return reply;
-    problem = reply.error;
+    if (response.ok) return await (isJson ? response.json() : response.blob());
+    problem = isJson ? (await response.json()).error : await response.text();
   } catch {
     problem = "The server does not answer. Start 'ragstage serve' again, then retry.";
+  } finally {
+    setAwaited(request, false);
   }
   say(body && path !== "/sign-in" ? `Not saved. ${problem}` : problem, true);
   return null;
@@ -76,6 +92,15 @@ for (const form of document.querySelectorAll("form[data-post]")) {
     event.preventDefault();
     if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
     if (await ask(form.dataset.post, Object.fromEntries(new FormData(form)))) location.reload();
+  });
+}
+
+// A browser shows nothing of a download until its first byte, and a large report takes a while.
+for (const link of document.querySelectorAll("a[download]")) {
+  link.addEventListener("click", async (event) => {
+    event.preventDefault();
+    const file = await ask(link.href);
+    if (file) el("a", { href: URL.createObjectURL(file), download: link.download }).click();
   });
 }
 
