@@ -75,7 +75,7 @@ def test_every_line_is_read_once_across_rotations_and_restarts(style, source, se
 
 def test_the_end_of_a_deleted_log_is_still_read():
     write("app.log", 0)
-    follower = Follower("app.log")
+    follower = Follower("./app.log")
     follower.poll()
     write("app.log", 1)
     Path("app.log").unlink()

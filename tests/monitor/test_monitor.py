@@ -132,6 +132,11 @@ def test_times_are_taken_to_utc(monitor, jsonl, time):
     assert report["periods"][0]["start"] == "2025-03-01T10:00:00Z"
 
 
+def test_unix_time_as_text_is_not_taken_for_a_date_in_1701(monitor):
+    Path("log.csv").write_text("time,question\n1701011402337,Why?\n")
+    assert monitor("log.csv", *FREE, "--by", "hour")["periods"][0]["start"] == "2023-11-26T15:00:00Z"
+
+
 def test_other_forms_of_a_log_give_the_same_signals(monitor, jsonl, monkeypatch):
     rows = [line(number, number, latency=number + 0.5) for number in range(3)]
     text = Path(jsonl("clean.jsonl", rows)).read_text()
@@ -262,6 +267,7 @@ def test_refusals_that_follow_empty_retrievals_are_laid_to_retrieval(monitor, js
     }
     assert all(alert["ended"] for alert in monitor("--reference-from", "2025-03-10")["alerts"])
     assert monitor()["references"] == {}
+    assert monitor("--reference-from", "0025-03-01", status=1)["references"]
 
 
 def test_one_tag_that_slows_down_has_its_own_alert(monitor, jsonl):

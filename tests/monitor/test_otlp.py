@@ -234,3 +234,9 @@ def test_no_value_anywhere_gives_more_than_a_counted_fault(at, value, key):
     assert len(batch.spans) + len(batch.faults) == batch.seen
     entry = batch.spans and entry_of_spans(batch.spans)
     assert not entry or isinstance(entry.trace.answer, str | None)
+
+
+def test_a_document_keeps_its_text_when_its_score_cannot_be_read():
+    found = documents(["The fee."]) | {"retrieval.documents.0.document.score": "high"}
+    (read,) = spans_of_json(request([span(1, 1, None, (0, 1), of_kind("RETRIEVER", **found))])).spans
+    assert [(chunk.text, chunk.score) for chunk in read.documents] == [("The fee.", None)]

@@ -145,7 +145,8 @@ def test_bad_requests_and_overload_are_turned_away(cli, jsonl):
         eventually(lambda: post(b"{}").status_code == 200)
 
         # With no root span, these wait a minute for it.
-        replies = [post(json.dumps(request(rag_spans(trace)[1:]))) for trace in range(1, 6)]
+        cut = "Half an emoji, as JavaScript writes a text that it has cut: \ud83d"
+        replies = [post(json.dumps(request(rag_spans(trace, cut)[1:]))) for trace in range(1, 6)]
         assert [reply.status_code for reply in replies] == [200, 200, 200, 429, 429]
         assert replies[-1].headers["retry-after"]
         metrics = client.get("/metrics").text

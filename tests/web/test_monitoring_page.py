@@ -1,3 +1,4 @@
+from itertools import pairwise
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -28,6 +29,14 @@ def test_an_alert_is_shown_and_one_click_files_its_examples(cli, jsonl, page):
         expect(alert.locator(".badge.good")).to_have_text("in cases.jsonl")
         assert len(Path("cases.jsonl").read_text().splitlines()) == 5
 
+        page.set_viewport_size({"width": 1040, "height": 800})  # four charts across, each at its narrowest
+        for query in ("by=hour&last=20", "by=hour", "by=day&last=4", "by=day"):
+            page.goto(f"{url}/monitor?{query}")
+            labels = page.locator(".plot").first.locator('text[y="100%"][dy="20"]').all()
+            boxes = [label.bounding_box() for label in labels]
+            assert len(boxes) == 3 and all(a["x"] + a["width"] + 3 < b["x"] for a, b in pairwise(boxes))
+
+        Path("cases.jsonl").write_text("{cut short")
         page.get_by_role("link", name="parking").click()
         page.get_by_label("By").first.select_option("hour")
         expect(page.get_by_text("by hour in UTC")).to_be_visible()

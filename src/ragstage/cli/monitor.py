@@ -79,7 +79,7 @@ def monitor(
     k: TopK = None,
     reference_days: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="The reference period's length, 7 at first. It is remembered."),
+        typer.Option(metavar="N", min=1, max=3650, help="Days of reference, 7 at first. It is remembered."),
     ] = None,
     reference_from: Annotated[
         str | None, typer.Option(metavar="DATE", help="Start the reference period here. It is remembered.")
@@ -119,12 +119,15 @@ def monitor(
         if add is not None:
             _add(database, add, to, json)
             return
-        choose_reference(database, reference_days, reference_from)
+        with progress("Testing for drift"):
+            choose_reference(database, reference_days, reference_from)
         outcome = _read(logs, monitor_settings(context), database, follow, json) if logs else None
-        if not logs:
-            choose_retention(database, retention)
-            expire(database)
-        report = overview(database, by.value, tag, last or (None if json else _PERIODS_ON_SCREEN[by.value]))
+        with progress("Summing up"):
+            if not logs:
+                choose_retention(database, retention)
+                expire(database)
+            periods = last or (None if json else _PERIODS_ON_SCREEN[by.value])
+            report = overview(database, by.value, tag, periods)
     report = replace(report, intake=outcome.intake) if outcome else report
     if json:
         print_json(report)

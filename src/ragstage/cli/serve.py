@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ragstage.cli import monitor, options
-from ragstage.cli.output import notice, print_json
+from ragstage.cli.output import notice, print_json, progress
 
 app = typer.Typer()
 
@@ -53,7 +53,8 @@ def serve(
     from ragstage.web.monitoring_receiver import Production
 
     access = Access(host, token, tuple(allow_host or ()))
-    chunks = read_corpus(corpus, notice) if corpus else []
+    with progress("Reading the corpus"):
+        chunks = read_corpus(corpus, notice) if corpus else []
 
     def announce(address: str) -> None:
         if json:

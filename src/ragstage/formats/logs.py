@@ -96,7 +96,7 @@ class Logs:
         if held:
             with self._held.pop(path):
                 yield from self._read_lines(path, partial(_rewound, held), os.fstat(held.fileno()))
-        if self._follow and path.is_file() and str(path) in self._sources and path.suffix != ".gz":
+        if self._follow and path.is_file() and path in map(Path, self._sources) and path.suffix != ".gz":
             with suppress(OSError):
                 if not _is_document(path):
                     self._held[path] = path.open("rb")

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -99,6 +99,11 @@ class TraceLines:
 def _values(name: str, number: int, line: bytes) -> dict[str, Any]:
     if len(line) > MAX_RECORD_BYTES:
         raise too_large_record(f"{name}, line {number}")
+    return json_object(line, name, number)
+
+
+def json_object(line: bytes, name: str, number: int = 1) -> dict[str, Any]:
+    """Also with what loggers write and JSON forbids: NaN, or half of an emoji where a text was cut."""
     try:
         return _read_object(line)
     except (ValueError, RecursionError):
@@ -107,7 +112,7 @@ def _values(name: str, number: int, line: bytes) -> dict[str, Any]:
     text = line.decode() if line.isascii() else decode(line, f"{name}, line {number}")
     values = [value for value, _ in json_values(text, name, number)] if "{" in text[:4] else []
     if len(values) != 1 or not isinstance(values[0], dict):
-        raise InputError("is not one JSON object.")
+        raise InputError(f"{name}, line {number}: is not one JSON object.")
     return values[0]
 
 
@@ -124,20 +129,16 @@ def _shape(mapped: Mapping[str, str], time: str | None, columns: tuple[str, ...]
 def _seconds(value: Any) -> float:
     if value is None:
         raise InputError("'time' is missing. If it has another name: --map time=NAME.")
-    try:
-        seconds = seconds_of(value.isoformat() if isinstance(value, datetime) else _as_iso(value))
-    except (ValueError, OverflowError, AttributeError):
-        seconds = _since_1970(value)
+    # Numbers first: some of them, such as 1701011402337, also read as a date with no dashes.
+    if (seconds := _since_1970(value)) < _EARLIEST:
+        with suppress(ValueError, OverflowError):
+            seconds = seconds_of(str(value).strip().upper().removesuffix("UTC").rstrip())
     if not _EARLIEST <= seconds < _LATEST:
         raise InputError(
             "'time' must be ISO 8601 and in this century, such as 2027-03-01T09:30:00Z, not "
             f"{kind_of(value)}."
         )
     return seconds
-
-
-def _as_iso(text: str) -> str:
-    return text.strip().upper().removesuffix("UTC").rstrip()
 
 
 def _since_1970(value: Any) -> float:

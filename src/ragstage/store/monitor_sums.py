@@ -107,8 +107,7 @@ class HourlySums:
         found: dict[int, dict[str, Totals]] = defaultdict(dict)
         for start, signal, *sums in self._database.rows(
             "SELECT coalesce(hour / ?1 * ?1, ?2), signal, sum(scored), sum(skipped), sum(failed), "
-            "sum(total), "
-            f"sum(squares) FROM hours WHERE tag = ?4 AND signal IN {tuple(SIGNALS)} "
+            f"sum(total), sum(squares) FROM hours WHERE tag = ?4 AND signal IN {tuple(SIGNALS)} "
             "AND hour >= ?2 AND hour < ?3 GROUP BY 1, 2 ORDER BY 1",
             (step, *hours, tag),
         ):

@@ -73,8 +73,8 @@ class WatchedTraces:
                 if not connection.execute(_IS_KNOWN, (key,)).fetchone():
                     new += 1
                     connection.execute(
-                        "INSERT INTO watched (key, id, source, time, received, due, entry) VALUES (?, ?, "
-                        "?, ?, ?, 0, ?)",
+                        "INSERT INTO watched (key, id, source, time, received, due, entry) "
+                        "VALUES (?, ?, ?, ?, ?, 0, ?)",
                         (key, logged.entry.case.id, source, logged.time, now, _encode(logged.entry)),
                     )
             intake = seen + Intake(sampled=new, repeats=len(traces) - new)
@@ -142,9 +142,8 @@ class WatchedTraces:
                 changes += [(_decode_counted(row[0]), -1)] if row[0] else []
                 changes += [(counted, 1)] if counted else []
                 connection.execute(
-                    "UPDATE watched SET due = CASE revision WHEN ? THEN NULL ELSE due END, unjudged = "
-                    "?, judge = ?, "
-                    "counted = ?, entry = coalesce(?, entry) WHERE key = ?",
+                    "UPDATE watched SET due = CASE revision WHEN ? THEN NULL ELSE due END, "
+                    "unjudged = ?, judge = ?, counted = ?, entry = coalesce(?, entry) WHERE key = ?",
                     (
                         waiting.revision,
                         now if unjudged else None,
@@ -170,9 +169,8 @@ class WatchedTraces:
         self, signal: str, tag: str | None, hours: tuple[int, int], lowest: bool, most: int
     ) -> list[int]:
         rows = self._database.rows(
-            "SELECT key FROM (SELECT key, time, CAST(counted AS TEXT) AS c FROM watched WHERE time >= ? "
-            "AND time < ?) "
-            "WHERE json_type(c, ?3) = 'real' "
+            "SELECT key FROM (SELECT key, time, CAST(counted AS TEXT) AS c FROM watched "
+            "WHERE time >= ? AND time < ?) WHERE json_type(c, ?3) = 'real' "
             "AND (?4 IS NULL OR ?4 IN (SELECT value FROM json_each(c, '$.tags'))) "
             "ORDER BY json_extract(c, ?3) * ?5, time DESC LIMIT ?6",
             (hours[0] * HOUR, hours[1] * HOUR, f"$.values.{signal}", tag, 1 if lowest else -1, most),

@@ -124,7 +124,7 @@ def _chunks(items: Mapping[int, Mapping[str, Any]]) -> Chunks:
 
 
 def _chunk(document: Any) -> Chunk:
-    """A document with neither text nor id still counts as retrieved."""
+    """A document with neither text nor id, or with a field that cannot be read, still counts."""
     fields = document if isinstance(document, Mapping) else {"text": document}
     shown = {key: value for key, value in fields.items() if value not in (None, REDACTED)}
     if isinstance(metadata := shown.pop("metadata", None), Mapping):
@@ -134,8 +134,8 @@ def _chunk(document: Any) -> Chunk:
     try:
         return chunk_from(shown)
     except InputError:
-        score = shown.get("score")
-        return Chunk(score=as_number(score, "score") if isinstance(score, float) else None)
+        text, score = _text(shown.get("content") or shown.get("text")), shown.get("score")
+        return Chunk(text, score=as_number(score, "score") if isinstance(score, float) else None)
 
 
 def _flat_messages(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:

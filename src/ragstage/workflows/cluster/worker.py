@@ -205,8 +205,7 @@ class _Shift:
             if judge.info.identity != brief.judge.identity:
                 raise InputError(
                     f"the judge '{judge.info.name}' is not the same as here, so its scores would "
-                    "differ. Give "
-                    "every machine the same files, and onnxruntime-gpu to all of them or none."
+                    "differ. Give every machine the same files, and onnxruntime-gpu to all of them or none."
                 )
         if brief.live and (pipeline := open_pipeline(settings, brief.endpoint)):
             self._stack.push_async_callback(pipeline.aclose)

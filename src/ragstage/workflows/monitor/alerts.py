@@ -99,7 +99,7 @@ def baselines(database: Database, tag: str | None) -> dict[str, Baseline]:
 def choose_reference(database: Database, days: int | None, since: str | None) -> None:
     """What is not given stays as it was."""
     try:
-        start = since and moment(seconds_of(since))
+        start = since and moment(max(seconds_of(since), 0))
     except (ValueError, OverflowError):
         raise InputError(f"--reference-from takes a date such as 2027-03-01, not '{since}'.") from None
     state = MonitorState(database)
@@ -246,9 +246,11 @@ def with_examples(database: Database, alert: Alert) -> Alert:
 def filed_examples(alerts: Sequence[Alert], test_set: Path) -> set[int]:
     """The open alerts whose examples are all in the test set."""
     with_some = [alert for alert in alerts if alert.examples and not alert.ended]
-    if not (with_some and test_set.is_file() and test_set.stat().st_size):
+    try:
+        entries = read_test_set(test_set, repeats=True).entries if with_some else []
+    except InputError:  # no reason to hide the alerts; adding to the file says what is wrong with it
         return set()
-    asked = {entry.case.question.casefold() for entry in read_test_set(test_set, repeats=True).entries}
+    asked = {entry.case.question.casefold() for entry in entries}
     return {
         one.id for one in with_some if all(example.question.casefold() in asked for example in one.examples)
     }
@@ -262,8 +264,8 @@ def add_examples(database: Database, alert_id: int, to: Path) -> list[Addition]:
     entries = [entry for entry, _ in WatchedTraces(database).scored(alert.example_keys).values()]
     if not entries:
         raise InputError(
-            f"Alert {alert_id} has no examples: its traces are past the retention period, or hold "
-            "no question."
+            f"Alert {alert_id} has no examples: its traces are past the retention period, "
+            "or hold no question."
         )
     added = []
     for entry in entries:

@@ -146,8 +146,7 @@ async def score_backlog(watch: Watch, database: Database, intake: Intake, progre
     if scorer.over_budget:
         incomplete = (
             f"The day's budget ran out before {scorer.over_budget:,} of the traces were judged. "
-            "Give a larger "
-            "--daily-budget today, or --catch-up on another day."
+            "Give a larger --daily-budget today, or --catch-up on another day."
         )
     elif failed > MOST_FAILED_SHARE * (failed + scored):
         incomplete = (

@@ -31,10 +31,8 @@ def overview(database: Database, by: Grain, tag: str | None = None, last: int | 
 
     periods = hourly.totals(tag or ALL, hours, _HOURS[by])
     summaries = {start: _summary(totals, {}) for start, totals in periods.items()}
-    whole, alerts = (
-        over_all(tag or ALL),
-        [alert for alert in state.alerts() if tag is None or alert.tag in (tag, None)],
-    )
+    whole = over_all(tag or ALL)
+    alerts = [alert for alert in state.alerts() if tag is None or alert.tag in (tag, None)]
     alerts.sort(key=lambda alert: (alert.ended is None, alert.began), reverse=True)
     shown = alerts[: sum(alert.ended is None for alert in alerts) + _MOST_ENDED_ALERTS]
     return MonitorReport(

@@ -2,11 +2,8 @@
 
 from collections.abc import Callable
 
-import msgspec
-
-from ragstage.errors import InputError
 from ragstage.formats.otlp import DOCUMENTS_DROPPED, spans_of_json, spans_of_protobuf
-from ragstage.formats.trace_lines import sampler
+from ragstage.formats.trace_lines import json_object, sampler
 from ragstage.records.monitoring import Intake, MonitorSettings
 from ragstage.store.database import Database
 from ragstage.store.monitor_traces import MOST_SPANS, WatchedTraces
@@ -26,11 +23,10 @@ class Receiver:
 
     def receive(self, body: bytes, *, protobuf: bool) -> tuple[int, str]:
         """How many spans were rejected, and why."""
-        try:
-            read = spans_of_protobuf if protobuf else spans_of_json
-            batch = read(body if protobuf else msgspec.json.decode(body), self._wanted)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(f"the body is not JSON: {error}.") from None
+        if protobuf:
+            batch = spans_of_protobuf(body, self._wanted)
+        else:
+            batch = spans_of_json(json_object(body, "the body"), self._wanted)
         seen = Intake(spans=batch.seen, bad_spans=len(batch.faults))
         rejected = self._traces.accept("receiver", seen, spans=batch.spans).bad_spans
         if not self._told_of_dropped and any(span.cut_short for span in batch.spans):

@@ -86,8 +86,7 @@ class Scorer:
             self._spent_on = today()
             self._notify(
                 f"Today's budget of ${self._daily_budget:g} is spent. Until midnight UTC, traces "
-                "get only the "
-                "signals that need no judge."
+                "get only the signals that need no judge."
             )
             await self.aclose()
         except BaseException:
