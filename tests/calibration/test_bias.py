@@ -155,3 +155,8 @@ def test_a_run_is_analysed_with_no_new_calls(cli, database):
         make_run(database, fee_cases(10), "openai:tiny", server.url, metrics=("correctness",))
         assert "it needs new calls" in cli("judge", "bias", "--probes", 0).stdout
         assert len(server.calls) == 10
+
+
+def test_a_preference_may_be_spelled_as_a_column_is(database):
+    Path("p.csv").write_text("question,answer_a,answer_b,winner\nq,x,y,Model B\nr,x,y,answer_a\n")
+    assert [pair.human for pair in pair_set(["p.csv"], {}, database).pairs] == ["b", "a"]

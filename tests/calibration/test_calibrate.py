@@ -120,3 +120,15 @@ def test_with_a_run_named_the_file_labels_that_run(database, jsonl):
 def test_public_files_are_read_as_they_are(public_data, database, file, criterion, cases):
     rated = label_set(Request([str(public_data / file)]), database).rated
     assert sum(item.subject is not None for item in rated[criterion]) == cases
+
+
+def test_verdicts_from_1_to_5_are_not_set_against_pass_and_fail(database):
+    write_table("t.csv", [{"id": n, "human": n % 2, "judge": 1 + n % 5} for n in range(10)])
+    with pytest.raises(InputError, match="--scale 0-5"):
+        calibrated(database, "t.csv")
+
+
+def test_the_next_command_reads_the_file_in_the_same_way(cli):
+    write_table("my t.csv", [{"id": n, "ann": n % 2, "judge": n % 2} for n in range(10)])
+    screen = cli("judge", "calibrate", "my t.csv", "--rater-column", "ann").stdout
+    assert screen.endswith("ragstage judge bias 'my t.csv' --rater-column ann --judge judge\n")

@@ -19,6 +19,7 @@ from ragstage.cli.judge_options import (
     Sources,
     chosen_labels,
     old_and_new,
+    reading_options,
     require_complete,
     typed_places,
     working,
@@ -81,7 +82,7 @@ def calibrate(
             notice(note)
         print_json(sheet) if json else print_sheet(sheet)
     elif report:
-        print_json(report) if json else print_calibration(report)
+        print_json(report) if json else print_calibration(report, reading_options(context))
         require_complete(*(found.failures for criterion in report.criteria for found in criterion.judges))
     else:
         print_json({"path": export, "labels": exported}) if json else print_export(str(export), exported)
@@ -184,7 +185,8 @@ def compare(
     ]
     # Unless told otherwise, promote holds the new judge to the one in use, which need not be OLD.
     against = ["--old", old] if old_base_url or old_rubrics else []
-    command = shlex.join(["ragstage", "judge", "promote", new, *(sources or ()), *against, *typed])
+    files = [*sources, *reading_options(context)] if sources else []
+    command = shlex.join(["ragstage", "judge", "promote", new, *files, *against, *typed])
     report = render_migration(migration, command if can_be_opened(new) else None)
     if out:
         write_atomically(out, report.encode())
@@ -202,6 +204,9 @@ def promote(
         str | None,
         typer.Option(metavar="JUDGE", help="The judge, or run, to match: the one in use unless given."),
     ] = None,
+    criteria: Criteria = None,
+    rater_columns: RaterColumns = None,
+    scale: ScaleRange = None,
     columns: options.Columns = None,
     old_base_url: OldBaseUrl = None,
     old_rubrics: OldRubrics = None,

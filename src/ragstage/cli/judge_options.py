@@ -76,22 +76,30 @@ def chosen_labels(context: typer.Context, database: "Database") -> "LabelSet":
     from ragstage.workflows.calibration.intake import Request, label_set
 
     given = context.params
-    ends = re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", given.get("scale") or "")
-    if given.get("scale") and not ends:
+    ends = re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", given["scale"] or "")
+    if given["scale"] and not ends:
         raise InputError(
             f"--scale takes the lowest and the highest score, such as 1-5, not '{given['scale']}'."
         )
     request = Request(
         sources=given["sources"] or (),
-        criteria=given.get("criteria") or (),
+        criteria=given["criteria"] or (),
         columns=options.pairs(given["columns"], "--map"),
-        rater_columns=given.get("rater_columns") or (),
+        rater_columns=given["rater_columns"] or (),
         rater=given.get("rater"),
         random=given.get("random", False),
         scale=(float(ends[1]), float(ends[2])) if ends else None,
         rubrics=given["rubrics"],
     )
     return label_set(request, database)
+
+
+def reading_options(context: typer.Context) -> list[str]:
+    """How the files were read, for the next command on them."""
+    given = context.params
+    flags = {"--criterion": "criteria", "--rater-column": "rater_columns", "--map": "columns"}
+    words = [word for flag, name in flags.items() for value in given[name] or () for word in (flag, value)]
+    return [*words, "--scale", given["scale"]] if given["scale"] else words
 
 
 def typed_places(context: typer.Context) -> dict[str, str]:

@@ -20,9 +20,9 @@ _NAMES = {
     **{name: (name,) for name in ("judges", "original", "swapped")},
 }
 _EXPECTED = ("id", "question", *(name for names in _NAMES.values() for name in names))
-_CHOICES: dict[str | float, Choice] = {
-    **dict.fromkeys(("a", "answer_a", "model_a"), "a"),
-    **dict.fromkeys(("b", "answer_b", "model_b"), "b"),
+_CHOICES: dict[str, Choice] = {
+    **dict.fromkeys(("a", "answera", "modela"), "a"),
+    **dict.fromkeys(("b", "answerb", "modelb"), "b"),
     **dict.fromkeys(("tie", "both", "neither", "equal"), "tie"),
 }
 
@@ -35,6 +35,8 @@ def holds_pairs(path: str) -> bool:
 def read_pairs(path: str, mapped: Mapping[str, str] | None = None) -> list[Pair]:
     mapped = dict(mapped or {})
     rows = list(read_rows(path, (*_EXPECTED, *mapped.values())))
+    if not rows:
+        raise InputError(f"{path}: holds no rows. A file of pairs has a question and two answers in each.")
     columns = list(dict.fromkeys(name for row in rows for name in row.values))
     own = _columns(columns) | {
         ours: column_named(mapped.pop(ours), columns, path) for ours in _NAMES if ours in mapped
@@ -42,7 +44,7 @@ def read_pairs(path: str, mapped: Mapping[str, str] | None = None) -> list[Pair]
     if not own.keys() >= {"answer_a", "answer_b"}:
         raise InputError(
             f"{path}: a file of pairs needs the columns 'answer_a' and 'answer_b', and has: "
-            f"{', '.join(columns) or 'none'}. Name them so, or give --map answer_a=COLUMN."
+            f"{', '.join(columns)}. Name them so, or give --map answer_a=COLUMN."
         )
     content = [column for column in columns if column not in own.values()]
     plan = plan_for(content, mapped, path)
@@ -96,9 +98,10 @@ def _both_orders(given: Any, judge: str) -> BothOrders:
 
 
 def _choice(value: Any, whose: str) -> Choice | None:
-    word = rating_from(value)
-    if word is not None and word not in _CHOICES:
+    if (rating := rating_from(value)) is None:
+        return None
+    if (word := column_key(str(rating))) not in _CHOICES:
         raise InputError(
             f"the verdict of {whose} must name the better answer as a, b or tie, not {kind_of(value)}."
         )
-    return None if word is None else _CHOICES[word]
+    return _CHOICES[word]

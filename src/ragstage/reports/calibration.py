@@ -1,9 +1,11 @@
 """Screens for labels and calibration."""
 
+from collections.abc import Sequence
 from shlex import quote
 
 from ragstage.records.calibration import (
     ENOUGH_LABELS,
+    STORE,
     Agreement,
     Calibration,
     CalibrationReport,
@@ -79,7 +81,8 @@ def print_export(path: str, labels: int) -> None:
     screen.next_step("Commit it. To read it into another store:", f"ragstage judge calibrate {quote(path)}")
 
 
-def print_calibration(report: CalibrationReport) -> None:
+def print_calibration(report: CalibrationReport, reading: Sequence[str]) -> None:
+    """`reading` holds the options with which the files were read."""
     screen = Screen()
     screen.line(f"Agreement on {report.source}, with 95% intervals", style="bold")
     for calibration in report.criteria:
@@ -87,7 +90,7 @@ def print_calibration(report: CalibrationReport) -> None:
     if report.corrections:
         _print_corrections(screen, report.run, report.corrections)
     print_notes(screen, report.notes, report.usage)
-    screen.next_step(*_next_step(report))
+    screen.next_step(*_next_step(report, reading))
 
 
 def print_checklist(checklist: Checklist) -> None:
@@ -216,9 +219,9 @@ def _print_corrections(screen: Screen, run: str | None, corrections: list[Correc
             screen.line(f"{correction.metric} is not corrected: {correction.obstacle}.", indent=2)
 
 
-def _next_step(report: CalibrationReport) -> tuple[str, str | None]:
+def _next_step(report: CalibrationReport, reading: Sequence[str]) -> tuple[str, str | None]:
     judges = [calibration.judges[0] for calibration in report.criteria if calibration.judges]
-    source = "" if report.run else f" {report.source}"
+    source = "" if report.source == STORE else " ".join(["", report.source, *map(quote, reading)])
     if any(c.raters.alpha.value is not None and not c.raters.alpha.is_good for c in report.criteria):
         return "Have the raters settle the cases on which they differ, and put that in the rubric.", None
     uncorrected = report.corrections and not any(c.corrected for c in report.corrections)

@@ -110,6 +110,12 @@ def scale_spanning(criterion: str, labels: Collection[float], verdicts: Collecti
         high += 1
     while low - 1 in verdicts:
         low -= 1
+    if set(labels) <= {0, 1} and high > 1:
+        raise InputError(
+            f"The labels for '{criterion}' are 0 or 1, and the stored verdicts reach {high}. If "
+            "both are on one "
+            f"scale, name it, as in --scale {low}-{high}. If not, turn the verdicts into 0 and 1."
+        )
     return whole_numbers(criterion, min(low, high - 1), high)
 
 
