@@ -137,6 +137,11 @@ def test_unix_time_as_text_is_not_taken_for_a_date_in_1701(monitor):
     assert monitor("log.csv", *FREE, "--by", "hour")["periods"][0]["start"] == "2023-11-26T15:00:00Z"
 
 
+def test_a_folder_without_logs_says_which_files_count(monitor):
+    Path("logs").mkdir()
+    assert "logs: holds no .jsonl" in monitor("logs", *FREE, status=2)
+
+
 def test_other_forms_of_a_log_give_the_same_signals(monitor, jsonl, monkeypatch):
     rows = [line(number, number, latency=number + 0.5) for number in range(3)]
     text = Path(jsonl("clean.jsonl", rows)).read_text()

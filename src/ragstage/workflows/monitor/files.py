@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -51,6 +52,8 @@ class Reader:
         self._told: set[str] = set()
         self._first_fault: str | None = None
         for source in self._logs.absent():
+            if not follow and Path(source).is_dir():
+                raise InputError(f"{source}: holds no .jsonl, .json, .ndjson or .log file. Name the files.")
             if not follow:
                 raise InputError(f"{source}: no such file.")
             self._notify(f"Waiting for {source} to appear.")
