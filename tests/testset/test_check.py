@@ -55,6 +55,19 @@ def test_a_quote_across_two_chunks_is_still_in_the_corpus():
     assert (health.findings, health.groups) == ([], 1)
 
 
+def test_only_the_first_stale_quotes_need_their_nearest_text():
+    rows = [case(key, f"Fee {key}?", FEE.replace("10", "25")) for key in "12"]
+    findings = check_test_set(rows, corpus=[FEE], nearest_for=1).findings
+    assert [finding.nearest and finding.nearest.text for finding in findings] == [FEE, None]
+
+
+def test_it_checks_the_set_that_run_would_use(cli):
+    assert "Name the test set" in cli("testset", "check", status=2).stderr
+    Path("ours.csv").write_text("Frage\nWarum?\n")
+    Path("ragstage.toml").write_text('cases = "ours.csv"\nmap = { question = "Frage" }')
+    assert cli("testset", "check").stdout.startswith("ours.csv: 1 case")
+
+
 def test_a_near_miss_column_is_said_on_stderr(cli):
     Path("cases.csv").write_text("question;refrence\nWhy?;Because\n")
     done = cli("testset", "check", "cases.csv", "--strict")

@@ -1,5 +1,6 @@
 """`ragstage testset`: synth, mine, add, check and convert."""
 
+import math
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,13 +10,12 @@ import typer
 
 from ragstage.cli import options
 from ragstage.cli.output import notice, print_json, progress, reading_store
-from ragstage.errors import IncompleteError
+from ragstage.errors import IncompleteError, InputError
 
 app = typer.Typer()
 testset = typer.Typer(help="Make, convert and check test sets.", no_args_is_help=True)
 app.add_typer(testset, name="testset")
 
-Cases = Annotated[str, typer.Argument(metavar="CASES", help="A test set, in any format and layout.")]
 NewFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="The test set to write, as JSON Lines.")]
 Size = Annotated[int, typer.Option("--size", "-n", metavar="N", min=1, max=1_000_000, help="How many cases.")]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Another seed draws another sample.")]
@@ -138,19 +138,33 @@ def add(
 
 @testset.command()
 def check(
-    cases: Cases,
+    context: typer.Context,
+    cases: Annotated[
+        str | None, typer.Argument(metavar="CASES", help="A test set: that of ragstage.toml unless given.")
+    ] = None,
     corpus: options.Corpus = None,
     columns: options.Columns = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 if there is a fault.")] = False,
     json: options.Json = False,
 ) -> None:
     """Find duplicates and stale labels. Also says how small a change the set can detect."""
-    from ragstage.reports.testset_check import show_health
+    from ragstage.reports.testset_check import EXAMPLES, show_health
     from ragstage.workflows.testset.check import check_test_set
 
+    of_run = (context.find_root().default_map or {}).get("run", {})
+    if cases is None and "cases" not in of_run:
+        raise InputError("Name the test set: ragstage testset check CASES.")
+    if cases is None or cases == of_run.get("cases"):  # read it as `run` does
+        cases = str(of_run["cases"])
+        columns = columns or [str(pair) for pair in of_run.get("columns", ())]
+        corpus = corpus or (str(of_run["corpus"]) if "corpus" in of_run else None)
     with progress("Looking evidence up", first="Reading the test set") as report:
         health = check_test_set(
-            cases, columns=options.pairs(columns, "--map"), corpus=corpus, progress=report
+            cases,
+            columns=options.pairs(columns, "--map"),
+            corpus=corpus,
+            nearest_for=math.inf if json else EXAMPLES,
+            progress=report,
         )
     _tell(health.notices)
     if json:
@@ -165,7 +179,7 @@ def check(
 @options.judging(without=("rubrics",))
 def convert(
     context: typer.Context,
-    cases: Cases,
+    cases: Annotated[str, typer.Argument(metavar="CASES", help="A test set, in any format and layout.")],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The test set to write: standard output unless given.")
     ] = None,

@@ -6,7 +6,7 @@ from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, percent, snippet
 from ragstage.workflows.testset.check import FAULTS, USUAL_CHANGE, Finding, Health, Kind
 
-_EXAMPLES = 3
+EXAMPLES = 3
 _TAGS_SHOWN = 12
 _FEW_CASES = 20
 _WORDING: dict[Kind, tuple[str, str]] = {
@@ -43,11 +43,11 @@ def show_health(health: Health, name: str) -> None:
         screen.heading(
             f"{'Fault' if kind in FAULTS else 'Note'}: {_WORDING[kind][0]} ({health.counts[kind]:,})"
         )
-        for finding in [finding for finding in health.findings if finding.kind == kind][:_EXAMPLES]:
+        for finding in [finding for finding in health.findings if finding.kind == kind][:EXAMPLES]:
             _show_finding(screen, finding)
-        if health.counts[kind] > _EXAMPLES:
+        if health.counts[kind] > EXAMPLES:
             screen.line(
-                f"and {health.counts[kind] - _EXAMPLES:,} more; --json lists all", indent=2, style="dim"
+                f"and {health.counts[kind] - EXAMPLES:,} more; --json lists all", indent=2, style="dim"
             )
     _show_tags(screen, health)
     _show_power(screen, health)

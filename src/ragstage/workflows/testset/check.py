@@ -1,7 +1,9 @@
 """`testset check`: what is wrong with a test set, and what it can show."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal
 
 from rapidfuzz import fuzz
@@ -87,13 +89,15 @@ def check_test_set(
     *,
     columns: Mapping[str, str] | None = None,
     corpus: Any = None,
+    nearest_for: float = math.inf,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Health:
+    """Only the first `nearest_for` items that the corpus lacks get their nearest text, which is slow."""
     test_set = read_test_set(source, columns=columns, repeats=True)
     cases = [entry.case for entry in test_set.entries]
     findings = [*_repeats(cases), *(finding for case in cases for finding in _label_findings(case))]
     if corpus := corpus or test_set.corpus:
-        findings += _not_in_corpus(cases, read_corpus(corpus, test_set.notices.append), progress)
+        findings += _not_in_corpus(cases, read_corpus(corpus, test_set.notices.append), nearest_for, progress)
     groups = len({case.group or number for number, case in enumerate(cases)})
     tags = Counter(tag for case in cases for tag in dict.fromkeys(case.tags))
     origins = Counter(case.origin or "unmarked" for case in cases)
@@ -145,23 +149,16 @@ def _label_findings(case: Case) -> Iterator[Finding]:
 
 
 def _not_in_corpus(
-    cases: Sequence[Case], corpus: list[Chunk], progress: Callable[[int, int], None]
+    cases: Sequence[Case], corpus: list[Chunk], nearest_for: float, progress: Callable[[int, int], None]
 ) -> list[Finding]:
-    index = CorpusIndex(corpus)
-    verdicts: dict[Evidence, bool] = {}
-    lacking = []
+    lacks, search = cache(CorpusIndex(corpus).lacks), PassageSearch(passages_of(corpus))
+    findings: list[Finding] = []
     for done, case in enumerate(cases, 1):
-        for item in case.evidence:
-            if item not in verdicts:
-                verdicts[item] = index.lacks(item)
-            if verdicts[item]:
-                lacking.append((case, item))
+        for item in filter(lacks, case.evidence):
+            nearest = _nearest(item, search) if len(findings) < nearest_for else None
+            findings.append(Finding("not_in_corpus", case.id, item.describe(), nearest=nearest))
         progress(done, len(cases))
-    search = PassageSearch(passages_of(corpus) if lacking else [])
-    return [
-        Finding("not_in_corpus", case.id, item.describe(), nearest=_nearest(item, search))
-        for case, item in lacking
-    ]
+    return findings
 
 
 def _nearest(item: Evidence, search: PassageSearch) -> Nearest | None:

@@ -64,7 +64,7 @@ def convert(
 ) -> tuple[list[Entry], Conversion]:
     test_set = read_test_set(source, traces=traces, columns=columns)
     cases = [entry.case for entry in test_set.entries]
-    resolver = _Resolver(read_corpus(corpus) if corpus else None)
+    resolver = _Resolver(read_corpus(corpus, test_set.notices.append) if corpus else None)
     cases = [replace(case, evidence=tuple(map(resolver.resolved, case.evidence))) for case in cases]
     if resolver.not_found and not resolver.found:
         raise InputError(

@@ -1,8 +1,10 @@
 """A corpus cut into passages, and a keyword search over them that works in any script."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -17,9 +19,10 @@ _FILE_NAME = re.compile(r"\.[A-Za-z]{2,4}$")
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts that put no space between words, for use inside a character class."""
-SPACED_WORD = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+(?:[.,]\d+)*"
+SPACED_WORD = rf"(?:[^\W{UNSPACED}]++|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])++(?:[.,]\d+)*"
 """With the accents and vowel signs that `\\w` leaves out."""
 _WORD = re.compile(rf"[{UNSPACED}]+|{SPACED_WORD}")
+_ASCII_WORD = re.compile(r"\w+(?:[.,]\d+)*", re.ASCII)
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s")]
 
@@ -37,6 +40,8 @@ class Passage(NamedTuple):
 
 def words_of(text: str) -> list[str]:
     """Words as they are written; pairs of characters where a script has no spaces."""
+    if text.isascii():  # the same words, several times as fast
+        return _ASCII_WORD.findall(text)
     words: list[str] = _WORD.findall(text)
     if not _IS_UNSPACED.search(text):
         return words
@@ -94,26 +99,23 @@ class PassageSearch:
 
     def best(self, query: str, how_many: int) -> list[Passage]:
         """Only passages that share a keyword with the query."""
-        import numpy as np
-
         index, vocabulary = self._index
         known = [vocabulary[word] for word in keywords(query) if word in vocabulary]
         if not known:
             return []
-        scores = index.get_scores_from_ids(known)
-        least = np.partition(scores, -how_many)[-how_many] if how_many < len(scores) else 0
-        top = np.flatnonzero((scores >= least) & (scores > 0))
-        return [self.passages[at] for at in top[np.argsort(-scores[top], kind="stable")[:how_many]]]
+        scores, found = index.get_scores_from_ids(known), list[Passage]()
+        # For so few, far quicker than partitioning scores of which most are zero.
+        while len(found) < how_many and scores[at := scores.argmax()] > 0:
+            found.append(self.passages[at])
+            scores[at] = 0
+        return found
 
     @cached_property
     def _index(self) -> tuple[Any, dict[str, int]]:
         import bm25s
 
-        vocabulary: dict[str, int] = {}
-        tokens = [
-            [vocabulary.setdefault(word, len(vocabulary)) for word in keywords(passage.text)]
-            for passage in self.passages
-        ]
+        vocabulary = defaultdict[str, int](count().__next__)
+        tokens = [list(map(vocabulary.__getitem__, keywords(passage.text))) for passage in self.passages]
         index = bm25s.BM25()
         if vocabulary:
             index.index((tokens, dict(vocabulary)), show_progress=False)
