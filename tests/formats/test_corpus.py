@@ -43,7 +43,11 @@ def test_a_folder_of_documents():
     word.add_paragraph("Pets are welcome.")
     for cell, text in zip(word.add_table(1, 2).rows[0].cells, ("Dogs", "5"), strict=True):
         cell.text = text
+    merged = word.add_table(1, 2).rows[0].cells
+    merged[0].merge(merged[1]).text = "Cats"
+    merged[0].add_table(1, 1).cell(0, 0).text = "free"
     word.save("docs/pets.docx")
+    Path("docs/more").symlink_to("legal")
     notices = []
     corpus = read_corpus("docs", notices.append)
     assert all(entry.id == entry.doc_id for entry in corpus)
@@ -51,10 +55,11 @@ def test_a_folder_of_documents():
         "fees.pdf": "Parking is free.",
         "legal/terms.md": "# Terms\nThe café fee is 10 € a day.",
         "page.HTML": "Hours\n\nOpen daily & late.\n\nMon 9",
-        "pets.docx": "Pets are welcome.\n\nDogs 5",
+        "pets.docx": "Pets are welcome.\n\nDogs 5\n\nCats\nfree\n",
         "scan.pdf": "",
     }
-    assert ["slides.pptx" in notices[0], "scan.pdf" in notices[1]] == [True, True]
+    for name, notice in zip(("more: left out", "slides.pptx", "scan.pdf"), notices, strict=True):
+        assert name in notice
 
 
 def test_tables_and_python_objects(jsonl):

@@ -43,7 +43,7 @@ def _from_path(path: Path, notify: Callable[[str], None]) -> list[Chunk]:
         return [_document(path, path.name)] if is_document(path) else _checked(_table(path, str(path)))
     if table := retrieval_sets.beir_file(path, "corpus"):
         return _checked(_table(table, str(table)))
-    files = {file.relative_to(path).as_posix(): file for file in _files_under(path)}
+    files = {file.relative_to(path).as_posix(): file for file in _files_under(path, notify)}
     documents = [_document(file, name) for name, file in files.items() if is_document(file)]
     if others := [name for name, file in files.items() if not is_document(file)]:
         notify(f"{path}: left out {len(others):,} of its files, such as {others[0]}, for their format.")
@@ -52,9 +52,12 @@ def _from_path(path: Path, notify: Callable[[str], None]) -> list[Chunk]:
     return documents
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
+def _files_under(folder: Path, notify: Callable[[str], None]) -> Iterator[Path]:
+    walk = os.walk(folder, onerror=lambda error: notify(f"{error.filename}: left out: {error.strerror}."))
+    for parent, folders, files in walk:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for link in filter(Path.is_symlink, (Path(parent, name) for name in folders)):
+            notify(f"{link}: left out, since it is a link to a folder. Copy the folder to have it read.")
         # Word keeps a lock file named ~$... beside each open document.
         paths = (Path(parent, name) for name in sorted(files) if not name.startswith((".", "~$")))
         yield from (path for path in paths if path.is_file())

@@ -3,15 +3,16 @@
 import io
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from ragstage.errors import InputError, MissingExtraError
 from ragstage.formats.limits import checked_archive, too_large_unpacked, unpacked_allowance
 from ragstage.formats.reading import decode, read_bytes, suffix_of
 from ragstage.formats.values import well_formed
 
-_BLOCKS = "p div section article li dt dd tr h1 h2 h3 h4 h5 h6 pre blockquote br title caption".split()  # noqa: SIM905
+_BLOCKS = ("p div section article li dt dd tr h1 h2 h3 h4 h5 h6 pre blockquote br title caption").split()  # noqa: SIM905
 _PARAGRAPH_MARK = "\u2029"
 
 
@@ -43,16 +44,19 @@ def _pdf(data: bytes, name: str) -> str:
 
 def _word(data: bytes, name: str) -> str:
     from docx import Document
-    from docx.table import Table
 
     checked_archive(name, data)
-    blocks = []
-    for block in Document(io.BytesIO(data)).iter_inner_content():
-        if isinstance(block, Table):
-            blocks += [" ".join(cell.text for cell in row.cells) for row in block.rows]
+    return "\n\n".join(filter(str.strip, _word_blocks(Document(io.BytesIO(data)))))
+
+
+def _word_blocks(holder: Any) -> Iterator[str]:
+    """The paragraphs and table rows of a document or a cell."""
+    for block in holder.iter_inner_content():
+        if hasattr(block, "rows"):
+            for row in block.rows:  # a merged cell is listed once for each column that it spans
+                yield " ".join("\n".join(_word_blocks(cell)) for cell in dict.fromkeys(row.cells))
         else:
-            blocks.append(block.text)
-    return "\n\n".join(filter(str.strip, blocks))
+            yield block.text
 
 
 _READERS: dict[str, Callable[[bytes, str], str]] = {
