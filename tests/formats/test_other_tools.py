@@ -183,6 +183,8 @@ def test_map_reaches_inside_a_column():
         [row], columns={"question": "inputs.q", "reference": "outputs.answers.0"}
     ).entries
     assert (entry.case.question, entry.case.reference, entry.case.inputs) == ("Why?", ("Because",), {})
+    mistyped = read_test_set([row], columns={"question": "inputs.q", "reference": "outputs.anwsers.0"})
+    assert ["no row has a value at 'outputs.anwsers.0'" in notice for notice in mistyped.notices] == [True]
 
 
 def test_a_beir_folder(jsonl):

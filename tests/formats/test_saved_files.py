@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from ragstage.errors import InputError
 from ragstage.formats.cases import case_to_row, read_test_set
 from ragstage.formats.reading import decode
+from ragstage.formats.run_file import read_run
 from ragstage.formats.tables import read_rows
 from ragstage.records.case import Case, Evidence, Turn
 
@@ -147,6 +148,7 @@ def test_text_that_only_looks_like_a_list_stays_text():
     (case,) = read("c.csv", sheet([header, ["q", "[1, 2]", "[1] See the terms [2]", "10,000, fee"]]))
     assert (case.reference, case.keywords) == (("[1, 2]",), ("10,000", "fee"))
     assert case.evidence == (Evidence("[1] See the terms [2]"),)
+    assert read("c.csv", "question,facts\nq,[a] is due [b]")[0].facts == ("[a] is due [b]",)
     assert read("c.jsonl", json.dumps({"question": "q", "reference": '["a"]'}))[0].reference == ('["a"]',)
 
 
@@ -154,9 +156,20 @@ def test_half_an_emoji_does_not_lose_the_line():
     assert read("c.jsonl", '{"question": "cut \\ud83d"}')[0].question == "cut \ufffd"
 
 
-@pytest.mark.parametrize("text", ["question\n™", "question\n°C µm", "question\nZoë 滞纳金 é"])
-def test_short_utf8_is_never_taken_for_another_encoding(text):
-    assert decode(text.encode(), "f") == text
+@pytest.mark.parametrize(
+    "text", ["™", "“a”", "question\n°C µm", "question\nZoë 滞纳金 é", "question\n│ a │ b │"]
+)
+def test_short_utf8_is_never_taken_for_another_encoding(text, caplog):
+    assert (decode(text.encode(), "f"), caplog.text) == (text, "")
+
+
+def test_a_file_that_is_not_unicode_is_never_read_in_silence(cli, caplog):
+    for text in ("¿Cuál es el año?", "“È già 5 m² a £2”"):
+        assert decode(text.encode("cp1252"), "f") == text
+    decode("Какой штраф?".encode("cp1251"), "f")
+    assert caplog.text.count("'f' is not UTF-8, and was read as Windows-1252") == 3
+    Path("c.csv").write_bytes("question\nJaký je poplatek za zpoždění?".encode("cp1250"))
+    assert "Save it as UTF-8" in cli("testset", "convert", "c.csv").stderr
 
 
 @pytest.mark.parametrize(
@@ -169,7 +182,9 @@ def test_short_utf8_is_never_taken_for_another_encoding(text):
         ("c.csv", "question,Question\na,b\n", "'question' and 'Question' are one field"),
         ("c.csv", 'question,evidence\nq,"[\'cut sho"\n', "line 2: 'evidence' starts like a list"),
         ("c.csv", 'question,answer,latency\nq,a,"1,500"\n', "line 2: 'latency' must be a number"),
-        ("c.csv", "question\nКакой штраф за просрочку?".encode("cp1251"), "Save it as UTF-8"),
+        ("c.csv", "question\nJaká je pojišťovna?".encode("cp1250"), "Save it as UTF-8"),
+        ("c.jsonl", '{"user_input": [{"content": "Hi"}], "reference": "r"}', "a whole conversation"),
+        ("c.csv", "user_input\n[{'content': 'Hi'}]", "line 2: 'user_input' holds a whole conversation"),
         ("c.json", '[{"question": "a"},\n{"question": "b"}', "cut short"),
         ("c.yaml", "- question: a\n  question: b\n", "line 2: not valid YAML: 'question' is given twice"),
         ("c.yaml", "- question: !!python/name:len x\n", "line 1: not valid YAML"),
@@ -181,6 +196,12 @@ def test_short_utf8_is_never_taken_for_another_encoding(text):
 def test_a_file_that_is_ambiguous_or_damaged_names_the_cause(name, content, message):
     with pytest.raises(InputError, match=f"^{name}.*{message}"):
         read(name, content)
+
+
+def test_a_run_file_that_powershell_saved():
+    kept = Path(__file__).parents[1] / "fixtures/format-1/baseline.json"
+    Path("run.json").write_text(kept.read_text("utf-8"), "utf-16")
+    assert read_run(Path("run.json")) == read_run(kept)
 
 
 def test_rows_know_their_places():

@@ -107,9 +107,8 @@ def _read_cases(
         if (key := entry.case.id) in places and not repeats:
             if "id" in table.fields or plan.layout is OURS:
                 raise _duplicate(row, key, places[key], Fields(row, plan).text("id") is None)
-            renamed[key] = (
-                renamed.get(key, 1) + 1
-            )  # other tools have no ids, and so no way to tell them apart
+            # Other tools have no ids, and so no way to tell repeats apart.
+            renamed[key] = renamed.get(key, 1) + 1
             entry = Entry(msgspec.structs.replace(entry.case, id=f"{key}-{renamed[key]}"), entry.trace)
         places.setdefault(entry.case.id, row.place)
         entries.append(entry)

@@ -9,21 +9,21 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunks_from
 from ragstage.formats.evidence import evidence_from, gold_evidence
-from ragstage.formats.layouts import DEEPEVAL, GOLD_FIELDS, KNOWN_COLUMNS, Plan, near_misses, plan_for
+from ragstage.formats.layouts import DEEPEVAL, GOLD_FIELDS, KNOWN_COLUMNS, Plan, near_misses
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.traces import TRACE_FIELDS, trace_from
-from ragstage.formats.values import as_flag, as_list, as_mapping, as_text, json_safe, literal, wrong
+from ragstage.formats.values import as_flag, as_list, as_mapping, as_text, dig, json_safe, literal, wrong
 from ragstage.records.case import Case, Evidence, Turn, default_case_id
 from ragstage.records.trace import Chunk, Chunks, Entry, Trace
 
 _NAME_SEPARATORS = re.compile(r"[,;|\n]")
 _KEYWORD_SEPARATORS = re.compile(r"[;|\n]|(?<!\d),|,(?!\d)")  # 10,000 is one keyword
-_FILE_SEPARATORS = re.compile(
-    r"[;|\n]|(?<=\.\w\w),|(?<=\.\w{3}),|(?<=\.\w{4}),"
-)  # a comma only after .md, .pdf
+# A comma separates files only after an ending such as .md or .pdf.
+_FILE_SEPARATORS = re.compile(r"[;|\n]|(?<=\.\w\w),|(?<=\.\w{3}),|(?<=\.\w{4}),")
 _LINE_BREAK = re.compile(r"\n")
 _DEEPEVAL_SOURCE = re.compile(r"deepeval_source=(?P<doc_id>.*?),deepeval_context=(?P<text>.*)", re.DOTALL)
 _LIKE_AN_ID = re.compile(r"[!-~]{1,200}")
+_TURNS = re.compile(r"""\[\s*(?:\{\s*["'](?:content|role|type)["']|\w+Message\()""")
 _ROLES = {"human": "user", "ai": "assistant"}
 _NO_TRACE = Trace()
 
@@ -48,7 +48,7 @@ class Fields:
             elif (cell := value.strip()) not in ("", "nan", "NaN"):
                 self.values[field] = cell
         for field, path in plan.paths.items():
-            if (value := _dig(row.values, path)) is not None:
+            if (value := dig(row.values, path)) is not None:
                 self.values[field] = value
         if plan.paths and any(plan.fields.get(path[0]) == "inputs" for path in plan.paths.values()):
             self.metadata["inputs"] = self.values.pop("inputs", None)  # another tool's, not for the pipeline
@@ -82,9 +82,8 @@ class Fields:
             value = _deepeval_list(value, column)
         chunks = chunks_from(value, column)
         if field.endswith("_chunks") and all(_is_bare_word(chunk) for chunk in chunks):
-            return tuple(
-                Chunk(id=chunk.text) for chunk in chunks
-            )  # home-made files put either under this name
+            # Home-made files put ids or texts under this name.
+            return tuple(Chunk(id=chunk.text) for chunk in chunks)
         return chunks
 
 
@@ -114,7 +113,7 @@ def case_to_row(case: Case) -> dict[str, Any]:
     if len(case.reference) == 1:
         row["reference"] = case.reference[0]
     metadata = row.pop("metadata", {})
-    doubtful = near_misses(metadata, plan_for((), {}, ""))
+    doubtful = near_misses(metadata)
     nested = {
         key: value for key, value in metadata.items() if column_key(key) in KNOWN_COLUMNS or key in doubtful
     }
@@ -128,6 +127,12 @@ def entry_to_row(entry: Entry) -> dict[str, Any]:
 
 def _case(fields: Fields) -> Case:
     values = fields.values
+    asked = values.get("question", "")
+    if (fields.flat or not isinstance(asked, str)) and _TURNS.match(str(asked)):
+        raise InputError(
+            f"'{fields.column('question')}' holds a whole conversation, as a multi-turn sample does. A case "
+            "is one question: give the user's last turn as 'question', and the earlier turns as 'history'."
+        )
     question = fields.text("question")
     if question is None:
         raise InputError(f"'{fields.column('question')}' is missing or empty. Every case needs a question.")
@@ -253,14 +258,3 @@ def _deepeval_list(value: Any, column: str) -> list[Any]:
 
 def _is_bare_word(chunk: Chunk) -> bool:
     return chunk.id is None and chunk.doc_id is None and bool(_LIKE_AN_ID.fullmatch(chunk.text or ""))
-
-
-def _dig(value: Any, path: list[str]) -> Any:
-    for step in path:
-        if isinstance(value, str):
-            value = literal(value, path[0])
-        if isinstance(value, list) and step.isdecimal():
-            value = value[int(step)] if int(step) < len(value) else None
-        else:
-            value = value.get(step) if isinstance(value, Mapping) else None
-    return value

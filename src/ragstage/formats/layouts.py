@@ -4,6 +4,7 @@ mean opposite things: `context` is gold text to DeepEval and retrieved text to a
 
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import NamedTuple
 
 from ragstage.errors import InputError, did_you_mean
@@ -153,16 +154,21 @@ def plan_for(columns: Collection[str], mapped: Mapping[str, str], name: str, *, 
     return Plan((_HOME_MADE if layout is OURS else layout) if borrowed else OURS, fields, paths)
 
 
-def near_misses(columns: Collection[str], plan: Plan) -> dict[str, str]:
-    """Columns that look like a slip of the pen, each with the name that was likely meant."""
-    absent = _SPELLINGS.keys() - map(column_key, columns)
+def near_misses(columns: Collection[str], planned: Collection[str] = ()) -> dict[str, str]:
+    """Columns with no field that look like a slip of the pen, each with the name that was likely meant."""
+    present = set(map(column_key, columns))
     return {
-        column: _SPELLINGS[nearest[0]]
+        column: _SPELLINGS[absent[0]]
         for column in columns
-        if column not in plan.fields and column_key(column) not in KNOWN_COLUMNS
-        if (nearest := get_close_matches(column_key(column), absent, n=1, cutoff=0.8))
-        if abs(len(nearest[0]) - len(column_key(column))) <= 2
+        if column not in planned
+        if (absent := [key for key in _known_like(column_key(column)) if key not in present])
     }
+
+
+@lru_cache(maxsize=4096)
+def _known_like(key: str) -> list[str]:
+    alike = [] if key in KNOWN_COLUMNS else get_close_matches(key, KNOWN_COLUMNS, cutoff=0.8)
+    return [known for known in alike if abs(len(known) - len(key)) <= 2]
 
 
 def field_of(known_column: str) -> str:

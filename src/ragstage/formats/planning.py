@@ -6,6 +6,7 @@ from itertools import chain, islice
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, Plan, field_of, near_misses, plan_for
 from ragstage.formats.rows import Row, column_key
+from ragstage.formats.values import dig
 
 _ROWS_LOOKED_AHEAD = 1000
 
@@ -22,6 +23,7 @@ class PlannedTable:
         self.first_place = head[0].place if head else name
         self.plan = plan_for(self.columns, mapped, name, traces=traces)
         self._rows = chain(head, rows)
+        self._reached: set[str] = set()
 
     def __iter__(self) -> Iterator[tuple[Row, Plan]]:
         known = self.columns.keys()
@@ -29,6 +31,9 @@ class PlannedTable:
             if not row.values.keys() <= known:
                 self._admit(row)
             yield row, self.plan
+            for field, path in self.plan.paths.items():
+                if field not in self._reached and dig(row.values, path) is not None:
+                    self._reached.add(field)
 
     @property
     def fields(self) -> set[str]:
@@ -37,7 +42,7 @@ class PlannedTable:
     def missing(self, field: str) -> InputError:
         """The error for a field that no column gives."""
         wanted = self._mapped.get(field, field)
-        slips = [column for column, meant in near_misses(self.columns, self.plan).items() if meant == field]
+        slips = [column for column, meant in self._near_misses().items() if meant == field]
         hint = did_you_mean(wanted, map(str, self.columns)) if field in self._mapped else ""
         present = ", ".join(str(column)[:40] for column in islice(self.columns, 20))
         return InputError(
@@ -57,9 +62,18 @@ class PlannedTable:
         found += [
             f"{self.name}: '{column}' is not a field, and is only kept as metadata. Did you mean '{meant}'? "
             f"Rename it, or pass --map {field_of(meant)}={column}."
-            for column, meant in near_misses(self.columns, self.plan).items()
+            for column, meant in self._near_misses().items()
+        ]
+        found += [
+            f"{self.name}: no row has a value at '{self._mapped[field]}', so nothing was read as '{field}'. "
+            "Check that path in --map."
+            for field in self.plan.paths
+            if field not in self._reached
         ]
         return found
+
+    def _near_misses(self) -> dict[str, str]:
+        return near_misses(self.columns, {*self.plan.fields, *(path[0] for path in self.plan.paths.values())})
 
     def _admit(self, row: Row) -> None:
         new = [column for column in row.values if column not in self.columns]

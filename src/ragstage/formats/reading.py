@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import math
 import os
 import zlib
 from collections.abc import Iterator
@@ -15,7 +14,6 @@ from ragstage.formats.limits import MAX_PACKING_RATIO, MEGABYTE, too_large_unpac
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_MOST_CHAOS = 0.3
 
 
 class _Unpacking(io.RawIOBase):
@@ -68,13 +66,23 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def decode(data: bytes, name: str) -> str:
+    import logging
+
     from charset_normalizer import from_bytes
 
-    # Left to rank them, it takes short Windows-1252 files for Big5, and a lone ™ in UTF-8 for Windows-1252.
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_CHAOS):
+    # With no sample to rank them by, the first that decodes wins. Ranked, sound UTF-8 loses now and then,
+    # and among more code pages Spanish passes for Windows-1250.
+    match = from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None:
         raise InputError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if match.encoding == "cp1252":
+        logging.getLogger("ragstage").warning(
+            "%r is not UTF-8, and was read as Windows-1252. That garbles text in any other encoding, "
+            "such as Czech, Polish or Russian from Windows. Save it as UTF-8.",
+            name,
+        )
     return str(match)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -51,8 +52,7 @@ def rows_under(header: Line, lines: Iterable[Line], place: str) -> Iterator[Row]
     """Skips empty lines, and repeats of the header. `place` is completed by a line's number."""
     header_number, titles = header
     named = {index: title.strip() for index, title in enumerate(titles) if title and title.strip()}
-    names = list(named.values())
-    if repeated := next((name for name in names if names.count(name) > 1), None):
+    if repeated := next((name for name, times in Counter(named.values()).items() if times > 1), None):
         raise InputError(f"{place} {header_number}: two columns are named '{repeated}'. Rename one.")
     # Unnamed columns to the left of the first name hold row numbers, such as pandas writes.
     unnamed = [index for index in range(min(named, default=0), len(titles)) if index not in named]

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
-from ragstage.formats.reading import read_bytes
+from ragstage.formats.reading import read_text
 from ragstage.records.run import RUN_FORMAT, Run
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -31,7 +31,7 @@ def encode_run(run: Run, *, details: bool = False) -> bytes:
 
 
 def read_run(path: Path) -> Run:
-    content = read_bytes(path)
+    content = read_text(path)
     try:
         version = msgspec.json.decode(content, type=_Versioned).format
         if version > RUN_FORMAT:
@@ -41,7 +41,7 @@ def read_run(path: Path) -> Run:
                 f"{RUN_FORMAT}, and has left the file as it is. Upgrade ragstage."
             )
         return msgspec.json.decode(content, type=Run)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a run file: {error}. 'ragstage run --out FILE' writes one."
         ) from None

@@ -149,7 +149,7 @@ def as_list(value: Any, field: str, separators: re.Pattern[str] | None = None) -
     if isinstance(value, str):
         if separators is None:
             return [value] if value.strip() else []
-        if value.startswith("[") and value.endswith("]"):
+        if value.startswith("[") and value.find("]") == len(value) - 1:
             value = value[1:-1]
         return [part.strip() for part in separators.split(value) if part.strip()]
     value = _native(value)
@@ -162,6 +162,18 @@ def as_mapping(value: Any, field: str) -> Mapping[str, Any]:
     if not isinstance(found, Mapping):
         raise wrong(field, 'an object, such as {"name": "value"}', value)
     return found
+
+
+def dig(value: Any, path: list[str]) -> Any:
+    """What stands at the end of a path of keys and positions, or None."""
+    for step in path:
+        if isinstance(value, str):
+            value = literal(value, path[0])
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)] if int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, Mapping) else None
+    return value
 
 
 def json_safe(value: Any, field: str, depth: int = 0) -> Any:
