@@ -1,6 +1,7 @@
 import numpy as np
 
-from ragstage.judges.local.models import shared_models
+from ragstage.judges.local.models import Models, shared_models
+from ragstage.judges.local.runtime import products_overflow
 
 
 def test_the_ranker_gives_the_scores_that_its_publisher_prints():
@@ -20,8 +21,17 @@ def test_the_entailment_model_gives_what_transformers_gives():
         ("The shop opens at nine and sells bread.", "The bakery is open in the morning."),
         (f"The shop opens at nine. {filler}", "The shop is busy in the morning."),
     ]
-    found = [reading.log_probabilities for reading in shared_models(None, False).read(pairs)]
-    assert np.allclose(found, [[-0.025, -3.736, -6.950], [-0.094, -2.424, -7.113]], atol=0.3)
+    expected = np.array([[-0.025, -3.736, -6.950], [-0.094, -2.424, -7.113]])
+    exact, rounded = (
+        np.array([reading.log_probabilities for reading in models.read(pairs)])
+        for models in (Models(None, True), shared_models(None, False))
+    )
+    assert np.allclose(exact, expected, atol=0.005)
+    assert np.allclose(np.exp(rounded), np.exp(expected), atol=0.05)
+
+
+def test_the_guard_keeps_8_bit_products_exact():
+    assert not products_overflow(guarded=True)
 
 
 def test_a_special_token_in_a_text_does_not_end_the_premise():

@@ -17,13 +17,12 @@ Linear = tuple[Floats, Floats]
 
 WINDOW = 512
 _HEADS = 12
-_BLOCK = 128
 _RUNTIME = "com.microsoft"
 
 
-class _Graph:
-    def __init__(self, weights: Weights, width: int, epsilon: float, quantized: bool) -> None:
-        self.weights, self.width, self.epsilon, self.quantized = weights, width, epsilon, quantized
+class _Nodes:
+    def __init__(self, width: int) -> None:
+        self.width = width
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -37,69 +36,9 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
         return self.constants[-1].name
 
-    def pair(self, name: str) -> Linear:
-        return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
-
-    def norm(self, x: str, name: str) -> str:
-        return self.op("LayerNormalization", x, *self.pair(name), epsilon=self.epsilon)
-
-    def exact(self, x: str, linear: Linear) -> str:
-        return self.op("Gemm", x, *linear, transB=1)
-
-    def by_token(self, x: str, linear: Linear, damping: Floats | None = None) -> str:
-        """In 8 bits with a scale for each token, since a few tokens are far larger than the rest."""
-        if not self.quantized:
-            return self.exact(x, linear)
-        weight, bias = linear
-        if damping is not None:
-            x, weight = self.op("Mul", x, 1 / damping), weight * damping
-        scales = np.abs(weight).max(axis=1) / 127
-        integers = np.rint(weight / scales[:, None]).astype(np.int8).T
-        peak = self.op("ReduceMax", self.op("Abs", x), [-1])
-        product = self.op("DynamicQuantizeMatMul", self.op("Div", x, peak), integers, scales, domain=_RUNTIME)
-        return self.op("Add", self.op("Mul", product, peak), bias)
-
-    def by_block(self, x: str, linear: Linear) -> str:
-        """In 8 bits with a scale for each block of each token: slower, for inputs with the widest range."""
-        if not self.quantized:
-            return self.exact(x, linear)
-        weight, bias = linear
-        blocks = weight.reshape(len(weight), -1, _BLOCK)
-        scales = np.abs(blocks).max(axis=2) / 127
-        integers = (np.rint(blocks / scales[..., None]) + 128).astype(np.uint8)
-        shape = {"N": weight.shape[0], "K": weight.shape[1], "bits": 8, "block_size": _BLOCK}
-        return self.op(
-            "MatMulNBits", x, integers, scales, "", "", bias, domain=_RUNTIME, accuracy_level=4, **shape
-        )
-
-    def layer(
-        self,
-        x: str,
-        name: str,
-        projections: list[Linear],
-        is_last: bool,
-        position_scores: Callable[[str, str], str] | None = None,
-    ) -> str:
-        weights, biases = zip(*projections, strict=True)
-        joined = self.by_token(x, (np.concatenate(weights), np.concatenate(biases)))
-        joined = self.op("Reshape", joined, [-1, 3, _HEADS, self.width // _HEADS])
-        joined = self.op("Transpose", joined, perm=[1, 2, 0, 3])
-        query, key, value = (self.op("Gather", joined, np.array(index, np.int64)) for index in range(3))
-        scores = self.op("FusedMatMul", query, key, transB=1, domain=_RUNTIME)
-        if position_scores:
-            scores = self.op("Add", scores, position_scores(query, key))
-        attended = self.op("Transpose", self.op("MatMul", self.op("Softmax", scores), value), perm=[1, 0, 2])
-        attended = self.op("Reshape", attended, [-1, self.width])
-        if is_last:
-            attended, x = (self.op("Slice", tokens, [0], [1], [0]) for tokens in (attended, x))
-        attended = self.by_token(attended, self.pair(f"{name}.attention.output.dense"))
-        x = self.norm(self.op("Add", attended, x), f"{name}.attention.output.LayerNorm")
-        # The gain makes a few channels huge. Moving it into the weights leaves more bits for the others.
-        gain = np.abs(self.weights(f"{name}.attention.output.LayerNorm.weight"))
-        damping = np.maximum(gain / np.median(gain), 1)
-        inner = self.by_token(x, self.pair(f"{name}.intermediate.dense"), damping)
-        outer = self.by_block(self.op("Gelu", inner, domain=_RUNTIME), self.pair(f"{name}.output.dense"))
-        return self.norm(self.op("Add", outer, x), f"{name}.output.LayerNorm")
+    def product(self, levels: str, zero: int, integers: NDArray[np.int8], scales: Floats) -> str:
+        one, zero_level = np.array(1, np.float32), np.array(zero, np.uint8)
+        return self.op("MatMulIntegerToFloat", levels, integers, one, scales, zero_level, domain=_RUNTIME)
 
     def serialized(self, *outputs: str) -> bytes:
         graph = helper.make_graph(
@@ -115,9 +54,89 @@ class _Graph:
         return bytes(model.SerializeToString())
 
 
+class _Graph(_Nodes):
+    def __init__(self, weights: Weights, width: int, epsilon: float, quantized: bool) -> None:
+        super().__init__(width)
+        self.weights, self.epsilon, self.quantized = weights, epsilon, quantized
+        self.gains: dict[str, Floats] = {}
+
+    def pair(self, name: str) -> Linear:
+        return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
+
+    def norm(self, x: str, name: str) -> str:
+        gain, bias = self.pair(name)
+        normed = self.op("LayerNormalization", x, gain, bias, epsilon=self.epsilon)
+        self.gains[normed] = np.abs(gain)
+        return normed
+
+    def exact(self, x: str, linear: Linear) -> str:
+        return self.op("Gemm", x, *linear, transB=1)
+
+    def rounded(self, x: str, linear: Linear, emphasis: Floats | None = None, zero: int = 128) -> str:
+        """In 8 bits with a scale for each token, since a few tokens are far larger than the rest.
+
+        `emphasis` scales each channel before it is rounded, and so gives it more or fewer of the bits.
+        `zero` is the level, of 256, that stands for 0. A low one suits input that is barely negative.
+        """
+        if not self.quantized:
+            return self.exact(x, linear)
+        weight, bias = linear
+        if emphasis is not None:
+            x, weight = self.op("Mul", x, emphasis), weight / emphasis
+        scales = np.abs(weight).max(axis=1) / 127
+        integers = np.rint(weight / scales[:, None]).astype(np.int8).T
+        step = self.op(
+            "Max",
+            self.op("Div", self.op("ReduceMax", x, [-1]), np.array(255 - zero, np.float32)),
+            self.op("Div", self.op("ReduceMin", x, [-1]), np.array(-zero, np.float32)),
+        )
+        zeros = self.op("Expand", np.array(zero, np.uint8), self.op("Shape", x, end=1))
+        levels = self.op("QuantizeLinear", x, self.op("Reshape", step, [-1]), zeros, axis=0)
+        return self.op("Add", self.op("Mul", self.product(levels, zero, integers, scales), step), bias)
+
+    def layer(
+        self,
+        x: str,
+        name: str,
+        projections: list[Linear],
+        is_last: bool,
+        position_scores: Callable[[str, str], str] | None = None,
+    ) -> str:
+        weights, biases = zip(*projections, strict=True)
+        # The norm's gain makes a few channels huge. Damping them leaves more bits for the others.
+        damping = 1 / np.maximum(self.gains[x] / np.median(self.gains[x]), 1)
+        joined = self.rounded(x, (np.concatenate(weights), np.concatenate(biases)), damping)
+        joined = self.op("Reshape", joined, [-1, 3, _HEADS, self.width // _HEADS])
+        joined = self.op("Transpose", joined, perm=[1, 2, 0, 3])
+        query, key, value = (self.op("Gather", joined, np.array(index, np.int64)) for index in range(3))
+        scores = self.op("FusedMatMul", query, key, transB=1, domain=_RUNTIME)
+        if position_scores:
+            scores = self.op("Add", scores, position_scores(query, key))
+        attended = self.op("Transpose", self.op("MatMul", self.op("Softmax", scores), value), perm=[1, 0, 2])
+        attended = self.op("Reshape", attended, [-1, self.width])
+        if is_last:
+            attended, x = (self.op("Slice", tokens, [0], [1], [0]) for tokens in (attended, x))
+        attended = self.rounded(attended, self.pair(f"{name}.attention.output.dense"))
+        x = self.norm(self.op("Add", attended, x), f"{name}.attention.output.LayerNorm")
+        # A channel with long weights counts for more. The powers are those that came nearest to 32 bits.
+        widen, narrow = self.pair(f"{name}.intermediate.dense"), self.pair(f"{name}.output.dense")
+        inner = self.rounded(x, widen, np.linalg.norm(widen[0], axis=0) ** 0.5)
+        inner = self.op("Gelu", inner, domain=_RUNTIME)
+        outer = self.rounded(inner, narrow, np.linalg.norm(narrow[0], axis=0), zero=64)
+        return self.norm(self.op("Add", outer, x), f"{name}.output.LayerNorm")
+
+
 def _scaled(linear: Linear, variance: int) -> Linear:
     factor = np.float32(variance**-0.5)
     return linear[0] * factor, linear[1] * factor
+
+
+def largest_product_graph(width: int) -> bytes:
+    """For tokens of 255s, the sum of their products with 127s, which some processors cut short."""
+    graph = _Nodes(width)
+    levels = graph.op("Cast", "tokens", to=TensorProto.UINT8)
+    weights = np.full((width, width), 127, np.int8)
+    return graph.serialized(graph.product(levels, 0, weights, np.ones(width, np.float32)))
 
 
 def ranker_graph(weights: Weights, quantized: bool) -> bytes:
@@ -179,7 +198,8 @@ class _RelativePositions:
     def _by_distance(self, content: str, linear: Linear, rows: NDArray[Any]) -> str:
         op = self.graph.op
         projected = (self.table @ linear[0].T + linear[1])[rows].reshape(len(rows), _HEADS, -1)
-        scores = op("MatMul", content, op("Slice", projected.transpose(1, 2, 0), *self.reach, [2]))
+        reached = op("Slice", projected.transpose(1, 0, 2), *self.reach, [1])
+        scores = op("FusedMatMul", content, reached, transB=1, domain=_RUNTIME)
         # Read with rows one shorter, each row shifts by one: column j of row i is then distance j - i.
         shifted = op("Slice", op("Reshape", scores, [_HEADS, -1]), self.length, [2**31], [1])
         return op("Slice", op("Reshape", shifted, self.square), [0], self.length, [2])

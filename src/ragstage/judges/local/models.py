@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from ragstage.judges.local import files
 from ragstage.judges.local.graph import WINDOW, Floats, Weights, entailment_graph, ranker_graph
 from ragstage.judges.local.loading import Loader
+from ragstage.judges.local.runtime import open_session
 
 Pair = tuple[str, str]
 
@@ -43,22 +44,11 @@ class _Encoder:
     def __init__(
         self, folder: Path, family: str, build: Callable[[Weights, bool], bytes], exact: bool
     ) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
         self._tokenizer = Tokenizer.from_file(str(folder / files.TOKENIZER)).compile()
         self._start, self._separator = self._tokenizer.encode("", padding=None).ids
         with safe_open(folder / files.WEIGHTS, "numpy") as stored:
             graph = build(lambda name: stored.get_tensor(name).astype(np.float32, copy=False), not exact)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        options.enable_mem_pattern = False
-        # Without this, 8-bit products overflow on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        available = onnxruntime.get_available_providers()
-        providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in available]
-        self._session = onnxruntime.InferenceSession(graph, options, providers=providers)
+        self._session = open_session(graph)
         del graph
         with safe_open(folder / files.WEIGHTS, "numpy") as stored:
             names = [name for name in stored.keys() if name.startswith(f"{family}.embeddings.")]  # noqa: SIM118
