@@ -6,8 +6,21 @@ from hypothesis import strategies as st
 
 from ragstage.text.language import is_foreign
 from ragstage.text.markup import document_lines
-from ragstage.text.numbers import quantities, respell
+from ragstage.text.numbers import respell
+from ragstage.text.quantities import quantities
 from ragstage.text.terms import terms
+
+NUMBER_PARTS = [
+    *"0123/.-½ IVXL$",
+    "twenty",
+    "first",
+    "fİrst",
+    "dozen",
+    "half a ",
+    " and a half",
+    "2020",
+    "cent",
+]
 
 
 @pytest.mark.parametrize(
@@ -20,7 +33,16 @@ from ragstage.text.terms import terms
         ("March 5, 2021", "2021-03-05", "5 March 2021", "the 5th of March, 2021", "Mar. 5th 2021"),
         ("10:45 pm", "22:45", "10:45 p.m.", "10.45PM"),
         ("4 degrees Celsius", "4°C", "4 °C", "four degrees C"),
-        ("1 year", "one year"),
+        ("1 year", "one year", "a year"),
+        ("0.5 cup", "1/2 cup", "½ cup", "half a cup", ".5 cup"),
+        ("1.5 hours", "1 1/2 hours", "1½ hours", "one and a half hours", "an hour and a half"),
+        ("500000", "half a million"),
+        ("2.5 million", "two and a half million"),
+        ("24", "two dozen"),
+        ("March 21, 2021", "03/21/2021", "21.03.2021", "the twenty-first of March 2021"),
+        ("16th century", "sixteenth century", "Sixteenth century"),
+        ("Henry 8", "Henry VIII"),
+        ("World War 1, stage 4, Super Bowl 49", "World War I, stage IV, Super Bowl XLIX"),
     ],
 )
 def test_each_value_has_one_spelling(spellings):
@@ -28,7 +50,11 @@ def test_each_value_has_one_spelling(spellings):
 
 
 @pytest.mark.parametrize(
-    "text", ["one of them", "version 1.2.3", "10.0.0.1", "5m wide", "COVID-19", "May I?"]
+    "text",
+    [
+        *("one of them", "version 1.2.3", "10.0.0.1", "5m wide", "COVID-19", "May I?", "24/7", "1/2/2020"),
+        *("$9 a year", "IV fluids in size XL", "the part I like", "v1.2.2020"),
+    ],
 )
 def test_what_is_not_an_amount_stays(text):
     assert respell(text) == text
@@ -40,6 +66,7 @@ def test_what_is_not_an_amount_stays(text):
         ("2 weeks", "14 days", True),
         ("1.5 kg", "1500 grams", True),
         ("2 years", "24 months", True),
+        ("50 cents", "$0.50", True),
         ("90 days", "90 weeks", False),
         ("-4", "4", False),
         ("$5", "€5", False),
@@ -54,6 +81,11 @@ def test_quantities_compare_by_amount(first, second, equal):
 @given(st.integers(0, 10**15))
 def test_a_number_keeps_its_value(number):
     assert terms(respell(f"{number:,} apples")) == [str(number), "appl"]
+
+
+@given(st.lists(st.sampled_from(NUMBER_PARTS) | st.text(max_size=2), max_size=12).map("".join))
+def test_no_mix_of_number_words_raises(text):
+    assert all(0 <= one.start < one.end for one in quantities(respell(text)))
 
 
 def test_terms_survive_inflection_and_accents():

@@ -1,9 +1,10 @@
 """One spelling for numbers, dates and times, so that two texts can be compared."""
 
 import re
-from collections.abc import Iterator
 from decimal import Decimal
-from typing import NamedTuple
+from itertools import pairwise
+
+from ragstage.text.quantities import DIGITS, SCALE, SCALES, plain_digits, quantities
 
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
@@ -15,96 +16,72 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORD_VALUES = {word: value for value, word in enumerate(f"{_ONES} {_TEENS}".split())} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), 2)
 }
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SUFFIXES = {"k": 10**3, "m": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9, "tn": 10**12}
 _SMALL = "|".join(_WORD_VALUES)
-_SCALE = "|".join(_SCALES)
 _MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in MONTHS) + "|Sept"
-_DIGITS = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d{1,20})(?:\.\d{1,12})?(?!\d|\.\d)"
 
 _BELOW_100 = rf"(?:(?:{_TENS.replace(' ', '|')})[ -](?:{'|'.join(_ONES.split()[1:10])})|{_SMALL})\b"
 _IN_WORDS = re.compile(
-    rf"\b(?:{_BELOW_100}|a(?= (?:{_SCALE})\b))(?: (?:{_SCALE})\b(?:(?: and)? {_BELOW_100})?)*", re.IGNORECASE
+    rf"\b(?:{_BELOW_100}|a(?= (?:{SCALE})\b))(?: (?:{SCALE})\b(?:(?: and)? {_BELOW_100})?)*", re.IGNORECASE
 )
-_SCALED = re.compile(rf"([$€£¥] ?)?({_DIGITS})(?:[ -]((?i:{_SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_ORDINAL_VALUES = {word: value for value, word in enumerate(_ORDINALS.split(), 1)} | {
+    re.sub("y$", "ie", word) + "th": value for word, value in _WORD_VALUES.items() if value > 12
+}
+# "A twenty-second delay" and "a thirtieth of it" are no ordinals. Small ones alone have other uses too.
+_ORDINAL = re.compile(
+    rf"\b(?<!\ba )(?:({_TENS.replace(' ', '|')})-({'|'.join(_ORDINALS.split()[:9])})"
+    rf"|({'|'.join(word for word, value in _ORDINAL_VALUES.items() if value > 10)}))\b",
+    re.IGNORECASE | re.ASCII,
+)
+_NUMBERED = r"(?i:part|type|stage|phase|class|grade|chapter|volume) "
+# Capitals that often mean something else, such as I, IV and XL, count only after certain words, or never.
+_ROMAN = re.compile(
+    rf"\b(?:(War (?=I\b)|{_NUMBERED}(?=I?V\b)|[A-Z][a-z]+ (?=IV\b))"
+    r"|(?=[IVXL]{2})(?!(?:IV|XL|L[IV]|XXX?)\b))"
+    r"((?:XL|L?X{0,3})(?:IX|IV|V?I{0,3}))(?<=[IVXL])\b"
+)
+_SPAN = r"(?:minute|hour|day|week|month|year|decade)\b"
+_FRACTION = re.compile(r"(?<![\w/.:-])(?:(\d{1,3})[ -])?([1357])/([248])(?![\w/]|[.,:]\d)")
+_FRACTION_SIGNS = str.maketrans({"½": " 1/2", "¼": " 1/4", "¾": " 3/4"})
+_BEFORE_DIGITS = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in (
+        (rf"\ban? ({_SPAN}) and a half\b", r"1.5 \1s"),
+        (rf"\bhalf an? (?=(?:{SCALE}|cup|teaspoon|tablespoon|mile|inch|pound)\b|{_SPAN})", "0.5 "),
+        (r"\bone(?= and a half\b)", "1"),
+        # Not in "$9 a year", where it means each.
+        (rf"(^|\b(?:for|within|lasts?|lasted|takes?|took|than|up to) )an? (?={_SPAN}(?!-))", r"\g<1>1 "),
+        (r"(?<![^\s($€£])\.(?=\d)", "0."),
+    )
+]
+_SCALED = re.compile(rf"([$€£¥] ?)?({DIGITS})(?:[ -]((?i:{SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
 _CLOCK = re.compile(
     r"(?<![\d:.])([01]?\d|2[0-3])(?:(?:[:.]([0-5]\d))? ?([ap])(?:\.m\.|m\b)|:([0-5]\d|0)(?![\d:]))",
     re.IGNORECASE,
 )
 _ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?:T|\b)")
+_NUMERIC_DATE = re.compile(r"(?<![\w./-])(\d\d?)([./-])(\d\d?)\2((?:19|20)\d\d)(?![\w/-]|\.\d)")
 _DAY = r"([0-3]?\d)(?:st|nd|rd|th)?\b"
 _DAY_FIRST = re.compile(rf"\b(?:the )?{_DAY}(?: of)? ({_MONTH})\b(?:\.?,? (\d{{4}})\b)?")
 _MONTH_FIRST = re.compile(rf"\b({_MONTH})\.? {_DAY}(?:,? (\d{{4}})\b)?")
 _PERCENT = re.compile(r"(?<=\d) ?(?:%|per ?cent\b)", re.IGNORECASE)
 _DEGREES = re.compile(r"(?<=\d) ?(?:[°º]|degrees) ?([CF])\b")
 _CURRENCIES = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£"}
-_AMOUNT = rf"{_DIGITS}(?: (?:{_SCALE}))?"
+_AMOUNT = rf"{DIGITS}(?: (?:{SCALE}))?"
 _MONEY = re.compile(rf"({_AMOUNT}) (dollar|usd|euro|eur|gbp)s?\b|\b(usd|eur|gbp) ({_AMOUNT})", re.IGNORECASE)
-
-# Each unit's kind, its size in that kind's smallest unit, and its spellings.
-_UNIT_TABLE = (
-    ("time", 1, "millisecond ms"),
-    ("time", 1000, "second sec"),
-    ("time", 60_000, "minute min"),
-    ("time", 3_600_000, "hour hr h"),
-    ("time", 86_400_000, "day"),
-    ("time", 604_800_000, "week"),
-    ("calendar", 1, "month"),
-    ("calendar", 12, "year yr"),
-    ("calendar", 120, "decade"),
-    ("length", 1, "millimeter millimetre mm"),
-    ("length", 10, "centimeter centimetre cm"),
-    ("length", 1000, "meter metre m"),
-    ("length", 10**6, "kilometer kilometre km"),
-    ("imperial length", 1, "inch inche"),
-    ("imperial length", 12, "foot feet ft"),
-    ("imperial length", 63_360, "mile mi"),
-    ("mass", 1, "microgram mcg"),
-    ("mass", 10**3, "milligram mg"),
-    ("mass", 10**6, "gram g"),
-    ("mass", 10**9, "kilogram kilo kg"),
-    ("mass", 10**12, "tonne ton"),
-    ("imperial mass", 1, "ounce oz"),
-    ("imperial mass", 16, "lb"),
-    ("volume", 1, "milliliter millilitre ml"),
-    ("volume", 1000, "liter litre l"),
-    ("spoon", 1, "teaspoon tsp"),
-    ("spoon", 3, "tablespoon tbsp"),
-    ("data", 1, "kilobyte kb"),
-    ("data", 10**3, "megabyte mb"),
-    ("data", 10**6, "gigabyte gb"),
-    ("data", 10**9, "terabyte tb"),
-    ("celsius", 1, "celsius"),
-    ("fahrenheit", 1, "fahrenheit"),
-    ("share", 1, "%"),
-    ("morning", 1, "am"),
-    ("afternoon", 1, "pm"),
-)
-_UNITS = {name: (kind, size) for kind, size, names in _UNIT_TABLE for name in names.split()}
-_QUANTITY = re.compile(
-    rf"([$€£¥])? ?((?:(?<![^\s(])(?<!\d )[-−])?{_DIGITS})(?::(\d\d))?(?: ({_SCALE})\b)?"
-    rf"(?:[ -]?(?:degrees )?({'|'.join(sorted(_UNITS, key=len, reverse=True))})s?(?![a-z]))?",
-    re.IGNORECASE,
-)
-
-
-class Quantity(NamedTuple):
-    number: str
-    """Its digits, with any scale word multiplied in: 1500000, 2.5, or 9:30."""
-    kind: str
-    """What it measures, or its currency sign. Empty for a bare number."""
-    size: Decimal
-    """Equal for equal amounts of one kind: 2 weeks and 14 days."""
-    text: str
-    start: int
-    end: int
 
 
 def respell(text: str) -> str:
     """The text with numbers in digits, and amounts, dates and times each in one style."""
-    text = _IN_WORDS.sub(_from_words, text)
+    for pattern, replacement in _BEFORE_DIGITS:
+        text = pattern.sub(replacement, text)
+    text = _IN_WORDS.sub(_from_words, _ORDINAL.sub(_from_ordinal, _ROMAN.sub(_from_roman, text)))
+    text = text.translate(_FRACTION_SIGNS)
     if not re.search(r"\d", text):
         return text
+    text = re.sub(r"(?<![\d.])(\d+) and a half\b", r"\1.5", _FRACTION.sub(_from_fraction, text))
+    text = _NUMERIC_DATE.sub(_from_numeric_date, text)
     text = _ISO_DATE.sub(lambda found: _date(MONTHS[int(found[2]) - 1], found[3], found[1]) + " ", text)
     text = _MONTH_FIRST.sub(lambda found: _date(found[1], found[2], found[3]), text)
     text = _DAY_FIRST.sub(lambda found: _date(found[2], found[1], found[3]), text)
@@ -113,22 +90,7 @@ def respell(text: str) -> str:
     text = _MONEY.sub(
         lambda found: _CURRENCIES[(found[2] or found[3]).lower()] + (found[1] or found[4]), text
     )
-    return re.sub(r" +(?=[ .,](?!\w))| (?= )", "", _PERCENT.sub("%", text)).rstrip()
-
-
-def quantities(respelled: str) -> Iterator[Quantity]:
-    for found in _QUANTITY.finditer(respelled):
-        currency, digits, minutes, scale, unit = found.groups()
-        value = Decimal(digits.replace(",", "").replace("−", "-")) * _SCALES.get((scale or "").lower(), 1)
-        number = _plain(value) + (f":{minutes}" if minutes and minutes != "00" else "")
-        kind, size = _UNITS.get((unit or "").lower(), ("", 1))
-        size_in_kind = value * size + Decimal(minutes or 0) / 60
-        start, end = found.start(1 if currency else 2), found.end()
-        yield Quantity(number, currency or kind, size_in_kind, respelled[start:end], start, end)
-
-
-def _plain(value: Decimal) -> str:
-    return f"{value.normalize():f}"
+    return re.sub(r" +(?=[ .,](?!\w))| (?= )", "", _PERCENT.sub("%", text)).strip()
 
 
 def _from_words(found: re.Match[str]) -> str:
@@ -137,25 +99,49 @@ def _from_words(found: re.Match[str]) -> str:
         return found[0]  # more often a pronoun than a number
     total = group = 0
     for word in words:
-        if word == "hundred":
-            group = max(group, 1) * 100
-        elif word in _SCALES:
-            total, group = total + max(group, 1) * _SCALES[word], 0
+        if word in ("dozen", "hundred"):
+            group = max(group, 1) * SCALES[word]
+        elif word in SCALES:
+            total, group = total + max(group, 1) * SCALES[word], 0
         else:
             group += _WORD_VALUES.get(word, 0)
     return str(total + group)
+
+
+def _from_ordinal(found: re.Match[str]) -> str:
+    value = (
+        _WORD_VALUES.get((found[1] or "").casefold(), 0) + _ORDINAL_VALUES[(found[2] or found[3]).casefold()]
+    )
+    return f"{value}{({1: 'st', 2: 'nd', 3: 'rd'} if value > 20 else {}).get(value % 10, 'th')}"
+
+
+def _from_roman(found: re.Match[str]) -> str:
+    values = [{"I": 1, "V": 5, "X": 10, "L": 50}[letter] for letter in found[2]]
+    return f"{found[1] or ''}{sum(-one if one < after else one for one, after in pairwise([*values, 0]))}"
+
+
+def _from_fraction(found: re.Match[str]) -> str:
+    whole, above, below = (int(digits or 0) for digits in found.groups())
+    return plain_digits(whole + Decimal(above) / below) if above < below else found[0]
+
+
+def _from_numeric_date(found: re.Match[str]) -> str:
+    """Only where the day cannot be the month."""
+    month, day = sorted((int(found[1]), int(found[3])))
+    is_clear = 1 <= month <= 12 and (12 < day <= 31 or day == month)
+    return _date(MONTHS[month - 1], str(day), found[4]) if is_clear else found[0]
 
 
 def _from_digits(found: re.Match[str]) -> str:
     currency, digits, scale, suffix = found.groups()
     if suffix == "m" and not currency:
         return found[0]  # metres or minutes
-    factor = _SCALES.get((scale or "").lower()) or _SUFFIXES.get((suffix or "").lower(), 1)
+    factor = SCALES.get((scale or "").lower()) or _SUFFIXES.get((suffix or "").lower(), 1)
     value = Decimal(digits.replace(",", "")) * factor
     for name in ("trillion", "billion", "million"):
-        if value >= _SCALES[name] and value % (_SCALES[name] // 1000) == 0:
-            return f"{currency or ''}{_plain(value / _SCALES[name])} {name}"
-    return (currency or "") + (digits.replace(",", "") if factor == 1 else _plain(value))
+        if value >= SCALES[name] and value % (SCALES[name] // 1000) == 0:
+            return f"{currency or ''}{plain_digits(value / SCALES[name])} {name}"
+    return (currency or "") + (digits.replace(",", "") if factor == 1 else plain_digits(value))
 
 
 def _date(month: str, day: str, year: str | None) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from ragstage.text.numbers import quantities
+from ragstage.text.quantities import quantities
 
 _FUNCTION_WORDS = """
 a about above additionally after again against all also although am among an and another any are around as at

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ragstage.judges.local.models import Models
 
 CRITERIA = ("faithfulness", "correctness", "answer_relevance", "retrieval")
-_TEXT_MODULES = ("language", "markup", "numbers", "refusals", "sentences", "terms")
+_TEXT_MODULES = ("language", "markup", "numbers", "quantities", "refusals", "sentences", "terms")
 
 
 class LocalJudge:
@@ -53,7 +53,6 @@ class LocalJudge:
             return Assessment(
                 status="failed", reason=f"the local judge raised {type(error).__name__}: {error}"
             )
-
         finally:
             left.set()
 

@@ -11,7 +11,8 @@ from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import asked, is_fragment, polarity, unframed
 from ragstage.judges.local.support import has_other_unit, in_same_units, is_unknown, reordering
 from ragstage.text.markup import markdown_lines
-from ragstage.text.numbers import quantities, respell
+from ragstage.text.numbers import respell
+from ragstage.text.quantities import quantities
 from ragstage.text.refusals import asserted_part
 from ragstage.text.terms import NEGATION, terms, words
 

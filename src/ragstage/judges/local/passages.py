@@ -9,7 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ragstage.text.markup import document_lines
-from ragstage.text.numbers import Quantity, quantities, respell
+from ragstage.text.numbers import respell
+from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import terms
 
 _REFERS_BACK = re.compile(

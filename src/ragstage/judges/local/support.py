@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ragstage.judges.local.passages import Context, Passage
 from ragstage.judges.local.statements import Statement
-from ragstage.text.numbers import Quantity, quantities
+from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import NEGATION, terms
 
 if TYPE_CHECKING:
