@@ -132,11 +132,11 @@ def find_judged(run: Lists, index: RowIndex, qrels: Lists, level: int) -> tuple[
     `qrels` is sorted by query, and holds positive grades only.
     """
     keys = _order_keys(run)
-    ordered = np.sort(keys)
-    query_of = ordered >> np.uint64(32)
+    ordered = keys if (keys[1:] >= keys[:-1]).all() else np.sort(keys)  # most files are in order already
+    query_of = (ordered >> np.uint64(32)).astype(np.uint32)
     ends = np.append(np.flatnonzero(query_of[1:] != query_of[:-1]) + 1, len(ordered))
     starts = np.append(0, ends[:-1])
-    queries = query_of[starts].astype(np.uint32)
+    queries = query_of[starts]
 
     label_query, label_rows = _expand(
         qrels.query.searchsorted(queries), qrels.query.searchsorted(queries, "right")

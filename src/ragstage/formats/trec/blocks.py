@@ -49,19 +49,19 @@ class Layout:
     def _read_regular(self, block: bytes) -> pl.DataFrame | None:
         """None unless each field is followed by exactly one separator, and all is in order."""
         separator = "\t" if b"\t" in block else " "
-        if b"\r" in block or (separator == "\t" and b" " in block):
-            return None
-        if not (lines := _regular_lines(block, len(self.fields))):
+        gaps, width = _single_gaps(block), len(self.fields)
+        if not gaps or gaps % width:
             return None
         names = dict(zip(self.columns, ("query", "doc", "value"), strict=True))
-        schema = {names.get(at, str(at)): ROWS[names.get(at, "doc")] for at in range(len(self.fields))}
+        schema = {names.get(at, str(at)): ROWS[names.get(at, "doc")] for at in range(width)}
         table = pl.scan_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
         try:
-            rows = table.select(*names.values()).collect()
+            rows = table.select(*dict.fromkeys([*names.values(), [*schema][-1]])).collect()
         except (pl.exceptions.PolarsError, OSError):
             return None
-        whole = len(rows) == lines and not any(column.has_nulls() for column in rows)
-        return rows if whole and self.kind.accepts(rows["value"]) else None
+        # Every line reaches its last field, so none is short; and there are no gaps left for a long one.
+        whole = len(rows) * width == gaps and not any(column.has_nulls() for column in rows)
+        return rows[:, :3] if whole and self.kind.accepts(rows["value"]) else None
 
     def _read_each_line(self, block: bytes, first_line: int) -> pl.DataFrame:
         query, doc, value = self.columns
@@ -88,21 +88,15 @@ class Layout:
         return self.open_ended and len(fields) > len(self.fields) and is_number(fields[3])
 
 
-def _regular_lines(block: bytes, width: int) -> int:
-    """How many lines there are if each has `width` gaps, none next to another; else 0."""
+def _single_gaps(block: bytes) -> int:
+    """How many separators and line ends there are, if none is next to another; else 0."""
     text = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(text == _NEWLINE)
     # One bit for each byte, so that gaps are counted 64 bytes at a time.
     bits = np.packbits(text <= _SPACE, bitorder="little")
     gaps = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view("<u8")
     if text[0] <= _SPACE or (gaps & (gaps >> 1)).any() or ((gaps[:-1] >> 63) & gaps[1:]).any():
         return 0
-    word = ends >> 6
-    before = np.bitwise_count(gaps).cumsum(dtype=np.int32)[word]
-    before -= np.bitwise_count(gaps[word] >> (ends & 63).view(np.uint64))
-    return (
-        len(ends) if (before == np.arange(width - 1, width * len(ends), width, dtype=np.int32)).all() else 0
-    )
+    return int(np.bitwise_count(gaps).sum(dtype=np.uint32))
 
 
 def _unquoted(field: bytes) -> bytes:
