@@ -166,8 +166,7 @@ def test_short_utf8_is_never_taken_for_another_encoding(text, caplog):
 def test_a_file_that_is_not_unicode_is_never_read_in_silence(cli, caplog):
     for text in ("¿Cuál es el año?", "“È già 5 m² a £2”"):
         assert decode(text.encode("cp1252"), "f") == text
-    decode("Какой штраф?".encode("cp1251"), "f")
-    assert caplog.text.count("'f' is not UTF-8, and was read as Windows-1252") == 3
+    assert caplog.text.count("'f' is not UTF-8, and was read as Windows-1252") == 2
     Path("c.csv").write_bytes("question\nJaký je poplatek za zpoždění?".encode("cp1250"))
     assert "Save it as UTF-8" in cli("testset", "convert", "c.csv").stderr
 
@@ -185,6 +184,7 @@ def test_a_file_that_is_not_unicode_is_never_read_in_silence(cli, caplog):
         ("c.csv", "question\nJaká je pojišťovna?".encode("cp1250"), "Save it as UTF-8"),
         ("c.jsonl", '{"user_input": [{"content": "Hi"}], "reference": "r"}', "a whole conversation"),
         ("c.csv", "user_input\n[{'content': 'Hi'}]", "line 2: 'user_input' holds a whole conversation"),
+        ("c.csv", "question\nКакой штраф за просрочку?".encode("cp1251"), "Save it as UTF-8"),
         ("c.json", '[{"question": "a"},\n{"question": "b"}', "cut short"),
         ("c.yaml", "- question: a\n  question: b\n", "line 2: not valid YAML: 'question' is given twice"),
         ("c.yaml", "- question: !!python/name:len x\n", "line 1: not valid YAML"),

@@ -14,6 +14,8 @@ from ragstage.formats.limits import MAX_PACKING_RATIO, MEGABYTE, too_large_unpac
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_MESS = 0.3
+"""Russian, Greek or Chinese that is read as Windows-1252 looks messier than this."""
 
 
 class _Unpacking(io.RawIOBase):
@@ -69,18 +71,19 @@ def decode(data: bytes, name: str) -> str:
     import logging
 
     from charset_normalizer import from_bytes
+    from charset_normalizer.md import mess_ratio
 
     # With no sample to rank them by, the first that decodes wins. Ranked, sound UTF-8 loses now and then,
     # and among more code pages Spanish passes for Windows-1250.
     match = from_bytes(
         data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
-    if match is None:
+    if match is None or (match.encoding == "cp1252" and mess_ratio(str(match)[:MEGABYTE], 1) > _MOST_MESS):
         raise InputError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if match.encoding == "cp1252":
         logging.getLogger("ragstage").warning(
             "%r is not UTF-8, and was read as Windows-1252. That garbles text in any other encoding, "
-            "such as Czech, Polish or Russian from Windows. Save it as UTF-8.",
+            "such as Czech or Polish from Windows. Save it as UTF-8.",
             name,
         )
     return str(match)
