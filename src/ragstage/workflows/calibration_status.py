@@ -17,7 +17,7 @@ from ragstage.workflows.calibration.subjects import criteria_of
 _KIN = "The judge is of one family"
 _UNPINNED = "This run's judge is not the pinned one"
 _WEAK = "The judge's agreement with people"
-_UNCORRECTED = "No corrected mean"
+UNCORRECTED = "No corrected mean"
 
 
 def with_current_status(run: Run, database: Database) -> Run:
@@ -40,14 +40,14 @@ def with_current_status(run: Run, database: Database) -> Run:
         }
         run = replace(run, metrics=run.metrics | fixed)
         lacking = [
-            f"{_UNCORRECTED} for {c.metric}: {c.obstacle}."
+            f"{UNCORRECTED} for {c.metric}: {c.obstacle}."
             for c in found
             if not run.metrics[c.metric].corrected
         ]
         relabel = f"Label them: ragstage judge calibrate {run.id} --sample 50"
         changed = [f"{warning} {relabel}" for warning in lacking if ANSWERS_CHANGED in warning]
         shareless = [warning for warning in lacking if SHARES_MISSING in warning]
-        run = _with_warnings(run, _UNCORRECTED, [*changed[:1], *shareless])
+        run = _with_warnings(run, UNCORRECTED, [*changed[:1], *shareless])
     return run
 
 

@@ -11,6 +11,7 @@ from ragstage.metrics.names import bounds_of, lower_is_better
 from ragstage.records.comparison import Check, Rule
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Estimate, Run
 from ragstage.stats import mean_interval
+from ragstage.workflows.calibration_status import UNCORRECTED
 from ragstage.workflows.gate.settings import EVERY_RUBRIC, GateSettings
 
 _ROUNDING = 1e-9
@@ -112,6 +113,9 @@ def _corrected(rule: Rule, run: Run, metric: str) -> Estimate:
     if rule.tag or rule.share_at_or_under is not None:
         raise InputError(f"Only the overall mean of {metric} can be corrected, not a tag or a share.")
     if (corrected := run.metrics[metric].corrected) is None:
+        for warning in run.warnings:
+            if warning.startswith(f"{UNCORRECTED} for {metric}:"):
+                raise InputError(warning)
         raise InputError(
             f"Run {run.id} has no corrected mean for {metric}. That needs people's labels on a random sample "
             f"of this run: ragstage judge calibrate {run.id} --sample 50"
