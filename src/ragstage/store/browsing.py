@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
-
 from ragstage.records.run import CaseResult
 from ragstage.store.database import Database
+from ragstage.store.runs import RUN_NUMBER, decode_result
 
 _PAGE = 100
 """So few results stay in the processor's cache while they are worked on."""
-_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
-_decode_result = msgspec.json.Decoder(CaseResult).decode
 
 
 class RunName(NamedTuple):
@@ -27,13 +24,13 @@ def run_names(database: Database) -> list[RunName]:
 
 def run_before(database: Database, run_id: str) -> str | None:
     rows = database.rows(
-        f"SELECT id FROM runs WHERE number < {_NUMBER} ORDER BY number DESC LIMIT 1", (run_id,)
+        f"SELECT id FROM runs WHERE number < {RUN_NUMBER} ORDER BY number DESC LIMIT 1", (run_id,)
     )
     return rows[0][0] if rows else None
 
 
 def count_results(database: Database, run_id: str) -> int:
-    return int(database.rows(f"SELECT count(*) FROM results WHERE run = {_NUMBER}", (run_id,))[0][0])
+    return int(database.rows(f"SELECT count(*) FROM results WHERE run = {RUN_NUMBER}", (run_id,))[0][0])
 
 
 def labelling_state(database: Database) -> tuple[int | None, ...]:
@@ -45,12 +42,12 @@ def labelling_state(database: Database) -> tuple[int | None, ...]:
 def pages_of_results(database: Database, run_id: str) -> Iterator[list[CaseResult]]:
     """Without details, in the order of the test set."""
     query = (
-        f"SELECT position, verdict FROM results WHERE run = {_NUMBER} AND position > ? "
+        f"SELECT position, verdict FROM results WHERE run = {RUN_NUMBER} AND position > ? "
         "ORDER BY position LIMIT ?"
     )
     after = -1
     while rows := database.rows(query, (run_id, after, _PAGE)):
         with database.explained():
-            page = [_decode_result(verdict) for _, verdict in rows]
+            page = [decode_result(verdict) for _, verdict in rows]
         yield page
         after = rows[-1][0]

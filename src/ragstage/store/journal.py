@@ -8,8 +8,7 @@ import pickle
 from typing import Any
 
 from ragstage.store.database import Database
-
-_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
+from ragstage.store.runs import RUN_NUMBER
 
 
 class CaseJournal:
@@ -17,7 +16,7 @@ class CaseJournal:
         self._database = database
         self._key = (run_id, case_id)
         rows = database.rows(
-            f"SELECT call, result, seconds FROM journal WHERE run = {_NUMBER} AND case_id = ?", self._key
+            f"SELECT call, result, seconds FROM journal WHERE run = {RUN_NUMBER} AND case_id = ?", self._key
         )
         self._earlier = {call: (result, seconds) for call, result, seconds in rows}
 
@@ -37,6 +36,6 @@ class CaseJournal:
             return
         with self._database.transaction() as connection:
             connection.execute(
-                f"INSERT OR REPLACE INTO journal VALUES ({_NUMBER}, ?, ?, ?, ?)",
+                f"INSERT OR REPLACE INTO journal VALUES ({RUN_NUMBER}, ?, ?, ?, ?)",
                 (*self._key, call, pickled, seconds),
             )

@@ -15,8 +15,8 @@ from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode_run = msgspec.json.Decoder(Run).decode
-_decode_result = msgspec.json.Decoder(CaseResult).decode
-_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
+decode_result = msgspec.json.Decoder(CaseResult).decode
+RUN_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _PAGES_BETWEEN_CHECKPOINTS = 16_384
 _PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
 
@@ -41,7 +41,7 @@ class RunStore:
         """Each at its position in the test set. A case that needs no second try leaves the journal."""
         texts = {text: None for _, result in results if result.trace for text in texts_of(result.trace)}
         with self._database.transaction() as connection:
-            (run,) = connection.execute(f"SELECT {_NUMBER}", (run_id,)).fetchone()
+            (run,) = connection.execute(f"SELECT {RUN_NUMBER}", (run_id,)).fetchone()
             numbers = save_texts(connection, texts)
             rows = []
             for position, result in results:
@@ -60,7 +60,7 @@ class RunStore:
     def save_verdicts(self, run_id: str, results: Sequence[CaseResult]) -> None:
         with self._database.transaction() as connection:
             connection.executemany(
-                f"UPDATE results SET verdict = ? WHERE run = {_NUMBER} AND case_id = ?",
+                f"UPDATE results SET verdict = ? WHERE run = {RUN_NUMBER} AND case_id = ?",
                 [(_encode(result.without_details()), run_id, result.id) for result in results],
             )
 
@@ -108,13 +108,13 @@ class RunStore:
             else "AND case_id IN (SELECT value FROM json_each(?)) ORDER BY +position"
         )
         rows = self._database.rows(
-            f"SELECT verdict{', details' * details} FROM results WHERE run = {_NUMBER} {wanted}",
+            f"SELECT verdict{', details' * details} FROM results WHERE run = {RUN_NUMBER} {wanted}",
             (run_id,) if only is None else (run_id, _encode(list(only)).decode()),
         )
         with self._database.explained():
             if not details:
-                return [_decode_result(verdict) for (verdict,) in rows]
-            results = [_decode_result(verdict[:-1] + b"," + rest[1:]) for verdict, rest in rows]
+                return [decode_result(verdict) for (verdict,) in rows]
+            results = [decode_result(verdict[:-1] + b"," + rest[1:]) for verdict, rest in rows]
         texts = load_texts(
             self._database, {n for result in results if result.trace for n in texts_of(result.trace)}
         )
@@ -123,7 +123,7 @@ class RunStore:
     def cases(self, run_id: str) -> list[Case]:
         """The test set as it was run, which is far less to read than its traces."""
         rows = self._database.rows(
-            f"SELECT details FROM results WHERE run = {_NUMBER} ORDER BY position", (run_id,)
+            f"SELECT details FROM results WHERE run = {RUN_NUMBER} ORDER BY position", (run_id,)
         )
         with self._database.explained():
             return [msgspec.json.decode(details, type=_CaseAlone).case for (details,) in rows]

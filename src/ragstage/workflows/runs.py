@@ -67,7 +67,7 @@ def _read_or_find(source: RunSource, store: RunStore) -> Run:
     if isinstance(source, Run):
         return source
     name = os.fspath(source)
-    if name not in ("latest", "previous") and Path(name).exists():
+    if name not in ("", "latest", "previous") and Path(name).exists():
         return read_run(Path(name))
     run = store.find(name) if name else None
     if run is None:
