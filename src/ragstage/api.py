@@ -5,9 +5,9 @@ import dataclasses
 import functools
 import os
 import re
-import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,6 +21,7 @@ from ragstage.records.comparison import Comparison, GateResult
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.reports import progress as display
 from ragstage.store.database import Database
 from ragstage.workflows import runs
 from ragstage.workflows.compare import compare_runs
@@ -69,6 +70,7 @@ async def aevaluate(
     note: str | None = None,
     resume: bool = False,
     store: Folder = None,
+    progress: bool = True,
     **settings: Any,
 ) -> Run:
     """Takes cases through a pipeline, or scores their recorded traces, and saves the run in the store.
@@ -76,7 +78,8 @@ async def aevaluate(
     `cases`, `traces` and `corpus` are paths, lists of dicts or data frames. `pipeline` is a module, an
     object, a function, or a name such as "app.py". `judge` is a name, a `JudgeSettings`, or your own judge.
     `settings` are the other options of `ragstage run`: k, candidates, gold, probes, repeat, tags, smoke,
-    concurrency, timeout, url, command, columns and scheduler.
+    concurrency, timeout, url, command, columns and scheduler. Work that takes over a second shows its
+    `progress` on stderr.
     """
     given = {"cases": cases, "traces": traces, "corpus": corpus, "pipeline": pipeline}
     names: dict[str, Any] = {
@@ -92,10 +95,10 @@ async def aevaluate(
         note=note,
         resume=resume,
         keep_details=True,
-        notify=functools.partial(print, file=sys.stderr),
+        notify=display.notice,
     )
-    with Database(store) as database:
-        return await run_job(job, database)
+    with Database(store) as database, _showing(progress, "Scoring", display.READING_INPUTS) as advance:
+        return await run_job(dataclasses.replace(job, progress=advance), database)
 
 
 async def adiagnose(
@@ -140,15 +143,17 @@ async def arescore(
     base_url: str | None = None,
     corpus: Any = None,
     store: Folder = None,
+    progress: bool = True,
 ) -> Run:
     """Scores a saved run again as a new run, without calling its pipeline.
 
     Span labels need `corpus` again where the run's was an object, and not a path.
     """
     judging, own = _judge(judge, base_url)
-    with Database(store) as database:
+    with Database(store) as database, _showing(progress, "Scoring", "Reading the run") as advance:
         job = rescoring(run, database, judging, _names(metrics))
-        return await run_job(dataclasses.replace(job, judge=own, corpus=corpus, keep_details=True), database)
+        job = dataclasses.replace(job, judge=own, corpus=corpus, keep_details=True, progress=advance)
+        return await run_job(job, database)
 
 
 evaluate = _blocking(aevaluate)
@@ -157,9 +162,11 @@ score = _blocking(ascore)
 rescore = _blocking(arescore)
 
 
-def load_run(run: runs.RunSource = "latest", *, store: Folder = None, details: bool = True) -> Run:
+def load_run(
+    run: runs.RunSource = "latest", *, store: Folder = None, details: bool = True, progress: bool = True
+) -> Run:
     """A run by its id, "latest", "previous" or a run file; `details` are its labels, chunks and claims."""
-    with Database(store, only_reading=True) as database:
+    with Database(store, only_reading=True) as database, _showing(progress, "Reading the run"):
         return runs.load_run(run, database, details=details)
 
 
@@ -169,10 +176,11 @@ def compare(
     *,
     metrics: str | Iterable[str] | None = None,
     store: Folder = None,
+    progress: bool = True,
 ) -> Comparison:
     """What changed between two runs, on the cases that are the same in both."""
-    old, new = (load_run(run, store=store, details=False) for run in (before, after))
-    return compare_runs(old, new, _names(metrics))
+    with Database(store, only_reading=True) as database, _showing(progress, "Comparing"):
+        return compare_runs(runs.load_run(before, database), runs.load_run(after, database), _names(metrics))
 
 
 def gate(
@@ -182,6 +190,7 @@ def gate(
     max: Mapping[str, float] | None = None,
     target: Mapping[str, float] | None = None,
     store: Folder = None,
+    progress: bool = True,
     **options: Any,
 ) -> GateResult:
     """As `ragstage gate` decides, with the `[gate]` table of ragstage.toml too.
@@ -196,11 +205,12 @@ def gate(
     limits = {"min": min or {}, "max": max or {}, "target": target or {}}
     rules = merged_rules(config, limits, corrected=options.pop("corrected", False))
     baseline, metrics = options.pop("baseline", None), _names(options.pop("metrics", None))
-    return decide(
-        load_run(run, store=store, details=False),
-        GateSettings(rules, metrics, **options),
-        None if baseline is None else load_run(baseline, store=store, details=False),
-    )
+    with Database(store, only_reading=True) as database, _showing(progress, "Checking the run"):
+        return decide(
+            runs.load_run(run, database),
+            GateSettings(rules, metrics, **options),
+            None if baseline is None else runs.load_run(baseline, database),
+        )
 
 
 def save_run(run: Run, path: str | os.PathLike[str], *, full: bool = False) -> None:
@@ -213,6 +223,12 @@ def show(run: Run, *, everything: bool = False) -> None:
     from ragstage.reports.terminal import print_run
 
     print_run(run, everything=everything)
+
+
+def _showing(wanted: bool, doing: str, first: str | None = None) -> AbstractContextManager[display.Advance]:
+    if wanted:
+        return display.progress(doing, first=first, owns_stderr=False)
+    return nullcontext(lambda done, total: None)
 
 
 def _names(names: str | Iterable[str] | None) -> tuple[str, ...]:

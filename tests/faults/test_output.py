@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 import ragstage
-from ragstage.cli import output
+from ragstage.reports import progress
 
 RAGSTAGE = (sys.executable, "-m", "ragstage")
 GATE = ("gate", "--min-cases", "1", "--min")
@@ -58,11 +59,25 @@ def test_what_the_encoding_lacks_is_escaped(run, cli):
     assert r"\u591a\u5c11\u94b1?" in cli("show", "latest", "q", env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
+@pytest.mark.parametrize("wanted", [True, False])
+def test_python_shows_progress_unless_told_not_to(monkeypatch, capsys, wanted):
+    shown = threading.Event()
+    monkeypatch.setattr(progress, "notice", lambda line: shown.set())
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+
+    def answer(question):
+        return str(shown.wait(10 if wanted else 0.05))
+
+    run = ragstage.evaluate([{"question": "Is it shown?"}], answer, judge="none", progress=wanted)
+    assert run.cases[0].answer == str(wanted)
+    assert capsys.readouterr().out == ""
+
+
 def test_progress_shows_while_nothing_is_counted(monkeypatch):
     lines = []
-    monkeypatch.setattr(output, "notice", lines.append)
-    monkeypatch.setattr(output, "_QUIET_SECONDS", 0)
-    monkeypatch.setattr(output, "_SECONDS_BETWEEN_LOG_LINES", 0.001)
+    monkeypatch.setattr(progress, "notice", lines.append)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LOG_LINES", 0.001)
 
     def next_line():
         seen = len(lines)
@@ -70,7 +85,7 @@ def test_progress_shows_while_nothing_is_counted(monkeypatch):
             time.sleep(0.001)
         return lines[-1]
 
-    with output.progress("Scoring", first="Reading") as advance:
+    with progress.progress("Scoring", first="Reading") as advance:
         assert next_line() == "Reading..."
         advance(0, 2000)
         assert next_line() == "Scoring..."

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from ragstage.cli.options import Json
-from ragstage.cli.output import print_json, progress, reading_store
+from ragstage.cli.output import print_json, reading_store
+from ragstage.reports.progress import progress
 
 app = typer.Typer()
 group = typer.Typer(help="Save and restore judges' replies, for CI.", no_args_is_help=True)

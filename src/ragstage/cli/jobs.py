@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from ragstage.cli.output import notice, print_json, progress, reading_store
+from ragstage.cli.output import print_json, reading_store
 from ragstage.errors import IncompleteError
+from ragstage.reports.progress import READING_INPUTS, notice, progress
 
 if TYPE_CHECKING:
     from ragstage.records.run import Run
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from ragstage.workflows.plan import Job
 
 _INTERRUPTED = 130
-_PREPARING = "Reading the inputs"
 
 
 def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
@@ -32,7 +32,7 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
         _estimate(replace(job, notify=notice), database, json)
         return
     try:
-        with progress("Scoring", first=_PREPARING) as advance, _printing_to_stderr():
+        with progress("Scoring", first=READING_INPUTS) as advance, _printing_to_stderr():
             result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
@@ -80,7 +80,7 @@ def _estimate(job: "Job", database: "Database", json: bool) -> None:
             settings = job.settings if plan.driver else job.settings.without_pipeline()
             return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
 
-    with progress("Estimating", first=_PREPARING) as advance, _printing_to_stderr():
+    with progress("Estimating", first=READING_INPUTS) as advance, _printing_to_stderr():
         costs = run_to_end(estimated())
     (print_json if json else print_estimate)(costs)
 

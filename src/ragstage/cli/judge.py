@@ -24,8 +24,9 @@ from ragstage.cli.judge_options import (
     typed_places,
     working,
 )
-from ragstage.cli.output import notice, print_json, reading_store
+from ragstage.cli.output import print_json, reading_store
 from ragstage.errors import InputError
+from ragstage.reports.progress import notice
 
 app = typer.Typer()
 group = typer.Typer(help="Check the judge against people, and change it safely.", no_args_is_help=True)

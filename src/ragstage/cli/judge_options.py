@@ -10,8 +10,8 @@ import typer
 
 from ragstage.cli import options
 from ragstage.cli.config import was_typed
-from ragstage.cli.output import progress
 from ragstage.errors import IncompleteError, InputError
+from ragstage.reports.progress import progress
 
 if TYPE_CHECKING:
     from ragstage.records.calibration import Failures

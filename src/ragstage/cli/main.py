@@ -10,8 +10,9 @@ import typer
 from ragstage import __version__
 from ragstage.cli import cache, compare, judge, monitor, report, retrieval, run, serve, setup, show, testset
 from ragstage.cli.config import apply_config
-from ragstage.cli.output import notice, sturdy
+from ragstage.cli.output import sturdy
 from ragstage.errors import InputError, RagstageError
+from ragstage.reports.progress import notice
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """Cases stay in memory and form no cycles. Python's default looks through them for a tenth of a run."""

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import notice, print_json, progress
+from ragstage.cli.config import was_typed
+from ragstage.cli.output import print_json
 from ragstage.errors import IncompleteError, InputError
+from ragstage.reports.progress import notice, progress
 
 if TYPE_CHECKING:
     from ragstage.records.monitoring import Alert, MonitorSettings
@@ -115,6 +117,8 @@ def monitor(
 
     if follow and not logs:
         raise InputError("Name the logs to follow: ragstage monitor TRACES... --follow")
+    if to and add is None and was_typed(context, "to"):
+        raise InputError(f"Name the alert whose examples go there: ragstage monitor --add ALERT --to {to}")
     with Database() as database:
         if add is not None:
             _add(database, add, to, json)

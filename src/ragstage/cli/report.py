@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import notice, progress, reading_store
+from ragstage.cli.output import reading_store
 from ragstage.errors import InputError
+from ragstage.reports.progress import notice, progress
 
 if TYPE_CHECKING:
     from ragstage.records.comparison import Comparison, GateResult

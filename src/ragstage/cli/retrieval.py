@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from ragstage.cli.options import Json, Metrics
-from ragstage.cli.output import print_json, progress
+from ragstage.cli.output import print_json
+from ragstage.reports.progress import progress
 
 app = typer.Typer()
 
@@ -17,7 +18,7 @@ def retrieval(
     qrels: Annotated[str, typer.Argument(metavar="QRELS", help="Judgements: TREC, BEIR, JSON or a table.")],
     runs: Annotated[
         list[str],
-        typer.Argument(metavar="RUNFILE...", help="Ranked results: TREC, MS MARCO, JSON or a table."),
+        typer.Argument(metavar="RUNFILE", help="Ranked results: TREC, MS MARCO, JSON or a table."),
     ],
     metric: Metrics = None,
     relevance_level: Annotated[

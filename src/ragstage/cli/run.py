@@ -7,8 +7,8 @@ import typer
 from ragstage.cli import options
 from ragstage.cli.config import was_typed
 from ragstage.cli.jobs import carry_out
-from ragstage.cli.output import progress
 from ragstage.errors import InputError
+from ragstage.reports.progress import progress
 
 if TYPE_CHECKING:
     from ragstage.records.settings import RunSettings

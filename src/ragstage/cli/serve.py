@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from ragstage.cli import monitor, options
-from ragstage.cli.output import notice, print_json, progress
+from ragstage.cli.output import print_json
+from ragstage.reports.progress import notice, progress
 
 app = typer.Typer()
 

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import print_json, progress
+from ragstage.cli.output import print_json
+from ragstage.reports.progress import progress
 
 app = typer.Typer()
 

@@ -8,8 +8,9 @@ import typer
 
 from ragstage.cli import options
 from ragstage.cli.jobs import report_run
-from ragstage.cli.output import notice, print_json, reading_store
+from ragstage.cli.output import print_json, reading_store
 from ragstage.errors import InputError
+from ragstage.reports.progress import notice
 
 app = typer.Typer()
 

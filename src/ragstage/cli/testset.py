@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from ragstage.cli import options
-from ragstage.cli.output import notice, print_json, progress, reading_store
+from ragstage.cli.output import print_json, reading_store
 from ragstage.errors import IncompleteError, InputError
+from ragstage.reports.progress import notice, progress
 
 app = typer.Typer()
 testset = typer.Typer(help="Make, convert and check test sets.", no_args_is_help=True)
@@ -73,7 +74,7 @@ def synth(
 
 @testset.command()
 def mine(
-    logs: Annotated[list[str], typer.Argument(metavar="LOGS...", help="Traces, each with its question.")],
+    logs: Annotated[list[str], typer.Argument(metavar="LOGS", help="Traces, each with its question.")],
     out: NewFile = Path("mined.jsonl"),
     size: Size = 50,
     corpus: options.Corpus = None,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from ragstage.records.monitoring import Alert, Intake, MonitorReport
 from ragstage.records.run import MetricSummary
 from ragstage.reports.screen import Screen
-from ragstage.reports.wording import count, interval, number, snippet
+from ragstage.reports.wording import count, dollars, interval, number, snippet
 
 SHORT_NAMES = {
     "context_precision": "prec",
@@ -65,7 +65,7 @@ def notes(report: MonitorReport) -> list[str]:
     if report.unjudged:
         lines.append(f"Not judged: {count(report.unjudged, 'trace')}. --catch-up tries them again.")
     if report.spent_today:
-        lines.append(f"Spent on the judge today: ${report.spent_today:.4f}.")
+        lines.append(f"Spent on the judge today: {dollars(report.spent_today)}.")
     return lines
 
 
