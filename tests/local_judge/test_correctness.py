@@ -23,6 +23,8 @@ LONG = (
         ("When did it open?", "2021-03-05", "On the 5th of March 2012.", "wrong"),
         ("Which colours?", "red, green and blue", "Blue, red and green.", "correct"),
         ("Which colours?", "red, green and blue", "red", "incomplete"),
+        ("Which king had six wives?", "Henry VIII", "Henry VII", "wrong"),
+        ("What is the fee?", "$0.50", "50 cents", "correct"),
         ("Which language?", "C++", "C", "wrong"),
         ("How many came?", "Roughly 45,000 people came.", "About 4,500 people came.", "wrong"),
         ("How do I cancel?", "Open Settings. Choose Billing. Click Cancel.", "Open Settings.", "incomplete"),
@@ -43,6 +45,14 @@ def test_labels(assess, question, reference, answer, label):
     found = assess("correctness", question=question, answer=answer, reference=[reference])
     assert found.label == label
     assert (found.probability >= 0.5) == (label == "correct")
+
+
+def test_giving_several_acceptable_answers_is_right(assess):
+    answer = "Area codes for the city: 415, and also 628 and 650."
+    found = assess(
+        "correctness", question="What is its area code?", answer=answer, reference=["415", "628", "650"]
+    )
+    assert found.label == "correct"
 
 
 def test_any_one_reference_will_do(assess):

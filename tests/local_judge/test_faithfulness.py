@@ -45,6 +45,8 @@ def verdicts(assessment):
         ),
         ("", "The mail relay listens on port 2525.", [PORTS], ["supported"]),
         ("", "The mail relay listens on port 9100.", [PORTS], ["contradicted"]),
+        ("", "The warranty lasts 24 months.", ["The warranty lasts a year."], ["contradicted"]),
+        ("", "Add 0.5 cup of sugar.", ["Add 1/2 cup of sugar and stir."], ["supported"]),
         ("", "Hotel Arno has 48 rooms and a pool.", [HOTEL], ["supported"]),
         ("", "Hotel Arno offers free parking.", [HOTEL], ["contradicted"]),
     ],

@@ -32,12 +32,14 @@ NUMBER_PARTS = [
         ("45000", "45,000", "45k", "forty-five thousand"),
         ("March 5, 2021", "2021-03-05", "5 March 2021", "the 5th of March, 2021", "Mar. 5th 2021"),
         ("10:45 pm", "22:45", "10:45 p.m.", "10.45PM"),
+        ("8:00 am-3:00 pm", "08:00-15:00", "8:00-15:00", "8 am-3 pm"),
         ("4 degrees Celsius", "4°C", "4 °C", "four degrees C"),
         ("1 year", "one year", "a year"),
         ("0.5 cup", "1/2 cup", "½ cup", "half a cup", ".5 cup"),
         ("1.5 hours", "1 1/2 hours", "1½ hours", "one and a half hours", "an hour and a half"),
         ("500000", "half a million"),
-        ("2.5 million", "two and a half million"),
+        ("2.5 million", "two and a half million", "2,5 million", "2 500 000"),
+        ("from 12:00 pm to 12:00 am", "from noon to midnight"),
         ("24", "two dozen"),
         ("March 21, 2021", "03/21/2021", "21.03.2021", "the twenty-first of March 2021"),
         ("16th century", "sixteenth century", "Sixteenth century"),
@@ -53,7 +55,7 @@ def test_each_value_has_one_spelling(spellings):
     "text",
     [
         *("one of them", "version 1.2.3", "10.0.0.1", "5m wide", "COVID-19", "May I?", "24/7", "1/2/2020"),
-        *("$9 a year", "IV fluids in size XL", "the part I like", "v1.2.2020"),
+        *("$9 a year", "IV fluids in size XL", "the part I like", "v1.2.2020", "rooms 2 100", "1,2,3"),
     ],
 )
 def test_what_is_not_an_amount_stays(text):

@@ -10,6 +10,8 @@ _FOREIGN_WORDS = """
 der das und ist nicht ein eine einer einen dem des mit von für auf wird werden sind wie wer wann wo welche
 beträgt im zu zum zur sich auch oder nach bei es ich sie wir kann können gibt nein ja viele hoch wurde
 welcher welches welchen welchem wen wem warum wofür wodurch haben hatte hatten wurden waren einem eines durch
+worüber worum worauf woraus woran womit wovon wozu wogegen weshalb wieso woher wohin wessen jede jedem jedes
+jeder manche einige meisten ihren seinen seiner gegen darf soll ohne unter
 über aus als vom dass keine kein nur noch sein seine ihre diese dieser zwischen innerhalb muss müssen
 le la les un une est et du dans que qui pas sont avec sur au aux ce cette il elle quel quelle quels combien
 où été oui nous vous je ne de en el los las una por para con se qué cuál cuánto cuántos cuándo dónde quién

@@ -53,13 +53,20 @@ _BEFORE_DIGITS = [
         # Not in "$9 a year", where it means each.
         (rf"(^|\b(?:for|within|lasts?|lasted|takes?|took|than|up to) )an? (?={_SPAN}(?!-))", r"\g<1>1 "),
         (r"(?<![^\s($€£])\.(?=\d)", "0."),
+        (rf"(?<![\d,.])(\d{{1,3}}),(?=\d\d? ?(?:%|€|(?:{SCALE})\b))", r"\1."),
+        (r"\b(?:12 )?(?:noon|midday)\b", "12 pm"),
+        (r"\b(at|until|by|after|before|to|from) (?:12 )?midnight\b", r"\1 12 am"),
+        (r"\bFY(?=\d)", "FY "),
     )
 ]
+# Only with a last group such as 000, since "120 135" may be two numbers.
+_SPACED_THOUSANDS = re.compile(r"(?<![\w.,])(?<!\d\s)[1-9]\d{0,2}(?:\s\d{3})*\s0\d\d(?!\w|\s\d)")
 _SCALED = re.compile(rf"([$€£¥] ?)?({DIGITS})(?:[ -]((?i:{SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
 _CLOCK = re.compile(
     r"(?<![\d:.])([01]?\d|2[0-3])(?:(?:[:.]([0-5]\d))? ?([ap])(?:\.m\.|m\b)|:([0-5]\d|0)(?![\d:]))",
     re.IGNORECASE,
 )
+_LATE_END = re.compile(r" ?(?:[-–]|to|until) ?(?:1[3-9]|2[0-3]):\d")
 _ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?:T|\b)")
 _NUMERIC_DATE = re.compile(r"(?<![\w./-])(\d\d?)([./-])(\d\d?)\2((?:19|20)\d\d)(?![\w/-]|\.\d)")
 _DAY = r"([0-3]?\d)(?:st|nd|rd|th)?\b"
@@ -82,6 +89,7 @@ def respell(text: str) -> str:
         return text
     text = re.sub(r"(?<![\d.])(\d+) and a half\b", r"\1.5", _FRACTION.sub(_from_fraction, text))
     text = _NUMERIC_DATE.sub(_from_numeric_date, text)
+    text = _SPACED_THOUSANDS.sub(lambda found: "".join(found[0].split()), text)
     text = _ISO_DATE.sub(lambda found: _date(MONTHS[int(found[2]) - 1], found[3], found[1]) + " ", text)
     text = _MONTH_FIRST.sub(lambda found: _date(found[1], found[2], found[3]), text)
     text = _DAY_FIRST.sub(lambda found: _date(found[2], found[1], found[3]), text)
@@ -151,5 +159,7 @@ def _date(month: str, day: str, year: str | None) -> str:
 
 def _time(found: re.Match[str]) -> str:
     hour, minutes = int(found[1]), int(found[2] or found[4] or 0)
-    half = f" {found[3].lower()}m" if found[3] else " pm" if hour > 12 else " am" if hour == 0 else ""
+    # A leading zero, or a range that ends past 12, shows a clock of 24 hours.
+    is_24_hour = found[1][0] == "0" or hour > 12 or _LATE_END.match(found.string, found.end())
+    half = f" {found[3].lower()}m" if found[3] else (" am", " pm")[hour > 11] if is_24_hour else ""
     return f"{(hour - 1) % 12 + 1}:{minutes:02}{half}"

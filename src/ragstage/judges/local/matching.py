@@ -82,6 +82,8 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
         "veto_other_number": float(has_other_number and features["answer_length"] <= math.log1p(4)),
         "denies": denies * features["near_recall"],
         "both_denied": both_denied,
+        # The model takes one acceptable answer to deny another.
+        "mixed_several_quoted": float(sum(found["quoted"] for found in by_words.values()) > 1),
         "mixed_negated": denies * features["near_recall"] * forward.contradicted,
         "mixed_short_denied": shortness * features["any_found"] * forward.contradicted,
         "mixed_short_both_denied": shortness * features["any_found"] * both_denied,

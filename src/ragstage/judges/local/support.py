@@ -134,6 +134,8 @@ def _word_features(lookup: Lookup, context: Context, question: str) -> dict[str,
     names = terms(" ".join(re.findall(r"(?<=[\w,] )[A-Z][\w-]+", words)))
     denies = bool(NEGATION.search(words)) != bool(NEGATION.search(context.passages[lookup.cover[0]].text))
     stated = list(quantities(words))
+    amounts = set(terms(" ".join(quantity.text for quantity in stated)))
+    about = [term for term in terms(lookup.hypothesis) if term not in amounts]
     return {
         "new_share": sum(is_new) / max(len(own), 1),
         "new_count": math.log1p(sum(is_new)),
@@ -142,7 +144,8 @@ def _word_features(lookup: Lookup, context: Context, question: str) -> dict[str,
         "new_number": float(any(is_unknown(quantity, context.quantities, words) for quantity in stated)),
         "new_unit": float(any(has_other_unit(quantity, context.quantities) for quantity in stated)),
         "replaced": _replacement(stated, [context.passages[index] for index in nearest], context, words)
-        * closeness,
+        * (_share(about, set(nearest_terms)) if about else 0),
+        "ruled_out": float(not NEGATION.search(words) and not _ruled_out(lookup.premise).isdisjoint(own)),
         "new_period": float(_has_other_period(words, lookup.premise)),
         "in_premise": _share(own, set(terms(lookup.premise))),
         "in_nearest": closeness,
@@ -172,6 +175,12 @@ def _replacement(stated: list[Quantity], nearest: list[Passage], context: Contex
         other.kind for passage in nearest for other in passage.quantities if is_unknown(other, stated, "")
     }
     return float(any(one.kind in unused and is_unknown(one, context.quantities, words) for one in stated))
+
+
+def _ruled_out(premise: str) -> set[str]:
+    """The terms that stand only right after a negation, as "valet" does in "no valet"."""
+    first, *negated = map(terms, NEGATION.split(premise))
+    return {part[0] for part in negated if part}.difference(first, *(part[1:] for part in negated))
 
 
 def _has_other_period(first: str, second: str) -> bool:
