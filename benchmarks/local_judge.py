@@ -5,6 +5,7 @@ Usage: python benchmarks/local_judge.py DATA [--keep FILE] [--only PART]...
 
 import argparse
 import sys
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,7 @@ MODEL_FEATURES = (
 )
 MIXED_FEATURES = ("risk_", "mixed_", "veto_")
 DRAWS = 2000
+SPLITS = 5
 
 
 def assess(criterion, rows, models, heads):
@@ -110,19 +112,28 @@ def with_baselines(heads, claims):
     return [heads, *(replace(heads, support=baseline) for baseline in baselines)]
 
 
-def faithfulness(data, models):
-    claims = examples.claim_examples(data, models)
+def cross_validated(claims, rows, models, split):
+    """For the judge and each baseline, the decisions of heads that did not see the row's group."""
     folds = []
+    for claim in claims:
+        claim.split = split
     for fold in range(examples.FOLDS):
         others = [claim for claim in claims if claim.fold != fold]
-        heads = replace(fitted_heads(), probe=fit.fit_probe(others), support=fit.fit_support(others))
+        heads = replace(fitted_heads(), **fit.fit_probes(others), support=fit.fit_support(others))
         folds.append(with_baselines(heads, others))
-    rows = load(data, "faithfulness/fit/ragtruth_qa")
-    columns = [
-        faithful(rows, models, lambda row, column=column: column[examples.fold_of(row)])
+    return [
+        faithful(rows, models, lambda row, column=column: column[examples.fold_of(row, split)])
         for column in zip(*folds, strict=True)
     ]
-    show("faithfulness, fit/ragtruth_qa, cross-validated", rows, columns)
+
+
+def faithfulness(data, models):
+    claims = examples.claim_examples(data, models)
+    rows = load(data, "faithfulness/fit/ragtruth_qa")
+    # One way of dealing the folds moves the figure by a point or more, so several are pooled.
+    splits = [cross_validated(claims, rows, models, split) for split in range(SPLITS)]
+    columns = [list(chain(*column)) for column in zip(*splits, strict=True)]
+    show(f"faithfulness, fit/ragtruth_qa, cross-validated {SPLITS} times", rows * SPLITS, columns)
     judges = with_baselines(fitted_heads(), claims)
     for name in ("contrast", *(f"faithfulness/report/{name}" for name in FAITHFULNESS)):
         rows = load(data, name)

@@ -1,7 +1,7 @@
 """The labelled examples that the heads are fitted on, as features. Only fit/ data and our own go in."""
 
+import hashlib
 import random
-import zlib
 from dataclasses import dataclass
 
 import contrast
@@ -11,6 +11,7 @@ from readings import each, load
 from ragstage.judges.local import matching, relevance, support
 from ragstage.judges.local.judge import without_models
 from ragstage.judges.local.passages import Context
+from ragstage.judges.local.probes import Words, own_words
 from ragstage.judges.local.statements import pieces, polarity, statements_of
 from ragstage.records.judgement import Sample
 from ragstage.text.numbers import respell
@@ -26,17 +27,19 @@ class Example:
     label: int | None
     """None for a claim in an unfaithful answer whose fault was not located."""
     features: dict
-    states: np.ndarray | None = None
+    words: Words | None = None
     faults: np.ndarray | None = None
     """For each word, whether it was marked as unsupported."""
+    split: int = 0
+    """Which of the ways to deal groups into folds."""
 
     @property
     def fold(self):
-        return fold_of(self.row)
+        return fold_of(self.row, self.split)
 
 
-def fold_of(row):
-    return zlib.crc32(str(row["group"]).encode()) % FOLDS
+def fold_of(row, split):
+    return hashlib.sha256(f"{split} {row['group']}".encode()).digest()[0] % FOLDS
 
 
 def sample_of(row):
@@ -77,15 +80,14 @@ def claims_of(source, row, models):
     examples = []
     for lookup, readings in zip(lookups, support.read_all(lookups, models), strict=True):
         features = support.claim_features(lookup, readings, context, respell(question))
-        states = support.own_states(lookup, readings[0])
-        example = Example(source, row, row["label"] or (0 if len(lookups) == 1 else None), features, states)
+        own = own_words(lookup, readings[0])
+        example = Example(source, row, row["label"] or (0 if len(lookups) == 1 else None), features, own)
         if spans or row["label"]:
             _, start, end = lookup.statement.source
             marked = " ".join(row["answer"][max(low, start) : min(high, end)] for low, high in spans or ())
             at_fault = set(words(respell(marked)))
             example.label = int(not marked.strip(" .,\n"))
-            own = lookup.hypothesis.split()[-len(states) :]
-            example.faults = np.array([not at_fault.isdisjoint(words(word)) for word in own])
+            example.faults = np.array([not at_fault.isdisjoint(words(word)) for word in own.text])
         examples.append(example)
     return examples
 

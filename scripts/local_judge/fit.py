@@ -15,7 +15,6 @@ from sklearn.linear_model import LogisticRegression
 
 import examples
 from ragstage.judges.local.heads import HEADS_FILE, Head, Heads
-from ragstage.judges.local.support import probe_features
 
 # How much one example of each source counts. Whole answers with marked spans are the nearest to real use.
 CLAIM_WEIGHTS = {
@@ -29,7 +28,8 @@ CLAIM_WEIGHTS = {
     "edits": 0.2,
 }
 PROBE_SOURCES = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "scenarios", "edits")
-PROBE_PENALTY = 30_000
+WORD_PENALTY = 30_000
+CLAIM_PENALTY = 300
 FAULT_WEIGHT = 4
 
 
@@ -74,29 +74,40 @@ def by_answer(members, sources):
     return {source: list(found.values()) for source, found in answers.items()}
 
 
-def fit_probe(claims):
-    """A ridge regression from a word's state to its mark. Claims get their risks from the other folds."""
+def fit_probes(claims):
+    """The heads' two probes. Each claim gets its features from probes that were fitted on the other folds."""
+    marked = [one for one in claims if one.faults is not None and one.source in PROBE_SOURCES]
+    by_word = ridge(
+        marked,
+        lambda one: (one.words.states, one.faults, np.where(one.faults, FAULT_WEIGHT, 1)),
+        WORD_PENALTY,
+    )
+    by_claim = ridge(
+        [one for one in claims if one.label is not None],
+        lambda one: ([one.words.states.mean(axis=0)], [not one.label], [max(CLAIM_WEIGHTS[one.source], 0.3)]),
+        CLAIM_PENALTY,
+    )
+    for one in claims:
+        one.features |= one.words.features(by_word[one.fold], by_claim[one.fold])
+    return {"word_probe": by_word[None], "claim_probe": by_claim[None]}
+
+
+def ridge(members, rows_of, penalty):
+    """A regression without each fold, and under None with all. `rows_of` gives states, marks and weights."""
     products = {}
-    for fold in {one.fold for one in claims}:
-        marked = [
-            one
-            for one in claims
-            if one.fold == fold and one.faults is not None and one.source in PROBE_SOURCES
-        ]
-        states = np.pad(np.concatenate([one.states for one in marked]), ((0, 0), (0, 1)), constant_values=1)
-        faults = np.concatenate([one.faults for one in marked])
-        weighted = states.T * np.where(faults, FAULT_WEIGHT, 1).astype(np.float32)
-        products[fold] = np.column_stack([weighted @ states, weighted @ faults]).astype(float)
+    for fold in {one.fold for one in members}:
+        rows = (rows_of(one) for one in members if one.fold == fold)
+        states, marks, weights = map(np.concatenate, zip(*rows, strict=True))
+        states = np.pad(states, ((0, 0), (0, 1)), constant_values=1)
+        weighted = states.T * weights.astype(np.float32)
+        products[fold] = np.column_stack([weighted @ states, weighted @ marks]).astype(float)
 
     def solve(system):
-        penalty = np.diag([PROBE_PENALTY] * (len(system) - 1) + [0])
-        return np.linalg.solve(system[:, :-1] + penalty, system[:, -1])
+        penalties = np.diag([penalty] * (len(system) - 1) + [0])
+        return tuple(np.linalg.solve(system[:, :-1] + penalties, system[:, -1]).round(6).tolist())
 
     total = sum(products.values())
-    held_out = {fold: solve(total - product) for fold, product in products.items()}
-    for one in claims:
-        one.features |= probe_features(one.states @ held_out[one.fold][:-1] + held_out[one.fold][-1])
-    return tuple(solve(total).round(6).tolist())
+    return {fold: solve(total - product) for fold, product in products.items()} | {None: solve(total)}
 
 
 def fit_support(claims, names=None):
@@ -124,7 +135,7 @@ def main():
     claims = examples.claim_examples(arguments.data, models)
     chunks = examples.chunk_examples(models)
     heads = Heads(
-        probe=fit_probe(claims),
+        **fit_probes(claims),
         support=fit_support(claims),
         match=fit_match(examples.match_examples(arguments.data, models)),
         answer_relevance=fit_head(examples.relevance_examples(arguments.data, models), strength=1),

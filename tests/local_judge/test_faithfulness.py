@@ -74,6 +74,20 @@ def test_a_markdown_answer_has_one_claim_for_each_thing_it_asserts(assess):
     assert second.probability < 0.5 <= first.probability
 
 
+@pytest.mark.parametrize(
+    ("aside", "claims"),
+    [
+        ("Passage 2 is not directly relevant to refunds.", 1),
+        ("If anything is unclear, please refer to the documents for more details.", 1),
+        ("To get one, you can follow these steps.", 1),
+        ("To get one, you can follow the link in your email.", 2),
+    ],
+)
+def test_a_remark_on_the_sources_is_no_claim(assess, aside, claims):
+    answer = f"Refunds are paid within 14 days. {aside}"
+    assert len(assess("faithfulness", answer=answer, context=TERMS).claims) == claims
+
+
 def test_every_chunk_that_supports_a_claim_is_listed(assess):
     context = [
         "Refunds are paid within 14 days.",

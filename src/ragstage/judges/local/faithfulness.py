@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import numpy as np
-
 from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.passages import Context
+from ragstage.judges.local.probes import own_words
 from ragstage.judges.local.statements import Statement, pieces, statements_of
 from ragstage.judges.local.support import (
     Lookup,
     claim_features,
     look_up,
-    probe_features,
     read_all,
     rival_number,
-    word_risks,
 )
 from ragstage.records.judgement import Assessment, Claim, Sample
 from ragstage.text.numbers import respell
@@ -88,30 +85,20 @@ def weigh_all(
 def _weigh(
     lookup: Lookup, readings: tuple["Reading", "Reading"], context: Context, question: str, heads: Heads
 ) -> Finding:
-    risks = word_risks(lookup, readings[0], np.array(heads.probe))
-    features = claim_features(lookup, readings, context, question) | probe_features(risks)
+    words = own_words(lookup, readings[0])
+    features = claim_features(lookup, readings, context, question)
+    features |= words.features(heads.word_probe, heads.claim_probe)
     # The model also calls unrelated sentences contradictions, so the two must be about the same thing.
     rival = rival_number(lookup, context)
     is_related = features["in_nearest"] >= 0.4 or rival is not None
     is_denied = is_related and max(reading.contradicted for reading in readings) > 0.5
-    words = lookup.hypothesis.split()[-len(risks) :]
     return Finding(
         heads.support.probability(features),
         lookup.cover,
         is_denied or bool(features["veto_other_number"]),
-        _riskiest_stretch(words, risks.tolist()),
+        words.riskiest_stretch(heads.word_probe),
         rival,
     )
-
-
-def _riskiest_stretch(words: list[str], risks: list[float]) -> str:
-    start = end = risks.index(max(risks))
-    floor = risks[start] - 0.4 * abs(risks[start])
-    while start > 0 and risks[start - 1] > floor:
-        start -= 1
-    while end + 1 < len(risks) and risks[end + 1] > floor:
-        end += 1
-    return " ".join(words[start : end + 1]).strip(".,;:")
 
 
 def _supporting_chunks(

@@ -28,8 +28,10 @@ class Head(Record, frozen=True):
 
 
 class Heads(Record, frozen=True):
-    probe: tuple[float, ...]
+    word_probe: tuple[float, ...]
     """Weights on the model's state for a word, then a bias: how unsupported the word is."""
+    claim_probe: tuple[float, ...]
+    """The same on the mean state of a claim's words: how unsupported the claim is."""
     support: Head
     match: Head
     answer_relevance: Head

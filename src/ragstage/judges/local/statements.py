@@ -50,6 +50,9 @@ _ANNOUNCEMENT = re.compile(
     r"(?:answer|summary|overview|steps|how|what|some)[^:]*:?$"
     rf"|{_SOURCE} (?:\w+ )?(?:provide|give|offer|contain)s? (?:\S+ ){{0,3}}"
     r"(?:instructions|information|details|overview|insight)\D*$|this (?:\w+ )?(?:is|can be)(?: found)?\.$"
+    rf"|{_SOURCE} (?:is|are) (?:not )?(?:\w+ly )?(?:un|ir)?(?:related|relevant)\b\D*$"
+    r"|(?:(?:to|if) [^,]*, )?(?:you (?:can|may|should) |please )?(?:follow|refer to|consult) "
+    rf"(?:(?:the|these) (?:following )?steps|{_SOURCE})(?: above| below)?(?: for \w+ \w+)?\.?$"
     r"|(?:sources?|references?|citations?|word count):.*|\(?\d+ words\)?\.?$",
     re.IGNORECASE,
 )

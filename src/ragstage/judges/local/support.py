@@ -6,16 +6,12 @@ from collections.abc import Sequence
 from itertools import combinations, groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ragstage.judges.local.passages import Context, Passage
 from ragstage.judges.local.statements import Statement
 from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import NEGATION, terms
 
 if TYPE_CHECKING:
-    from ragstage.judges.local.graph import Floats
     from ragstage.judges.local.models import Models, Reading
 
 _PERIOD = re.compile(
@@ -218,23 +214,3 @@ def reordering(first: Sequence[str], second: Sequence[str]) -> float:
 
 def _share(wanted: Sequence[object], held: set[str] | set[tuple[str, str]]) -> float:
     return sum(item in held for item in wanted) / len(wanted) if wanted else 1.0
-
-
-def own_states(lookup: Lookup, reading: "Reading") -> "Floats":
-    """The states of the statement's own words, without the question or opening that was put before them."""
-    return reading.states[-len(lookup.statement.words.split()) :]
-
-
-def word_risks(lookup: Lookup, reading: "Reading", probe: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For each word of the statement, a score that is high where it is unsupported."""
-    risks: NDArray[np.float64] = (own_states(lookup, reading) * probe[:-1]).sum(axis=1) + probe[-1]
-    return risks
-
-
-def probe_features(risks: NDArray[np.float64]) -> dict[str, float]:
-    width = min(3, len(risks))
-    return {
-        "risk_mean": float(risks.mean()),
-        "risk_peak": float(risks.max()),
-        "risk_stretch": float(np.convolve(risks, np.ones(width) / width, "valid").max()),
-    }
