@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2s
 from typing import Any
 
@@ -44,13 +45,13 @@ def score_retrieval(
     named = _named(runs)
     labels = read_qrels(qrels)
     scorer = Scorer(labels, list(wanted.values()), relevance_level)
-    fingerprints = _fingerprints(labels, relevance_level)
+    with ThreadPoolExecutor(1) as meanwhile:
+        fingerprints = meanwhile.submit(_fingerprints, labels, relevance_level)
+        tallies = [scorer.score(source, name, progress) for name, source in named]
     scored: list[ScoredRun] = []
-    tallies: list[Tally] = []
-    for name, source in named:
-        tallies.append(tally := scorer.score(source, name, progress))
+    for (name, _), tally in zip(named, tallies, strict=True):
         values = dict(zip(wanted, tally.values, strict=True))
-        run = _scored_run(name, scorer, tally, values, fingerprints)
+        run = _scored_run(name, scorer, tally, values, fingerprints.result())
         if scored:
             differences = dict(zip(wanted, map(_difference, tallies[0].values, tally.values), strict=True))
             run = msgspec.structs.replace(run, differences=differences)

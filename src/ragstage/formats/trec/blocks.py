@@ -48,20 +48,22 @@ class Layout:
 
     def _read_regular(self, block: bytes) -> pl.DataFrame | None:
         """None unless each field is followed by exactly one separator, and all is in order."""
-        separator = "\t" if b"\t" in block else " "
+        separator = "\t" if b"\t" in block[: block.find(b"\n")] else " "
         gaps, width = _single_gaps(block), len(self.fields)
         if not gaps or gaps % width:
             return None
         names = dict(zip(self.columns, ("query", "doc", "value"), strict=True))
         schema = {names.get(at, str(at)): ROWS[names.get(at, "doc")] for at in range(width)}
-        table = pl.scan_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
+        wanted = sorted({*names, width - 1})
         try:
-            rows = table.select(*dict.fromkeys([*names.values(), [*schema][-1]])).collect()
+            rows = pl.read_csv(
+                block, has_header=False, columns=wanted, separator=separator, quote_char=None, schema=schema
+            )
         except (pl.exceptions.PolarsError, OSError):
             return None
         # Every line reaches its last field, so none is short; and there are no gaps left for a long one.
         whole = len(rows) * width == gaps and not any(column.has_nulls() for column in rows)
-        return rows[:, :3] if whole and self.kind.accepts(rows["value"]) else None
+        return rows[list(names.values())] if whole and self.kind.accepts(rows["value"]) else None
 
     def _read_each_line(self, block: bytes, first_line: int) -> pl.DataFrame:
         query, doc, value = self.columns

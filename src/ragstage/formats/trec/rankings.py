@@ -74,17 +74,25 @@ def _blocks(path: str, progress: Progress | None) -> Generator[bytes, None, None
             start
         ):
             file = io.BytesIO(re.sub("\r\n?", "\n", decode(opened.read(), path)).encode())
-        while block := file.read(BLOCK_BYTES):
-            rest = file.readline(MAX_RECORD_BYTES)
-            if len(rest) == MAX_RECORD_BYTES:
+        while block := _to_end_of_line(file):
+            if len(block) == BLOCK_BYTES + MAX_RECORD_BYTES:
                 if done or not _NESTED_JSON.match(block):
                     raise too_large_record(f"{path}, after byte {done:,}")
-                rest += file.read()
-            block += rest
+                block += file.read()
             done += len(block)
             if progress:  # a gzipped file outgrows its size
                 progress(done // MEGABYTE, max(total, done) // MEGABYTE)
             yield block if block.endswith(b"\n") else block + b"\n"
+
+
+def _to_end_of_line(file: io.BufferedIOBase) -> bytes:
+    if not file.seekable():
+        return file.read(BLOCK_BYTES) + file.readline(MAX_RECORD_BYTES)
+    start = file.tell()  # finding the end first spares a copy of the block
+    file.seek(start + BLOCK_BYTES)
+    rest = len(file.readline(MAX_RECORD_BYTES))
+    file.seek(start)
+    return file.read(BLOCK_BYTES + rest)
 
 
 def _ends_in_cr(start: bytes) -> bool:
