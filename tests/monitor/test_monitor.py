@@ -26,6 +26,7 @@ from support.traffic import (
 )
 
 from ragstage.formats.trace_lines import sampler
+from ragstage.store.database import Database
 
 FREE = ("--judge", "none")
 CHANGE = 8 * 24 + 6
@@ -193,8 +194,9 @@ def test_text_expires_and_the_sums_stay(monitor, jsonl, monkeypatch):
     assert stored("SELECT id FROM watched") == [("t1",)]
     later = time.time() + 6 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
-    assert monitor()["traces"] == 2
-    assert b"secret" not in store_bytes()
+    with Database():  # as a server holds it
+        assert monitor()["traces"] == 2
+        assert b"secret" not in store_bytes()
     assert monitor(jsonl("copy.jsonl", rows[::-1]), *word_judge())["traces"] == 2
 
 

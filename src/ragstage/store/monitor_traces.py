@@ -208,6 +208,8 @@ class WatchedTraces:
                 (now - HOUR,),
             )
             set_value(connection, "swept", now - HOUR)
+        # While the store is open anywhere, its log keeps the pages as they were.
+        self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 class ExpiringReplies:
