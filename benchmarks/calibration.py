@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ragstage.cli.output import progress
 from ragstage.records.settings import JudgeSettings
+from ragstage.reports.progress import progress
 from ragstage.stats import corrected_mean, mean_interval
 from ragstage.store.database import Database
 from ragstage.workflows.calibration.assessor import JudgeChoice, opened

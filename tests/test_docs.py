@@ -8,8 +8,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import typer
 
+from ragstage.cli.config import subcommands
 from ragstage.cli.main import app
 
 ROOT = Path(__file__).parents[1]
@@ -32,23 +32,21 @@ def test_python_examples_run(page):
 
 @each_page
 def test_commands_parse(page):
-    root = typer.main.get_command(app)
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
         found = re.match(r"(?:\w+=\S+ )*ragstage ([^|>&]+)", line)
-        command, words = root, shlex.split(found[1], comments=True) if found else []
-        while words and hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
+        command, words = app, shlex.split(found[1], comments=True) if found else []
+        while words and subcommands(command):
+            command = subcommands(command)[words.pop(0)]
         if found:
             command.make_context("ragstage", words)
 
 
 @each_page
 def test_config_examples_are_accepted(page):
-    root = typer.main.get_command(app)
     for block in blocks(page, "toml"):
         assert tomllib.loads(block)
         Path("ragstage.toml").write_text(block, "utf-8")
-        root.main(["history"], standalone_mode=False)
+        app.main(["history"], standalone_mode=False)
 
 
 @each_page
@@ -65,8 +63,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_command_is_in_the_docs():
     def names(command, prefix):
-        below = getattr(command, "commands", {})
+        below = subcommands(command)
         return [name for key, sub in below.items() for name in names(sub, f"{prefix} {key}")] or [prefix]
 
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    assert [name for name in names(typer.main.get_command(app), "ragstage") if name not in text] == []
+    assert [name for name in names(app, "ragstage") if name not in text] == []

@@ -39,5 +39,5 @@ def test_the_declared_packages_are_those_that_the_source_imports():
 def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "ragstage", "--help"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not {"numpy", "polars", "pydantic", "starlette", "onnxruntime", "asyncio"}.intersection(loaded)

@@ -4,6 +4,9 @@ import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C."""
+
 
 class RagstageError(Exception):
     """Shown without a traceback; the command exits with `exit_status`."""

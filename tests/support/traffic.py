@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from ragstage.cli.main import app
 from ragstage.errors import RagstageError

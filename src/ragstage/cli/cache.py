@@ -1,23 +1,22 @@
 """`ragstage cache`: carrying judges' replies from one CI job to the next."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from ragstage.cli.options import Json
+from ragstage.cli import options
 from ragstage.cli.output import print_json, reading_store
 from ragstage.reports.progress import progress
 
-app = typer.Typer()
-group = typer.Typer(help="Save and restore judges' replies, for CI.", no_args_is_help=True)
-app.add_typer(group, name="cache")
+cache = click.Group("cache", help="Save and restore judges' replies, for CI.")
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="Such as replies.jsonl.gz.")]
+file_argument = click.argument("file", type=Path, help="Such as replies.jsonl.gz.")
 
 
-@group.command()
-def save(file: File, as_json: Json = False) -> None:
+@cache.command()
+@file_argument
+@options.json
+def save(file: Path, json: bool) -> None:
     """Write every cached reply to one file."""
     from shlex import quote
 
@@ -28,7 +27,7 @@ def save(file: File, as_json: Json = False) -> None:
 
     with reading_store("Saving replies") as database:
         saved = write_cache_file(file, ReplyCache(database).items())
-    if as_json:
+    if json:
         return print_json({"file": file, "saved": saved})
     screen = Screen()
     screen.line(f"Saved {count(saved, 'reply', 'replies')} to {file}.")
@@ -38,8 +37,10 @@ def save(file: File, as_json: Json = False) -> None:
     )
 
 
-@group.command()
-def restore(file: File, as_json: Json = False) -> None:
+@cache.command()
+@file_argument
+@options.json
+def restore(file: Path, json: bool) -> None:
     """Add a saved file's replies to the cache. A missing file is no error."""
     from ragstage.formats.cache_file import read_cache_file
     from ragstage.reports.screen import Screen
@@ -50,7 +51,7 @@ def restore(file: File, as_json: Json = False) -> None:
     found = file.exists()  # it does not in the first job
     with Database() as database, progress("Restoring replies"):
         added = ReplyCache(database).add_missing(read_cache_file(file) if found else ())
-    if as_json:
+    if json:
         return print_json({"file": file, "found": found, "added": added})
     screen = Screen()
     if found:

@@ -1,28 +1,28 @@
 """`ragstage compare`, `gate`, `baseline` and `history`."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.output import print_json, reading_store
 
-app = typer.Typer()
+
+def _limit(flag: str, name: str, meaning: str) -> Callable[[options.Command], options.Command]:
+    return click.option(
+        flag, name, metavar="[TAG:]METRIC=VALUE", multiple=True, help=f"{meaning}; repeatable."
+    )
 
 
-def _limit(name: str, meaning: str) -> Any:
-    return typer.Option(name, metavar="[TAG:]METRIC=VALUE", help=f"{meaning}; repeatable.")
-
-
-@app.command()
-def compare(
-    before: Annotated[str, typer.Argument(metavar="BEFORE", help="A run id or a run file.")] = "previous",
-    after: Annotated[str, typer.Argument(metavar="AFTER")] = "latest",
-    metrics: options.Metrics = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every metric, tag and case.")] = False,
-    json: options.Json = False,
-) -> None:
+@click.command()
+@click.argument("before", default="previous", help="A run id or a run file: the last but one unless given.")
+@click.argument("after", default="latest", help="The latest unless given.")
+@options.metrics
+@click.option("--all", "everything", is_flag=True, help="Every metric, tag and case.")
+@options.json
+def compare(before: str, after: str, metrics: tuple[str, ...], everything: bool, json: bool) -> None:
     """Show what changed between two runs, and whether it is noise."""
     from ragstage.reports.terminal_comparison import print_comparison
     from ragstage.workflows.compare import compare_runs
@@ -30,40 +30,50 @@ def compare(
 
     with reading_store("Comparing") as database:
         old, new = load_run(before, database), load_run(after, database)
-        comparison = compare_runs(old, new, metrics or ())
+        comparison = compare_runs(old, new, metrics)
     print_json(comparison) if json else print_comparison(comparison, new, everything=everything)
 
 
-@app.command()
+@click.command()
+@options.run
+@_limit("--min", "minimum", "Fail under this")
+@_limit("--max", "maximum", "Fail over this")
+@_limit("--target", "target", "Warn short of this")
+@options.baseline
+@click.option(
+    "--metric", "-m", "metrics", metavar="METRIC", multiple=True, help="Hold only these to the baseline."
+)
+@click.option(
+    "--max-drop", metavar="DROP", type=options.Number(0), help="Fail on a larger drop, significant or not."
+)
+@click.option(
+    "--min-cases",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Fewest scored cases for a check: 5 to 20 unless given.",
+)
+@click.option("--corrected", is_flag=True, help="Use means corrected for the judge's errors.")
+@click.option("--strict", is_flag=True, help="Fail when the data cannot tell.")
+@click.option("--accept-changes", is_flag=True, help="Cases were removed or edited on purpose.")
+@options.json
+@click.option("--out", metavar="FILE", type=Path, help="Also write a report: .md, .xml or .html.")
+@click.pass_context
 def gate(
-    context: typer.Context,
-    name: options.RunName = "latest",
-    minimum: Annotated[list[str] | None, _limit("--min", "Fail under this")] = None,
-    maximum: Annotated[list[str] | None, _limit("--max", "Fail over this")] = None,
-    target: Annotated[list[str] | None, _limit("--target", "Warn short of this")] = None,
-    baseline: options.Baseline = None,
-    metrics: Annotated[
-        list[str] | None,
-        typer.Option("--metric", "-m", metavar="METRIC", help="Hold only these to the baseline."),
-    ] = None,
-    max_drop: Annotated[
-        float | None, typer.Option(metavar="DROP", min=0, help="Fail on a larger drop, significant or not.")
-    ] = None,
-    min_cases: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="Fewest scored cases for a check: 5 to 20 unless given."),
-    ] = None,
-    corrected: Annotated[
-        bool, typer.Option("--corrected", help="Use means corrected for the judge's errors.")
-    ] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail when the data cannot tell.")] = False,
-    accept_changes: Annotated[
-        bool, typer.Option("--accept-changes", help="Cases were removed or edited on purpose.")
-    ] = False,
-    json: options.Json = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a report: .md, .xml or .html.")
-    ] = None,
+    context: click.Context,
+    /,
+    name: str,
+    minimum: tuple[str, ...],
+    maximum: tuple[str, ...],
+    target: tuple[str, ...],
+    baseline: str | None,
+    metrics: tuple[str, ...],
+    max_drop: float | None,
+    min_cases: int | None,
+    corrected: bool,
+    strict: bool,
+    accept_changes: bool,
+    json: bool,
+    out: Path | None,
 ) -> None:
     """Pass or fail a run, for CI. Exits with 1 on a failure, and 3 if scores are missing."""
     from ragstage.cli.report import format_of, write_report
@@ -75,7 +85,7 @@ def gate(
     flags = {"min": minimum, "max": maximum, "target": target}
     limits = {kind: options.pairs(values, f"--{kind}") for kind, values in flags.items()}
     rules = merged_rules(context.obj, limits, corrected=corrected)
-    settings = GateSettings(rules, tuple(metrics or ()), max_drop, min_cases, strict, accept_changes)
+    settings = GateSettings(rules, metrics, max_drop, min_cases, strict, accept_changes)
     kind = format_of(out) if out else None
     with reading_store() as database:
         run = load_run(name, database)
@@ -83,14 +93,13 @@ def gate(
     if kind:
         write_report(kind, out, run, result.comparison, result)
     print_json(result) if json else print_gate(result, run)
-    raise typer.Exit(result.exit_status)
+    sys.exit(result.exit_status)
 
 
-@app.command()
-def baseline(
-    name: options.RunName = "latest",
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Write to this file.")] = Path("baseline.json"),
-) -> None:
+@click.command()
+@options.run
+@click.option("--out", metavar="FILE", type=Path, default=Path("baseline.json"), help="Write to this file.")
+def baseline(name: str, out: Path) -> None:
     """Write a run as a small file to commit, for gate --baseline."""
     import shlex
 
@@ -111,14 +120,13 @@ def baseline(
     )
 
 
-@app.command()
-def history(
-    limit: Annotated[
-        int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many of the newest runs.")
-    ] = 30,
-    everything: Annotated[bool, typer.Option("--all", help="Every run.")] = False,
-    json: options.Json = False,
-) -> None:
+@click.command()
+@click.option(
+    "--limit", "-n", metavar="N", type=click.IntRange(1), default=30, help="How many of the newest runs."
+)
+@click.option("--all", "everything", is_flag=True, help="Every run.")
+@options.json
+def history(limit: int, everything: bool, json: bool) -> None:
     """List the runs in the store, with their headline metrics."""
     from ragstage.reports.terminal_comparison import print_history
     from ragstage.workflows.history import history as lines_of

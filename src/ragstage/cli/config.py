@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import typer
+import click
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.config import Config, read_config
@@ -25,11 +25,11 @@ _SHARED = {
 _SECTIONS = {"endpoint", "gate.rules", "gate.min", "gate.max", "gate.target"}
 
 
-def apply_config(context: typer.Context, path: Path | None) -> None:
+def apply_config(context: click.Context, path: Path | None) -> None:
     config = context.obj = read_config(path)
     if not config.values:
         return
-    commands = _subcommands(context.command)
+    commands = subcommands(context.command)
     tables = {
         key: value for key, value in config.values.items() if key in commands and isinstance(value, dict)
     }
@@ -43,19 +43,21 @@ def apply_config(context: typer.Context, path: Path | None) -> None:
     context.default_map = defaults | {"run": run | defaults["run"]}
 
 
-def was_typed(context: typer.Context, name: str) -> bool:
-    source = context.get_parameter_source(name)
-    return source is not None and source.name == "COMMANDLINE"
+def was_typed(context: click.Context, name: str) -> bool:
+    return context.get_parameter_source(name) is click.ParameterSource.COMMANDLINE
 
 
-def _subcommands(command: Any) -> dict[str, Any]:
-    return dict(getattr(command, "commands", {}))
+def subcommands(command: click.Command) -> dict[str, Any]:
+    if not isinstance(command, click.Group):
+        return {}
+    context = click.Context(command)
+    return {name: command.get_command(context, name) for name in command.list_commands(context)}
 
 
 def _defaults(
     config: Config, prefix: str, command: Any, table: dict[str, Any], shared: dict[str, Any]
 ) -> dict[str, Any]:
-    commands = _subcommands(command)
+    commands = subcommands(command)
     own = _options(
         config, prefix, command, {key: value for key, value in table.items() if key not in commands}
     )
@@ -83,8 +85,7 @@ def _options(config: Config, prefix: str, command: Any, table: dict[str, Any]) -
             )
         if isinstance(value, dict):  # such as map = { question = "query" }
             value = [f"{name}={item}" for name, item in value.items()]
-        if parameter.multiple or parameter.nargs == -1:
-            options[parameter.name] = value if isinstance(value, list) else [value]
-        else:
-            options[parameter.name] = ",".join(map(str, value)) if isinstance(value, list) else value
+        # As text, so that it is checked as if typed: k = 2.5 must not become 2.
+        texts = list(map(str, value if isinstance(value, list) else [value]))
+        options[parameter.name] = texts if parameter.multiple or parameter.nargs == -1 else ",".join(texts)
     return options

@@ -7,18 +7,14 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
-
 from ragstage.cli.output import print_json, reading_store
-from ragstage.errors import IncompleteError
+from ragstage.errors import INTERRUPTED, IncompleteError
 from ragstage.reports.progress import READING_INPUTS, notice, progress
 
 if TYPE_CHECKING:
     from ragstage.records.run import Run
     from ragstage.store.database import Database
     from ragstage.workflows.plan import Job
-
-_INTERRUPTED = 130
 
 
 def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
@@ -36,7 +32,7 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
             result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
-        raise typer.Exit(_INTERRUPTED) from None
+        sys.exit(INTERRUPTED)
     except StoreError as error:
         raise StoreError(
             f"{error} With --resume, the same command repeats nothing that was saved."

@@ -3,20 +3,11 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from ragstage.cli import options
+from ragstage.cli import judge_options, options
 from ragstage.cli.judge_options import (
-    Criteria,
-    Judge,
-    New,
-    OldBaseUrl,
-    OldRubrics,
-    RaterColumns,
-    ScaleRange,
-    Sources,
     chosen_labels,
     old_and_new,
     reading_options,
@@ -28,37 +19,38 @@ from ragstage.cli.output import print_json, reading_store
 from ragstage.errors import InputError
 from ragstage.reports.progress import notice
 
-app = typer.Typer()
-group = typer.Typer(help="Check the judge against people, and change it safely.", no_args_is_help=True)
-app.add_typer(group, name="judge")
+judge = click.Group("judge", help="Check the judge against people, and change it safely.")
 
 
-@group.command()
+@judge.command()
+@judge_options.sources
+@click.option(
+    "--sample", metavar="N", type=click.IntRange(1), help="Draw N cases at random into a sheet to fill in."
+)
+@click.option("--out", metavar="FILE", type=Path, help="The sheet to write: labels.csv unless given.")
+@click.option("--export", metavar="FILE", type=Path, help="Write all labels as JSON Lines.")
+@judge_options.criteria
+@click.option("--rater", metavar="NAME", help="Who labels, where the rows do not say.")
+@judge_options.rater_columns
+@click.option("--random", is_flag=True, help="You drew the file's cases at random from the run.")
+@judge_options.scale
+@options.columns
+@judge_options.judge
+@options.json
 @options.judging()
+@click.pass_context
 def calibrate(
-    context: typer.Context,
-    sources: Sources = None,
-    sample: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Draw N cases at random into a sheet to fill in.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The sheet to write: labels.csv unless given.")
-    ] = None,
-    export: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write all labels as JSON Lines.")
-    ] = None,
-    criteria: Criteria = None,
-    rater: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Who labels, where the rows do not say.")
-    ] = None,
-    rater_columns: RaterColumns = None,
-    random: Annotated[
-        bool, typer.Option("--random", help="You drew the file's cases at random from the run.")
-    ] = False,
-    scale: ScaleRange = None,
-    columns: options.Columns = None,
-    judge: Judge = "local",
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    sources: tuple[str, ...],
+    sample: int | None,
+    out: Path | None,
+    export: Path | None,
+    criteria: tuple[str, ...],
+    rater: str | None,
+    random: bool,
+    json: bool,
+    **_: object,
 ) -> None:
     """Draw cases to label, and measure the judge against the labels."""
     from ragstage.reports.calibration import print_calibration, print_export, print_sheet
@@ -68,7 +60,7 @@ def calibrate(
 
     if out and not sample:
         raise InputError("--out names the sheet that --sample N writes. To save labels, give --export FILE.")
-    has_files = any(map(is_table, sources or ()))
+    has_files = any(map(is_table, sources))
     with working(context) as (database, choice):
         labels = chosen_labels(context, database)
         if labels.stands_alone and (sample or export or random):
@@ -76,7 +68,7 @@ def calibrate(
                 f"{labels.source} is measured as it is. To save it as labels on a run, name the run too."
             )
         exported = export_labels(export, database) if export else 0
-        sheet = write_sheet(labels.run, sample, criteria or (), rater, out, database) if sample else None
+        sheet = write_sheet(labels.run, sample, criteria, rater, out, database) if sample else None
         report = None if sample or (export and not has_files) else calibrated(labels, choice, database)
     if sheet:
         for note in labels.notes:
@@ -89,19 +81,20 @@ def calibrate(
         print_json({"path": export, "labels": exported}) if json else print_export(str(export), exported)
 
 
-@group.command()
+@judge.command()
+@click.argument(
+    "sources",
+    nargs=-1,
+    metavar="[A B | FILE]",
+    help="Two runs (the last two unless given), or a file of pairs.",
+)
+@options.columns
+@judge_options.judge
+@options.json
 @options.judging(without=("rubrics",))
+@click.pass_context
 def pairwise(
-    context: typer.Context,
-    sources: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="A B | FILE", help="Two runs (the last two unless given), or a file of pairs."
-        ),
-    ] = None,
-    columns: options.Columns = None,
-    judge: Judge = "local",
-    json: options.Json = False,
+    context: click.Context, /, sources: tuple[str, ...], columns: tuple[str, ...], json: bool, **_: object
 ) -> None:
     """Judge two runs' answers against each other, in both orders. A win counts only if both agree."""
     from ragstage.reports.judge_bias import print_pairwise
@@ -115,23 +108,33 @@ def pairwise(
     require_complete(*(found.failures for found in report.judges))
 
 
-@group.command()
+@judge.command()
+@click.argument(
+    "sources", nargs=-1, metavar="[RUN|FILE]...", help="A run, files of labels, two runs, or a file of pairs."
+)
+@click.option(
+    "--probes",
+    metavar="N",
+    type=click.IntRange(0),
+    default=50,
+    help="Answers to pad and judge again. 0 makes no new call.",
+)
+@judge_options.criteria
+@judge_options.rater_columns
+@judge_options.scale
+@options.columns
+@judge_options.judge
+@options.json
 @options.judging()
+@click.pass_context
 def bias(
-    context: typer.Context,
-    sources: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="RUN|FILE", help="A run, files of labels, two runs, or a file of pairs."),
-    ] = None,
-    probes: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Answers to pad and judge again. 0 makes no new call.")
-    ] = 50,
-    criteria: Criteria = None,
-    rater_columns: RaterColumns = None,
-    scale: ScaleRange = None,
-    columns: options.Columns = None,
-    judge: Judge = "local",
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    sources: tuple[str, ...],
+    probes: int,
+    columns: tuple[str, ...],
+    json: bool,
+    **_: object,
 ) -> None:
     """Measure how order, length and model family sway the judge."""
     from ragstage.reports.judge_bias import print_bias
@@ -149,26 +152,31 @@ def bias(
     require_complete(report.failures)
 
 
-@group.command()
+@judge.command()
+@click.argument("old", help="A judge, a run that it scored, or one whose verdicts the file holds.")
+@click.argument("new", help="Likewise.")
+@judge_options.sources
+@judge_options.criteria
+@judge_options.rater_columns
+@judge_options.scale
+@options.columns
+@judge_options.old_base_url
+@judge_options.old_rubrics
+@options.json
+@options.out
 @options.judging()
+@click.pass_context
 def compare(
-    context: typer.Context,
-    old: Annotated[
-        str,
-        typer.Argument(
-            metavar="OLD", help="A judge, a run that it scored, or one whose verdicts the file holds."
-        ),
-    ],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="Likewise.")],
-    sources: Sources = None,
-    criteria: Criteria = None,
-    rater_columns: RaterColumns = None,
-    scale: ScaleRange = None,
-    columns: options.Columns = None,
-    old_base_url: OldBaseUrl = None,
-    old_rubrics: OldRubrics = None,
-    json: options.Json = False,
-    out: options.Out = None,
+    context: click.Context,
+    /,
+    old: str,
+    new: str,
+    sources: tuple[str, ...],
+    old_base_url: str | None,
+    old_rubrics: str | None,
+    json: bool,
+    out: Path | None,
+    **_: object,
 ) -> None:
     """Write a Markdown report on two judges. It has agreement on held-out labels, and the run's scores."""
     from ragstage.formats.writing import write_atomically
@@ -195,23 +203,28 @@ def compare(
     require_complete(migration.failures)
 
 
-@group.command()
+@judge.command()
+@judge_options.new
+@judge_options.sources
+@click.option("--old", metavar="JUDGE", help="The judge, or run, to match: the one in use unless given.")
+@judge_options.criteria
+@judge_options.rater_columns
+@judge_options.scale
+@options.columns
+@judge_options.old_base_url
+@judge_options.old_rubrics
+@options.json
 @options.judging()
+@click.pass_context
 def promote(
-    context: typer.Context,
-    new: New,
-    sources: Sources = None,
-    old: Annotated[
-        str | None,
-        typer.Option(metavar="JUDGE", help="The judge, or run, to match: the one in use unless given."),
-    ] = None,
-    criteria: Criteria = None,
-    rater_columns: RaterColumns = None,
-    scale: ScaleRange = None,
-    columns: options.Columns = None,
-    old_base_url: OldBaseUrl = None,
-    old_rubrics: OldRubrics = None,
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    new: str,
+    old: str | None,
+    old_base_url: str | None,
+    old_rubrics: str | None,
+    json: bool,
+    **_: object,
 ) -> None:
     """Pin a judge in ragstage.toml. Exits with 1 if it agrees with people less than the one in use."""
     from ragstage.reports.migration import print_promotion
@@ -225,17 +238,14 @@ def promote(
         )
     print_json(promotion) if json else print_promotion(promotion)
     require_complete(promotion.migration.failures)
-    raise typer.Exit(0 if promotion.promoted else 1)
+    sys.exit(0 if promotion.promoted else 1)
 
 
-@app.command()
-def checklist(
-    context: typer.Context,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with status 1 if a check is missed.")
-    ] = False,
-    json: options.Json = False,
-) -> None:
+@click.command()
+@click.option("--strict", is_flag=True, help="Exit with status 1 if a check is missed.")
+@options.json
+@click.pass_context
+def checklist(context: click.Context, /, strict: bool, json: bool) -> None:
     """Tell whether the set-up can be trusted, and what to mend."""
     from ragstage.reports.calibration import print_checklist
     from ragstage.workflows.calibration.checklist import checklist as checked
@@ -243,4 +253,4 @@ def checklist(
     with reading_store("Checking") as database:
         result = checked(context.obj, database)
     print_json(result) if json else print_checklist(result)
-    raise typer.Exit(1 if strict and not result.trusted else 0)
+    sys.exit(1 if strict and not result.trusted else 0)

@@ -4,9 +4,9 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.config import was_typed
@@ -21,45 +21,38 @@ if TYPE_CHECKING:
     from ragstage.workflows.calibration.intake import LabelSet
 
 
-Sources = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="RUN|FILE", help="A run (the latest unless given), and files of labels."),
-]
-Criteria = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--criterion",
-        metavar="NAME",
-        help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
-    ),
-]
-RaterColumns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--rater-column",
-        metavar="COLUMN",
-        help="A column with one rater's scores, or a list of raters'; repeatable.",
-    ),
-]
-ScaleRange = Annotated[
-    str | None, typer.Option("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
-]
-Judge = Annotated[
-    str,
-    typer.Option(
-        "--judge",
-        metavar="JUDGE",
-        show_default=False,
-        help="As for 'run', or one whose verdicts the file holds. The run's own unless given.",
-    ),
-]
-New = Annotated[str, typer.Argument(metavar="NEW", help="A judge, as for --judge.")]
-OldBaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The old judge's server.")]
-OldRubrics = Annotated[str | None, typer.Option(metavar="FOLDER", help="The old judge's rubric files.")]
+sources = click.argument(
+    "sources", nargs=-1, metavar="[RUN|FILE]...", help="A run (the latest unless given), and files of labels."
+)
+criteria = click.option(
+    "--criterion",
+    "criteria",
+    metavar="NAME",
+    multiple=True,
+    help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
+)
+rater_columns = click.option(
+    "--rater-column",
+    "rater_columns",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column with one rater's scores, or a list of raters'; repeatable.",
+)
+scale = click.option("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
+judge = click.option(
+    "--judge",
+    metavar="JUDGE",
+    show_default=False,
+    default="local",
+    help="As for 'run', or one whose verdicts the file holds. The run's own unless given.",
+)
+new = click.argument("new", help="A judge, as for --judge.")
+old_base_url = click.option("--old-base-url", metavar="URL", help="The old judge's server.")
+old_rubrics = click.option("--old-rubrics", metavar="FOLDER", help="The old judge's rubric files.")
 
 
 @contextmanager
-def working(context: typer.Context) -> Iterator[tuple["Database", "JudgeChoice"]]:
+def working(context: click.Context) -> Iterator[tuple["Database", "JudgeChoice"]]:
     from ragstage.store.database import Database
     from ragstage.workflows.calibration.assessor import JudgeChoice
 
@@ -72,7 +65,7 @@ def working(context: typer.Context) -> Iterator[tuple["Database", "JudgeChoice"]
         yield database, JudgeChoice(options.judge_settings(context), was_typed(context, "judge"), advance)
 
 
-def chosen_labels(context: typer.Context, database: "Database") -> "LabelSet":
+def chosen_labels(context: click.Context, database: "Database") -> "LabelSet":
     from ragstage.workflows.calibration.intake import Request, label_set
 
     given = context.params
@@ -82,10 +75,10 @@ def chosen_labels(context: typer.Context, database: "Database") -> "LabelSet":
             f"--scale takes the lowest and the highest score, such as 1-5, not '{given['scale']}'."
         )
     request = Request(
-        sources=given["sources"] or (),
-        criteria=given["criteria"] or (),
+        sources=given["sources"],
+        criteria=given["criteria"],
         columns=options.pairs(given["columns"], "--map"),
-        rater_columns=given["rater_columns"] or (),
+        rater_columns=given["rater_columns"],
         rater=given.get("rater"),
         random=given.get("random", False),
         scale=(float(ends[1]), float(ends[2])) if ends else None,
@@ -94,22 +87,22 @@ def chosen_labels(context: typer.Context, database: "Database") -> "LabelSet":
     return label_set(request, database)
 
 
-def reading_options(context: typer.Context) -> list[str]:
+def reading_options(context: click.Context) -> list[str]:
     """How the files were read, for the next command on them."""
     given = context.params
     flags = {"--criterion": "criteria", "--rater-column": "rater_columns", "--map": "columns"}
-    words = [word for flag, name in flags.items() for value in given[name] or () for word in (flag, value)]
+    words = [word for flag, name in flags.items() for value in given[name] for word in (flag, value)]
     return [*words, "--scale", given["scale"]] if given["scale"] else words
 
 
-def typed_places(context: typer.Context) -> dict[str, str]:
+def typed_places(context: click.Context) -> dict[str, str]:
     """A URL that may hold a secret is never written down."""
     names = ("base_url", "rubrics", "old_base_url", "old_rubrics")
     typed = {name: context.params[name] for name in names if was_typed(context, name)}
     return {name: value for name, value in typed.items() if "url" not in name or not re.search("[@?]", value)}
 
 
-def old_and_new(context: typer.Context, old: str, new: str) -> tuple["JudgeSettings", "JudgeSettings"]:
+def old_and_new(context: click.Context, old: str, new: str) -> tuple["JudgeSettings", "JudgeSettings"]:
     """What is typed is the new judge's, and the config says where the old one is."""
     from msgspec.structs import replace
 

@@ -2,52 +2,63 @@
 
 import gc
 import sys
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from ragstage import __version__
-from ragstage.cli import cache, compare, judge, monitor, report, retrieval, run, serve, setup, show, testset
 from ragstage.cli.config import apply_config
 from ragstage.cli.output import sturdy
-from ragstage.errors import InputError, RagstageError
+from ragstage.errors import INTERRUPTED, InputError, RagstageError
 from ragstage.reports.progress import notice
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """Cases stay in memory and form no cycles. Python's default looks through them for a tenth of a run."""
 
-app = typer.Typer(
-    help="Find the stage of a RAG pipeline that loses answers. Start with: ragstage demo",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_MODULES = {
+    **dict.fromkeys(("demo", "init"), "setup"),
+    **dict.fromkeys(("run", "rescore"), "run"),
+    **{name: name for name in ("show", "retrieval")},
+    **dict.fromkeys(("compare", "gate", "baseline", "history"), "compare"),
+    **{name: name for name in ("report", "serve", "monitor", "testset")},
+    **dict.fromkeys(("judge", "checklist"), "judge"),
+    "cache": "cache",
+}
+"""Each command's module, in the order of the help."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Loads only that command or, for a name that is unknown, all those that click may suggest."""
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            self.add_command(getattr(import_module(f"ragstage.cli.{_MODULES[name]}"), name))
+        return self.commands.get(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which means a failed gate
+            sys.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.option(
+    "--config",
+    type=Path,
+    metavar="FILE",
+    envvar="RAGSTAGE_CONFIG",
+    show_envvar=True,
+    help="Options from this file, not ragstage.toml.",
 )
-for module in (setup, run, show, retrieval, compare, report, serve, monitor, testset, judge, cache):
-    app.add_typer(module.app)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"ragstage {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _before_any_command(
-    context: typer.Context,
-    config: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", envvar="RAGSTAGE_CONFIG", help="Options from this file, not ragstage.toml."
-        ),
-    ] = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="ragstage %(version)s", help="Print the version.")
+@click.pass_context
+def app(context: click.Context, /, config: Path | None) -> None:
+    """Find the stage of a RAG pipeline that loses answers. Start with: ragstage demo"""
     apply_config(context, config)
 
 

@@ -3,16 +3,15 @@
 import signal
 import sys
 from contextlib import redirect_stdout
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.config import was_typed
 from ragstage.cli.output import print_json
-from ragstage.errors import IncompleteError, InputError
+from ragstage.errors import INTERRUPTED, IncompleteError, InputError
 from ragstage.reports.progress import notice, progress
 
 if TYPE_CHECKING:
@@ -20,91 +19,119 @@ if TYPE_CHECKING:
     from ragstage.store.database import Database
     from ragstage.workflows.monitor.files import Outcome
 
-app = typer.Typer()
 
-_ALERTED, _INTERRUPTED = 1, 130
+_ALERTED = 1
 _PERIODS_ON_SCREEN = {"day": 14, "hour": 24}
 
 
-Sample = Annotated[float, typer.Option(metavar="SHARE", help="The share of traces to keep and score.")]
-Retention = Annotated[
-    float | None,
-    typer.Option(metavar="DAYS", help="How long traces are kept, 30 at first. It is remembered."),
-]
-Backlog = Annotated[
-    int, typer.Option(min=1, metavar="N", help="Turn exporters away while so many traces wait.")
-]
-TopK = Annotated[
-    int | None, typer.Option("-k", metavar="N", min=1, help="Chunks that enter the prompt: all unless given.")
-]
-Webhook = Annotated[
-    str | None, typer.Option(metavar="URL", envvar="RAGSTAGE_WEBHOOK", help="Where to POST each alert.")
-]
-CatchUp = Annotated[
-    bool, typer.Option("--catch-up", help="Also judge kept traces that this judge has not scored.")
-]
-DailyBudget = Annotated[
-    float | None,
-    typer.Option("--daily-budget", "--budget", min=0, metavar="USD", help="For an LLM judge, each day."),
-]
+sample_option = click.option(
+    "--sample",
+    metavar="SHARE",
+    type=float,
+    default=1,
+    help="The share of traces to keep and score.",
+)
+retention_option = click.option(
+    "--retention",
+    metavar="DAYS",
+    type=float,
+    help="How long traces are kept, 30 at first. It is remembered.",
+)
+backlog_option = click.option(
+    "--backlog",
+    metavar="N",
+    type=click.IntRange(1),
+    default=10_000,
+    help="Turn exporters away while so many traces wait.",
+)
+k_option = click.option(
+    "-k", metavar="N", type=click.IntRange(1), help="Chunks that enter the prompt: all unless given."
+)
+webhook_option = click.option(
+    "--webhook", metavar="URL", envvar="RAGSTAGE_WEBHOOK", show_envvar=True, help="Where to POST each alert."
+)
+catch_up_option = click.option(
+    "--catch-up", is_flag=True, help="Also judge kept traces that this judge has not scored."
+)
+budget_option = click.option(
+    "--daily-budget",
+    "--budget",
+    "budget",
+    metavar="USD",
+    type=options.Number(0),
+    help="For an LLM judge, each day.",
+)
 
 
-class By(StrEnum):
-    hour = "hour"
-    day = "day"
-
-
-def monitor_settings(context: typer.Context) -> "MonitorSettings":
+def monitor_settings(context: click.Context) -> "MonitorSettings":
     """Gathers whichever of its options the running command declares."""
     from ragstage.records.monitoring import MonitorSettings
 
     given = {name: context.params.get(name) for name in MonitorSettings.__struct_fields__}
-    given |= {"judge": options.judge_settings(context), "columns": options.pairs(given["columns"], "--map")}
+    given |= {
+        "judge": options.judge_settings(context),
+        "columns": options.pairs(given["columns"] or (), "--map"),
+    }
     return MonitorSettings(**{name: value for name, value in given.items() if value is not None})
 
 
-@app.command()
-@options.judging(without=("rubrics",))
+@click.command()
+@click.argument(
+    "logs",
+    nargs=-1,
+    metavar="[TRACES]...",
+    help="Logs of trace lines or OTLP JSON. With none, only the report.",
+)
+@click.option("--follow", "-f", is_flag=True, help="Keep reading as the logs grow and rotate.")
+@sample_option
+@retention_option
+@k_option
+@click.option(
+    "--reference-days",
+    metavar="N",
+    type=click.IntRange(1, 3650),
+    help="Days of reference, 7 at first. It is remembered.",
+)
+@click.option("--reference-from", metavar="DATE", help="Start the reference period here. It is remembered.")
+@webhook_option
+@catch_up_option
+@options.columns
+@options.scheduler
+@options.judge
+@budget_option
+@click.option(
+    "--by",
+    type=click.Choice(["hour", "day"], case_sensitive=False),
+    default="day",
+    help="The length of a period.",
+)
+@click.option("--tag", metavar="TAG", help="Only the traces with this tag.")
+@click.option(
+    "--last",
+    metavar="N",
+    type=click.IntRange(1),
+    help="Periods to show: 14 days or 24 hours, and all in JSON.",
+)
+@click.option("--add", metavar="ALERT", type=int, help="Add this alert's examples to a test set.")
+@click.option("--to", metavar="FILE", type=Path, help="The test set, for --add.")
+@options.json
+@options.judging(without=("rubrics", "budget"))
+@click.pass_context
 def monitor(
-    context: typer.Context,
-    logs: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="TRACES", help="Logs of trace lines or OTLP JSON. With none, only the report."
-        ),
-    ] = None,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep reading as the logs grow and rotate.")
-    ] = False,
-    sample: Sample = 1,
-    retention: Retention = None,
-    k: TopK = None,
-    reference_days: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, max=3650, help="Days of reference, 7 at first. It is remembered."),
-    ] = None,
-    reference_from: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Start the reference period here. It is remembered.")
-    ] = None,
-    webhook: Webhook = None,
-    catch_up: CatchUp = False,
-    columns: options.Columns = None,
-    scheduler: options.Scheduler = None,
-    judge: options.JudgeName = "local",
-    budget: DailyBudget = None,
-    by: Annotated[By, typer.Option(help="The length of a period.")] = By.day,
-    tag: Annotated[
-        str | None, typer.Option("--tag", metavar="TAG", help="Only the traces with this tag.")
-    ] = None,
-    last: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Periods to show: 14 days or 24 hours, and all in JSON."),
-    ] = None,
-    add: Annotated[
-        int | None, typer.Option(metavar="ALERT", help="Add this alert's examples to a test set.")
-    ] = None,
-    to: Annotated[Path | None, typer.Option(metavar="FILE", help="The test set, for --add.")] = None,
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    logs: tuple[str, ...],
+    follow: bool,
+    retention: float | None,
+    reference_days: int | None,
+    reference_from: str | None,
+    by: Literal["hour", "day"],
+    tag: str | None,
+    last: int | None,
+    add: int | None,
+    to: Path | None,
+    json: bool,
+    **_: object,
 ) -> None:
     """Score a sample of production traces, and alert on drift. Exits with 1 on an alert."""
     from msgspec.structs import replace
@@ -130,8 +157,8 @@ def monitor(
             if not logs:
                 choose_retention(database, retention)
                 expire(database)
-            periods = last or (None if json else _PERIODS_ON_SCREEN[by.value])
-            report = overview(database, by.value, tag, periods)
+            periods = last or (None if json else _PERIODS_ON_SCREEN[by])
+            report = overview(database, by, tag, periods)
     report = replace(report, intake=outcome.intake) if outcome else report
     if json:
         print_json(report)
@@ -140,13 +167,13 @@ def monitor(
     if any(alert.ended is None for alert in report.alerts) or (outcome and outcome.new_alerts):
         if outcome and outcome.incomplete:
             notice(outcome.incomplete)
-        raise typer.Exit(_ALERTED)
+        sys.exit(_ALERTED)
     if outcome and outcome.incomplete:
         raise IncompleteError(outcome.incomplete)
 
 
 def _read(
-    logs: list[str],
+    logs: tuple[str, ...],
     settings: "MonitorSettings",
     database: "Database",
     follow: bool,
@@ -190,7 +217,7 @@ def _read(
             if follow:
                 return Outcome(reader.intake, [], None)
             notice("Stopped. What was read is saved: the same command goes on from there.")
-            raise typer.Exit(_INTERRUPTED) from None
+            sys.exit(INTERRUPTED)
 
 
 def _as_ctrl_c(number: int, frame: Any) -> None:

@@ -2,9 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.output import reading_store
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from ragstage.records.comparison import Comparison, GateResult
     from ragstage.records.run import Run
 
-app = typer.Typer()
 
 Format = Literal["html", "markdown", "junit", "csv"]
 _BY_SUFFIX: dict[str, Format] = {
@@ -27,16 +26,17 @@ _BY_SUFFIX: dict[str, Format] = {
 }
 
 
-@app.command()
-def report(
-    name: options.RunName = "latest",
-    kind: Annotated[
-        Format | None,
-        typer.Option("--format", case_sensitive=False, help="Unless given: by the ending of --out, or html."),
-    ] = None,
-    baseline: options.Baseline = None,
-    out: options.Out = None,
-) -> None:
+@click.command()
+@options.run
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(get_args(Format), case_sensitive=False),
+    help="Unless given: by the ending of --out, or html.",
+)
+@options.baseline
+@options.out
+def report(name: str, kind: Format | None, baseline: str | None, out: Path | None) -> None:
     """Write a run as one HTML page, Markdown, JUnit XML or CSV."""
     from ragstage.workflows.compare import compare_runs
     from ragstage.workflows.runs import load_run

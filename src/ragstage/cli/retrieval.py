@@ -2,30 +2,40 @@
 
 import gc
 import os
-from typing import Annotated
 
-import typer
+import click
 
-from ragstage.cli.options import Json, Metrics
+from ragstage.cli import options
 from ragstage.cli.output import print_json
 from ragstage.reports.progress import progress
 
-app = typer.Typer()
 
-
-@app.command()
+@click.command()
+@click.argument("qrels", help="Judgements: TREC, BEIR, JSON or a table.")
+@click.argument(
+    "runs",
+    nargs=-1,
+    required=True,
+    metavar="RUNFILE...",
+    help="Ranked results: TREC, MS MARCO, JSON or a table.",
+)
+@options.metrics
+@click.option(
+    "--relevance-level",
+    metavar="N",
+    type=click.IntRange(1),
+    default=1,
+    help="The lowest grade that is relevant.",
+)
+@click.option("--per-query", "-q", is_flag=True, help="Show each query's values.")
+@options.json
 def retrieval(
-    qrels: Annotated[str, typer.Argument(metavar="QRELS", help="Judgements: TREC, BEIR, JSON or a table.")],
-    runs: Annotated[
-        list[str],
-        typer.Argument(metavar="RUNFILE", help="Ranked results: TREC, MS MARCO, JSON or a table."),
-    ],
-    metric: Metrics = None,
-    relevance_level: Annotated[
-        int, typer.Option(metavar="N", min=1, help="The lowest grade that is relevant.")
-    ] = 1,
-    per_query: Annotated[bool, typer.Option("--per-query", "-q", help="Show each query's values.")] = False,
-    json: Json = False,
+    qrels: str,
+    runs: tuple[str, ...],
+    metrics: tuple[str, ...],
+    relevance_level: int,
+    per_query: bool,
+    json: bool,
 ) -> None:
     """Score TREC and BEIR runs as trec_eval does, and compare them."""
     # Start-up is half of this command's time. OpenBLAS's idle threads spin, and nothing here makes cycles.
@@ -34,7 +44,7 @@ def retrieval(
     from ragstage.workflows.retrieval import score_retrieval
 
     with progress("Megabytes read") as advance:
-        scores = score_retrieval(qrels, runs, metric, relevance_level, progress=advance)
+        scores = score_retrieval(qrels, runs, metrics, relevance_level, progress=advance)
     gc.freeze()  # spares the collection at exit
     if json:
         print_json(scores if len(runs) > 1 else scores.runs[0])

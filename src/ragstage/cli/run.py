@@ -1,8 +1,9 @@
 """`ragstage run` and `ragstage rescore`."""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.config import was_typed
@@ -14,60 +15,68 @@ if TYPE_CHECKING:
     from ragstage.records.settings import RunSettings
     from ragstage.store.database import Database
 
-app = typer.Typer()
 
 _SOURCES = ("pipeline", "url", "command", "traces")
 
 
-Note = Annotated[str | None, typer.Option(metavar="TEXT", help="What changed, for the history.")]
+note_option = click.option("--note", metavar="TEXT", help="What changed, for the history.")
 
 
-@app.command()
+@click.command()
+@click.argument("cases", required=False, help="The test set.")
+@click.option("--pipeline", metavar="NAME", help="app.py, app.py:name or module:name.")
+@click.option("--url", metavar="URL", help="A service, called over HTTP.")
+@click.option("--command", metavar="COMMAND", help="A program, called over stdio.")
+@click.option("--traces", metavar="FILE", help="Recorded traces, by case id.")
+@click.option("-k", metavar="N", type=click.IntRange(1), help="Chunks that enter the prompt: 5 unless given.")
+@click.option(
+    "--candidates", metavar="N", type=click.IntRange(1), default=50, help="Chunks to retrieve for a reranker."
+)
+@click.option("--timeout", metavar="SECONDS", type=options.Number(0.001), default=120, help="For one step.")
+@click.option("--probes/--no-probes", default=True, help="Ask more about failed cases, to confirm verdicts.")
+@click.option("--gold", is_flag=True, help="Also score the generator on the evidence alone.")
+@click.option(
+    "--repeat", metavar="N", type=click.IntRange(1), default=1, help="Answers to average for each case."
+)
+@options.corpus
+@options.metrics
+@options.columns
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only these cases; repeatable.")
+@click.option("--smoke", is_flag=True, help="Only cases tagged smoke, or else a fixed 20.")
+@options.scheduler
+@click.option("--resume", is_flag=True, help="Go on with a stopped run, and retry failures.")
+@note_option
+@options.judge
+@options.dry_run
+@options.json
+@options.out
+@options.full
 @options.judging()
+@click.pass_context
 def run(
-    context: typer.Context,
-    cases: Annotated[str | None, typer.Argument(metavar="CASES", help="The test set.")] = None,
-    pipeline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="app.py, app.py:name or module:name.")
-    ] = None,
-    url: Annotated[str | None, typer.Option(metavar="URL", help="A service, called over HTTP.")] = None,
-    command: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="A program, called over stdio.")
-    ] = None,
-    traces: Annotated[str | None, typer.Option(metavar="FILE", help="Recorded traces, by case id.")] = None,
-    k: Annotated[
-        int | None,
-        typer.Option("-k", metavar="N", min=1, help="Chunks that enter the prompt: 5 unless given."),
-    ] = None,
-    candidates: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Chunks to retrieve for a reranker.")
-    ] = 50,
-    timeout: Annotated[float, typer.Option(min=0.001, metavar="SECONDS", help="For one step.")] = 120,
-    probes: Annotated[bool, typer.Option(help="Ask more about failed cases, to confirm verdicts.")] = True,
-    gold: Annotated[
-        bool, typer.Option("--gold", help="Also score the generator on the evidence alone.")
-    ] = False,
-    repeat: Annotated[int, typer.Option(metavar="N", min=1, help="Answers to average for each case.")] = 1,
-    corpus: options.Corpus = None,
-    metrics: options.Metrics = None,
-    columns: options.Columns = None,
-    tags: Annotated[
-        list[str] | None, typer.Option("--tag", metavar="TAG", help="Only these cases; repeatable.")
-    ] = None,
-    smoke: Annotated[
-        bool, typer.Option("--smoke", help="Only cases tagged smoke, or else a fixed 20.")
-    ] = False,
-    concurrency: options.Concurrency = 8,
-    scheduler: options.Scheduler = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on with a stopped run, and retry failures.")
-    ] = False,
-    note: Note = None,
-    judge: options.JudgeName = "local",
-    dry_run: options.DryRun = False,
-    json: options.Json = False,
-    out: options.Out = None,
-    full: options.Full = False,
+    context: click.Context,
+    /,
+    cases: str | None,
+    k: int | None,
+    candidates: int,
+    timeout: float,
+    probes: bool,
+    gold: bool,
+    repeat: int,
+    corpus: str | None,
+    metrics: tuple[str, ...],
+    columns: tuple[str, ...],
+    tags: tuple[str, ...],
+    smoke: bool,
+    concurrency: int,
+    scheduler: str | None,
+    resume: bool,
+    note: str | None,
+    dry_run: bool,
+    json: bool,
+    out: Path | None,
+    full: bool,
+    **_: object,
 ) -> None:
     """Run a test set, and name the stage that loses answers."""
     from ragstage.records.endpoint import Endpoint
@@ -85,13 +94,13 @@ def run(
         columns=options.pairs(columns, "--map"),
         k=k,
         candidates=candidates,
-        metrics=tuple(metrics or ()),
+        metrics=metrics,
         judge=options.judge_settings(context),
         gold=gold,
         probes=probes,
         concurrency=concurrency,
         timeout=timeout,
-        tags=tuple(tags or ()),
+        tags=tags,
         smoke=smoke,
         repeat=repeat,
         scheduler=scheduler,
@@ -112,18 +121,28 @@ def run(
         carry_out(job, database, dry_run=dry_run, json=json, out=out)
 
 
-@app.command()
+@click.command()
+@options.run
+@options.metrics
+@note_option
+@options.judge
+@options.dry_run
+@options.json
+@options.out
+@options.full
 @options.judging()
+@click.pass_context
 def rescore(
-    context: typer.Context,
-    name: options.RunName = "latest",
-    metrics: options.Metrics = None,
-    note: Note = None,
-    judge: options.JudgeName = "local",
-    dry_run: options.DryRun = False,
-    json: options.Json = False,
-    out: options.Out = None,
-    full: options.Full = False,
+    context: click.Context,
+    /,
+    name: str,
+    metrics: tuple[str, ...],
+    note: str | None,
+    dry_run: bool,
+    json: bool,
+    out: Path | None,
+    full: bool,
+    **_: object,
 ) -> None:
     """Score a saved run again, with another judge or other metrics. The pipeline is not called."""
     from dataclasses import replace
@@ -133,7 +152,7 @@ def rescore(
 
     with Database() as database:
         with progress("Reading the run"):
-            job = rescoring(name, database, options.judge_settings(context), tuple(metrics or ()))
+            job = rescoring(name, database, options.judge_settings(context), metrics)
         carry_out(
             replace(job, note=note or job.note, keep_details=full),
             database,
@@ -143,7 +162,7 @@ def rescore(
         )
 
 
-def _of_latest_run(context: typer.Context, typed: "RunSettings", database: "Database") -> "RunSettings":
+def _of_latest_run(context: click.Context, typed: "RunSettings", database: "Database") -> "RunSettings":
     """For a bare --resume: the last run's settings, with any limit or judge that is typed now."""
     from msgspec.structs import replace
 

@@ -3,47 +3,64 @@
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ragstage.cli import monitor, options
 from ragstage.cli.output import print_json
 from ragstage.reports.progress import notice, progress
 
-app = typer.Typer()
 
-
-@app.command()
-@options.judging(without=("rubrics",))
+@click.command()
+@click.option(
+    "--host", metavar="ADDRESS", default="127.0.0.1", help="Where to listen. Any but loopback needs a token."
+)
+@click.option(
+    "--port", metavar="N", type=click.IntRange(0, 65535), default=8765, help="0 takes any free port."
+)
+@click.option(
+    "--token",
+    envvar="RAGSTAGE_TOKEN",
+    metavar="TOKEN",
+    show_envvar=True,
+    help="What visitors and exporters must give.",
+)
+@click.option(
+    "--allow-host",
+    metavar="NAME",
+    multiple=True,
+    help="Another host name under which it is reached; repeatable.",
+)
+@click.option(
+    "--cases",
+    metavar="FILE",
+    type=Path,
+    help="The test set that the app may change: evidence and pinned cases.",
+)
+@options.corpus
+@monitor.sample_option
+@monitor.retention_option
+@monitor.k_option
+@monitor.backlog_option
+@monitor.webhook_option
+@monitor.catch_up_option
+@options.scheduler
+@options.judge
+@monitor.budget_option
+@options.json
+@options.judging(without=("rubrics", "budget"))
+@click.pass_context
 def serve(
-    context: typer.Context,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8765,
-    token: Annotated[
-        str | None, typer.Option(envvar="RAGSTAGE_TOKEN", help="What visitors and exporters must give.")
-    ] = None,
-    allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Another host name under which it is reached; repeatable."),
-    ] = None,
-    cases: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The test set that the app may change: evidence and pinned cases."),
-    ] = None,
-    corpus: options.Corpus = None,
-    sample: monitor.Sample = 1,
-    retention: monitor.Retention = None,
-    k: monitor.TopK = None,
-    backlog: monitor.Backlog = 10_000,
-    webhook: monitor.Webhook = None,
-    catch_up: monitor.CatchUp = False,
-    scheduler: options.Scheduler = None,
-    judge: options.JudgeName = "local",
-    budget: monitor.DailyBudget = None,
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    host: str,
+    port: int,
+    token: str | None,
+    allow_host: tuple[str, ...],
+    cases: Path | None,
+    corpus: str | None,
+    json: bool,
+    **_: object,
 ) -> None:
     """Browse runs, label cases and watch production in a browser."""
     from ragstage.formats.corpus import read_corpus
@@ -53,7 +70,7 @@ def serve(
     from ragstage.web.guards import Access
     from ragstage.web.monitoring_receiver import Production
 
-    access = Access(host, token, tuple(allow_host or ()))
+    access = Access(host, token, allow_host)
     with progress("Reading the corpus"):
         chunks = read_corpus(corpus, notice) if corpus else []
 

@@ -1,24 +1,20 @@
 """`ragstage demo` and `ragstage init`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.output import print_json
 from ragstage.reports.progress import progress
 
-app = typer.Typer()
 
-
-@app.command()
+@click.command()
+@options.judge
+@options.json
 @options.judging(without=("rubrics",))
-def demo(
-    context: typer.Context,
-    judge: options.JudgeName = "local",
-    json: options.Json = False,
-) -> None:
+@click.pass_context
+def demo(context: click.Context, /, json: bool, **_: object) -> None:
     """Diagnose an example bot, apply the fix, and see the gain."""
     import asyncio
 
@@ -31,11 +27,10 @@ def demo(
     print_json(story._asdict()) if json else print_story(story)
 
 
-@app.command()
-def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path(),
-    ci: Annotated[Literal["github"] | None, typer.Option(help="Also write a CI workflow.")] = None,
-) -> None:
+@click.command()
+@click.argument("folder", type=Path, default=Path(), help="Where to write the files.")
+@click.option("--ci", type=click.Choice(["github"]), help="Also write a CI workflow.")
+def init(folder: Path, ci: str | None) -> None:
     """Write a config, cases, a pipeline and rubrics to start from."""
     from ragstage.reports.screen import Screen
     from ragstage.workflows.starter import write_starter

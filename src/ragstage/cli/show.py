@@ -2,9 +2,8 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.jobs import report_run
@@ -12,28 +11,31 @@ from ragstage.cli.output import print_json, reading_store
 from ragstage.errors import InputError
 from ragstage.reports.progress import notice
 
-app = typer.Typer()
 
-
-@app.command()
+@click.command()
+@options.run
+@click.argument("case", required=False, help="A case id, to see it in full.")
+@click.option("--stage", metavar="STAGE", help="List the cases lost at this stage.")
+@click.option("--outcome", metavar="OUTCOME", help="List the cases that pass, fail, error or are unjudged.")
+@click.option("--tag", metavar="TAG", help="List the cases with this tag.")
+@click.option("--worst", is_flag=True, help="List the worst 10%, each with its category of error.")
+@click.option("--taxonomy", is_flag=True, help="Write the categories of error as Markdown.")
+@click.option("--all", "everything", is_flag=True, help="Every metric, tag or case.")
+@options.json
+@options.out
+@options.full
 def show(
-    name: options.RunName = "latest",
-    case: Annotated[str | None, typer.Argument(metavar="CASE", help="A case id, to see it in full.")] = None,
-    stage: Annotated[str | None, typer.Option(help="List the cases lost at this stage.")] = None,
-    outcome: Annotated[
-        str | None, typer.Option(help="List the cases that pass, fail, error or are unjudged.")
-    ] = None,
-    tag: Annotated[str | None, typer.Option(help="List the cases with this tag.")] = None,
-    worst: Annotated[
-        bool, typer.Option("--worst", help="List the worst 10%, each with its category of error.")
-    ] = False,
-    taxonomy: Annotated[
-        bool, typer.Option("--taxonomy", help="Write the categories of error as Markdown.")
-    ] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Every metric, tag or case.")] = False,
-    json: options.Json = False,
-    out: options.Out = None,
-    full: options.Full = False,
+    name: str,
+    case: str | None,
+    stage: str | None,
+    outcome: str | None,
+    tag: str | None,
+    worst: bool,
+    taxonomy: bool,
+    everything: bool,
+    json: bool,
+    out: Path | None,
+    full: bool,
 ) -> None:
     """Show a run, a list of its cases, or one case in full."""
     from ragstage.reports.terminal_case import print_case, print_case_list

@@ -4,55 +4,68 @@ import math
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ragstage.cli import options
 from ragstage.cli.output import print_json, reading_store
 from ragstage.errors import IncompleteError, InputError
 from ragstage.reports.progress import notice, progress
 
-app = typer.Typer()
-testset = typer.Typer(help="Make, convert and check test sets.", no_args_is_help=True)
-app.add_typer(testset, name="testset")
+testset = click.Group("testset", help="Make, convert and check test sets.")
 
-NewFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="The test set to write, as JSON Lines.")]
-Size = Annotated[int, typer.Option("--size", "-n", metavar="N", min=1, max=1_000_000, help="How many cases.")]
-Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Another seed draws another sample.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace the file even if cases in it would be lost.")]
+seed_option = click.option(
+    "--seed", metavar="N", type=click.IntRange(0), default=0, help="Another seed draws another sample."
+)
+force_option = click.option(
+    "--force", is_flag=True, help="Replace the file even if cases in it would be lost."
+)
 
 
 @testset.command()
+@click.argument("corpus", help="A folder of documents, one document, or a table of chunks.")
+@click.option(
+    "--out",
+    metavar="FILE",
+    type=Path,
+    default=Path("synthetic.jsonl"),
+    help="The test set to write, as JSON Lines.",
+)
+@click.option(
+    "--size", "-n", metavar="N", type=click.IntRange(1, 1000000), default=100, help="How many cases."
+)
+@click.option(
+    "--kind",
+    "kinds",
+    metavar="KIND",
+    multiple=True,
+    help=(
+        "Only specific, broad, terse, multi_hop, ambiguous, unanswerable, injection, contradiction or "
+        "empty_retrieval; repeatable."
+    ),
+)
+@seed_option
+@force_option
+@click.option(
+    "--judge",
+    metavar="LLM",
+    default="none",
+    help="Who writes the questions: openai:MODEL, anthropic:MODEL, or none for queries made by rule.",
+)
+@options.json
 @options.judging(without=("model_dir", "rubrics"))
+@click.pass_context
 def synth(
-    context: typer.Context,
-    corpus: Annotated[
-        str,
-        typer.Argument(metavar="CORPUS", help="A folder of documents, one document, or a table of chunks."),
-    ],
-    out: NewFile = Path("synthetic.jsonl"),
-    size: Size = 100,
-    kinds: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--kind",
-            metavar="KIND",
-            help="Only specific, broad, terse, multi_hop, ambiguous, unanswerable, injection, contradiction "
-            "or empty_retrieval; repeatable.",
-        ),
-    ] = None,
-    seed: Seed = 0,
-    force: Force = False,
-    judge: Annotated[
-        str,
-        typer.Option(
-            "--judge",
-            metavar="LLM",
-            help="Who writes the questions: openai:MODEL, anthropic:MODEL, or none for queries made by rule.",
-        ),
-    ] = "none",
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    corpus: str,
+    out: Path,
+    size: int,
+    kinds: tuple[str, ...],
+    seed: int,
+    force: bool,
+    json: bool,
+    **_: object,
 ) -> None:
     """Write questions, with references and evidence, from a corpus."""
     from ragstage.reports.testset import show_synthesis
@@ -61,7 +74,7 @@ def synth(
     settings = options.judge_settings(context)
     with progress("Writing questions", first="Reading the corpus") as report:
         made = synthesize(
-            corpus, out, size=size, judge=settings, seed=seed, kinds=kinds or (), force=force, progress=report
+            corpus, out, size=size, judge=settings, seed=seed, kinds=kinds, force=force, progress=report
         )
     _tell(made.notices)
     if json:
@@ -73,19 +86,35 @@ def synth(
 
 
 @testset.command()
+@click.argument("logs", nargs=-1, required=True, help="Traces, each with its question.")
+@click.option(
+    "--out",
+    metavar="FILE",
+    type=Path,
+    default=Path("mined.jsonl"),
+    help="The test set to write, as JSON Lines.",
+)
+@click.option(
+    "--size", "-n", metavar="N", type=click.IntRange(1, 1000000), default=50, help="How many cases."
+)
+@options.corpus
+@click.option(
+    "--exclude", metavar="CASES", multiple=True, help="Leave out this test set's questions; repeatable."
+)
+@options.columns
+@seed_option
+@force_option
+@options.json
 def mine(
-    logs: Annotated[list[str], typer.Argument(metavar="LOGS", help="Traces, each with its question.")],
-    out: NewFile = Path("mined.jsonl"),
-    size: Size = 50,
-    corpus: options.Corpus = None,
-    exclude: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CASES", help="Leave out this test set's questions; repeatable."),
-    ] = None,
-    columns: options.Columns = None,
-    seed: Seed = 0,
-    force: Force = False,
-    json: options.Json = False,
+    logs: tuple[str, ...],
+    out: Path,
+    size: int,
+    corpus: str | None,
+    exclude: tuple[str, ...],
+    columns: tuple[str, ...],
+    seed: int,
+    force: bool,
+    json: bool,
 ) -> None:
     """Sample real questions from logs, with evidence to confirm."""
     from ragstage.reports.testset import show_mining
@@ -99,7 +128,7 @@ def mine(
             seed=seed,
             columns=options.pairs(columns, "--map"),
             corpus=corpus,
-            exclude=exclude or (),
+            exclude=exclude,
             force=force,
             progress=report,
         )
@@ -111,26 +140,21 @@ def mine(
 
 
 @testset.command()
+@click.argument("run", help="A run id, 'latest' or a run file.")
+@click.argument("case", help="The id of one of its cases.")
+@click.option("--to", metavar="FILE", type=Path, help="The test set: the run's own unless given.")
+@click.option("--reference", metavar="TEXT", multiple=True, help="A right answer; repeatable.")
+@click.option("--evidence", metavar="QUOTE", multiple=True, help="A needed fact; repeatable.")
+@options.json
 def add(
-    run: options.RunName,
-    case: Annotated[str, typer.Argument(metavar="CASE", help="The id of one of its cases.")],
-    to: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The test set: the run's own unless given.")
-    ] = None,
-    reference: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="A right answer; repeatable.")
-    ] = None,
-    evidence: Annotated[
-        list[str] | None, typer.Option(metavar="QUOTE", help="A needed fact; repeatable.")
-    ] = None,
-    json: options.Json = False,
+    run: str, case: str, to: Path | None, reference: tuple[str, ...], evidence: tuple[str, ...], json: bool
 ) -> None:
     """Put a case of a run into a test set for good, pinned."""
     from ragstage.reports.testset import show_addition
     from ragstage.workflows.testset.add import add_from_run
 
     with reading_store() as database:
-        added = add_from_run(run, case, database, to=to, reference=reference or (), evidence=evidence or ())
+        added = add_from_run(run, case, database, to=to, reference=reference, evidence=evidence)
     if json:
         print_json(added)
     else:
@@ -138,15 +162,20 @@ def add(
 
 
 @testset.command()
+@click.argument("cases", required=False, help="A test set: that of ragstage.toml unless given.")
+@options.corpus
+@options.columns
+@click.option("--strict", is_flag=True, help="Exit with status 1 if there is a fault.")
+@options.json
+@click.pass_context
 def check(
-    context: typer.Context,
-    cases: Annotated[
-        str | None, typer.Argument(metavar="CASES", help="A test set: that of ragstage.toml unless given.")
-    ] = None,
-    corpus: options.Corpus = None,
-    columns: options.Columns = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 if there is a fault.")] = False,
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    cases: str | None,
+    corpus: str | None,
+    columns: tuple[str, ...],
+    strict: bool,
+    json: bool,
 ) -> None:
     """Find duplicates and stale labels. Also says how small a change the set can detect."""
     from ragstage.reports.testset_check import EXAMPLES, show_health
@@ -156,9 +185,9 @@ def check(
     if cases is None and "cases" not in of_run:
         raise InputError("Name the test set: ragstage testset check CASES.")
     if cases is None or cases == of_run.get("cases"):  # read it as `run` does
-        cases = str(of_run["cases"])
-        columns = columns or [str(pair) for pair in of_run.get("columns", ())]
-        corpus = corpus or (str(of_run["corpus"]) if "corpus" in of_run else None)
+        cases = of_run["cases"]
+        columns = columns or tuple(of_run.get("columns", ()))
+        corpus = corpus or of_run.get("corpus")
     with progress("Looking evidence up", first="Reading the test set") as report:
         health = check_test_set(
             cases,
@@ -173,31 +202,33 @@ def check(
     else:
         show_health(health, cases)
     if strict and health.faults:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 @testset.command()
+@click.argument("cases", help="A test set, in any format and layout.")
+@click.option("--out", metavar="FILE", type=Path, help="The test set to write: standard output unless given.")
+@click.option("--traces", metavar="FILE", help="Traces to put on their cases' lines.")
+@options.columns
+@click.option("--corpus", metavar="CHUNKS", help="The chunks that the labels name; ids become passages.")
+@click.option("--tighten", is_flag=True, help="Cut each passage to the sentences that support the reference.")
+@force_option
+@options.judge
+@options.json
 @options.judging(without=("rubrics",))
+@click.pass_context
 def convert(
-    context: typer.Context,
-    cases: Annotated[str, typer.Argument(metavar="CASES", help="A test set, in any format and layout.")],
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The test set to write: standard output unless given.")
-    ] = None,
-    traces: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Traces to put on their cases' lines.")
-    ] = None,
-    columns: options.Columns = None,
-    corpus: Annotated[
-        str | None,
-        typer.Option(metavar="CHUNKS", help="The chunks that the labels name; ids become passages."),
-    ] = None,
-    tighten: Annotated[
-        bool, typer.Option("--tighten", help="Cut each passage to the sentences that support the reference.")
-    ] = False,
-    force: Force = False,
-    judge: options.JudgeName = "local",
-    json: options.Json = False,
+    context: click.Context,
+    /,
+    cases: str,
+    out: Path | None,
+    traces: str | None,
+    columns: tuple[str, ...],
+    corpus: str | None,
+    tighten: bool,
+    force: bool,
+    json: bool,
+    **_: object,
 ) -> None:
     """Write any test set in ragstage's layout."""
     import msgspec
