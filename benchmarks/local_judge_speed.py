@@ -1,9 +1,10 @@
 """Answers a second of the local judge, against its entailment model in transformers at full precision.
 
-Usage: python benchmarks/local_judge_speed.py DATA --peer PYTHON [--answers N]
+Usage: python benchmarks/local_judge_speed.py DATA --peer PYTHON [--answers N] [--rounds N]
 
 PYTHON is an interpreter with torch and transformers. It gets one pair for each claim, ready made, and the
 faster of two ways to batch them counts. The judge's time includes everything from the text to the verdicts.
+The two take turns, with other answers in each round, so that a slow spell of the machine strikes both.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
 CONCURRENCY = 8
@@ -78,17 +80,14 @@ async def time_judge(samples):
 
     judge, limit = LocalJudge(None), asyncio.Semaphore(CONCURRENCY)
 
-    async def seconds(batch):
-        async def one(sample):
-            async with limit:
-                assessment = await judge.assess("faithfulness", sample)
-            assert assessment.status == "scored", assessment.reason
+    async def one(sample):
+        async with limit:
+            assessment = await judge.assess("faithfulness", sample)
+        assert assessment.status == "scored", assessment.reason
 
-        start = time.perf_counter()
-        await asyncio.gather(*map(one, batch))
-        return time.perf_counter() - start
-
-    return await seconds(samples[:1]), await seconds(samples[1:])
+    start = time.perf_counter()
+    await asyncio.gather(*map(one, samples))
+    return time.perf_counter() - start
 
 
 def main():
@@ -97,20 +96,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--peer", required=True, help="a Python that has torch and transformers")
-    parser.add_argument("--answers", type=int, default=30)
+    parser.add_argument("--answers", type=int, default=20, help="in each round")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with gzip.open(arguments.data / "faithfulness/fit/ragtruth_qa.jsonl.gz") as file:
-        rows = random.Random(0).sample([json.loads(line) for line in file], arguments.answers + 1)
-    samples = [Sample(row["question"], row["answer"], tuple(row["context"])) for row in rows]
-    first, ours = asyncio.run(time_judge(samples))
+        rows = [json.loads(line) for line in file]
+    rows = random.Random(0).sample(rows, arguments.answers * arguments.rounds + 1)
+    warm_up, *samples = (Sample(row["question"], row["answer"], tuple(row["context"])) for row in rows)
+    first, times = asyncio.run(time_judge([warm_up])), defaultdict(list)
+    for turn in range(arguments.rounds):
+        batch = samples[turn :: arguments.rounds]
+        for way, seconds in time_peer(arguments.peer, batch).items():
+            times[f"transformers fp32, {way}"].append(seconds)
+        times["local judge"].append(asyncio.run(time_judge(batch)))
+    peer = min((rounds for name, rounds in times.items() if name != "local judge"), key=sum)
+    print(
+        "| Back end | Answers a second | Against the faster transformers run | By round |\n|---|---|---|---|"
+    )
+    for name, rounds in times.items():
+        by_round = ", ".join(f"{theirs / own:.1f}" for theirs, own in zip(peer, rounds, strict=True))
+        print(f"| {name} | {len(samples) / sum(rounds):.2f} | {sum(peer) / sum(rounds):.1f}x | {by_round} |")
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         2**20 if sys.platform == "darwin" else 2**10
     )
-    peer = time_peer(arguments.peer, samples[1:])
-    print("| Back end | Answers a second | Against the faster transformers run |\n|---|---|---|")
-    times = {f"transformers fp32, {way}": seconds for way, seconds in peer.items()} | {"local judge": ours}
-    for name, seconds in times.items():
-        print(f"| {name} | {arguments.answers / seconds:.2f} | {min(peer.values()) / seconds:.1f}x |")
     print(f"\nThe judge's first answer, with loading: {first:.1f} s. Its peak memory: {megabytes:.0f} MB.")
 
 

@@ -14,10 +14,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median_low
 
 DOCUMENTS = 1000
-ALL_TOOLS = {"ragstage": 7, "pytrec_eval": 7, "ir_measures": 1, "ranx": 1}
-FASTEST_TOOLS = {"ragstage": 3, "pytrec_eval": 1}
+ALL_TOOLS = {"ragstage": 21, "pytrec_eval": 21, "ir_measures": 1, "ranx": 1}
+FASTEST_TOOLS = {"ragstage": 3, "pytrec_eval": 3}
 """Each with its number of rounds."""
 
 
@@ -80,7 +81,7 @@ def run_in_turn(rounds, peers, qrels, run):
     for turn in range(max(rounds.values())):
         for tool in (tool for tool in rounds if turn < rounds[tool]):
             trials[tool].append(run_tool(tool, peers, qrels, run))
-    return {tool: sorted(found)[len(found) // 2] for tool, found in trials.items()}
+    return {tool: sorted(found) for tool, found in trials.items()}
 
 
 def main():
@@ -106,16 +107,18 @@ def main():
         for tool in ALL_TOOLS:  # fills the caches of byte code and of ranx's compiled functions
             run_tool(tool, options.peers, folder / "small.sparse", folder / "small.run")
         print(
-            "| Input | Tool | Seconds | CPU seconds | Peak MB | Time / ragstage's | Largest gap in a mean |"
+            "| Input | Tool | Seconds (range) | CPU s | Peak MB | Time / ragstage's | Largest gap in a mean |"
         )
         print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
         for name, (qrels, run, rounds) in inputs.items():
             found = run_in_turn(rounds, options.peers, folder / qrels, folder / run)
-            ours = found["ragstage"]
-            for tool, (seconds, cpu, megabytes, means) in found.items():
+            ours = median_low(found["ragstage"])
+            for tool, trials in found.items():
+                seconds, cpu, megabytes, means = median_low(trials)
+                spread = f" ({trials[0][0]:.2f}-{trials[-1][0]:.2f})" * (len(trials) > 1)
                 gap = max(abs(a - b) for a, b in zip(means, ours[3], strict=True))
                 print(
-                    f"| {name} | {tool} | {seconds:.2f} | {cpu:.2f} | {megabytes:,.0f} "
+                    f"| {name} | {tool} | {seconds:.2f}{spread} | {cpu:.2f} | {megabytes:,.0f} "
                     f"| {seconds / ours[0]:.1f} | {gap:.0e} |",
                     flush=True,
                 )

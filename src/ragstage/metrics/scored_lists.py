@@ -56,6 +56,20 @@ class Lists:
         return mixed
 
 
+class Qrels:
+    """Positive grades, sorted by query."""
+
+    def __init__(self, lists: Lists) -> None:
+        self.lists = lists.by_query()
+        self.hashes = self.lists.hashes()
+
+    def rows_of(self, queries: NDArray[np.uint32]) -> tuple[Ints, Ints]:
+        """For each judgement of these queries: which query it is of, and its row."""
+        return _expand(
+            self.lists.query.searchsorted(queries), self.lists.query.searchsorted(queries, "right")
+        )
+
+
 class RowIndex:
     """Finds rows by query and document. A hash only proposes rows; the ids themselves decide."""
 
@@ -81,9 +95,9 @@ class RowIndex:
                 return first, row
         return None
 
-    def find(self, wanted: Lists) -> tuple[Ints, Ints]:
-        """The indexes of the wanted rows that are here, and the rows at which they are."""
-        hashes = wanted.hashes()
+    def find(self, qrels: Qrels, wanted: Ints) -> tuple[Ints, Ints]:
+        """Which of the wanted rows of the qrels are here, and the rows at which they are."""
+        hashes = qrels.hashes[wanted]
         order = hashes.argsort()  # searches in order stay in the processor's cache
         hashes = hashes[order]
         which, at = _expand(
@@ -91,8 +105,8 @@ class RowIndex:
             self._keys.searchsorted(hashes | self._row_bits, "right"),
         )
         which, rows = order[which], (self._keys[at] & self._row_bits).astype(np.int64)
-        same = self._lists.query[rows] == wanted.query[which]
-        same &= (self._lists.doc.gather(rows) == wanted.doc.gather(which)).to_numpy()
+        same = self._lists.query[rows] == qrels.lists.query[wanted[which]]
+        same &= (self._lists.doc.gather(rows) == qrels.lists.doc.gather(wanted[which])).to_numpy()
         return which[same], rows[same]
 
 
@@ -126,23 +140,20 @@ def _ahead_in_tie(run: Lists, keys: Keys, rows: Ints) -> Ints:
     return position[rows] - tied["key"].to_numpy().searchsorted(keys[rows])
 
 
-def find_judged(run: Lists, index: RowIndex, qrels: Lists, level: int) -> tuple[Ints, Findings, Ints]:
-    """The run's queries, what it found for them, and how many of each one's documents share a score.
-
-    `qrels` is sorted by query, and holds positive grades only.
-    """
-    keys = _order_keys(run)
-    ordered = keys if (keys[1:] >= keys[:-1]).all() else np.sort(keys)  # most files are in order already
-    query_of = (ordered >> np.uint64(32)).astype(np.uint32)
+def find_judged(run: Lists, index: RowIndex, qrels: Qrels, level: int) -> tuple[Ints, Findings, Ints]:
+    """The run's queries, what it found for them, and how many of each one's documents share a score."""
+    keys = ordered = _order_keys(run)
+    query_of = run.query
+    if (keys[1:] < keys[:-1]).any():  # most files are in order already
+        ordered = np.sort(keys)
+        query_of = (ordered >> np.uint64(32)).astype(np.uint32)
     ends = np.append(np.flatnonzero(query_of[1:] != query_of[:-1]) + 1, len(ordered))
     starts = np.append(0, ends[:-1])
     queries = query_of[starts]
 
-    label_query, label_rows = _expand(
-        qrels.query.searchsorted(queries), qrels.query.searchsorted(queries, "right")
-    )
-    labels = qrels[label_rows]
-    found, rows = index.find(labels)
+    label_query, label_rows = qrels.rows_of(queries)
+    grades = qrels.lists.value[label_rows]
+    found, rows = index.find(qrels, label_rows)
     in_order = keys[rows].argsort()
     found, rows = found[in_order], rows[in_order]
     ahead = ordered.searchsorted(keys[rows])
@@ -154,13 +165,13 @@ def find_judged(run: Lists, index: RowIndex, qrels: Lists, level: int) -> tuple[
 
     rank: Floats = np.full(len(label_query), np.inf)
     rank[found] = ahead - starts[label_query[found]] + 1
-    relevant = labels.value >= level
+    relevant = grades >= level
     useful = found[relevant[found]]
     findings = Findings(
         ends - starts,
         label_query,
         rank,
-        labels.value.astype(np.float64),
+        grades.astype(np.float64),
         relevant,
         label_query[useful],
         rank[useful],

@@ -21,7 +21,7 @@ from ragstage.formats.trec.listings import RUN, Listing, Part, Progress
 from ragstage.formats.trec.rankings import Source, open_listing
 from ragstage.metrics.names import RankingMetric
 from ragstage.metrics.ranking import MEASURES, NO_CUT, Floats, Ints
-from ragstage.metrics.scored_lists import Lists, RowIndex, find_judged
+from ragstage.metrics.scored_lists import Lists, Qrels, RowIndex, find_judged
 
 _MOST_THREADS = 8
 _BATCH_ROWS = 250_000
@@ -60,8 +60,8 @@ class Scorer:
         self._order = self._judged.to_physical().to_numpy()
         self.queries: list[str] = self._judged.to_list()
         gains = labels.filter(pl.col("value") > 0)
-        self._qrels = _lists(gains, self._numbers(gains["query"])).by_query()
-        relevant = self._qrels.query[self._qrels.value >= level]
+        self._qrels = Qrels(_lists(gains, self._numbers(gains["query"])))
+        relevant = self._qrels.lists.query[self._qrels.lists.value >= level]
         self.relevant = np.bincount(relevant, minlength=len(self.queries))[self._order]
 
     def score(self, source: Source, name: str, progress: Progress | None) -> Tally:
@@ -152,7 +152,7 @@ def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     """Like `Executor.map`, which would take all the items into memory first."""
     # Freeing one large buffer teaches glibc to reuse memory of that size, which spares most page faults.
     np.empty(30 << 20, np.uint8)
-    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    threads = min(pl.thread_pool_size() + 1, _MOST_THREADS)  # one more, since each waits on polars at times
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:

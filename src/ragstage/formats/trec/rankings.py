@@ -24,7 +24,7 @@ from ragstage.formats.values import as_text, is_missing, kind_of
 Source = str | os.PathLike[str] | Mapping[Any, Any] | Any
 """A path, `{query: {document: number}}`, or a pandas or polars data frame."""
 
-BLOCK_BYTES = 6 * MEGABYTE
+BLOCK_BYTES = 8 * MEGABYTE
 _PART_ROWS = 250_000
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 _NESTED_JSON = re.compile(rb'\s*\{\s*(?:\}|"(?:[^"\\]|\\.)*"\s*:\s*[\[{])')
