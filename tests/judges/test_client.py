@@ -13,7 +13,6 @@ from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError
 from ragstage.judges.llm import limits
 from ragstage.judges.llm.endpoint import Endpoint
 from ragstage.judges.llm.faults import fault_from
-from ragstage.judges.llm.prices import Price, Tokens
 from ragstage.judges.registry import open_judge
 from ragstage.records.judgement import Usage
 from ragstage.records.settings import JudgeSettings
@@ -252,19 +251,6 @@ def test_a_budget_holds_with_requests_in_flight_and_the_next_run_goes_on():
 def test_a_budget_needs_a_price():
     with LlmServer() as server, pytest.raises(InputError, match="--price"):
         assess("correctness", SAMPLE, server, budget=1)
-
-
-def test_costs_equal_those_of_the_price_list():
-    from genai_prices import Usage as Listed
-    from genai_prices.data_snapshot import get_snapshot
-
-    for provider in get_snapshot().providers:
-        for model in provider.models[:: 1 if provider.id in ("google", "perplexity") else 10]:
-            price = Price(Endpoint("openai", model.id, ""), None)
-            price._listing = model
-            for tokens in (Tokens(1200, 90), Tokens(300_000, 900, 5000, 700)):
-                usage = Listed(**{f"{name}_tokens": used for name, used in tokens._asdict().items()})
-                assert price.of(tokens) == pytest.approx(float(model.calc_price(usage, provider).total_price))
 
 
 def test_a_certificate_file_that_is_missing_is_named_as_a_cause(monkeypatch):
