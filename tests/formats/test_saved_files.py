@@ -204,6 +204,11 @@ def test_a_run_file_that_powershell_saved():
     assert read_run(Path("run.json")) == read_run(kept)
 
 
+def test_a_list_in_a_cell_keeps_the_zero_that_ends_a_version():
+    (case,) = read("c.csv", 'question,keywords,reference\nWhich?,"[1.10, 1.2, 7.0]","[1.10, 2.50]"\n')
+    assert (case.keywords, case.reference) == (("1.10", "1.2", "7"), ("[1.10, 2.50]",))
+
+
 def test_rows_know_their_places():
     Path("labels.csv").write_text('Labels\n\ncase;verdict;\n"a\nb";yes;note\n\nc;no\n')
     for expected in (["Verdict"], []):

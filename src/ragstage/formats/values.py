@@ -121,7 +121,7 @@ def literal(text: str, field: str) -> Any:
     if not cell.startswith(("[", "{")):
         return text
     try:
-        return json.loads(cell, strict=False)
+        return json.loads(cell, strict=False, parse_float=None if '"' in cell else _unless_shortened)
     except (ValueError, RecursionError):
         pass
     if _NUMBER_LIST.fullmatch(cell):
@@ -138,6 +138,11 @@ def literal(text: str, field: str) -> Any:
                 'It may be cut short. Write it as JSON, such as ["first", "second"].'
             ) from None
     return text
+
+
+def _unless_shortened(number: str) -> float | Decimal:
+    """In a list of sections or versions, 1.10 is not 1.1."""
+    return Decimal(number) if number.endswith("0") and not float(number).is_integer() else float(number)
 
 
 def as_list(value: Any, field: str, separators: re.Pattern[str] | None = None) -> list[Any]:
