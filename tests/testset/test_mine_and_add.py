@@ -45,7 +45,7 @@ def test_mining_suggests_and_a_person_confirms(cli, jsonl):
         "suggested_evidence": suggested,
     }
     assert read_test_set("mined.jsonl").notices == []
-    set_evidence(Path("mined.jsonl"), case.id, suggested)
+    set_evidence(Path("mined.jsonl"), case.id, case.fingerprint, suggested)
     (case,) = cases_in("mined.jsonl")
     assert case.evidence == (Evidence(FEE, doc_id="terms.md"),)
     assert "suggested_evidence" not in case.metadata

@@ -13,10 +13,10 @@ from ragstage.workflows.browsing import NotFoundError
 from ragstage.workflows.evidence_picking import (
     awaits_evidence,
     cases_in,
-    confirm_evidence,
     passages_for,
     suggestions,
 )
+from ragstage.workflows.testset.files import set_evidence
 
 
 class _Place(Record, frozen=True):
@@ -74,7 +74,7 @@ def _passages(request: Request, words: str, case: Case) -> list[dict[str, object
 
 
 def _save(request: Request, picked: _Picked) -> Response:
-    confirm_evidence(editable_cases(request), picked.case, picked.fingerprint, picked.evidence)
+    set_evidence(editable_cases(request), picked.case, picked.fingerprint, picked.evidence)
     return json({})
 
 

@@ -1,9 +1,7 @@
 """Questions that wait for their evidence, and the passages in which a person can point it out."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.evidence import evidence_from
 from ragstage.formats.reading import read_bytes
@@ -11,7 +9,7 @@ from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE, set_evidence
+from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE
 from ragstage.workflows.testset.search import PassageSearch
 
 _MOST_PASSAGES = 8
@@ -43,15 +41,6 @@ def passages_for(case: Case, words: str, corpus: PassageSearch, database: Databa
         if chunk.text and not any(chunk.text in (other.text or "") for other in distinct):
             distinct.append(Chunk(chunk.text, doc_id=chunk.doc_id))
     return distinct[:_MOST_PASSAGES]
-
-
-def confirm_evidence(path: Path, case_id: str, seen_as: str, evidence: Sequence[Evidence]) -> None:
-    """`seen_as` is the case's fingerprint as it was shown: nobody overwrites what they did not see."""
-    if any(case.id == case_id and case.fingerprint != seen_as for case in cases_in(path)):
-        raise InputError(
-            f"Somebody has changed case '{case_id}' meanwhile. Reload the page to see their labels."
-        )
-    set_evidence(path, case_id, evidence)
 
 
 def _retrieved(case: Case, database: Database) -> tuple[Chunk, ...]:

@@ -92,13 +92,22 @@ def add_case(path: Path, case: Case, *, relabel: Sequence[str] = ()) -> Addition
         return Addition(file.cases[at].id, str(path), "updated" if changes else "unchanged", labelled)
 
 
-def set_evidence(path: Path, case_id: str, evidence: Sequence[Evidence | str | dict[str, Any]]) -> None:
-    """Records the evidence that a person confirmed, in place of the suggestion. None at all rejects it."""
+def set_evidence(
+    path: Path, case_id: str, seen_as: str, evidence: Sequence[Evidence | str | dict[str, Any]]
+) -> None:
+    """Records the evidence that a person confirmed, in place of the suggestion. None at all rejects it.
+
+    `seen_as` is the case's fingerprint as it was shown: nobody overwrites what they did not see.
+    """
     items = msgspec.to_builtins(evidence_from(list(evidence)))
     with _editing(path) as file:
         ids = [case.id for case in file.cases]
         if case_id not in ids:
             raise InputError(f"{path}: has no case '{case_id}'.{did_you_mean(case_id, ids)}")
+        if file.cases[ids.index(case_id)].fingerprint != seen_as:
+            raise InputError(
+                f"Somebody has changed case '{case_id}' meanwhile. Reload the page to see their labels."
+            )
         file.update(ids.index(case_id), {"evidence": items or None, SUGGESTED_EVIDENCE: None})
 
 
