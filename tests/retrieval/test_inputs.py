@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 import os
+import random
 import threading
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pytest
 
 from ragstage.errors import InputError
 from ragstage.formats.trec import rankings
+from ragstage.formats.trec.blocks import Layout
+from ragstage.formats.trec.listings import RUN as RUN_KIND
 from ragstage.formats.trec.qrels import relevance_by_query
 from ragstage.workflows.retrieval import score_retrieval
 
@@ -167,6 +170,21 @@ def test_a_bad_line_is_named(line, message, block, monkeypatch):
     write("run", "\n".join(["# a comment", *good[:95], line, *good[95:]]))
     with pytest.raises(InputError, match=f"run, line 97: {message}"):
         score_retrieval({"q0": ["d0"]}, "run")
+
+
+def test_the_quick_reading_of_a_block_equals_the_careful_one():
+    layout, draw, quick = Layout("run", RUN_KIND, RUN_KIND.fields, (0, 2, 4)), random.Random(0), 0
+    for _ in range(600):
+        gap = draw.choice(" \t")
+        text = list("".join(gap.join(f"1 Q0 {n} {n} {n} 7\n".split(" ")) for n in range(4)))
+        for _ in range(draw.randrange(3)):  # moves a separator, or puts another in its place
+            moved = text.pop(draw.choice([at for at, sign in enumerate(text[:-1]) if sign.isspace()]))
+            text.insert(draw.randrange(len(text)), draw.choice([moved, moved, *" \t\r\n"]))
+        block = "".join(text).encode()
+        if (rows := layout._read_regular(block)) is not None:
+            quick += 1
+            assert rows.rows() == layout._read_each_line(block, 1).drop("line").rows(), block
+    assert 200 < quick < 400
 
 
 def test_a_long_line_does_not_hide_a_short_one():
