@@ -342,6 +342,23 @@ def test_bad_settings_name_the_fix(name, url, message):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("OPENAI_API_KEY", "hunter2\u200b"),
+        ("OPENAI_ORG_ID", "hunter2-é"),
+        ("OPENAI_PROJECT_ID", "hunter2\nmore"),
+        ("OPENAI_CUSTOM_HEADERS", "X-Team: hunter2-é"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "Équipe: hunter2"),
+    ],
+)
+def test_a_variable_that_cannot_be_sent_is_named_and_not_shown(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with LlmServer() as server, pytest.raises(JudgeUnavailableError, match=variable) as raised:
+        assess("correctness", SAMPLE, server, name=f"{variable.partition('_')[0].lower()}:tiny")
+    assert "hunter2" not in str(raised.value) and not server.calls
+
+
 def test_the_makers_own_server_needs_a_key():
     with pytest.raises(JudgeUnavailableError, match="Set OPENAI_API_KEY"):
         Endpoint("openai", "tiny", "https://api.openai.com/v1").read_key()

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 import ragstage
+from ragstage.errors import InputError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FEE = "Late payments incur a fee of 10% of the invoice."
@@ -149,6 +150,17 @@ def test_headers_come_from_the_environment_and_are_never_kept(serve, cli, jsonl)
     assert done.json["cases"][0]["reason"] == "answer: HTTP 401: bad Bearer ***"
     kept = done.stdout.encode() + b"".join(path.read_bytes() for path in Path(".ragstage").iterdir())
     assert b"s3cret" not in kept and b"in-the-query" not in kept
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("X-Key", "s3cret\u200b"), ("X-Key", "s3cret\nmore"), ("Clé", "s3cret")]
+)
+def test_a_header_that_cannot_be_sent_is_named_and_not_shown(serve, monkeypatch, name, key):
+    monkeypatch.setenv("BOT_KEY", key)
+    url = serve(lambda *_: (200, "application/json", '{"token": "x"}'))
+    with pytest.raises(InputError, match=f"header '{name}'") as raised:
+        ragstage.evaluate([CASE], url=url, endpoint=MAPPING | {"headers": {name: "${BOT_KEY}"}}, judge="none")
+    assert "s3cret" not in str(raised.value)
 
 
 def test_a_service_with_its_own_api_is_pointed_to_the_mapping(serve):

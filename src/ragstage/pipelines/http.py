@@ -12,6 +12,7 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.pipelines import wire
 from ragstage.pipelines.protocol import Abilities, StepError
+from ragstage.text.headers import UNSENDABLE, first_unsendable
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -28,8 +29,11 @@ class Connection:
         if self.url.scheme not in ("http", "https") or not self.url.host:
             raise InputError("--url must start with http:// or https://.")
         self.name = str(self.url.copy_with(userinfo=b"", query=None))
+        headers = {name: self._expanded(value) for name, value in headers.items()}
+        if header := first_unsendable(headers):
+            raise InputError(f"The endpoint's header {header!r} {UNSENDABLE}. Check it, and its variables.")
         self._client = httpx2.AsyncClient(
-            headers={name: self._expanded(value) for name, value in headers.items()},
+            headers=headers,
             timeout=None,  # the step's own time-out applies
             limits=httpx2.Limits(max_connections=None),
         )

@@ -38,6 +38,7 @@ class _Response(msgspec.Struct):
 
 class AnthropicMessages:
     path = "/v1/messages"
+    header_variables = "ANTHROPIC_CUSTOM_HEADERS"
 
     def __init__(self, model: str) -> None:
         self._model = model

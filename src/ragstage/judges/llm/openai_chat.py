@@ -49,6 +49,7 @@ class OpenAiChat:
     """Starts with what Ollama needs. A model's name tells nothing, so the rest is learned from rejections."""
 
     path = "/chat/completions"
+    header_variables = "OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS"
 
     def __init__(self, model: str) -> None:
         self._model = model

@@ -12,6 +12,7 @@ from ragstage.judges.llm.endpoint import Endpoint, error_without_key, without_ke
 from ragstage.judges.llm.faults import Fault, fault_from
 from ragstage.judges.llm.openai_chat import OpenAiChat
 from ragstage.judges.llm.wire import Completion, Request, Wire
+from ragstage.text.headers import UNSENDABLE, first_unsendable
 
 _LONGEST_MESSAGE = 300
 
@@ -33,12 +34,18 @@ class Server:
             if self._sdk is None:
                 self._key = self._endpoint.read_key()
                 try:
-                    self._sdk = await asyncio.to_thread(self._wire.connect, self._endpoint.url, self._key)
+                    sdk = await asyncio.to_thread(self._wire.connect, self._endpoint.url, self._key)
                 except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
                     raise JudgeUnavailableError(
                         f"No connection to the judge can be set up: {str(error).rstrip('.')}. Check "
                         "--base-url, and HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE in the environment."
                     ) from None
+                if header := first_unsendable(sdk.default_headers):
+                    await sdk.close()
+                    raise JudgeUnavailableError(
+                        f"The judge's header {header!r} {UNSENDABLE}. Check {self._wire.header_variables}."
+                    )
+                self._sdk = sdk
 
     async def send(self, request: Request) -> Completion | Fault | None:
         """None if the server rejected a parameter, which is left out from now on."""

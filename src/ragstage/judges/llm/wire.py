@@ -27,6 +27,8 @@ class Completion(NamedTuple):
 
 class Wire(Protocol):
     path: str
+    header_variables: str
+    """The environment variables from which its SDK makes headers, the key aside."""
 
     def connect(self, url: str, key: str) -> Any:
         """The SDK's client, with its own retries off."""
