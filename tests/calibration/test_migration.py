@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from support.labelling import calibrated, fee_cases, make_run, truth, write_table
 from support.llm_server import LlmServer
 
+from ragstage.errors import InputError
 from ragstage.formats.config import read_config
 from ragstage.formats.config_edit import set_run_options
 from ragstage.records.settings import JudgeSettings
@@ -123,6 +124,13 @@ def test_the_config_keeps_all_else(before, after):
     CONFIG.write_bytes(before.encode())
     set_run_options(read_config(), {"judge": "new"})
     assert CONFIG.read_bytes().decode() == after
+
+
+def test_a_guess_at_the_configs_encoding_is_never_saved():
+    CONFIG.write_bytes(content := "# Nastavení členství\n".encode("cp1250"))
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        set_run_options(read_config(), {"judge": "new"})
+    assert CONFIG.read_bytes() == content
 
 
 def test_any_name_stays_one_value_in_the_config():

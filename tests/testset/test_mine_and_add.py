@@ -139,6 +139,14 @@ def test_a_file_that_cannot_be_edited_safely_is_left_alone(name, content):
     assert Path(name).read_text() == content
 
 
+def test_a_guess_at_the_encoding_is_never_saved():
+    content = '{"question": "Kolik stojí členství?"}\n'.encode("cp1250")
+    SET.write_bytes(content)
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        add_case(SET, Case("new", "Why?"))
+    assert SET.read_bytes() == content
+
+
 def test_writers_at_once_lose_nothing_and_add_nothing_twice():
     script = (
         "import sys; from pathlib import Path; from ragstage.records.case import Case\n"

@@ -17,7 +17,7 @@ _RUN_TABLE = re.compile(r"^[ \t]*\[[ \t]*run[ \t]*\].*\n", re.MULTILINE)
 
 
 def set_run_options(config: Config, options: Mapping[str, str]) -> None:
-    text = read_text(config.path) if config.path.exists() else ""
+    text = read_text(config.path, to_change=True) if config.path.exists() else ""
     for name, value in options.items():
         text = _with_option(text, name, value, str(config.path))
     write_atomically(config.path, text.encode())

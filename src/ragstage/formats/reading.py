@@ -63,11 +63,12 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
         return file.read()
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    return decode(read_bytes(path), str(path))
+def read_text(path: str | os.PathLike[str], *, to_change: bool = False) -> str:
+    return decode(read_bytes(path), str(path), to_change=to_change)
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, *, to_change: bool = False) -> str:
+    """Windows-1252 is a guess, which is never saved over the user's own bytes."""
     import logging
 
     from charset_normalizer import from_bytes
@@ -81,6 +82,8 @@ def decode(data: bytes, name: str) -> str:
     if match is None or (match.encoding == "cp1252" and mess_ratio(str(match)[:MEGABYTE], 1) > _MOST_MESS):
         raise InputError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if match.encoding == "cp1252":
+        if to_change:
+            raise InputError(f"{name}: is not UTF-8, so a change could garble its letters. Save it as UTF-8.")
         logging.getLogger("ragstage").warning(
             "%r is not UTF-8, and was read as Windows-1252. That garbles text in any other encoding, "
             "such as Czech or Polish from Windows. Save it as UTF-8.",

@@ -122,7 +122,7 @@ class _OpenSet:
     """The lines of a test set, each with its case."""
 
     def __init__(self, path: Path) -> None:
-        text = read_text(path) if path.exists() else ""
+        text = read_text(path, to_change=True) if path.exists() else ""
         self._name = str(path)
         self._ending = "\r\n" if "\r\n" in text else "\n"
         self._lines = io.StringIO(text, newline="").readlines() if text.strip() else []
