@@ -138,6 +138,17 @@ def test_unix_time_as_text_is_not_taken_for_a_date_in_1701(monitor):
     assert monitor("log.csv", *FREE, "--by", "hour")["periods"][0]["start"] == "2023-11-26T15:00:00Z"
 
 
+def test_a_trace_from_a_wrong_clock_does_not_pass_for_the_latest_period(monitor, jsonl):
+    wrong = line(2, time=time.time() + 3000 * 86400, tags=["a", "b"], latency=99)
+    alone = monitor(jsonl("early.jsonl", [wrong]), *FREE)
+    assert (alone["traces"], alone["dated_ahead"]) == (1, 0)
+    log = jsonl("log.jsonl", [line(0, tags=["a"], latency=1), line(1, 25, tags=["a"], latency=3)])
+    report = monitor(log, *FREE, "--last", 2)
+    assert [period["start"][:10] for period in report["periods"]] == ["2025-03-01", "2025-03-02"]
+    assert report["metrics"]["latency"]["mean"] == 2 and report["dated_ahead"] == 1
+    assert {tag: one["traces"] for tag, one in report["tags"].items()} == {"a": 2}
+
+
 def test_a_folder_without_logs_says_which_files_count(monitor):
     Path("logs").mkdir()
     assert "logs: holds no .jsonl" in monitor("logs", *FREE, status=2)

@@ -183,4 +183,6 @@ class MonitorReport(Record, frozen=True, omit_defaults=False):
     """Of this command where it read files, and else of all time."""
     waiting: int
     unjudged: int
+    dated_ahead: int
+    """Traces that are left out until their time comes."""
     spent_today: float

@@ -64,6 +64,9 @@ def notes(report: MonitorReport) -> list[str]:
         lines.append(f"Waiting to be scored: {count(report.waiting, 'trace')}.")
     if report.unjudged:
         lines.append(f"Not judged: {count(report.unjudged, 'trace')}. --catch-up tries them again.")
+    if report.dated_ahead:
+        ahead = count(report.dated_ahead, "trace")
+        lines.append(f"Left out, as dated over a day ahead: {ahead}. Check the clock of the sender.")
     if report.spent_today:
         lines.append(f"Spent on the judge today: {dollars(report.spent_today)}.")
     return lines

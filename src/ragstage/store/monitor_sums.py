@@ -15,6 +15,8 @@ EVERY_TRACE = "error_rate"
 MOST_TAGS = 200
 """Later ones are not summed: a tag for each user or session would make the sums as large as the log."""
 
+LAST_HOUR = 2**62
+
 _LONGEST_TAG = 100
 
 
@@ -62,7 +64,7 @@ class HourlySums:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def newest_hour(self, not_after: int = 2**62) -> int | None:
+    def newest_hour(self, not_after: int = LAST_HOUR) -> int | None:
         newest: int | None = self._database.rows(
             "SELECT max(hour) FROM hours WHERE tag = ? AND signal = ? AND judge = '' AND hour <= ? "
             "AND scored > 0",
@@ -70,22 +72,22 @@ class HourlySums:
         )[0][0]
         return newest
 
-    def start_of_last(self, tag: str, periods: int, step: int) -> int:
-        """The first hour of the last so many periods of `step` hours that have traces."""
+    def start_of_last(self, tag: str, periods: int, step: int, end: int) -> int:
+        """The first hour of the last so many periods of `step` hours that have traces before `end`."""
         rows = self._database.rows(
             "SELECT DISTINCT hour / ?1 * ?1 FROM hours WHERE tag = ?2 AND signal = ?3 AND judge = '' "
-            "AND scored > 0 ORDER BY hour DESC LIMIT ?4",
-            (step, tag, EVERY_TRACE, min(periods, 2**31)),
+            "AND scored > 0 AND hour < ?5 ORDER BY hour DESC LIMIT ?4",
+            (step, tag, EVERY_TRACE, min(periods, 2**31), end),
         )
         return int(rows[-1][0]) if rows else 0
 
-    def tags(self, since: int = 0) -> dict[str, int]:
+    def tags(self, hours: tuple[int, int] = (0, LAST_HOUR)) -> dict[str, int]:
         """How many traces each has had, the most first."""
         return dict(
             self._database.rows(
                 "SELECT tag, sum(scored) FROM hours WHERE tag IN watched_tags AND signal = ? AND judge = '' "
-                "AND hour >= ? GROUP BY tag HAVING sum(scored) > 0 ORDER BY 2 DESC, tag",
-                (EVERY_TRACE, since),
+                "AND hour >= ? AND hour < ? GROUP BY tag HAVING sum(scored) > 0 ORDER BY 2 DESC, tag",
+                (EVERY_TRACE, *hours),
             )
         )
 

@@ -10,12 +10,14 @@ from ragstage.records.run import MetricSummary
 from ragstage.stats.sums import interval_of_sums
 from ragstage.store.database import Database
 from ragstage.store.monitor_state import MonitorState
-from ragstage.store.monitor_sums import ALL, EVERY_TRACE, HourlySums, Totals
+from ragstage.store.monitor_sums import ALL, EVERY_TRACE, LAST_HOUR, HourlySums, Totals
 from ragstage.store.monitor_traces import WatchedTraces
 from ragstage.workflows.monitor.alerts import MOST_TESTED_TAGS, baselines, with_examples
 
 _HOURS = {"hour": 1, "day": 24}
 _MOST_ENDED_ALERTS = 50
+_MOST_HOURS_AHEAD = 24
+"""Local time that names no zone is up to 14 hours ahead of UTC. Anything later is from a wrong clock."""
 
 
 def overview(database: Database, by: Grain, tag: str | None = None, last: int | None = None) -> MonitorReport:
@@ -24,7 +26,9 @@ def overview(database: Database, by: Grain, tag: str | None = None, last: int | 
     known, reasons = hourly.tags(), state.reasons()
     if tag is not None and tag not in known:
         raise InputError(f"No trace has the tag '{tag}'.{did_you_mean(tag, known)}")
-    hours = (hourly.start_of_last(tag or ALL, last, _HOURS[by]) if last else 0), 2**62
+    horizon = int(time.time() // HOUR) + _MOST_HOURS_AHEAD
+    end = horizon + 1 if hourly.newest_hour(horizon) else LAST_HOUR
+    hours = (hourly.start_of_last(tag or ALL, last, _HOURS[by], end) if last else 0), end
 
     def over_all(of_tag: str) -> TagSummary:
         return _summary(hourly.totals(of_tag, hours).get(hours[0], {}), reasons)
@@ -41,13 +45,14 @@ def overview(database: Database, by: Grain, tag: str | None = None, last: int | 
         traces=whole.traces,
         metrics=whole.metrics,
         periods=[Period(moment(start * HOUR), one.traces, one.metrics) for start, one in summaries.items()],
-        tags={name: over_all(name) for name in hourly.tags(hours[0])},
+        tags={name: over_all(name) for name in hourly.tags(hours)},
         references=baselines(database, tag),
         reference_days=state.reference().days,
         alerts=[with_examples(database, alert) for alert in shown],
         intake=state.intake(),
         waiting=traces.backlog("files", "receiver"),
         unjudged=traces.unjudged(),
+        dated_ahead=_summary(hourly.totals(tag or ALL, (end, LAST_HOUR)).get(end, {}), {}).traces,
         spent_today=state.spent_today(),
     )
 
@@ -56,7 +61,7 @@ def past_day(database: Database) -> dict[str, TagSummary]:
     """By tag, where "" stands for all traces: this hour and the 24 before it, by the clock."""
     hourly, now = HourlySums(database), int(time.time() // HOUR)
     hours = now - 24, now + 1
-    tags = (ALL, *list(hourly.tags(hours[0]))[:MOST_TESTED_TAGS])
+    tags = (ALL, *list(hourly.tags(hours))[:MOST_TESTED_TAGS])
     return {tag: _summary(hourly.totals(tag, hours).get(hours[0], {}), {}) for tag in tags}
 
 
