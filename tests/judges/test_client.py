@@ -346,6 +346,7 @@ def test_bad_settings_name_the_fix(name, url, message):
     ("variable", "value"),
     [
         ("OPENAI_API_KEY", "hunter2\u200b"),
+        ("OPENAI_API_KEY", "hunter2\tmore"),
         ("OPENAI_ORG_ID", "hunter2-é"),
         ("OPENAI_PROJECT_ID", "hunter2\nmore"),
         ("OPENAI_CUSTOM_HEADERS", "X-Team: hunter2-é"),

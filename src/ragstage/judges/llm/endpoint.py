@@ -7,7 +7,6 @@ from urllib.parse import parse_qsl, urlsplit
 
 from ragstage.errors import InputError, JudgeUnavailableError
 from ragstage.records.settings import JudgeSettings
-from ragstage.text.headers import UNSENDABLE, is_sendable
 
 _MAKERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _SECRET_PARAMETER = re.compile(r"key|token|secret|password|sig|code", re.IGNORECASE)
@@ -41,8 +40,10 @@ class Endpoint:
                 f"{self.protocol}:{self.model} needs a key. Set {self.key_variable} in the environment, "
                 "or give --base-url for a server of your own."
             )
-        if not is_sendable(key):
-            raise JudgeUnavailableError(f"{self.key_variable} {UNSENDABLE}. Set it again.")
+        if not (key.isascii() and key.isprintable()):
+            raise JudgeUnavailableError(
+                f"{self.key_variable} holds a line break or another character that no key has. Set it again."
+            )
         return key or "none"
 
 
