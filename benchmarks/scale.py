@@ -82,6 +82,8 @@ def steps(folder, size):
     yield "cache save", "cache save replies.jsonl"
     write_rows(folder / "pairs.jsonl", map(pair, range(size)))
     yield "judge pairwise", "judge pairwise pairs.jsonl --judge exact"
+    yield "Python: evaluate", python("import ragstage; ragstage.evaluate('cases.jsonl', judge='none')")
+    yield "Python: score, for a tenth of the cases", python(SCORE_EACH.format(size=size // 10))
     if size in SIZES_FOR_SHAPES:
         yield from shape_steps(folder, size)
 
@@ -95,9 +97,6 @@ def reading_steps():
 
 
 def shape_steps(folder, size):
-    fresh = "import ragstage; ragstage.evaluate('cases.jsonl', judge='none', store='python')"
-    yield "Python: evaluate", python(fresh)
-    yield "Python: score, for a tenth of the cases", python(SCORE_EACH.format(size=size // 10))
     write_rows(folder / "corpus.jsonl", documents(30))
     yield "run, 30 MB corpus", "run cases.jsonl --judge none --corpus corpus.jsonl"
     yield "testset check, 30 MB corpus", "testset check plain.jsonl --corpus corpus.jsonl"
