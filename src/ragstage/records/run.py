@@ -241,6 +241,11 @@ class Run(Record, frozen=True):
     def judge_identity(self) -> str | None:
         return self.judge.identity if self.judge else None
 
+    def same_judge(self, other: "Run") -> bool:
+        """Whether both runs had one judge. A server may put another model behind the same name."""
+        ours, theirs = (set(run.judge.reported_models if run.judge else ()) for run in (self, other))
+        return self.judge_identity == other.judge_identity and (ours == theirs or not (ours and theirs))
+
     @property
     def total(self) -> int:
         """How many cases have a result, also where `cases` was not loaded."""
