@@ -38,7 +38,7 @@ def test_commands_parse(page):
         while words and subcommands(command):
             command = subcommands(command)[words.pop(0)]
         if found:
-            command.make_context("ragstage", words)
+            command.make_context("ragstage", words).close()
 
 
 @each_page

@@ -15,8 +15,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ragstage.formats.config import read_config
+from ragstage.formats.encoding import reading_as
+from ragstage.formats.outputs import RUN_FILE, files_of, write_output
 from ragstage.formats.run_file import encode_run
-from ragstage.formats.writing import write_atomically
 from ragstage.records.comparison import Comparison, GateResult
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import CaseResult, Run, Score
@@ -78,8 +79,8 @@ async def aevaluate(
     `cases`, `traces` and `corpus` are paths, lists of dicts or data frames. `pipeline` is a module, an
     object, a function, or a name such as "app.py". `judge` is a name, a `JudgeSettings`, or your own judge.
     `settings` are the other options of `ragstage run`: k, candidates, gold, probes, repeat, tags, smoke,
-    concurrency, timeout, url, command, columns and scheduler. Work that takes over a second shows its
-    `progress` on stderr.
+    concurrency, timeout, url, command, columns, encoding and scheduler. Work that takes over a second
+    shows its `progress` on stderr.
     """
     given = {"cases": cases, "traces": traces, "corpus": corpus, "pipeline": pipeline}
     names: dict[str, Any] = {
@@ -110,6 +111,7 @@ async def adiagnose(
     judge: Any = "local",
     metrics: str | Iterable[str] | None = None,
     base_url: str | None = None,
+    encoding: str | None = None,
     store: Folder = None,
     **fields: Any,
 ) -> CaseResult:
@@ -120,7 +122,7 @@ async def adiagnose(
     chunks = [context] if isinstance(context, str) else context
     row = {"question": question, "answer": answer, "context": chunks, "reference": reference, **fields}
     judging, own = _judge(judge, base_url)
-    settings = RunSettings(metrics=_names(metrics), judge=judging)
+    settings = RunSettings(metrics=_names(metrics), judge=judging, encoding=encoding)
     job = Job(settings, cases=[{key: value for key, value in row.items() if value is not None}], judge=own)
     with Database(store) as database:
         return (await score_job(job, database))[0]
@@ -142,6 +144,7 @@ async def arescore(
     metrics: str | Iterable[str] | None = None,
     base_url: str | None = None,
     corpus: Any = None,
+    encoding: str | None = None,
     store: Folder = None,
     progress: bool = True,
 ) -> Run:
@@ -151,7 +154,8 @@ async def arescore(
     """
     judging, own = _judge(judge, base_url)
     with Database(store) as database, _showing(progress, "Scoring", "Reading the run") as advance:
-        job = rescoring(run, database, judging, _names(metrics))
+        with reading_as(encoding):
+            job = rescoring(run, database, judging, _names(metrics))
         job = dataclasses.replace(job, judge=own, corpus=corpus, keep_details=True, progress=advance)
         return await run_job(job, database)
 
@@ -215,7 +219,7 @@ def gate(
 
 def save_run(run: Run, path: str | os.PathLike[str], *, full: bool = False) -> None:
     """Writes a run file; `full` includes labels, chunks and claims."""
-    write_atomically(Path(path), encode_run(run, details=full))
+    write_output(Path(path), encode_run(run, details=full), RUN_FILE, files_of(run.settings))
 
 
 def show(run: Run, *, everything: bool = False) -> None:

@@ -100,7 +100,7 @@ def test_what_a_spreadsheet_saves_is_read_right(database, form):
                 page.write_row(number, 0, cells)
     else:
         dialect = (
-            {"encoding": "cp1252", "delimiter": ";"}
+            {"encoding": "utf-8", "delimiter": ";"}
             if form == "semicolons"
             else {"encoding": "utf-16", "delimiter": "\t"}
         )

@@ -32,7 +32,7 @@ def test_a_folder_of_documents():
     Path("docs/.git/notes.txt").write_text("hidden")
     Path("docs/~$draft.docx").write_text("Word's lock file")
     Path("docs/slides.pptx").write_text("unread")
-    Path("docs/legal/terms.md").write_bytes("# Terms\r\nThe café fee is 10 € a day.".encode("cp1252"))
+    Path("docs/legal/terms.md").write_bytes("# Terms\r\nThe café fee is 10 € a day.".encode("utf-16"))
     Path("docs/page.HTML").write_text(
         "<style>p {}</style><h1>Hours</h1><p>Open <b>dai</b>ly\n &amp; late.</p><script>x()</script>"
         "<table><tr><td>Mon</td><td>9</td></tr></table>"

@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 
 from ragstage.errors import InputError
 from ragstage.formats.cases import case_to_row, read_test_set
-from ragstage.formats.reading import decode
 from ragstage.formats.run_file import read_run
 from ragstage.formats.tables import read_rows
 from ragstage.records.case import Case, Evidence, Turn
@@ -68,7 +67,7 @@ SAVED = {
     "tabs.tsv": sheet(delimiter="\t"),
     "unicode_text.txt": sheet(delimiter="\t").encode("utf-16"),
     "marked.CSV": sheet().encode("utf-8-sig"),
-    "windows.csv": sheet(delimiter=";").encode("cp1252"),
+    "wider.csv": sheet().encode("utf-32"),
     "title.csv": sheet([["Questions, by Ana"], ["Group", "Sales"], [], HEADER, [""] * 7, *CELLS, []]),
     "header.csv": sheet([[f" {name.upper()} " for name in HEADER], *CELLS]),
     "trailing.csv": sheet([HEADER, *([*row, ""] for row in CELLS)]),
@@ -84,7 +83,6 @@ SAVED = {
     "cr.jsonl": LINES.replace("\n", "\r"),
     "marked.jsonl": LINES.encode("utf-8-sig"),
     "wide.jsonl": LINES.encode("utf-16"),
-    "windows.jsonl": LINES.encode("cp1252"),
     "comment.jsonl": "// checked in May\n" + LINES,
     "nan.jsonl": LINES.replace('"pinned"', '"group": NaN, "pinned"'),
     "indented.jsonl": "".join(json.dumps(row, indent=2) for row in ROWS),
@@ -157,21 +155,6 @@ def test_half_an_emoji_does_not_lose_the_line():
 
 
 @pytest.mark.parametrize(
-    "text", ["™", "“a”", "question\n°C µm", "question\nZoë 滞纳金 é", "question\n│ a │ b │"]
-)
-def test_short_utf8_is_never_taken_for_another_encoding(text, caplog):
-    assert (decode(text.encode(), "f"), caplog.text) == (text, "")
-
-
-def test_a_file_that_is_not_unicode_is_never_read_in_silence(cli, caplog):
-    for text in ("¿Cuál es el año?", "“È già 5 m² a £2”"):
-        assert decode(text.encode("cp1252"), "f") == text
-    assert caplog.text.count("'f' is not UTF-8, and was read as Windows-1252") == 2
-    Path("c.csv").write_bytes("question\nJaký je poplatek za zpoždění?".encode("cp1250"))
-    assert "Save it as UTF-8" in cli("testset", "convert", "c.csv").stderr
-
-
-@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("c.csv", "question,reference\nWhy, now?,x\n", "line 2: has more cells than the header"),
@@ -222,7 +205,7 @@ def test_plain_json_lines_load_no_table_library():
     Path("c.jsonl").write_text(LINES, "utf-8")
     script = "import sys; from ragstage.formats.cases import *; read_test_set('c.jsonl'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"polars", "numpy", "yaml", "charset_normalizer"} & set(loaded.split())
+    assert not {"polars", "numpy", "yaml"} & set(loaded.split())
 
 
 texts = st.text(min_size=1).map(str.strip).filter(bool)

@@ -69,7 +69,7 @@ def test_a_level_off_the_scale_is_no_score_and_a_missing_reference_is_a_skip():
         (MARKDOWN.replace(" ", "\xa0"), "tone.md", "utf-8"),
         (MARKDOWN.replace("  ", "\t"), "tone.md", "utf-8"),
         (MARKDOWN, "tone.md", "utf-16"),
-        (MARKDOWN, "tone.md", "cp1252"),
+        (MARKDOWN, "tone.md", "utf-32"),
         (MARKDOWN.replace("levels", "Levels").replace("pass:", "PASS:"), "tone.md", "utf-8"),
         (MARKDOWN.replace("[question, answer]", "Answer, question"), "tone.md", "utf-8"),
     ],

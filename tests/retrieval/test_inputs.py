@@ -58,7 +58,7 @@ SPELLINGS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "byte order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "Windows-1252": lambda text: text.encode("cp1252"),
+    "UTF-32": lambda text: text.encode("utf-32"),
 }
 
 

@@ -36,7 +36,7 @@ def test_to_standard_output_and_to_a_file(cli):
 
 def test_the_source_is_not_overwritten(cli, jsonl):
     content = Path(jsonl("set.jsonl", [{"user_input": "q"}])).read_bytes()
-    assert "--force" in cli("testset", "convert", "set.jsonl", "--out", "set.jsonl", status=2).stderr
+    assert "an input" in cli("testset", "convert", "set.jsonl", "--out", "set.jsonl", status=2).stderr
     assert Path("set.jsonl").read_bytes() == content
 
 

@@ -77,6 +77,7 @@ def gate(
 ) -> None:
     """Pass or fail a run, for CI. Exits with 1 on a failure, and 3 if scores are missing."""
     from ragstage.cli.report import format_of, write_report
+    from ragstage.formats.outputs import REPORTS, check_output
     from ragstage.reports.terminal_comparison import print_gate
     from ragstage.workflows.gate.decide import decide
     from ragstage.workflows.gate.settings import GateSettings, merged_rules
@@ -86,7 +87,8 @@ def gate(
     limits = {kind: options.pairs(values, f"--{kind}") for kind, values in flags.items()}
     rules = merged_rules(context.obj, limits, corrected=corrected)
     settings = GateSettings(rules, metrics, max_drop, min_cases, strict, accept_changes)
-    kind = format_of(out) if out else None
+    if kind := format_of(out) if out else None:
+        check_output(out, REPORTS[kind], [name, baseline])
     with reading_store() as database:
         run = load_run(name, database)
         result = decide(run, settings, load_run(baseline, database) if baseline is not None else None)
@@ -103,8 +105,8 @@ def baseline(name: str, out: Path) -> None:
     """Write a run as a small file to commit, for gate --baseline."""
     import shlex
 
+    from ragstage.formats.outputs import RUN_FILE, files_of, write_output
     from ragstage.formats.run_file import encode_run
-    from ragstage.formats.writing import write_atomically
     from ragstage.reports.screen import Screen
     from ragstage.workflows.baseline import as_baseline
     from ragstage.workflows.runs import load_run
@@ -112,7 +114,7 @@ def baseline(name: str, out: Path) -> None:
     with reading_store() as database:
         run = load_run(name, database)
         content = encode_run(as_baseline(run))
-    write_atomically(out, content)
+    write_output(out, content, RUN_FILE, [name, *files_of(run.settings)])
     screen = Screen()
     screen.line(f"Wrote run {run.id} to {out}: scores and verdicts, with no questions, answers or chunks.")
     screen.next_step(

@@ -20,6 +20,7 @@ _SHARED = {
     "price",
     "concurrency",
     "corpus",
+    "encoding",
 }
 # Read as a whole by their features, and not as options.
 _SECTIONS = {"endpoint", "gate.rules", "gate.min", "gate.max", "gate.target"}

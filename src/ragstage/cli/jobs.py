@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
     from dataclasses import replace
 
+    from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.store.database import StoreError
     from ragstage.workflows.evaluate import StoppedError, run_job
     from ragstage.workflows.parallel import run_to_end
 
+    check_output(out, RUN_FILE, files_of(job.settings))
     if dry_run:
         _estimate(replace(job, notify=notice), database, json)
         return
@@ -84,13 +86,13 @@ def _estimate(job: "Job", database: "Database", json: bool) -> None:
 def report_run(
     result: "Run", *, json: bool, out: Path | None = None, full: bool = False, everything: bool = False
 ) -> None:
+    from ragstage.formats.outputs import RUN_FILE, write_output
     from ragstage.formats.run_file import encode_run
-    from ragstage.formats.writing import write_atomically
 
     with progress("Writing the run"):
         encoded = encode_run(result, details=full) if json or out else b""
     if out:
-        write_atomically(out, encoded)
+        write_output(out, encoded, RUN_FILE)
     if json:
         sys.stdout.buffer.write(encoded)
     else:

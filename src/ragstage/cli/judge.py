@@ -36,6 +36,7 @@ judge = click.Group("judge", help="Check the judge against people, and change it
 @judge_options.scale
 @options.columns
 @judge_options.judge
+@options.encoding
 @options.json
 @options.judging()
 @click.pass_context
@@ -90,6 +91,7 @@ def calibrate(
 )
 @options.columns
 @judge_options.judge
+@options.encoding
 @options.json
 @options.judging(without=("rubrics",))
 @click.pass_context
@@ -124,6 +126,7 @@ def pairwise(
 @judge_options.scale
 @options.columns
 @judge_options.judge
+@options.encoding
 @options.json
 @options.judging()
 @click.pass_context
@@ -162,6 +165,7 @@ def bias(
 @options.columns
 @judge_options.old_base_url
 @judge_options.old_rubrics
+@options.encoding
 @options.json
 @options.out
 @options.judging()
@@ -179,11 +183,12 @@ def compare(
     **_: object,
 ) -> None:
     """Write a Markdown report on two judges. It has agreement on held-out labels, and the run's scores."""
-    from ragstage.formats.writing import write_atomically
+    from ragstage.formats.outputs import MIGRATION_REPORT, check_output, write_output
     from ragstage.judges.registry import can_be_opened
     from ragstage.reports.migration import render_migration
     from ragstage.workflows.calibration.migration import compare_judges
 
+    check_output(out, MIGRATION_REPORT, [old, new, *sources])
     with working(context) as (database, choice):
         before, after = old_and_new(context, old, new)
         migration = compare_judges(before, after, chosen_labels(context, database), database, choice.progress)
@@ -198,7 +203,7 @@ def compare(
     command = shlex.join(["ragstage", "judge", "promote", new, *files, *against, *typed])
     report = render_migration(migration, command if can_be_opened(new) else None)
     if out:
-        write_atomically(out, report.encode())
+        write_output(out, report.encode(), MIGRATION_REPORT)
     print_json(migration) if json else sys.stdout.buffer.write(report.encode())
     require_complete(migration.failures)
 
@@ -213,6 +218,7 @@ def compare(
 @options.columns
 @judge_options.old_base_url
 @judge_options.old_rubrics
+@options.encoding
 @options.json
 @options.judging()
 @click.pass_context

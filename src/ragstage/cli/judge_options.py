@@ -92,7 +92,9 @@ def reading_options(context: click.Context) -> list[str]:
     given = context.params
     flags = {"--criterion": "criteria", "--rater-column": "rater_columns", "--map": "columns"}
     words = [word for flag, name in flags.items() for value in given[name] for word in (flag, value)]
-    return [*words, "--scale", given["scale"]] if given["scale"] else words
+    for name in filter(given.get, ("scale", "encoding")):
+        words += [f"--{name}", given[name]]
+    return words
 
 
 def typed_places(context: click.Context) -> dict[str, str]:

@@ -114,6 +114,7 @@ def monitor_settings(context: click.Context) -> "MonitorSettings":
 )
 @click.option("--add", metavar="ALERT", type=int, help="Add this alert's examples to a test set.")
 @click.option("--to", metavar="FILE", type=Path, help="The test set, for --add.")
+@options.encoding
 @options.json
 @options.judging(without=("rubrics", "budget"))
 @click.pass_context

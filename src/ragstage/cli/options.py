@@ -23,6 +23,21 @@ class Number(click.FloatRange):
         return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
 
 
+def _read_as(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    if name is not None:
+        from ragstage.formats.encoding import reading_as
+
+        context.with_resource(reading_as(name))
+    return name
+
+
+encoding = click.option(
+    "--encoding",
+    metavar="NAME",
+    callback=_read_as,
+    help="For files that are not Unicode, such as windows-1250.",
+)
+"""Holds for every file that the command reads."""
 run = click.argument(
     "name", default="latest", metavar="[RUN]", help="A run id or a run file: the latest unless given."
 )

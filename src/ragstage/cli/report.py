@@ -38,12 +38,14 @@ _BY_SUFFIX: dict[str, Format] = {
 @options.out
 def report(name: str, kind: Format | None, baseline: str | None, out: Path | None) -> None:
     """Write a run as one HTML page, Markdown, JUnit XML or CSV."""
+    from ragstage.formats.outputs import REPORTS, check_output
     from ragstage.workflows.compare import compare_runs
     from ragstage.workflows.runs import load_run
 
     kind = kind or (format_of(out) if out else "html")
     if kind == "html" and out is None and sys.stdout.isatty():
         out = Path("ragstage-report.html")
+    check_output(out, REPORTS[kind], [name, baseline])
     with reading_store() as database:
         run = load_run(name, database)
         comparison = compare_runs(load_run(baseline, database), run) if baseline is not None else None
@@ -67,12 +69,12 @@ def write_report(
     comparison: "Comparison | None",
     gate: "GateResult | None" = None,
 ) -> None:
-    from ragstage.formats.writing import write_atomically
+    from ragstage.formats.outputs import REPORTS, files_of, write_output
 
     with progress("Writing the report"):
         content = _rendered(kind, run, comparison, gate)
     if out:
-        write_atomically(out, content)
+        write_output(out, content, REPORTS[kind], files_of(run.settings))
     else:
         sys.stdout.buffer.write(content)
 

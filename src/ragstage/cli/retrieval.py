@@ -28,6 +28,7 @@ from ragstage.reports.progress import progress
     help="The lowest grade that is relevant.",
 )
 @click.option("--per-query", "-q", is_flag=True, help="Show each query's values.")
+@options.encoding
 @options.json
 def retrieval(
     qrels: str,
@@ -36,6 +37,7 @@ def retrieval(
     relevance_level: int,
     per_query: bool,
     json: bool,
+    **_: object,
 ) -> None:
     """Score TREC and BEIR runs as trec_eval does, and compare them."""
     # Start-up is half of this command's time. OpenBLAS's idle threads spin, and nothing here makes cycles.

@@ -48,6 +48,7 @@ note_option = click.option("--note", metavar="TEXT", help="What changed, for the
 @note_option
 @options.judge
 @options.dry_run
+@options.encoding
 @options.json
 @options.out
 @options.full
@@ -104,6 +105,7 @@ def run(
         smoke=smoke,
         repeat=repeat,
         scheduler=scheduler,
+        encoding=context.params["encoding"],
     )
     if cases is None and not resume:
         raise InputError("Name the test set: ragstage run CASES. 'ragstage init' writes an example of one.")
@@ -127,6 +129,7 @@ def run(
 @note_option
 @options.judge
 @options.dry_run
+@options.encoding
 @options.json
 @options.out
 @options.full
@@ -147,9 +150,11 @@ def rescore(
     """Score a saved run again, with another judge or other metrics. The pipeline is not called."""
     from dataclasses import replace
 
+    from ragstage.formats.outputs import RUN_FILE, check_output
     from ragstage.store.database import Database
     from ragstage.workflows.rescore import rescoring
 
+    check_output(out, RUN_FILE, [name])
     with Database() as database:
         with progress("Reading the run"):
             job = rescoring(name, database, options.judge_settings(context), metrics)

@@ -47,6 +47,7 @@ from ragstage.reports.progress import notice, progress
 @options.scheduler
 @options.judge
 @monitor.budget_option
+@options.encoding
 @options.json
 @options.judging(without=("rubrics", "budget"))
 @click.pass_context

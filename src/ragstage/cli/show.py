@@ -38,6 +38,7 @@ def show(
     full: bool,
 ) -> None:
     """Show a run, a list of its cases, or one case in full."""
+    from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.reports.terminal_case import print_case, print_case_list
     from ragstage.workflows.runs import filtered_cases, load_case, load_run
 
@@ -60,13 +61,14 @@ def show(
         heading = ", ".join(filter(None, (stage and f"lost at {stage}", outcome, tag and f"tagged {tag}")))
         print_json(cases) if json else print_case_list(run, cases, heading, everything=everything)
     else:
+        check_output(out, RUN_FILE, [name, *files_of(run.settings)])
         report_run(run, json=json, out=out, full=full, everything=everything)
 
 
 def _show_analysis(name: str, *, markdown: bool, everything: bool, json: bool, out: Path | None) -> None:
     import msgspec
 
-    from ragstage.formats.writing import write_atomically
+    from ragstage.formats.outputs import ANALYSIS, TAXONOMY, files_of, write_output
     from ragstage.reports.triage import print_queue, render_taxonomy
     from ragstage.workflows.runs import load_run
     from ragstage.workflows.triage import rank_run
@@ -76,9 +78,8 @@ def _show_analysis(name: str, *, markdown: bool, everything: bool, json: bool, o
         run = load_run(name, database)
         analysis = analyse(run, rank_run(run).queue, database)
     if out:
-        write_atomically(
-            out, render_taxonomy(analysis).encode() if markdown else msgspec.json.encode(analysis)
-        )
+        content = render_taxonomy(analysis).encode() if markdown else msgspec.json.encode(analysis)
+        write_output(out, content, TAXONOMY if markdown else ANALYSIS, [name, *files_of(run.settings)])
         notice(f"Wrote {out}.")
     if json:
         print_json(analysis)

@@ -52,6 +52,7 @@ force_option = click.option(
     default="none",
     help="Who writes the questions: openai:MODEL, anthropic:MODEL, or none for queries made by rule.",
 )
+@options.encoding
 @options.json
 @options.judging(without=("model_dir", "rubrics"))
 @click.pass_context
@@ -104,6 +105,7 @@ def synth(
 @options.columns
 @seed_option
 @force_option
+@options.encoding
 @options.json
 def mine(
     logs: tuple[str, ...],
@@ -115,6 +117,7 @@ def mine(
     seed: int,
     force: bool,
     json: bool,
+    **_: object,
 ) -> None:
     """Sample real questions from logs, with evidence to confirm."""
     from ragstage.reports.testset import show_mining
@@ -145,9 +148,16 @@ def mine(
 @click.option("--to", metavar="FILE", type=Path, help="The test set: the run's own unless given.")
 @click.option("--reference", metavar="TEXT", multiple=True, help="A right answer; repeatable.")
 @click.option("--evidence", metavar="QUOTE", multiple=True, help="A needed fact; repeatable.")
+@options.encoding
 @options.json
 def add(
-    run: str, case: str, to: Path | None, reference: tuple[str, ...], evidence: tuple[str, ...], json: bool
+    run: str,
+    case: str,
+    to: Path | None,
+    reference: tuple[str, ...],
+    evidence: tuple[str, ...],
+    json: bool,
+    **_: object,
 ) -> None:
     """Put a case of a run into a test set for good, pinned."""
     from ragstage.reports.testset import show_addition
@@ -166,6 +176,7 @@ def add(
 @options.corpus
 @options.columns
 @click.option("--strict", is_flag=True, help="Exit with status 1 if there is a fault.")
+@options.encoding
 @options.json
 @click.pass_context
 def check(
@@ -176,8 +187,10 @@ def check(
     columns: tuple[str, ...],
     strict: bool,
     json: bool,
+    **_: object,
 ) -> None:
     """Find duplicates and stale labels. Also says how small a change the set can detect."""
+    from ragstage.formats.encoding import reading_as
     from ragstage.reports.testset_check import EXAMPLES, show_health
     from ragstage.workflows.testset.check import check_test_set
 
@@ -188,6 +201,7 @@ def check(
         cases = of_run["cases"]
         columns = columns or tuple(of_run.get("columns", ()))
         corpus = corpus or of_run.get("corpus")
+        context.with_resource(reading_as(context.params["encoding"] or of_run.get("encoding")))
     with progress("Looking evidence up", first="Reading the test set") as report:
         health = check_test_set(
             cases,
@@ -214,6 +228,7 @@ def check(
 @click.option("--tighten", is_flag=True, help="Cut each passage to the sentences that support the reference.")
 @force_option
 @options.judge
+@options.encoding
 @options.json
 @options.judging(without=("rubrics",))
 @click.pass_context
@@ -236,10 +251,10 @@ def convert(
     from ragstage.formats.cases import entry_to_row
     from ragstage.reports.testset import show_conversion
     from ragstage.workflows.testset import convert as converting
-    from ragstage.workflows.testset.files import as_lines, require_json_lines, write_test_set
+    from ragstage.workflows.testset.files import as_lines, check_test_set_output, write_test_set
 
     if out:
-        require_json_lines(out)
+        check_test_set_output(out, [cases, traces, corpus])
     with progress("Tightening", first="Converting") as report:
         entries, done = converting.convert(
             cases,

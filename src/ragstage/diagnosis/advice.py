@@ -122,6 +122,7 @@ def rerun_command(run: Run, *more: str) -> str | None:
     words = ["ragstage", "run", settings.cases]
     words += [word for name, value in named.items() if value for word in (f"--{name}", value)]
     words += [word for ours, theirs in settings.columns.items() for word in ("--map", f"{ours}={theirs}")]
+    words += ["--encoding", settings.encoding] if settings.encoding else []
     words += ["-k", str(settings.k)] if settings.k else []
     words += ["--candidates", str(settings.candidates)] if "rerank" in run.steps else []
     words += ["--judge", settings.judge.name] if settings.judge.name != "local" else []

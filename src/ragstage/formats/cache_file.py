@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ragstage.errors import InputError
-from ragstage.formats.writing import write_atomically
+from ragstage.formats.outputs import SAVED_CACHE, write_output
 
 _HEADER = b'{"ragstage_cache":1}\n'
 _LONGEST_LINE = 50_000_000
@@ -17,15 +17,13 @@ _LONGEST_LINE = 50_000_000
 
 def write_cache_file(path: Path, items: Iterable[tuple[str, bytes]]) -> int:
     """Returns how many were written. The same items give the same bytes, so CI can key on a hash."""
-    if path.is_file() and path.stat().st_size and not _is_cache_file(path):
-        raise InputError(f"{path} exists and is no saved cache, so it is left as it is. Give another name.")
     packed, written = io.BytesIO(), 0
     with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as file:
         file.write(_HEADER)
         for key, value in items:
             file.write(msgspec.json.encode((key, value.decode())) + b"\n")
             written += 1
-    write_atomically(path, packed.getvalue())
+    write_output(path, packed.getvalue(), SAVED_CACHE)
     return written
 
 

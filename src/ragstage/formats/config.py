@@ -39,6 +39,6 @@ def read_config(path: Path | None = None) -> Config:
     from ragstage.formats.reading import read_text
 
     try:
-        return Config(path, tomllib.loads(read_text(path)))
+        return Config(path, tomllib.loads(read_text(path, unicode_only=True)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 
 from ragstage.errors import InputError
 from ragstage.formats.config import Config
-from ragstage.formats.reading import read_text
+from ragstage.formats.encoding import decode, encode_like
+from ragstage.formats.reading import read_bytes
 from ragstage.formats.writing import write_atomically
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
@@ -17,10 +18,11 @@ _RUN_TABLE = re.compile(r"^[ \t]*\[[ \t]*run[ \t]*\].*\n", re.MULTILINE)
 
 
 def set_run_options(config: Config, options: Mapping[str, str]) -> None:
-    text = read_text(config.path, to_change=True) if config.path.exists() else ""
+    original = read_bytes(config.path) if config.path.exists() else b""
+    text = decode(original, str(config.path), unicode_only=True)
     for name, value in options.items():
         text = _with_option(text, name, value, str(config.path))
-    write_atomically(config.path, text.encode())
+    write_atomically(config.path, encode_like(original, text, str(config.path)))
 
 
 def _with_option(text: str, name: str, value: str, path: str) -> str:

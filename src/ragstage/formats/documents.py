@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ragstage.errors import InputError, MissingExtraError
+from ragstage.formats.encoding import decode
 from ragstage.formats.limits import checked_archive, too_large_unpacked, unpacked_allowance
-from ragstage.formats.reading import decode, read_bytes, suffix_of
+from ragstage.formats.reading import read_bytes, suffix_of
 from ragstage.formats.values import well_formed
 
 _BLOCKS = ("p div section article li dt dd tr h1 h2 h3 h4 h5 h6 pre blockquote br title caption").split()  # noqa: SIM905

@@ -28,9 +28,9 @@ from ragstage.records.monitoring import LogPosition
 _STRETCH_BYTES, _STRETCH_ROWS = 4 * MEGABYTE, 5000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".yaml", ".yml", *WORKBOOK_SUFFIXES)
 _LOG_NAME = re.compile(r"[^.].*\.(jsonl?|ndjson|log)([._-]\d[\w.:-]*)?(\.gz)?", re.IGNORECASE)
-# A list, an object that is spread over lines, UTF-16, or lines that end in a bare carriage return.
+# A list, an object that is spread over lines, UTF-16 or UTF-32, or lines that end in a bare carriage return.
 _DOCUMENT = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{\s*\n)|\xff\xfe|\xfe\xff|.?\x00[^\x00]\x00|[^\r\n]*\r+\{"
+    rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{\s*\n)|\xff\xfe|(\x00\x00)?\xfe\xff|.?\x00[^\x00]\x00|[^\r\n]*\r+\{"
 )
 
 Opener = Callable[[], AbstractContextManager["io.BufferedReader[Any]"]]
@@ -50,7 +50,7 @@ class Stretch(NamedTuple):
 
 
 class Logs:
-    """`fresh` is the position before the first line: what was read at a lower rate is read again."""
+    """`fresh` is the position before the first line: what was read in another way is read again."""
 
     def __init__(
         self, sources: Sequence[str], positions: Mapping[str, LogPosition], fresh: LogPosition, follow: bool
@@ -59,7 +59,9 @@ class Logs:
         self._positions = {
             path: position
             for path, position in positions.items()
-            if position.sample >= fresh.sample and position.columns == fresh.columns
+            if position.sample >= fresh.sample
+            and position.columns == fresh.columns
+            and fresh.encoding in (None, position.encoding)
         }
         self._before = dict(self._positions)
         self._held: dict[Path, io.BufferedReader] = {}

@@ -1,4 +1,4 @@
-"""Opening a file, gzipped or not, and turning its bytes into text."""
+"""Opening a file, gzipped or not."""
 
 import gzip
 import io
@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ragstage.errors import InputError
+from ragstage.formats.encoding import decode
 from ragstage.formats.limits import MAX_PACKING_RATIO, MEGABYTE, too_large_unpacked, unpacked_allowance
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_MOST_MESS = 0.3
-"""Russian, Greek or Chinese that is read as Windows-1252 looks messier than this."""
 
 
 class _Unpacking(io.RawIOBase):
@@ -63,33 +61,8 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
         return file.read()
 
 
-def read_text(path: str | os.PathLike[str], *, to_change: bool = False) -> str:
-    return decode(read_bytes(path), str(path), to_change=to_change)
-
-
-def decode(data: bytes, name: str, *, to_change: bool = False) -> str:
-    """Windows-1252 is a guess, which is never saved over the user's own bytes."""
-    import logging
-
-    from charset_normalizer import from_bytes
-    from charset_normalizer.md import mess_ratio
-
-    # With no sample to rank them by, the first that decodes wins. Ranked, sound UTF-8 loses now and then,
-    # and among more code pages Spanish passes for Windows-1250.
-    match = from_bytes(
-        data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None or (match.encoding == "cp1252" and mess_ratio(str(match)[:MEGABYTE], 1) > _MOST_MESS):
-        raise InputError(f"{name}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    if match.encoding == "cp1252":
-        if to_change:
-            raise InputError(f"{name}: is not UTF-8, so a change could garble its letters. Save it as UTF-8.")
-        logging.getLogger("ragstage").warning(
-            "%r is not UTF-8, and was read as Windows-1252. That garbles text in any other encoding, "
-            "such as Czech or Polish from Windows. Save it as UTF-8.",
-            name,
-        )
-    return str(match)
+def read_text(path: str | os.PathLike[str], *, unicode_only: bool = False) -> str:
+    return decode(read_bytes(path), str(path), unicode_only=unicode_only)
 
 
 def suffix_of(path: str | os.PathLike[str]) -> str:

@@ -31,7 +31,7 @@ def encode_run(run: Run, *, details: bool = False) -> bytes:
 
 
 def read_run(path: Path) -> Run:
-    content = read_text(path)
+    content = read_text(path, unicode_only=True)
     try:
         version = msgspec.json.decode(content, type=_Versioned).format
         if version > RUN_FORMAT:

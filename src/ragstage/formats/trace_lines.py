@@ -11,13 +11,13 @@ import msgspec
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
+from ragstage.formats.encoding import decode
 from ragstage.formats.entries import Fields, entry_from
 from ragstage.formats.layouts import Plan, plan_for
 from ragstage.formats.limits import MAX_RECORD_BYTES, TOO_DEEP, too_large_record
 from ragstage.formats.logs import Stretch
 from ragstage.formats.otlp import Wanted, is_otlp, spans_of_json
 from ragstage.formats.otlp.attributes import REDACTED
-from ragstage.formats.reading import decode
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.values import kind_of
@@ -108,8 +108,7 @@ def json_object(line: bytes, name: str, number: int = 1) -> dict[str, Any]:
         return _read_object(line)
     except (ValueError, RecursionError):
         pass
-    # Detecting an encoding is slow, and a log may have a line of plain text for each trace.
-    text = line.decode() if line.isascii() else decode(line, f"{name}, line {number}")
+    text = decode(line, name, number)
     values = [value for value, _ in json_values(text, name, number)] if "{" in text[:4] else []
     if len(values) != 1 or not isinstance(values[0], dict):
         raise InputError(f"{name}, line {number}: is not one JSON object.")

@@ -85,6 +85,7 @@ class LogPosition(Record, frozen=True):
     modified: int = 0
     size: int | None = None
     """Of the file, once it is read to its end."""
+    encoding: str | None = None
 
 
 class Logged(Record, frozen=True):

@@ -48,6 +48,8 @@ class RunSettings(Record, frozen=True):
     smoke: bool = False
     repeat: int = 1
     scheduler: str | None = None
+    encoding: str | None = None
+    """Of the files that are not Unicode."""
 
     def k_at_work(self, trace: Trace, steps: Collection[str]) -> int:
         """Without -k, a long context that ragstage did not cut itself shows a larger k."""

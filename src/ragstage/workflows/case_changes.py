@@ -46,10 +46,12 @@ def _is_whole(run: Run) -> bool:
 def _from_its_file(run: Run) -> dict[str, str] | None:
     """The whole test set of a run that covered a part, if its file is still as it was."""
     from ragstage.formats.cases import read_test_set
+    from ragstage.formats.encoding import reading_as
 
     if run.settings.cases:
         with suppress(InputError):
-            entries = read_test_set(run.settings.cases, columns=run.settings.columns).entries
+            with reading_as(run.settings.encoding):
+                entries = read_test_set(run.settings.cases, columns=run.settings.columns).entries
             fingerprints = {entry.case.id: entry.case.fingerprint for entry in entries}
             return fingerprints if identity_of(fingerprints) == run.test_set else None
     return None

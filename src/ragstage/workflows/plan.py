@@ -10,6 +10,7 @@ from typing import Any
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
+from ragstage.formats.encoding import reading_as
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.corpus_index import CorpusIndex
@@ -71,12 +72,14 @@ class Plan:
 @asynccontextmanager
 async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
     _check_ranges(job.settings)
-    entries, test_set, corpus = _inputs(job)
+    with reading_as(job.settings.encoding):
+        entries, test_set, corpus = _inputs(job)
     if job.prefer_recorded and any(entry.trace for entry in entries):
         job = replace(job, settings=job.settings.without_pipeline())
     settings = job.settings
     async with AsyncExitStack() as stack:
-        judge = open_judge(settings.judge, ReplyCache(database), job.judge)
+        with reading_as(settings.encoding):
+            judge = open_judge(settings.judge, ReplyCache(database), job.judge)
         if judge:
             stack.push_async_callback(judge.aclose)
         pipeline = None if job.rescore else open_pipeline(settings, job.endpoint, job.pipeline)

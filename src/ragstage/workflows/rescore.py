@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
+from ragstage.formats.encoding import named_encoding
 from ragstage.records.settings import JudgeSettings
 from ragstage.store.database import Database
 from ragstage.workflows.plan import Job
@@ -27,5 +28,6 @@ def rescoring(
         gold=run.settings.gold and judge.name != "none",
         concurrency=judge.concurrency,
         scheduler=None,
+        encoding=run.settings.encoding or named_encoding(),
     )
     return Job(settings, rescore=run, note=f"{run.note or run.id}, scored again")

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ragstage.errors import InputError
+from ragstage.formats.encoding import reading_as
 from ragstage.formats.trec.listings import Progress
 from ragstage.formats.trec.qrels import read_qrels
 from ragstage.formats.trec.rankings import Source, is_frame
@@ -30,11 +31,13 @@ def score_retrieval(
     metrics: Sequence[str] | None = None,
     relevance_level: int = 1,
     *,
+    encoding: str | None = None,
     progress: Progress | None = None,
 ) -> RetrievalScores:
     """Scores one run, a list of runs, or runs by name. Later runs are compared with the first.
 
     The qrels and each run can be a file's path, `{query: {document: number}}`, or a data frame.
+    `encoding` is that of the files that are not Unicode.
     `progress` is told how many of a file's megabytes have been read.
     """
     wanted = _ranking_metrics(metrics)
@@ -43,9 +46,10 @@ def score_retrieval(
             f"The relevance level is the lowest relevant grade, 1 or more, not {relevance_level!r}."
         )
     named = _named(runs)
-    labels = read_qrels(qrels)
+    with reading_as(encoding):
+        labels = read_qrels(qrels)
     scorer = Scorer(labels, list(wanted.values()), relevance_level)
-    with ThreadPoolExecutor(1) as meanwhile:
+    with ThreadPoolExecutor(1) as meanwhile, reading_as(encoding):
         fingerprints = meanwhile.submit(_fingerprints, labels, relevance_level)
         tallies = [scorer.score(source, name, progress) for name, source in named]
     scored: list[ScoredRun] = []

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ragstage.errors import InputError
-from ragstage.formats.reading import decode, open_bytes, suffix_of
+from ragstage.formats.encoding import as_utf8, decode
+from ragstage.formats.reading import open_bytes, suffix_of
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.tables.delimited import delimited_rows
 from ragstage.formats.tables.json_files import Placed, json_lines, json_values
@@ -48,7 +49,7 @@ def read_rows(path: str | os.PathLike[str], expected: Iterable[str] = ()) -> Ite
         elif suffix == ".json":
             yield from _records(json_values(decode(file.read(), name), name), name, keys)
         elif suffix in JSON_LINES_SUFFIXES or (suffix != ".csv" and start.lstrip().startswith((b"{", b"["))):
-            yield from _records(json_lines(file, name), name, keys)
+            yield from _records(json_lines(as_utf8(file, name), name), name, keys)
         else:
             yield from delimited_rows(
                 decode(file.read(), name), name, keys, "\t" if suffix == ".tsv" else ","

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from ragstage.errors import InputError
+from ragstage.formats.encoding import decode
 from ragstage.formats.limits import MAX_RECORD_BYTES, TOO_DEEP, too_large_record
-from ragstage.formats.reading import decode
 from ragstage.formats.values import well_formed
 
 Placed = tuple[Any, str]
@@ -35,7 +35,7 @@ def json_lines(file: io.BufferedReader, name: str) -> Iterator[Placed]:
         try:
             value = read_object(line)
         except (ValueError, RecursionError):
-            yield from json_values(decode(line + file.read(), name), name, number)
+            yield from json_values(decode(line + file.read(), name, number), name, number)
             return
         yield value, place
 

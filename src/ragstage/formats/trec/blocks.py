@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from ragstage.errors import InputError
-from ragstage.formats.reading import decode
+from ragstage.formats.encoding import decode
 from ragstage.formats.trec.listings import ROWS, RUN, Kind
 
 _SPACE, _NEWLINE = b" \n"
@@ -67,6 +67,7 @@ class Layout:
 
     def _read_each_line(self, block: bytes, first_line: int) -> pl.DataFrame:
         query, doc, value = self.columns
+        decode(block, self.name, first_line)  # names a line that is not UTF-8
         rows = []
         for number, line in data_lines(block, first_line):
             place, fields = f"{self.name}, line {number}", _split(line, len(self.fields))
@@ -78,10 +79,7 @@ class Layout:
                     f"{len(self.fields)}: {', '.join(self.fields)}. "
                     + ("Is the line cut short?" if len(fields) < len(self.fields) else _SPACES_IN_IDS)
                 )
-            try:
-                ids, given = (fields[query].decode(), fields[doc].decode()), fields[value].decode()
-            except UnicodeDecodeError:
-                return self._read_each_line(decode(block, place).encode(), first_line)
+            ids, given = (fields[query].decode(), fields[doc].decode()), fields[value].decode()
             rows.append((number, *ids, self.kind.checked(given, place)))
         return pl.DataFrame(rows, ROWS, orient="row")
 

@@ -1,6 +1,5 @@
 """Opens qrels or a run: a file of any format, a dict or a data frame."""
 
-import codecs
 import io
 import json
 import os
@@ -14,8 +13,9 @@ from typing import Any
 import polars as pl
 
 from ragstage.errors import InputError
+from ragstage.formats.encoding import as_utf8, decode
 from ragstage.formats.limits import MAX_RECORD_BYTES, MEGABYTE, TOO_DEEP, too_large_record
-from ragstage.formats.reading import decode, open_bytes
+from ragstage.formats.reading import open_bytes
 from ragstage.formats.trec.blocks import data_lines
 from ragstage.formats.trec.lines import read_trec
 from ragstage.formats.trec.listings import QRELS, Kind, Listing, Progress, is_rank
@@ -67,13 +67,10 @@ def _from_file(path: str, kind: Kind, progress: Progress | None) -> Listing:
 def _blocks(path: str, progress: Progress | None) -> Generator[bytes, None, None]:
     """Whole lines, each with its line feed."""
     with open_bytes(path) as opened:
-        file: io.BufferedIOBase = opened
         total, done = Path(path).stat().st_size, 0
-        start = opened.peek()
-        if start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or _ends_in_cr(
-            start
-        ):
-            file = io.BytesIO(re.sub("\r\n?", "\n", decode(opened.read(), path)).encode())
+        file = as_utf8(opened, path)
+        if _ends_in_cr(file.peek()):
+            file = io.BufferedReader(io.BytesIO(re.sub(b"\r\n?", b"\n", file.read())))
         while block := _to_end_of_line(file):
             if len(block) == BLOCK_BYTES + MAX_RECORD_BYTES:
                 if done or not _NESTED_JSON.match(block):

@@ -8,6 +8,7 @@ from pathlib import Path
 from ragstage.errors import InputError
 from ragstage.formats.label_files import export_bytes, sheet_bytes
 from ragstage.formats.labels import criterion_name, read_labels
+from ragstage.formats.outputs import LABEL_EXPORT, check_output
 from ragstage.formats.writing import write_atomically
 from ragstage.records.calibration import Sheet
 from ragstage.records.run import Run
@@ -39,6 +40,7 @@ def write_sheet(
         raise InputError(f"{path}: the sheet is written as CSV, so name it .csv. It may come back as .xlsx.")
     if path and path.exists():
         raise InputError(f"{path} is there already, and may hold labels. Give another name, or delete it.")
+    check_output(path, None)
     scales = {name: scale_for(run, name) for name in names}
     queues = [queue_for(run, name, rater, size, database) for name in scales]
     waiting = [subject for queue in queues for subject in queue.waiting]
@@ -58,6 +60,7 @@ def export_labels(path: Path, database: Database) -> int:
         raise InputError(f"{path}: labels are exported as JSON Lines, so name the file .jsonl.")
     if not labels:
         raise InputError("There are no labels to export. Start with: ragstage judge calibrate --sample 50")
+    check_output(path, LABEL_EXPORT)
     if path.is_file() and path.stat().st_size:
         _check_nothing_is_lost(path, store)
     write_atomically(path, export_bytes(labels, store.subjects({label.key for label in labels})))

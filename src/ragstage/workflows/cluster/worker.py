@@ -20,6 +20,7 @@ from distributed import get_client, get_worker, secede
 
 from ragstage import __version__
 from ragstage.errors import IncompleteError, InputError, RagstageError
+from ragstage.formats.encoding import reading_as
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.corpus_index import CorpusIndex
@@ -193,13 +194,17 @@ class _Shift:
             with suppress(OSError):
                 os.chdir(brief.folder)
 
+    def _open_judge(self) -> Judge | None:
+        with reading_as(self._brief.settings.encoding):  # for its rubrics
+            return open_judge(self._brief.settings.judge, LinkedCache(self._link))
+
     async def _open(self) -> None:
         brief, settings = self._brief, self._brief.settings
         if brief.version != __version__:
             raise InputError(f"ragstage is {__version__}, not {brief.version}. Install the same everywhere.")
         if brief.judge and brief.judged_there:
             self._judge = LinkedJudge(self._link, brief.judge, brief.criteria)
-        elif brief.judge and (judge := open_judge(settings.judge, LinkedCache(self._link))):
+        elif brief.judge and (judge := self._open_judge()):
             self._judge = judge
             self._stack.push_async_callback(judge.aclose)
             if judge.info.identity != brief.judge.identity:

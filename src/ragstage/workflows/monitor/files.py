@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ragstage.errors import IncompleteError, InputError
+from ragstage.formats.encoding import named_encoding
 from ragstage.formats.limits import MEGABYTE
 from ragstage.formats.logs import Logs, Stretch
 from ragstage.formats.otlp import DOCUMENTS_DROPPED
@@ -45,7 +46,7 @@ class Reader:
         self.intake = Intake()
         self._traces, self._notify, self._follow = WatchedTraces(database), voice.notify, follow
         self._lines = TraceLines(sampler(settings.sample), settings.columns)
-        fresh = LogPosition(sample=settings.sample, columns=settings.columns)
+        fresh = LogPosition(sample=settings.sample, columns=settings.columns, encoding=named_encoding())
         positions = self._traces.positions()
         self._logs = Logs(sources, positions, fresh, follow)
         self._any_good = follow or self._logs.was_begun()

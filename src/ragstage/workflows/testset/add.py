@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
+from ragstage.formats.encoding import named_encoding, reading_as
 from ragstage.formats.evidence import evidence_from
+from ragstage.formats.outputs import check_output
 from ragstage.formats.reading import suffix_of
 from ragstage.formats.tables import JSON_LINES_SUFFIXES
 from ragstage.records.case import Case
@@ -28,21 +31,26 @@ def add_from_run(
 ) -> Addition:
     """`to` is the run's own test set unless given. The recorded answer is not carried over: it was wrong."""
     run, result = load_case(source, case_id, database)
+    elsewhere = to is not None and to != Path(run.settings.cases or "")
     if to is None:
         to = Path(run.settings.cases or "")
         if not to.is_file() or suffix_of(to) not in JSON_LINES_SUFFIXES:
             raise InputError(
                 f"The test set of run {run.id} is no JSON Lines file here. Name one: --to regressions.jsonl"
             )
-    case = result.case or _from_its_test_set(run, result)
+    if run.settings.traces != run.settings.cases:
+        check_output(to, None, [run.settings.traces])
+    with reading_as(run.settings.encoding):
+        case = result.case or _from_its_test_set(run, result)
     labels = {
         "reference": tuple(filter(None, map(str.strip, reference))),
         "evidence": evidence_from(list(evidence)),
     }
-    given = {field: value for field, value in labels.items() if value}
+    given: dict[str, Any] = {field: value for field, value in labels.items() if value}
     if given and case.answerable is False:
-        return add_case(to, replace(case, answerable=True, **given), relabel=[*given, "answerable"])
-    return add_case(to, replace(case, **given), relabel=list(given))
+        given["answerable"] = True
+    with reading_as(None if elsewhere and named_encoding() else run.settings.encoding):
+        return add_case(to, replace(case, **given), relabel=list(given))
 
 
 def _from_its_test_set(run: Run, result: CaseResult) -> Case:

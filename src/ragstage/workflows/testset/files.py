@@ -12,8 +12,10 @@ from filelock import FileLock, Timeout
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.cases import case_to_row, read_test_set
+from ragstage.formats.encoding import decode, encode_like
 from ragstage.formats.evidence import evidence_from
-from ragstage.formats.reading import read_bytes, read_text, suffix_of
+from ragstage.formats.outputs import TEST_SET, check_output
+from ragstage.formats.reading import read_bytes, suffix_of
 from ragstage.formats.tables import JSON_LINES_SUFFIXES, column_key
 from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.writing import write_atomically
@@ -49,13 +51,19 @@ def require_json_lines(path: Path) -> None:
         )
 
 
+def check_test_set_output(path: Path, inputs: Iterable[object]) -> None:
+    """Refuses what not even --force replaces: an input, or a file that is no test set."""
+    require_json_lines(path)
+    check_output(path, TEST_SET, inputs)
+
+
 def would_lose_lines(path: Path) -> InputError:
     return InputError(f"{path} holds cases that would be lost. Give another --out, or --force to replace it.")
 
 
 def write_test_set(path: Path, rows: Iterable[dict[str, Any]], *, force: bool = False) -> None:
     """Without `force`, a file is replaced only by one that still holds each of its lines."""
-    require_json_lines(path)
+    check_test_set_output(path, ())
     lines = as_lines(rows)
     with _locked(path):
         if not force and path.exists() and not set(io.BytesIO(read_bytes(path))) <= set(lines):
@@ -122,8 +130,9 @@ class _OpenSet:
     """The lines of a test set, each with its case."""
 
     def __init__(self, path: Path) -> None:
-        text = read_text(path, to_change=True) if path.exists() else ""
         self._name = str(path)
+        self._original = read_bytes(path) if path.exists() else b""
+        text = decode(self._original, self._name)
         self._ending = "\r\n" if "\r\n" in text else "\n"
         self._lines = io.StringIO(text, newline="").readlines() if text.strip() else []
         if self._lines and not text.endswith(("\n", "\r")):
@@ -156,7 +165,7 @@ class _OpenSet:
             self.changed = True
 
     def content(self) -> bytes:
-        return "".join(self._lines).encode()
+        return encode_like(self._original, "".join(self._lines), self._name)
 
     def _line(self, row: dict[str, Any]) -> str:
         return as_lines([row])[0].decode().removesuffix("\n") + self._ending

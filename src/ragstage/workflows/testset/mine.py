@@ -20,7 +20,7 @@ from ragstage.records.trace import Chunk, Entry, Trace
 from ragstage.stats.inputs import Floats
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
-from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE, require_json_lines, write_test_set
+from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE, check_test_set_output, write_test_set
 from ragstage.workflows.testset.repeats import AskedBefore, setting_of
 from ragstage.workflows.testset.search import PassageSearch, keywords, passages_of
 
@@ -62,7 +62,7 @@ def mine(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Mining:
     """Suggestions are written as `suggested_evidence`, which no metric reads until a person confirms it."""
-    require_json_lines(out)
+    check_test_set_output(out, [*logs, corpus, *exclude])
     questions = _Questions(
         entry.case for known in exclude for entry in read_test_set(known, repeats=True).entries
     )

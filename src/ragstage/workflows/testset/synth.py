@@ -23,7 +23,7 @@ from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.workflows.testset.by_model import SHARES, Commission
 from ragstage.workflows.testset.by_rule import queries_by_rule
-from ragstage.workflows.testset.files import require_json_lines, would_lose_lines, write_test_set
+from ragstage.workflows.testset.files import check_test_set_output, would_lose_lines, write_test_set
 from ragstage.workflows.testset.search import Passage, PassageSearch, passages_of, shared_share
 from ragstage.workflows.testset.writer import Writer
 
@@ -62,7 +62,7 @@ def synthesize(
 ) -> Synthesis:
     """Writes the set to `out`. The judge "none" makes it by rule. Run again, it pays for no reply twice."""
     by_rule = _check_request(judge, kinds)
-    require_json_lines(out)
+    check_test_set_output(out, [corpus])
     if not force and out.exists() and out.stat().st_size and not _is_synthetic(out):
         raise would_lose_lines(out)  # before anything is paid for
     notices: list[str] = []
