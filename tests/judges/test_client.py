@@ -244,7 +244,7 @@ def test_a_budget_holds_with_requests_in_flight_and_the_next_run_goes_on():
         assert 0.3 < sum(call.tokens for call in server.calls) * price[0] / 1e6 <= 0.5
         assert len(cache) == len(server.calls)
         assess_all(distinct(40), server, cache=cache, budget=5, price=price)
-        assert len(server.calls) == 40
+        assert len(server.calls) == 41  # one asks which model is served
         assess_all(distinct(40), server, cache=cache, budget=0, price=price)
 
 
@@ -287,7 +287,8 @@ def test_the_same_request_is_paid_for_once():
         results = assess_all([("correctness", SAMPLE)] * 5, server, cache=cache)
         assert sorted(result.usage.cached for result in results) == [0, 1, 1, 1, 1]
         again = assess("correctness", SAMPLE, server, cache=cache)
-        assert (again, len(server.calls)) == (replace(results[0], usage=Usage(cached=1)), 1)
+        assert (replace(again, usage=results[0].usage), again.usage.cached) == (results[0], 1)
+        assert [call.room for call in server.calls[1:]] == [16]
         assess("correctness", replace(SAMPLE, reference=("5%",)), server, cache=cache)
         assess("correctness", SAMPLE, server, cache=cache, name="openai:other")
         assess("correctness", SAMPLE, other, cache=cache)
@@ -298,7 +299,7 @@ def test_a_damaged_cache_entry_is_asked_for_again():
     cache = MemoryCache()
     with LlmServer() as server:
         assess("correctness", SAMPLE, server, cache=cache)
-        damaged = MemoryCache(dict.fromkeys(cache, b'{"text": "{}", "model": null}'))
+        damaged = MemoryCache(dict.fromkeys(cache, b'{"text": "{}", "model": "tiny-2027-01"}'))
         assert assess("correctness", SAMPLE, server, cache=damaged).label == "correct"
     assert damaged == cache
 

@@ -41,7 +41,7 @@ def run(jsonl):
     return lambda server: ("run", "cases.jsonl", "--judge", "openai:tiny", "--base-url", server.url)
 
 
-def test_a_run_costs_what_was_estimated_and_nothing_after_a_restore(cli, run):
+def test_a_run_costs_what_was_estimated_and_one_short_call_after_a_restore(cli, run):
     with LlmServer() as server:
         command = (*run(server), "--price", "1,4", "--json")
         estimated = cli(*command, "--dry-run").json["usage"]
@@ -63,12 +63,13 @@ def test_a_run_costs_what_was_estimated_and_nothing_after_a_restore(cli, run):
         "context_recall": 0.5,
     }
     usage = first["usage"]
-    assert estimated["calls"] == usage["calls"] == len(server.calls) == CALLS
-    assert usage["input_tokens"] == sum(call.tokens for call in server.calls)
+    assert estimated["calls"] == usage["calls"] == len(server.calls) - 1 == CALLS
+    assert usage["input_tokens"] == sum(call.tokens for call in server.calls[:-1])
     assert estimated["input_tokens"] == pytest.approx(usage["input_tokens"], rel=0.1)
     assert usage["cost"] == pytest.approx((usage["input_tokens"] + 4 * usage["output_tokens"]) / 1e6)
     assert {score["judge"] for score in first["cases"][0]["scores"].values()} == {first["judge"]["identity"]}
-    assert (second["metrics"], second["usage"]["calls"]) == (first["metrics"], 0)
+    assert (second["metrics"], second["usage"]["calls"]) == (first["metrics"], 1)
+    assert second["usage"]["input_tokens"] < 250
     assert second["judge"]["reported_models"] == ["tiny-2027-01"]
 
 
@@ -90,7 +91,7 @@ def test_nothing_is_paid_for_twice_after_kill_9(cli, run):
             process.kill()
         assert reached
         assert cli(*command, "--json").json["usage"]["cached"] == 9
-    assert len(server.calls) == CALLS + 1
+    assert len(server.calls) == CALLS + 2  # the one that hung, and the one that asks for the model
 
 
 def test_a_spent_budget_exits_3_and_can_be_resumed(cli, run):
@@ -99,8 +100,8 @@ def test_a_spent_budget_exits_3_and_can_be_resumed(cli, run):
         assert "budget of $0.6 ran out" in stopped.stderr
         assert 0 < sum(call.tokens for call in server.calls) * 100 / 1e6 <= 0.6
         resumed = cli("run", "--resume", "--budget", "5", "--json").json
-    assert (resumed["metrics"]["faithfulness"]["scored"], len(server.calls)) == (CASES, CALLS)
-    assert resumed["usage"]["calls"] == CALLS
+    assert (resumed["metrics"]["faithfulness"]["scored"], len(server.calls)) == (CASES, CALLS + 1)
+    assert resumed["usage"]["calls"] == CALLS + 1
 
 
 def test_an_echoed_key_reaches_no_output_and_no_file(cli, run):

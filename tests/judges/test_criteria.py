@@ -222,7 +222,7 @@ def test_a_long_context_is_judged_in_parts_and_only_once(beyond):
     ]
     assert (retrieval.grades, retrieval.claims[0].chunks) == ((0, 3, 0), (1,))
     assert "parts" in faithfulness.reason
-    assert faithfulness.usage.calls + retrieval.usage.calls == calls == len(server.calls)
+    assert faithfulness.usage.calls + retrieval.usage.calls == calls == len(server.calls) - 1
     assert (again[0].claims, again[1].grades) == (faithfulness.claims, retrieval.grades)
 
 

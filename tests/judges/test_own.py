@@ -1,10 +1,6 @@
 import asyncio
 import functools
-import subprocess
 import sys
-from copy import deepcopy
-from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -105,22 +101,7 @@ def test_what_is_no_judge_is_refused(thing):
         assess("correctness", own=thing)
 
 
-def test_arguments_and_closures_are_part_of_the_identity():
-    class Threshold:
-        def __init__(self, least):
-            self._least = least
-
-        def assess(self, criterion, sample):
-            return len(sample.answer) > self._least
-
-    @dataclass(slots=True)
-    class Slotted:
-        _least: int
-
-    @dataclass(slots=True)
-    class Heir(Slotted):
-        assess = Threshold.assess
-
+def test_a_judge_with_no_identity_is_never_cached():
     def closing_over(least):
         return lambda criterion, sample: len(sample.answer) > least
 
@@ -128,21 +109,32 @@ def test_arguments_and_closures_are_part_of_the_identity():
         return len(sample.answer) > least
 
     cache = MemoryCache()
-    for make in (Threshold, Heir, closing_over, lambda least: functools.partial(taking, least)):
+    for make in (closing_over, lambda least: functools.partial(taking, least)):
         labels = [assess("correctness", own=make(least), cache=cache).label for least in (1, 99, 1)]
         assert labels == ["correct", "wrong", "correct"]
-    assert len(cache) == 8
+    assert cache == {}
 
 
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [(([], ["x"]), (["x"], [])), (Decimal("0.5"), Decimal("0.6")), (np.zeros(2), np.ones(2))],
-)
-def test_any_value_that_a_judge_holds_is_part_of_its_identity(before, after):
-    def identity(held):
-        return open_judge(JudgeSettings(), MemoryCache(), lambda criterion, sample: held).info.identity
+def test_two_judges_that_declare_the_same_version_share_no_verdict():
+    def kind(criterion, sample):
+        return True
 
-    assert identity(before) == identity(deepcopy(before)) != identity(after)
+    def strict(criterion, sample):
+        return False
+
+    cache = MemoryCache()
+    kind.identity = strict.identity = "1"
+    assert [assess("correctness", own=own, cache=cache).label for own in (kind, strict)] == [
+        "correct",
+        "wrong",
+    ]
+
+
+def test_an_identity_that_is_a_method_is_refused():
+    judge = Counting(True)
+    judge.identity = lambda: "1"
+    with pytest.raises(InputError, match="is a function"):
+        assess("correctness", own=judge)
 
 
 def test_a_key_in_what_a_judge_raises_is_not_kept(monkeypatch):
@@ -151,71 +143,41 @@ def test_a_key_in_what_a_judge_raises_is_not_kept(monkeypatch):
     assert "[key]" in reason and "k3y" not in reason
 
 
-FILES = {
-    "mine.py": """
-import functools, re
-import rules
-from rules import LIMIT
+JUDGE = """
+from pathlib import Path
 
 def retrieve(query, k):
     return ["unrelated"]
 
-@functools.cache
-def shortest():
-    return 2
-
-class Judge:
-    words = {"alpha", "beta", "gamma"}
-    pattern = re.compile("first")
-
-    def assess(self, criterion, sample):
-        import late
-        prompt = open("prompt.txt").read()
-        return rules.holds(prompt) and late.WEIGHT > LIMIT > shortest() and criterion in {"a", "b", "c"}
-""",
-    "rules.py": "LIMIT = 3\ndef holds(text):\n    return 'fee' in text\n",
-    "late.py": "WEIGHT = 5\n",
-    "prompt.txt": "Be strict.",
-}
-
-
-def identity_now():
-    for name in ("rules", "late"):
-        sys.modules.pop(name, None)
-    return open_judge(JudgeSettings("mine.py:Judge"), MemoryCache()).info.identity
-
-
-@pytest.fixture
-def files(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    for name, text in FILES.items():
-        Path(name).write_text(text)
+def judge(criterion, sample):
+    return Path("prompt" + ".txt").read_text() == "kind"
+"""
 
 
 @pytest.mark.parametrize(
-    ("file", "before", "after", "changes"),
+    ("declared", "before", "after", "changes"),
     [
-        ("mine.py", "> LIMIT", "< LIMIT", True),
-        ("mine.py", "return 2", "return 1", True),
-        ("mine.py", "gamma", "delta", True),
-        ("mine.py", "first", "other", True),
-        ("rules.py", "fee", "tax", True),
-        ("rules.py", "3", "4", True),
-        ("late.py", "5", "6", True),
-        ("prompt.txt", "strict", "kind", True),
-        ("mine.py", '["unrelated"]', '[\n"edited"]  # with a comment', False),
+        ("", '== "kind"', '!= "strict"', True),
+        ("", '["unrelated"]', '[\n"edited"]', False),
+        ('judge.identity = "1"', '== "kind"', 'in ["kind"]', False),
+        ('judge.identity = "1"', '"1"', '"22"', True),
     ],
 )
-def test_an_edit_makes_a_new_judge_if_the_judge_uses_it(files, file, before, after, changes):
-    first = identity_now()
-    Path(file).write_text(FILES[file].replace(before, after))
-    assert (identity_now() != first) == changes
+def test_the_identity_follows_the_version_or_else_the_source(monkeypatch, declared, before, after, changes):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    infos = []
+    for text in (JUDGE + declared, (JUDGE + declared).replace(before, after)):
+        Path("mine.py").write_text(text)
+        infos.append(open_judge(JudgeSettings("mine.py:judge"), MemoryCache()).info)
+    assert (infos[0].identity != infos[1].identity, infos[1].unversioned) == (changes, not declared)
 
 
-def test_the_identity_is_the_same_in_another_process(files):
-    code = (
-        "from ragstage.judges.registry import JudgeSettings, open_judge;"
-        "print(open_judge(JudgeSettings('mine.py:Judge'), {}).info.identity)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == identity_now()
+def test_an_edited_prompt_file_gives_new_verdicts_and_runs_still_compare(cli, jsonl):
+    Path("mine.py").write_text(JUDGE)
+    cases = jsonl("cases.jsonl", [{"question": "Fee?", "reference": "10%", "answer": "A tenth."}])
+    runs = []
+    for prompt in ("kind", "strict"):
+        Path("prompt.txt").write_text(prompt)
+        runs.append(cli("run", cases, "--judge", "mine.py:judge", "-m", "correctness", "--json").json)
+    assert [run["metrics"]["correctness"]["mean"] for run in runs] == [1, 0]
+    assert runs[0]["judge"] == runs[1]["judge"] and runs[0]["judge"]["unversioned"]

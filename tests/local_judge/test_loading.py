@@ -133,13 +133,15 @@ def test_a_downloaded_model_opens_no_connection():
     assert python(guard + RANK) in ("(2,)\n", "(3,)\n")
 
 
-def test_the_identity_loads_nothing_heavy_and_follows_the_heads(tmp_path):
+def test_the_identity_loads_nothing_heavy_and_follows_the_heads_but_no_renaming(tmp_path):
     code = (
         "import sys; from ragstage.judges.local.judge import LocalJudge;"
         "print(LocalJudge(None).info.identity);"
         "assert not {'numpy', 'onnxruntime', 'tokenizers', 'huggingface_hub'} & set(sys.modules)"
     )
     package = shutil.copytree(Path(ragstage.__file__).parent, tmp_path / "copy" / "ragstage")
+    source = package / "judges/local/judge.py"
+    source.write_text(source.read_text().replace("evident", "settled"))
     assert python(code, PYTHONPATH=str(package.parent)).strip() == LocalJudge(None).info.identity
     heads = package / "judges/local/heads.json"
     heads.write_text(heads.read_text().replace('"bias": ', '"bias": 1', 1))

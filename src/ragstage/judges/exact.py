@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from ragstage.records.base import digest
+from ragstage.judges.versions import identity_of
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.text.folding import fold
 from ragstage.text.refusals import is_refusal
@@ -20,7 +20,7 @@ _WORD = re.compile(
 
 class ExactJudge:
     criteria = ("correctness",)
-    info = JudgeInfo("exact", digest("exact", _WORD.pattern))
+    info = JudgeInfo("exact", identity_of("exact", "exact"))
 
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
         answer = _words(sample.answer)

@@ -4,10 +4,12 @@ import asyncio
 import inspect
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,7 +18,6 @@ from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.python import describe_exception
 from ragstage.formats.rubrics import read_rubrics
 from ragstage.formats.values import well_formed
-from ragstage.judges.fingerprint import fingerprint
 from ragstage.judges.llm.endpoint import without_key
 from ragstage.judges.protocol import CRITERIA
 from ragstage.records.base import digest
@@ -57,8 +58,12 @@ class OwnJudge:
                 )
         used = {key: rubric.info for key, rubric in rubrics.items() if f"rubric.{key}" in self.criteria}
         declared = getattr(described, "identity", None)
-        code = fingerprint((own, self._assess), with_data=declared is None)
-        self.info = JudgeInfo(name, digest(declared, code, used), used)
+        if callable(declared):
+            raise InputError(f'The identity of {name} is a function. Give a value, such as identity = "1".')
+        definition = _definition(own)
+        version = _source(definition) if declared is None else declared
+        identity = digest(_place(definition), getattr(described, "name", None), version, used)
+        self.info = JudgeInfo(name, identity, used, unversioned=declared is None)
         self._threads = ThreadPoolExecutor(settings.concurrency)
         self._slots = asyncio.Semaphore(settings.concurrency)
 
@@ -111,6 +116,25 @@ class OwnJudge:
         probabilities = [assessment.probability, *(claim.probability for claim in assessment.claims)]
         if any(given is not None and not 0 <= given <= 1 for given in probabilities):
             raise ValueError("a probability is not from 0 to 1")
+
+
+def _definition(own: Any) -> Any:
+    """The function or class that the user wrote."""
+    own = own.func if isinstance(own, partial) else own
+    return own if inspect.isroutine(own) or inspect.isclass(own) else type(own)
+
+
+def _place(definition: Any) -> tuple[str, str]:
+    """Its file's name and its own, so that two judges that both declare version "1" stay apart."""
+    file = getattr(sys.modules.get(definition.__module__), "__file__", None)
+    return Path(file or "").name, definition.__qualname__
+
+
+def _source(definition: Any) -> str | None:
+    try:
+        return inspect.getsource(definition)
+    except (OSError, TypeError, SyntaxError):  # typed at a prompt, or its file has changed since
+        return None
 
 
 def _assessment_from(returned: Any, criterion: str, sample: Sample) -> Assessment:

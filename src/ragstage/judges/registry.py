@@ -29,7 +29,8 @@ def open_judge(settings: JudgeSettings, cache: Cache, own: object | None = None)
 
         return LlmJudge(settings, cache)
     if own is not None or _is_own(settings.name):
-        return CachingJudge(_open_own(settings, own), cache)
+        judge = _open_own(settings, own)
+        return judge if judge.info.unversioned else CachingJudge(judge, cache)
     match settings.name.strip().lower():
         case "none":
             return None

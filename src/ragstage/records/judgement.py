@@ -107,7 +107,17 @@ class JudgeInfo(Record, frozen=True):
     name: str
     """As given to --judge."""
     identity: str
-    """A hash of everything that decides its scores: model, prompts, rubrics, examples, fitted weights."""
+    """A hash of what decides its scores: its version, model, prompts, rubrics and fitted weights."""
     rubrics: dict[str, RubricInfo] = {}
     """By NAME, as in `rubric.NAME`."""
     reported_models: tuple[str, ...] = ()
+    """The models that gave the verdicts, as their server named them."""
+    offline: bool = False
+    """Cached replies were used although the server could not be asked which model it serves now."""
+    unversioned: bool = False
+    """A user's judge that declares no `identity`. An edit to what it imports, reads or holds does not show."""
+
+    @property
+    def may_change_unseen(self) -> bool:
+        """Whether a judge of the same identity may be another one by now."""
+        return self.unversioned or bool(self.reported_models)

@@ -114,6 +114,7 @@ def _assumptions(settings: RunSettings, live: bool) -> Iterator[str]:
         )
         if settings.probes:
             yield f"One case in {_FAILING_ONE_IN} is taken to fail, and so to be probed."
+    yield "Before a run uses the cache, one short call asks the server which model it serves now."
     yield (
         f"A token is taken to be {CHARACTERS_PER_TOKEN} bytes of text. Retries and a reasoning model's "
         "hidden tokens come on top."

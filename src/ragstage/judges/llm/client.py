@@ -3,10 +3,10 @@
 import asyncio
 import math
 import random
-from dataclasses import dataclass, field
-from typing import Generic
-
-import msgspec
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic
 
 from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
 from ragstage.judges.caching import Turns
@@ -16,6 +16,7 @@ from ragstage.judges.llm.faults import Fault
 from ragstage.judges.llm.limits import Limits, Ticket
 from ragstage.judges.llm.prices import Price, Tokens
 from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN, Outcome, Prompt
+from ragstage.judges.llm.replies import CONFIRMED_FOR, KeptReply, Replies
 from ragstage.judges.llm.server import Server
 from ragstage.judges.llm.shapes import Reply, fence, schema_of
 from ragstage.judges.llm.wire import Completion, Request
@@ -29,11 +30,7 @@ _MOST_RATE_LIMITS = 20
 _SPARE_ROOM, _THINKING_ROOM, _MOST_ROOM = 768, 8192, 32768
 _FRAMING_TOKENS = 400  # a chat template, and what a provider adds to enforce a schema
 _LONGEST_WAIT = 60
-
-
-class _Kept(msgspec.Struct):
-    text: str
-    model: str | None
+_PROBE_ROOM = 16  # the model's name comes with a reply that is cut short, too
 
 
 @dataclass
@@ -66,7 +63,9 @@ class _Exchange(Generic[Reply]):
 
 
 class Client:
-    def __init__(self, settings: JudgeSettings, cache: Cache) -> None:
+    """With a `probe`, a short prompt, the server is asked which model it serves before the cache is used."""
+
+    def __init__(self, settings: JudgeSettings, cache: Cache, probe: Prompt[Any] | None = None) -> None:
         self.endpoint = endpoint_from(settings)
         if settings.price and not all(0 <= part < math.inf for part in settings.price):
             raise InputError("--price takes two numbers that are 0 or more, such as 0.4,1.6.")
@@ -80,7 +79,12 @@ class Client:
             )
         self.limits = Limits(settings.concurrency, settings.rpm, settings.budget)
         self.reported_models: set[str] = set()
-        self._cache = cache
+        self.offline = False
+        self._replies = Replies(cache)
+        self._probe = probe
+        self._probing = asyncio.Lock()
+        self._probe_failed_at = -math.inf
+        self._timeout = settings.timeout
         self._server = Server(self.endpoint, settings.timeout)
         self._turns = Turns()
         self._spare_room = _SPARE_ROOM
@@ -91,22 +95,44 @@ class Client:
         return digest(self.endpoint, prompt.system, prompt.user, prompt.schema_text)
 
     def cached(self, prompt: Prompt[Reply]) -> Outcome[Reply] | None:
-        try:
-            kept = msgspec.json.decode(self._cache.get(self.key(prompt)) or b"", type=_Kept)
-            reply = prompt.parse(kept.text)
-        except ValueError:  # not there, or no longer good enough
-            return None
-        self.reported_models.update(filter(None, [kept.model]))
-        return Outcome(Usage(cached=1), reply, raw=kept.text, model=kept.model)
+        if kept := self._replies.get(self.key(prompt)):
+            with suppress(ValueError):  # no longer good enough
+                return Outcome(Usage(cached=1), prompt.parse(kept.text), raw=kept.text, model=kept.model)
+        return None
+
+    def may_serve(self, model: str | None) -> bool:
+        """False once the server is known to serve another."""
+        return model in (self._replies.current_models or [model])
+
+    async def confirm_model(self) -> Usage:
+        """Asks the server which model it serves, unless a reply has just told."""
+        async with self._probing:
+            just_failed = time.monotonic() < self._probe_failed_at + CONFIRMED_FOR
+            if self._probe is None or self._replies.current_models or just_failed:
+                return Usage()
+            exchange = _Exchange(self._probe, _PROBE_ROOM)
+            # With no key, budget or server, a run that is all in the cache still goes through.
+            with suppress(RagstageError):
+                await self._send_probe(exchange)
+            if not self._replies.current_models:
+                self._probe_failed_at = time.monotonic()
+            return exchange.usage
 
     async def ask(self, prompt: Prompt[Reply]) -> Outcome[Reply]:
         """Trouble with this prompt is an outcome with no reply. A `RagstageError` ends the run."""
         key = self.key(prompt)
         async with self._turns.at(key):
-            if outcome := self.cached(prompt):
-                return outcome
+            usage = Usage()
+            if (outcome := self.cached(prompt)) and not self._replies.current_models:
+                usage = await self.confirm_model()
+                outcome = self.cached(prompt)
+            if outcome:
+                self.offline |= not self._replies.current_models
+                self.reported_models.update(filter(None, [outcome.model]))
+                return replace(outcome, usage=outcome.usage + usage)
             await self._server.connect()
-            exchange = _Exchange(prompt, min(2 * prompt.expected_tokens + self._spare_room, _MOST_ROOM))
+            room = min(2 * prompt.expected_tokens + self._spare_room, _MOST_ROOM)
+            exchange = _Exchange(prompt, room, usage=usage)
             responses = self._responses
             while outcome is None:
                 result = await self._send(exchange)
@@ -115,11 +141,22 @@ class Client:
                 elif result:
                     outcome = await self._after_fault(exchange, result, alone=responses == self._responses)
             if outcome.reply is not None:
-                self._cache.put(key, msgspec.json.encode(_Kept(outcome.raw or "", outcome.model)))
+                self._replies.put(key, KeptReply(outcome.raw or "", outcome.model))
             return outcome
 
     async def aclose(self) -> None:
         await self._server.aclose()
+
+    async def _send_probe(self, exchange: _Exchange[Any]) -> None:
+        await self._server.connect()
+        deadline = time.monotonic() + self._timeout
+        while not self._replies.current_models and time.monotonic() < deadline:
+            fault = await self._send(exchange)
+            if isinstance(fault, Fault) and fault.kind != "rate":
+                exchange.room = _SPARE_ROOM  # a model that thinks first may refuse less
+                if exchange.spend_attempt(fault.message):
+                    return
+                await asyncio.sleep(_backoff(exchange, fault))
 
     async def _send(self, exchange: _Exchange[Reply]) -> Completion | Fault | None:
         request = exchange.request
@@ -143,6 +180,7 @@ class Client:
                 ticket.cost = 0
             return Usage(calls=1)
         self.limits.answered()
+        self._replies.note_model(result.model)
         self.reported_models.update(filter(None, [result.model]))
         tokens = result.tokens or Tokens(prompt.estimated_tokens, len(result.text) // CHARACTERS_PER_TOKEN)
         cost = self.price.of(tokens)
@@ -200,10 +238,7 @@ class Client:
                 return exchange.ended(failure=f"the server rejected the request ({fault.message})")
         outcome = exchange.spend_attempt(fault.message)
         if outcome is None:
-            backoff = 0.125 * 2**exchange.attempts * random.uniform(0.75, 1.25)
-            await asyncio.sleep(
-                backoff if fault.retry_after is None else min(fault.retry_after, _LONGEST_WAIT)
-            )
+            await asyncio.sleep(_backoff(exchange, fault))
         elif fault.kind == "unreachable" and alone:
             error = IncompleteError if self._responses else JudgeUnavailableError
             raise self.limits.stop(
@@ -248,3 +283,10 @@ class Client:
             self._spare_room = _THINKING_ROOM  # this model thinks first, so other prompts need more as well
         exchange.room = min(max(3 * exchange.room, self._spare_room), exchange.most_room)
         return exchange.spend_attempt(cause)
+
+
+def _backoff(exchange: _Exchange[Any], fault: Fault) -> float:
+    """Seconds to wait before the next attempt."""
+    if fault.retry_after is not None:
+        return min(fault.retry_after, _LONGEST_WAIT)
+    return 0.125 * 2.0**exchange.attempts * random.uniform(0.75, 1.25)

@@ -11,6 +11,7 @@ from ragstage.judges.llm.client import Client
 from ragstage.judges.llm.plan import Numbered, Plan, halves
 from ragstage.judges.llm.prompt import Outcome, Prompt, system_message
 from ragstage.judges.protocol import Cache
+from ragstage.judges.versions import identity_of
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
 from ragstage.records.settings import JudgeSettings
@@ -26,12 +27,13 @@ _PROMPTS = (
     system_message(rubric.RUBRIC, rubric.LevelReply),
     system_message(rubric.RUBRIC, rubric.PassFailReply),
 )
+_PROBE = Prompt(answers.REFUSAL, {"question": "Ready?", "answer": "Yes."}, answers.RefusalReply)
 _LONGEST_REASON = 500
 
 
 class LlmJudge:
     def __init__(self, settings: JudgeSettings, cache: Cache) -> None:
-        self.client = Client(settings, cache)
+        self.client = Client(settings, cache, _PROBE)
         self._cache = cache
         rubrics = read_rubrics(settings.rubrics)
         self._planners: dict[str, Callable[[Sample], Plan[Any] | Assessment]] = {
@@ -45,12 +47,15 @@ class LlmJudge:
         self.criteria = tuple(self._planners)
         described = {name: read.info for name, read in rubrics.items()}
         model = f"{self.client.endpoint.protocol}:{self.client.endpoint.model}"
-        identity = digest(model, _PROMPTS, {name: info.digest for name, info in described.items()})
+        identity = identity_of(
+            "llm", model, _PROMPTS, {name: info.digest for name, info in described.items()}
+        )
         self._info = JudgeInfo(model, identity, described)
 
     @property
     def info(self) -> JudgeInfo:
-        return msgspec.structs.replace(self._info, reported_models=tuple(sorted(self.client.reported_models)))
+        models = tuple(sorted(self.client.reported_models))
+        return msgspec.structs.replace(self._info, reported_models=models, offline=self.client.offline)
 
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
         plan = self._planners[criterion](sample)
@@ -90,6 +95,8 @@ class LlmJudge:
     async def _ask(self, plan: Plan[Any], chunks: Numbered, outcomes: list[Outcome[Any]]) -> bool:
         """Adds the outcome of every prompt sent. False as soon as a part has failed for good."""
         prompt = plan.prompt_for(chunks)
+        if self._was_split(prompt, chunks):  # another model may have a larger window
+            outcomes.append(Outcome(await self.client.confirm_model()))
         if not self._was_split(prompt, chunks):
             outcomes.append(await self.client.ask(prompt))
             if not outcomes[-1].too_long or not halves(chunks):
@@ -97,11 +104,15 @@ class LlmJudge:
         for half in halves(chunks):
             if not await self._ask(plan, half, outcomes):
                 return False
-        self._cache.put(self._split_key(prompt), b"split")  # so that the whole is not sent again
+        # So that the whole is not sent to this model again.
+        self._cache.put(self._split_key(prompt), (outcomes[-1].model or "").encode())
         return True
 
     def _was_split(self, prompt: Prompt[Any], chunks: Numbered) -> bool:
-        return bool(chunks and self._cache.get(self._split_key(prompt)) and halves(chunks))
+        model = self._cache.get(self._split_key(prompt)) if chunks else None
+        if model is None or not halves(chunks):
+            return False
+        return self.client.may_serve(model.decode(errors="replace") or None)
 
     def _split_key(self, prompt: Prompt[Any]) -> str:
         return digest("split", self.client.key(prompt))

@@ -1,6 +1,7 @@
 """The local judge. Importing and constructing it is cheap: a model loads when a sample first needs it."""
 
 import asyncio
+import json
 import threading
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +10,10 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ragstage import text
 from ragstage.errors import InputError, RagstageError
+from ragstage.judges.local.files import ENTAILMENT, RANKER
 from ragstage.judges.local.loading import caller_left
-from ragstage.records.base import digest
+from ragstage.judges.versions import identity_of
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.text.language import is_foreign
 from ragstage.text.refusals import is_refusal
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from ragstage.judges.local.models import Models
 
 CRITERIA = ("faithfulness", "correctness", "answer_relevance", "retrieval")
-_TEXT_MODULES = ("language", "markup", "numbers", "quantities", "refusals", "sentences", "terms")
 
 
 class LocalJudge:
@@ -132,8 +132,5 @@ def _has_cuda_runtime() -> bool:
 
 @cache
 def _identity(exact: bool) -> str:
-    """A hash of the rules, the fitted heads and the models' checksums, so that no change goes unnoticed."""
-    here = Path(__file__).parent
-    paths = [*sorted(here.glob("*.py")), here / "heads.json"]
-    paths += [Path(text.__file__).with_name(f"{name}.py") for name in _TEXT_MODULES]
-    return digest(exact, [path.read_text("utf-8") for path in paths])
+    heads = json.loads(Path(__file__).with_name("heads.json").read_bytes())
+    return identity_of("local", exact, heads, ENTAILMENT.checksums, RANKER.checksums)

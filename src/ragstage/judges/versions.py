@@ -1,0 +1,23 @@
+"""The built-in judges' versions, from which their identities are made.
+
+Raise a version with any change that can alter a verdict, and with no other: it voids every baseline,
+calibration and cached verdict of that judge. tests/judges/test_versions.py fails until you do.
+"""
+
+from ragstage.records.base import digest
+
+VERSIONS = {"exact": 1, "local": 1, "llm": 1}
+
+# Users' baselines and calibrations know the first versions by these identities.
+_PUBLISHED = {
+    "c9680df45a04a31d289589de": "376cccaf6287c58f7b887c7d",
+    "1739e9f0f7122c2c0d4b1b8d": "4e984de3f8dc618a615ca663",  # local
+    "c797781e36920f419b3f34f0": "1a2e606c183e2c36ec9e9e7b",  # local, unquantized
+}
+
+
+def identity_of(judge: str, *data: object) -> str:
+    """`data` is what decides its verdicts besides its code, such as prompts or fitted weights."""
+    version = VERSIONS[judge]
+    identity = digest(*data) if version == 1 else digest(*data, version)
+    return _PUBLISHED.get(identity, identity)
