@@ -44,7 +44,7 @@ def test_output_to_a_full_disk_is_an_error(run):
 
 def test_a_file_that_has_no_room_keeps_its_old_content(run):
     resource = pytest.importorskip("resource")
-    Path("run.json").write_text("old")
+    Path("run.json").write_text(old := '{"format": 1, "id": "old"}')
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
     try:
@@ -52,7 +52,7 @@ def test_a_file_that_has_no_room_keeps_its_old_content(run):
             ragstage.save_run(run, "run.json")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert {path.name: path.read_text() for path in Path().glob("*run.json*")} == {"run.json": "old"}
+    assert {path.name: path.read_text() for path in Path().glob("*run.json*")} == {"run.json": old}
 
 
 def test_what_the_encoding_lacks_is_escaped(run, cli):

@@ -98,6 +98,11 @@ def test_a_run_is_refused_before_the_pipeline_is_called(out):
     assert not Path("called").exists()
 
 
+def test_tightening_is_refused_before_the_judge_is_opened(jsonl):
+    jsonl("other.jsonl", [{"question": "Why?"}])
+    refused("testset convert cases.jsonl --tighten --judge missing.py:judge --out", "other.jsonl", "be lost")
+
+
 def test_save_run(run):
     with pytest.raises(InputError, match="left as it is"):
         ragstage.save_run(run, "cases.jsonl")

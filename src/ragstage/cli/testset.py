@@ -262,6 +262,7 @@ def convert(
             columns=options.pairs(columns, "--map"),
             corpus=corpus,
             tighten_with=options.judge_settings(context) if tighten else None,
+            replacing=None if force else out,
             progress=report,
         )
     _tell(done.notices)

@@ -62,7 +62,7 @@ def encode_like(original: bytes, text: str, name: str) -> bytes:
 def _text_and_encoding(
     data: bytes, name: str, first_line: int = 1, unicode_only: bool = False
 ) -> tuple[str, str]:
-    encodings = [json.detect_encoding(data)]  # UTF-8, unless the first bytes show UTF-16 or UTF-32
+    encodings: list[str] = [json.detect_encoding(data)]  # UTF-8, unless it starts as UTF-16 or UTF-32
     if encodings == ["utf-8"] and not unicode_only and (named := _named.get()):
         # UTF-16 without a byte-order mark can be valid UTF-8, with zero bytes in it.
         encodings = [named] if b"\0" in data and b"\0" in "a".encode(named) else ["utf-8", named]

@@ -12,11 +12,10 @@ from ragstage.web.responses import action, database_of, editable_cases, json, pa
 from ragstage.workflows.browsing import NotFoundError
 from ragstage.workflows.evidence_picking import (
     awaits_evidence,
-    cases_in,
     passages_for,
     suggestions,
 )
-from ragstage.workflows.testset.files import set_evidence
+from ragstage.workflows.testset.files import cases_in, set_evidence
 
 
 class _Place(Record, frozen=True):

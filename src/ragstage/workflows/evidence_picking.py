@@ -1,10 +1,6 @@
 """Questions that wait for their evidence, and the passages in which a person can point it out."""
 
-from pathlib import Path
-
-from ragstage.formats.cases import read_test_set
 from ragstage.formats.evidence import evidence_from
-from ragstage.formats.reading import read_bytes
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
 from ragstage.store.database import Database
@@ -14,12 +10,6 @@ from ragstage.workflows.testset.search import PassageSearch
 
 _MOST_PASSAGES = 8
 _RUNS_SEARCHED = 10
-
-
-def cases_in(path: Path) -> list[Case]:
-    if not (path.exists() and read_bytes(path).strip()):
-        return []
-    return [entry.case for entry in read_test_set(path, repeats=True).entries]
 
 
 def awaits_evidence(case: Case) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from ragstage.records.trace import Chunk, Entry
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.text.sentences import split_sentences
+from ragstage.workflows.testset.files import cases_in, would_lose_lines
 
 _USEFUL_GRADE = 2
 _CASES_AT_ONCE = 256
@@ -60,8 +62,10 @@ def convert(
     columns: Mapping[str, str] | None = None,
     corpus: Any = None,
     tighten_with: JudgeSettings | None = None,
+    replacing: Path | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[list[Entry], Conversion]:
+    """`replacing` is a file that must lose no case by it, which is checked before the judge is paid."""
     test_set = read_test_set(source, traces=traces, columns=columns)
     cases = [entry.case for entry in test_set.entries]
     resolver = _Resolver(read_corpus(corpus, test_set.notices.append) if corpus else None)
@@ -79,6 +83,9 @@ def convert(
         )
     tightening = None
     if tighten_with is not None:
+        asked = {(case.id, case.question) for case in cases}
+        if replacing and any((case.id, case.question) not in asked for case in cases_in(replacing)):
+            raise would_lose_lines(replacing)
         with Database() as database:
             judge = open_judge(tighten_with, ReplyCache(database))
             if judge is None or "retrieval" not in judge.criteria:

@@ -57,6 +57,12 @@ def check_test_set_output(path: Path, inputs: Iterable[object]) -> None:
     check_output(path, TEST_SET, inputs)
 
 
+def cases_in(path: Path) -> list[Case]:
+    if not (path.exists() and read_bytes(path).strip()):
+        return []
+    return [entry.case for entry in read_test_set(path, repeats=True).entries]
+
+
 def would_lose_lines(path: Path) -> InputError:
     return InputError(f"{path} holds cases that would be lost. Give another --out, or --force to replace it.")
 
