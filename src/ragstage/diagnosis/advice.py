@@ -3,7 +3,8 @@
 import shlex
 from typing import NamedTuple
 
-from ragstage.records.run import Run, Stage, StageSummary
+from ragstage.diagnosis.gaps import shortfall
+from ragstage.records.run import MOST_FAILED_SHARE, Run, Stage, StageSummary
 
 HEALTHY_RECALL = 0.8
 _RANKING_GAP = 0.25
@@ -39,12 +40,18 @@ _ADVICE: dict[str | None, str] = {
     "generation": "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
     "unsupported": "Tell the generator to keep to the context: it adds claims that are not there.",
     "refused": "Make the generator less quick to decline: it refuses with the evidence at hand.",
+    "empty": "Find out why the generator returns nothing, such as a token limit or a content filter.",
     "unstable": "Lower the generator's temperature: asked again, it is often right.",
     "answered_unanswerable": "Tell the generator to decline when the context holds no answer.",
     "unknown": "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage.",
     "needs_context": "Record 'retrieved' or 'context' in each trace, so that failures can be traced.",
 }
 """By a stage's usual detail, or else by the stage."""
+_REMEDIES: dict[str | None, str] = {
+    "no_answer": "Have the pipeline return an answer, or name only retrieval metrics with -m. See the cases:",
+    "no_chunks": "Record the chunks, as [] where nothing came back. See the cases:",
+    "no_verdict": "Use a judge that can score them, or --judge none to check retrieval alone. See why:",
+}
 
 
 class Advice(NamedTuple):
@@ -148,7 +155,7 @@ def _about_the_run_itself(run: Run) -> Advice | None:
             "with --resume."
         )
     errors = run.outcomes.get("error", 0)
-    if errors and (run.incomplete or not run.stages):
+    if errors and (run.incomplete or not run.stages or errors > MOST_FAILED_SHARE * run.total):
         return Advice(
             "Mend the pipeline's errors, then add --resume to retry those cases.",
             f"ragstage show {run.id} --outcome error",
@@ -159,7 +166,13 @@ def _about_the_run_itself(run: Run) -> Advice | None:
                 f"{summary.failed:,} {name} scores failed ({summary.reason}). Add --resume to "
                 "retry only those."
             )
-    return None
+    if (why := shortfall(run)) is None:
+        return None
+    if run.outcomes.get("unjudged"):
+        cause = max(run.unchecked, key=run.unchecked.__getitem__, default=None)
+        remedy = _REMEDIES.get(cause, "See why:")
+        return Advice(f"{why[0].upper()}{why[1:]}. {remedy}", f"ragstage show {run.id} --outcome unjudged")
+    return None if run.stages else Advice(f"{why[0].upper()}{why[1:]}.", f"ragstage show {run.id} --all")
 
 
 def _when_nothing_failed(run: Run) -> Advice:

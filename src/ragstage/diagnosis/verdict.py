@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
+from ragstage.metrics.judged import is_declined
 from ragstage.records.case import Case, Evidence
 from ragstage.records.judgement import Assessment
 from ragstage.records.run import DEEPEST_RANK, STAGES, Attempt, Outcome, Score, Stage, Trail
 
+_OF_THE_ANSWER = ("faithfulness", "answer_relevance", "correctness")
 _UPSTREAM = STAGES[: STAGES.index("distraction")]
 
 
@@ -22,24 +24,36 @@ class Judged(NamedTuple):
 
     assessments: Mapping[str, Assessment]
     correctness: Score | None
+    has_answer: bool = True
 
     @property
     def faults(self) -> Set[str]:
         faithfulness = self.assessments.get("faithfulness")
         return {claim.verdict for claim in (faithfulness.claims if faithfulness else ())} - {"supported"}
 
+    @property
+    def declined(self) -> list[str]:
+        """The criteria on which the judge was shown the answer and gave no verdict."""
+        return [
+            name
+            for name in _OF_THE_ANSWER
+            if name in self.assessments and is_declined(self.assessments[name])
+        ]
+
     def label(self, criterion: str) -> str | None:
         return self.assessments[criterion].label if criterion in self.assessments else None
 
 
 def decide_outcome(judged: Judged, evidence_missed: bool | None) -> tuple[Outcome, str | None]:
-    """The outcome and its basis. `evidence_missed` is None where labels or lists are lacking."""
+    """The outcome and its basis. `evidence_missed` is None where labels or lists are lacking.
+
+    Whether an absent answer was meant to be there is for `diagnosis.gaps` to say.
+    """
     correctness = judged.correctness
-    if correctness and correctness.status != "skipped":
-        return (
-            "unjudged" if correctness.value is None else "pass" if correctness.value else "fail",
-            "correctness",
-        )
+    if correctness and correctness.value is not None:
+        return "pass" if correctness.value else "fail", "correctness"
+    if correctness and correctness.is_lacking and judged.has_answer:
+        return "unjudged", "correctness"
     if evidence_missed:
         return "fail", "evidence"
     if judged.faults:
@@ -47,12 +61,13 @@ def decide_outcome(judged: Judged, evidence_missed: bool | None) -> tuple[Outcom
     if judged.label("answer_relevance") == "off_topic":
         return "fail", "answer_relevance"
     statuses = {
-        criterion: judged.assessments[criterion].status
-        for criterion in ("faithfulness", "answer_relevance")
-        if criterion in judged.assessments
+        name: judged.assessments[name].status for name in _OF_THE_ANSWER if name in judged.assessments
     }
     if failed := [criterion for criterion, status in statuses.items() if status == "failed"]:
         return "unjudged", failed[0]
+    if judged.declined and "scored" not in statuses.values():
+        return "unjudged", judged.declined[0]
+    statuses.pop("correctness", None)
     if evidence_missed is not None:
         return "pass", "evidence"
     basis = next((criterion for criterion, status in statuses.items() if status == "scored"), None)
@@ -129,6 +144,8 @@ def downstream_verdict(
     """For a failed case of which no evidence is known to be missing."""
     probed = any(attempt and attempt.right is not None for attempt in (control, repair))
     loose = any(map(_is_loose, case.evidence))
+    if not judged.has_answer:
+        return Verdict("generation", "empty", False, "The answer is empty.")
     if case.expects_answer is False and judged.correctness and judged.correctness.value == 0:
         return Verdict(
             "generation",

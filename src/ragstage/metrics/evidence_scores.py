@@ -9,7 +9,7 @@ import numpy as np
 from ragstage.metrics.lists import EvidenceMap, Sighting
 from ragstage.metrics.names import RankingMetric, ranking_metric
 from ragstage.metrics.ranking import MEASURES, NO_CUT, Findings
-from ragstage.metrics.unscored import NO_EVIDENCE, not_recorded
+from ragstage.metrics.unscored import NO_EVIDENCE, NO_SEARCH, not_recorded
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
 
@@ -42,6 +42,8 @@ def _why_unscored(name: str, evidence: EvidenceMap, trace: Trace) -> Score | Non
     # After a crash in the reranker, the retriever's list is not the one that would have been final.
     if name in evidence.lists and not (name == "final" and (trace.error or "").startswith("rerank")):
         return None
+    if not (evidence.searches or trace.error):
+        return NO_SEARCH
     return not_recorded("chunks" if name == "final" else f"{name} chunks", trace)
 
 

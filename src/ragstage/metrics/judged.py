@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 
+from ragstage.metrics.names import CRITERIA
 from ragstage.metrics.unscored import NOT_RECORDED, not_recorded
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
@@ -16,6 +17,11 @@ _INPUTS = {
     "answer_relevance": ("question", "answer"),
 }
 _CITATION_MARK = re.compile(r"\[\^?(\d{1,3}(?:\s*,\s*\d{1,3})*)\]")
+_NO_EXPECTATION = "the case has no reference, facts or 'answerable'"
+_NO_REFERENCE = "the case has no reference or facts"
+_NOT_ANSWERABLE = "the question is not answerable, so no chunk can be useful"
+_NOT_CALLED_FOR = (_NO_EXPECTATION, _NO_REFERENCE, _NOT_ANSWERABLE)
+_EMPTY = "the answer is empty"
 
 Outcome = tuple[float | None, str]
 """A value with its reason. Without a value, the metric does not apply."""
@@ -29,7 +35,9 @@ def sample_for(
     A sample holds only what its criterion reads, so that a change elsewhere costs no new judgement.
     """
     if criterion == "correctness" and case.expects_answer is None:
-        return Assessment("skipped", "the case has no reference, facts or 'answerable'")
+        return Assessment("skipped", _NO_EXPECTATION)
+    if criterion == "correctness" and trace.answer is not None and not trace.has_answer:
+        return Assessment(reason=_EMPTY, label="wrong")
     if lacking := _lacking_input(_inputs(criterion, judge), case, trace):
         return lacking
     question, answer, history = case.question, trace.answer or "", case.history
@@ -44,7 +52,7 @@ def sample_for(
     if criterion == "faithfulness":
         return Sample(question, answer, context, history=history)
     if case.expects_answer is False:
-        return Assessment("skipped", "the question is not answerable, so no chunk can be useful")
+        return Assessment("skipped", _NOT_ANSWERABLE)
     if not any(map(str.strip, context)):
         needed = tuple(Claim(text, "unsupported") for text in facts or reference[:1])
         return Assessment(reason="the context is empty", claims=needed, grades=(0,) * len(context))
@@ -55,9 +63,28 @@ def judged_score(
     metric: str, assessment: Assessment, case: Case, trace: Trace, identity: str | None
 ) -> Score:
     if assessment.status != "scored":
-        return Score(assessment.status, None, assessment.reason, identity)
+        missing = assessment.status == "skipped" and _applies(metric, assessment, case)
+        return Score(assessment.status, None, assessment.reason, identity, missing)
+    if CRITERIA.get(metric) == "correctness" and assessment.reason == _EMPTY:
+        return Score("scored", 0.0, _EMPTY, identity)
     value, reason = _FORMULAS.get(metric, _as_given)(assessment, case, trace)
     return Score("skipped" if value is None else "scored", value, reason or None, identity)
+
+
+def is_declined(assessment: Assessment) -> bool:
+    """Whether the judge itself skipped a sample that it was shown."""
+    return assessment.status == "skipped" and not assessment.reason.startswith(
+        (NOT_RECORDED, *_NOT_CALLED_FOR)
+    )
+
+
+def _applies(metric: str, skipped: Assessment, case: Case) -> bool:
+    """Whether the case's labels call for a score that was skipped."""
+    if skipped.reason in _NOT_CALLED_FOR:
+        return False
+    if case.expects_answer is False:  # a pipeline may decline such a question without a search
+        return skipped.reason != NOT_RECORDED + "context" and not metric.startswith("context_")
+    return bool(case.reference or case.facts) or metric not in ("correctness", "context_recall")
 
 
 def _inputs(criterion: str, judge: JudgeInfo | None) -> Collection[str]:
@@ -69,8 +96,8 @@ def _lacking_input(inputs: Collection[str], case: Case, trace: Trace) -> Assessm
     if "question" in inputs and not case.question:  # redacted from a production trace
         return Assessment("skipped", NOT_RECORDED + "question")
     if "reference" in inputs and not (case.reference or case.facts):
-        return Assessment("skipped", "the case has no reference or facts")
-    if "answer" in inputs and trace.answer is None:
+        return Assessment("skipped", _NO_REFERENCE)
+    if "answer" in inputs and not trace.has_answer:
         what = "answer"
     elif "context" in inputs and (
         trace.context is None or any(chunk.text is None for chunk in trace.context)
@@ -132,7 +159,7 @@ def _correctness(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
     if refused:
         return 0.0, "declines a question that is answerable"
     if not (case.reference or case.facts):
-        return None, "the case has no reference or facts"
+        return None, _NO_REFERENCE
     return float(assessment.label == "correct"), assessment.reason
 
 
@@ -157,7 +184,7 @@ def _context_precision(assessment: Assessment, case: Case, trace: Trace) -> Outc
 
 def _context_recall(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
     if not assessment.claims:
-        return None, "the case has no reference or facts"
+        return None, _NO_REFERENCE
     absent = _unsupported(assessment.claims)
     return 1 - len(absent) / len(assessment.claims), f"not in the context: {absent[0].text}" if absent else ""
 

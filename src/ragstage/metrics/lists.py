@@ -67,6 +67,8 @@ class EvidenceMap:
 
     def __init__(self, case: Case, trace: Trace, corpus: CorpusIndex | None = None) -> None:
         self.items = case.evidence
+        self.searches = case.given_context is None
+        """Whether the case is meant to be retrieved for."""
         self.targets = [target_of(item, corpus.document_text if corpus else None) for item in case.evidence]
         self.lists: dict[str, Sighting] = {}
         searches = trace.all_searches

@@ -6,6 +6,7 @@ from ragstage.records.run import Score
 from ragstage.records.trace import Trace
 
 NO_EVIDENCE = Score("skipped", reason="the case has no evidence labels")
+NO_SEARCH = Score("skipped", reason="the case brings its own context")
 NOT_RECORDED = "the trace has no "
 
 
@@ -16,4 +17,4 @@ def not_recorded(what: str, trace: Trace) -> Score:
 
 @cache
 def _skipped(what: str) -> Score:
-    return Score("skipped", reason=NOT_RECORDED + what)
+    return Score("skipped", reason=NOT_RECORDED + what, missing=True)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from
 from ragstage.formats.traces import trace_from
 from ragstage.formats.values import well_formed
-from ragstage.records.trace import Chunks, Trace
+from ragstage.records.trace import OUTPUT_FIELDS, Chunks, Trace
 
 _ANSWER_ATTRIBUTES = ("answer", "content", "response")
 
@@ -54,6 +54,10 @@ def read_trace(result: Any) -> tuple[Trace, list[Held]]:
         raise InputError(
             f"expected an answer, or fields such as 'answer' and 'retrieved', not {list(fields)}"
         )
+    if not isinstance(result, Trace):  # that has every field, so an empty one says nothing
+        given = result if isinstance(result, Mapping) else dir(result)
+        empty = [name for name in OUTPUT_FIELDS if getattr(trace, name) is None and name in given]
+        trace = replace(trace, empty_fields=tuple(empty))
     sources = [*zip(fields.get("searches") or (), trace.searches, strict=False), (fields, trace)]
     return trace, [
         Held(list(objects), chunks)

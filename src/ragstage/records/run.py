@@ -32,6 +32,9 @@ Stage = Literal[
 STAGES: tuple[Stage, ...] = get_args(Stage)
 """In pipeline order."""
 
+GAPS = ("no_answer", "no_chunks", "no_verdict")
+"""The flags of a case that could not be checked as its run set out to. It has one at most."""
+
 
 def _always_written(default: Any) -> Any:
     """Readers of a run file count on these fields, and only plain defaults are left out of one."""
@@ -44,6 +47,13 @@ class Score(Record, frozen=True):
     reason: str | None = None
     judge: str | None = None
     """The identity of the judge that gave it."""
+    missing: bool = False
+    """Skipped though the metric applies to the case: the trace lacks an input, or the judge declined."""
+
+    @property
+    def is_lacking(self) -> bool:
+        """Whether there should be a value, and is none."""
+        return self.missing or self.status == "failed"
 
 
 class Estimate(Record, frozen=True):
@@ -65,6 +75,8 @@ class MetricSummary(Record, frozen=True):
     """The most common cause of failure, or else of skipping."""
     corrected: Estimate | None = None
     """The mean corrected for the judge's errors, where people labelled a random sample of this run."""
+    missing: int = 0
+    """How many of the skipped cases the metric applies to."""
 
     @property
     def incomplete(self) -> bool:
@@ -147,6 +159,14 @@ class CaseResult(Record, frozen=True):
     def value(self, metric: str) -> float | None:
         score = self.scores.get(metric)
         return None if score is None else score.value
+
+    def lacks(self, metric: str) -> bool:
+        return metric not in self.scores or self.scores[metric].is_lacking
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether the case crashed, or lacks something that its run set out to check."""
+        return self.outcome == "error" or any(flag in GAPS for flag in self.flags)
 
     @property
     def is_settled(self) -> bool:
@@ -254,3 +274,9 @@ class Run(Record, frozen=True):
     @property
     def incomplete(self) -> bool:
         return self.status != "finished" or any(summary.incomplete for summary in self.metrics.values())
+
+    @property
+    def unchecked(self) -> dict[str, int]:
+        """How many cases crashed (`error`) or have each of the `GAPS`."""
+        counts = {"error": self.outcomes.get("error", 0)} | {gap: self.flags.get(gap, 0) for gap in GAPS}
+        return {cause: cases for cause, cases in counts.items() if cases}

@@ -22,6 +22,11 @@ class Chunk(Record, frozen=True):
 
 
 Chunks = tuple[Chunk, ...]
+OUTPUT_FIELDS = ("answer", "retrieved", "context")
+
+
+def _is_blank(text: str) -> bool:
+    return all(character.isspace() or not character.isprintable() for character in text)
 
 
 class Search(Record, frozen=True):
@@ -49,6 +54,22 @@ class Trace(Record, frozen=True):
     """Seconds from question to answer."""
     error: str | None = None
     """Why the pipeline did not finish."""
+    empty_fields: tuple[str, ...] = ()
+    """Which of `OUTPUT_FIELDS` the pipeline or the file has, with no value in them."""
+
+    @property
+    def has_answer(self) -> bool:
+        return not _is_blank(self.answer or "")
+
+    @property
+    def has_chunks(self) -> bool:
+        """Whether a list was recorded. An empty list counts; one of nameless, blank chunks does not."""
+        if self.context is None and not self.all_searches:
+            return False
+        chunks = self.context or self.all_chunks
+        return not chunks or any(
+            chunk.id or chunk.doc_id or not _is_blank(chunk.text or "") for chunk in chunks
+        )
 
     @property
     def all_searches(self) -> tuple[Search, ...]:

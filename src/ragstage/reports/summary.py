@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ragstage.diagnosis.advice import FIXES, mean_of, observations, stake, worst_stage
+from ragstage.diagnosis.gaps import unchecked_words
 from ragstage.metrics.names import ranking_metric
 from ragstage.records.judgement import Usage
 from ragstage.records.run import MetricSummary, Outcome, Run, Stage, StageSummary
@@ -64,7 +65,7 @@ def judge_status(run: Run) -> str | None:
 def outcome_sentence(run: Run) -> str:
     outcomes = run.outcomes
     passed = outcomes.get("pass", 0)
-    word = (("pass", "passes"), ("are right", "is right"))[_judges_correctness(run)][passed == 1]
+    word = (("pass", "passes"), ("are right", "is right"))[passes_are_right(run)][passed == 1]
     others = [
         f"{outcomes[outcome]:,} {name}" for outcome, name in _NOT_PASSED.items() if outcomes.get(outcome)
     ]
@@ -146,6 +147,8 @@ def brief(summary: MetricSummary | None) -> str:
 def notes(run: Run) -> list[str]:
     """What a reader must know before trusting the numbers."""
     found = [*run.warnings, *observations(run)]
+    if run.unchecked.keys() - {"error"}:
+        found.append(f"{unchecked_words(run)}.")
     if run.outcomes.get("pass") and not _judges_correctness(run):
         found.append("Correctness was not scored, so a pass does not mean that the answer is right.")
     elif unchecked := sum(case.outcome == "pass" and case.basis != "correctness" for case in run.cases):
@@ -171,6 +174,15 @@ def usage_sentence(usage: Usage) -> str:
     return f"{count(usage.calls, 'call')} ({usage.cached:,} more from the cache), {tokens}, {cost}"
 
 
+def passes_are_right(run: Run) -> bool:
+    """Whether every pass stands on a correctness score."""
+    if not _judges_correctness(run):
+        return False
+    if not run.cases:
+        return not run.metrics["correctness"].skipped
+    return all(case.basis == "correctness" for case in run.cases if case.outcome == "pass")
+
+
 def _judges_correctness(run: Run) -> bool:
     return mean_of(run, "correctness") is not None
 
@@ -183,10 +195,10 @@ def _wins_back(summary: StageSummary, total: int) -> str:
 
 
 def _unscored_notes(run: Run) -> list[str]:
-    """Metrics that failed at all, or were skipped more often than not, with their usual cause."""
+    """Metrics that lack any score, or were skipped more often than not, with their usual cause."""
     by_cause: dict[tuple[str, str], list[str]] = {}
     for name in headline_metrics(run):
         summary = run.metrics[name]
-        if summary.reason and (summary.failed or summary.skipped > summary.scored):
+        if summary.reason and (summary.failed or summary.missing or summary.skipped > summary.scored):
             by_cause.setdefault(("Failed" if summary.failed else "Skipped", summary.reason), []).append(name)
     return [f"{status} ({', '.join(names)}): {cause}" for (status, cause), names in by_cause.items()]

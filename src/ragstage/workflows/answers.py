@@ -71,9 +71,9 @@ class AnswerScorer:
 def mean_score(repeats: Sequence[Score]) -> Score:
     """One case's score over several answers."""
     values = [score.value for score in repeats if score.value is not None]
-    failed = next((score for score in repeats if score.status == "failed"), None)
-    if failed or not values:
-        return failed or repeats[0]
+    lacking = next((score for score in repeats if score.is_lacking), None)
+    if lacking or not values:
+        return lacking or repeats[0]
     worst = min((score for score in repeats if score.value is not None), key=lambda score: score.value or 0)
     if len(set(values)) == 1:
         return worst

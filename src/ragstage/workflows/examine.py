@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ragstage.diagnosis.gaps import absent_outputs, expected_outputs, shown_outputs, with_lost_outputs
 from ragstage.diagnosis.probes import LiveProbes, Probes, RecordedProbes
 from ragstage.diagnosis.trails import seen_trails
 from ragstage.diagnosis.verdict import (
@@ -103,6 +104,10 @@ class Examiner:
             result = await self._with_verdict(result, case, trace, evidence, probes)
             if self.settings.repeat > 1 and trace.answer is not None:
                 result = await self._with_repeats(result, case, trace, probes)
+            if absent := absent_outputs(case, trace, result):
+                # The recorder adds what only the other cases of the run show to be lost.
+                expected = expected_outputs(self.settings, self.metrics, shown_outputs(trace))
+                result = with_lost_outputs(result, absent & expected)
         if self._gold_metrics:
             result = await self._with_gold(result, case, probes)
         return result, evidence, trace
@@ -111,24 +116,26 @@ class Examiner:
         self, result: CaseResult, case: Case, trace: Trace, evidence: EvidenceMap, probes: Probes
     ) -> CaseResult:
         correctness = self.scorer.scores(["correctness"], result.assessments, case, trace).get("correctness")
-        judged = Judged(result.assessments, correctness)
+        judged = Judged(result.assessments, correctness, trace.has_answer)
         labelled = case.expects_answer is not False and any(item.grade > 0 for item in case.evidence)
         missed = bool(evidence.missing) if labelled and "context" in evidence.lists else None
         outcome, basis = decide_outcome(judged, missed)
-        if outcome != "fail":
-            reason = result.assessments[basis].reason if outcome == "unjudged" and basis else None
-            return replace(
-                result,
-                outcome=outcome,
-                basis=basis,
-                reason=reason,
-                flags=flags_of_pass(judged, basis, missed) if outcome == "pass" else (),
-            )
+        result = replace(result, outcome=outcome, basis=basis)
+        if outcome == "pass":
+            return replace(result, flags=flags_of_pass(judged, basis, missed))
+        if outcome == "unjudged" and basis:
+            result = replace(result, flags=("no_verdict",), reason=result.assessments[basis].reason)
+        if outcome == "unjudged" and not missed:
+            return result
 
         steps = self.driver.abilities.steps if self.driver else ()
         trails = (
             tuple(await probes.trails(self.settings.k_at_work(trace, steps))) if missed else result.trails
         )
+        if outcome == "unjudged":
+            lost = upstream_verdict(case, trails)
+            lost = lost._replace(reason=f"{lost.reason} The answer is not judged: {result.reason}")
+            return replace(result, trails=trails, **lost._asdict())
         control = repair = None
         if basis == "correctness":
             repair = await self._attempt(case, await probes.repair(trails)) if labelled else None
@@ -140,8 +147,6 @@ class Examiner:
             verdict = downstream_verdict(case, judged, missed is False, control, repair)
         return replace(
             result,
-            outcome=outcome,
-            basis=basis,
             trails=trails,
             control=control,
             repair=repair,

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ragstage.diagnosis.gaps import Output, absent_outputs, expected_outputs, shown_outputs, with_lost_outputs
 from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.unscored import NOT_RECORDED
 from ragstage.records.judgement import Usage
@@ -28,6 +29,8 @@ class Recorder:
         self._results: dict[int, CaseResult] = {}
         self._timings: list[dict[str, float]] = []
         self._generators: set[str] = set()
+        self._shown: set[Output] = set()
+        self._absent: dict[int, set[Output]] = {}
         self._began = self._header_saved = time.monotonic()
         store.save_header(run)
 
@@ -39,6 +42,9 @@ class Recorder:
                 self._timings.append(result.timings)
             if result.case and result.trace:
                 self.ids.observe(result.case, result.trace)
+                self._shown |= shown_outputs(result.trace)
+                if absent := absent_outputs(result.case, result.trace, result):
+                    self._absent[position] = absent
                 if result.trace.model:
                     self._generators.add(result.trace.model)
         if time.monotonic() > self._header_saved + _SECONDS_BETWEEN_HEADERS:
@@ -47,6 +53,7 @@ class Recorder:
         self._plan.job.progress(len(self._results), len(self._plan.entries))
 
     def close(self, status: Literal["stopped", "finished"]) -> Run:
+        self._mark_lost_outputs()
         run, results = self._header(), [self._results[position] for position in sorted(self._results)]
         if status == "finished" and "answer" in run.steps and not run.settings.metrics:
             kept = [name for name in run.metrics if not _never_recorded(name, results)]
@@ -59,6 +66,18 @@ class Recorder:
         run = summarized(replace(run, status=status if whole else "stopped"), results, self._timings)
         self._store.save_header(run)
         return run
+
+    def _mark_lost_outputs(self) -> None:
+        """An output that some cases have is lost, and not left out on purpose, where others lack it."""
+        expected = expected_outputs(self._run.settings, self._plan.metrics, self._shown)
+        marked = {
+            position: with_lost_outputs(self._results[position], absent & expected)
+            for position, absent in self._absent.items()
+            if absent & expected
+        }
+        if marked:
+            self._results |= marked
+            self._store.save_verdicts(self._run.id, list(marked.values()))
 
     def _header(self) -> Run:
         run, judge = self._run, self._plan.judge

@@ -36,14 +36,16 @@ class ScoreTable:
         scored = ~np.isnan(values)
         unscored = [self._scores[name][row] for row in rows[~scored].tolist()]
         failed = [score for score in unscored if score.status == "failed"]
-        reasons = Counter(score.reason for score in failed or unscored).most_common(1)
+        missing = [score for score in unscored if score.missing]
+        reasons = Counter(score.reason for score in failed or missing or unscored).most_common(1)
+        reason = reasons[0][0] if reasons else None
         counts = int(scored.sum()), len(unscored) - len(failed), len(failed)
         if not scored.any():
-            return MetricSummary(None, None, None, *counts, reasons[0][0] if reasons else None)
+            return MetricSummary(None, None, None, *counts, reason, missing=len(missing))
         groups = None if self.groups is None else self.groups[rows][scored]
         estimate = mean_interval(values[scored], groups=groups, bounds=bounds_of(name, self._judge))
         return MetricSummary(
-            estimate.mean, estimate.low, estimate.high, *counts, reasons[0][0] if reasons else None
+            estimate.mean, estimate.low, estimate.high, *counts, reason, missing=len(missing)
         )
 
     def slice(self, rows: Sequence[int]) -> Slice:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from ragstage.diagnosis.gaps import shortfall, unchecked_words
 from ragstage.errors import InputError
 from ragstage.records.comparison import Check, CheckStatus, GateResult
 from ragstage.records.run import Run
 from ragstage.workflows.compare import compare_runs
+from ragstage.workflows.gate.filing import check_filing, filed_as_in
 from ragstage.workflows.gate.regressions import check_against
 from ragstage.workflows.gate.settings import GateSettings
 from ragstage.workflows.gate.thresholds import check_rule
@@ -18,24 +20,37 @@ def decide(run: Run, settings: GateSettings, baseline: Run | None = None) -> Gat
         return GateResult(run.id, "incomplete", 3, [Check("run", "incomplete", reason)])
     if baseline is None and (settings.max_drop is not None or settings.metrics):
         raise InputError("--max-drop and -m hold a run to a baseline. Name one with --baseline.")
-    checks = [check for rule in settings.rules for check in check_rule(rule, run, settings)]
-    checks += _check_pinned(run)
+    if baseline and (why := shortfall(baseline)):
+        raise InputError(
+            f"Run {baseline.id} cannot be the baseline: {why}. Complete that run, or choose another."
+        )
+    filed = filed_as_in(baseline, run) if baseline and not settings.accept_changes else run
+    checks = [check for rule in settings.rules for check in check_rule(rule, filed, settings)]
+    checks += _check_pinned(filed)
     comparison = None
     if baseline:
-        if baseline.status != "finished":
-            raise InputError(
-                f"The baseline {baseline.id} did not finish. Finish it with --resume, or choose another."
-            )
-        comparison = compare_runs(baseline, run, settings.metrics)
-        checks += check_against(baseline, run, comparison, settings)
+        comparison = compare_runs(baseline, filed, settings.metrics)
+        checks += check_against(baseline, filed, comparison, settings)
+        if not settings.accept_changes:
+            checks += check_filing(baseline, run, comparison.removed)
     if all(check.status == "skipped" for check in checks):
         raise InputError(
             "The gate has nothing to check. Give a rule such as --min recall@5=0.8, a --baseline, or "
             "[[gate.rules]] in ragstage.toml ('ragstage init' writes some)."
         )
+    checks += _check_coverage(run)
     status = max((c.status for c in checks if c.status != "skipped"), key=get_args(CheckStatus).index)
     exit_status = {"fail": 1, "incomplete": 3, "inconclusive": int(settings.strict)}.get(status, 0)
     return GateResult(run.id, status, exit_status, checks, comparison)
+
+
+def _check_coverage(run: Run) -> Iterator[Check]:
+    """Whatever the rules name: retrieval is still scored when the generator crashes or the judge skips."""
+    unchecked = tuple(result.id for result in run.cases if result.is_unchecked)[:20]
+    if why := shortfall(run):
+        yield Check("missing data", "incomplete", why, unchecked)
+    elif run.unchecked:
+        yield Check("missing data", "warn", unchecked_words(run), unchecked)
 
 
 def _check_pinned(run: Run) -> Iterator[Check]:

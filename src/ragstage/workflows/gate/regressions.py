@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ragstage.errors import InputError
-from ragstage.metrics.names import bounds_of, ranking_metric
+from ragstage.metrics.names import bounds_of, criterion_of, ranking_metric
 from ragstage.records.comparison import Change, Check, Comparison
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.stats import cases_needed
@@ -27,8 +27,8 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
         raise judge_changed(comparison.refused, comparison.rescore_command)
     yield from _check_test_set(comparison, settings)
     pairs = paired_cases(baseline, run)
-    if not settings.metrics:
-        yield from _check_crashes(pairs)
+    if settings.metrics:
+        yield from _check_other_metrics(baseline, run, comparison, pairs)
     for metric in comparison.unshared:
         yield _check_unshared(metric, baseline, run, comparison, pairs)
     for metric, change in comparison.metrics.items():
@@ -60,12 +60,24 @@ def _check_test_set(comparison: Comparison, settings: GateSettings) -> Iterator[
         )
 
 
-def _check_crashes(pairs: Pairs) -> Iterator[Check]:
-    """Retrieval is still scored when the generator crashes, so no metric need show it."""
-    crashed = [new.id for old, new in pairs if new.outcome == "error" != old.outcome]
-    if len(crashed) > MOST_FAILED_SHARE * len(pairs):
-        reason = f"{len(crashed):,} of {len(pairs):,} cases crash, and did not in the baseline"
-        yield Check("errors vs baseline", "incomplete", reason, tuple(crashed[:_MOST_NAMED]))
+def _check_other_metrics(baseline: Run, run: Run, comparison: Comparison, pairs: Pairs) -> Iterator[Check]:
+    """-m lets the other metrics fall. With the same settings, it does not let their scores go missing."""
+    if _scoring(baseline) != _scoring(run):
+        return
+    for name in baseline.metrics:
+        held = name in comparison.metrics or name in comparison.unshared
+        if held or not (criterion_of(name) or name == f"recall@{run.k}") or name == "citation_precision":
+            continue
+        scored = [new for old, new in pairs if old.value(name) is not None]
+        lost = [new.id for new in scored if new.lacks(name)]
+        if len(lost) > MOST_FAILED_SHARE * len(pairs):
+            reason = f"{len(lost):,} of the {len(scored):,} scores that the baseline has are missing"
+            yield Check(f"{name} vs baseline", "incomplete", reason, tuple(lost[:_MOST_NAMED]))
+            return
+
+
+def _scoring(run: Run) -> object:
+    return run.settings.judge.name, run.settings.metrics, run.k, run.steps
 
 
 def _check_unshared(metric: str, baseline: Run, run: Run, comparison: Comparison, pairs: Pairs) -> Check:
@@ -98,11 +110,11 @@ def _check_metric(metric: str, change: Change, run: Run, pairs: Pairs, settings:
     if len(pairs) < settings.cases_required(len(run.cases)) or 2 * change.pairs < len(expected):
         reason = f"only {change.pairs} cases are scored in both runs, which is too few"
         return Check(name, "incomplete", reason)
-    paired, failed = _at_worst(metric, run, expected)
-    if failed and (
-        run.metrics[metric].incomplete or _failure(metric, change_of(paired, change.level), settings)
+    paired, lacking = _at_worst(metric, run, expected)
+    if lacking > MOST_FAILED_SHARE * len(expected) or (
+        lacking and _failure(metric, change_of(paired, change.level), settings)
     ):
-        return Check(name, "incomplete", f"{moved}, but {failed} failed scores leave the outcome open")
+        return Check(name, "incomplete", f"{moved}, but {lacking} missing scores leave the outcome open")
     sign = direction(metric)
     drop, largest = -sign * change.mean, max(-sign * change.low, -sign * change.high)
     margin = settings.max_drop or DROP_THAT_MATTERS * paired.scale
@@ -123,17 +135,15 @@ def _failure(metric: str, change: Change, settings: GateSettings) -> str | None:
 
 
 def _at_worst(metric: str, run: Run, expected: Pairs) -> tuple[Paired, int]:
-    """The pairs with each failed score at its worst, and how many of those there are."""
+    """The pairs with each failed or missing score at its worst, and how many of those there are."""
     bounds = bounds_of(metric, run.judge)
-    kept = [
-        (old, new) for old, new in expected if metric in new.scores and new.scores[metric].status != "skipped"
-    ]
+    kept = [(old, new) for old, new in expected if new.value(metric) is not None or new.lacks(metric)]
     before = np.array([old.value(metric) for old, _ in kept], dtype=float)
     after = np.array([new.value(metric) for _, new in kept], dtype=float)
-    failed = np.isnan(after)
+    lacking = np.isnan(after)
     worst = bounds[direction(metric) < 0]
-    after[failed] = worst if math.isfinite(worst) else run.settings.timeout
-    return Paired(metric, before, after, group_numbers([new for _, new in kept]), bounds), int(failed.sum())
+    after[lacking] = worst if math.isfinite(worst) else run.settings.timeout
+    return Paired(metric, before, after, group_numbers([new for _, new in kept]), bounds), int(lacking.sum())
 
 
 def _cases_to_settle(paired: Paired, change: Change, drop: float, largest: float, margin: float) -> int:

@@ -22,7 +22,8 @@ class _Measured(NamedTuple):
     name: str
     values: dict[str, float]
     """By case id."""
-    failed: int
+    lacking: int
+    """Cases that the metric applies to, and that have no score."""
     in_scope: int
     estimate: Estimate | None
     bounds: tuple[float, float]
@@ -39,7 +40,7 @@ def check_rule(rule: Rule, run: Run, settings: GateSettings) -> Iterator[Check]:
         for names in together:
             measured = _measure(rule, run, names, tag, cases)
             required = settings.cases_required(measured.in_scope)
-            if rule.tag == "*" and len(measured.values) < required and not measured.failed:
+            if rule.tag == "*" and len(measured.values) < required and not measured.lacking:
                 yield Check(measured.name, "skipped", f"only {len(measured.values)} scored")
             else:
                 yield _judge(rule, measured, required)
@@ -80,13 +81,13 @@ def _name(rule: Rule, metric: str, tag: str | None) -> str:
 
 def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: list[CaseResult]) -> _Measured:
     cut = rule.share_at_or_under
-    values, groups, failed = {}, [], 0
+    values, groups, lacking = {}, [], 0
     for case in cases:
         scores = [case.scores[name] for name in metrics if name in case.scores]
         known = [score.value for score in scores if score.value is not None]
         is_low = cut is not None and any(value <= cut for value in known)
-        if not is_low and any(score.status == "failed" for score in scores):
-            failed += 1
+        if not is_low and any(map(case.lacks, metrics)):
+            lacking += 1
         elif known:
             values[case.id] = known[0] if cut is None else float(is_low)
             groups.append(case.group)
@@ -105,7 +106,7 @@ def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: l
         raw = mean_interval(list(values.values()), groups=groups, bounds=bounds)
         estimate = Estimate(raw.mean, raw.low, raw.high)
     return _Measured(
-        name, values, failed, len(cases), estimate, bounds, cut is not None or lower_is_better(metrics[0])
+        name, values, lacking, len(cases), estimate, bounds, cut is not None or lower_is_better(metrics[0])
     )
 
 
@@ -129,11 +130,13 @@ def _judge(rule: Rule, measured: _Measured, required: int) -> Check:
         reason = (
             f"only {scored} of {measured.in_scope} cases are scored, and {required} are needed (--min-cases)"
         )
-        return Check(name, "incomplete", reason + (f"; {measured.failed} failed" if measured.failed else ""))
+        return Check(
+            name, "incomplete", reason + (f"; {measured.lacking} are missing" if measured.lacking else "")
+        )
     found = f"{estimate.mean:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
     limits = [(sign, limit) for sign, limit in ((1, rule.min), (-1, rule.max)) if limit is not None]
-    # Where the mean would be if every failed score had been the lowest, or the highest, possible.
-    share = measured.failed / (scored + measured.failed)
+    # Where the mean would be if every missing score had been the lowest, or the highest, possible.
+    share = measured.lacking / (scored + measured.lacking)
     reach = (
         [estimate.mean * (1 - share) + bound * share for bound in measured.bounds]
         if share
@@ -147,7 +150,7 @@ def _judge(rule: Rule, measured: _Measured, required: int) -> Check:
         s * (mean - limit) < -_ROUNDING for s, limit in limits for mean in reach
     ):
         return Check(
-            name, "incomplete", f"{found}, but {measured.failed} failed scores leave the outcome open"
+            name, "incomplete", f"{found}, but {measured.lacking} missing scores leave the outcome open"
         )
     return _within_limits(rule, measured, estimate, limits, found)
 
