@@ -112,7 +112,7 @@ def test_an_output_that_is_lost_in_every_case_is_no_pass(make, damage, judge):
 def test_an_output_that_vanishes_altogether_does_not_get_past_a_baseline(make):
     baseline = make({})
     for gone, held in (("answer", "recall@5"), ("retrieved", "correctness")):
-        run = make(dict.fromkeys(range(30), {gone: ABSENT}))
+        run = make({key: {gone: ABSENT} for key in range(30)})
         assert (exit_status(run, baseline=baseline), exit_status(run, baseline=baseline, metrics=held)) == (
             2,
             3,
@@ -160,7 +160,7 @@ def test_answers_that_the_local_judge_cannot_read_are_unjudged_and_their_retriev
 
 
 def test_scores_that_do_not_decide_a_case_cannot_go_missing_either():
-    run = recorded(dict.fromkeys(range(6), {"answer": "skip faithfulness"}))
+    run = recorded({key: {"answer": "skip faithfulness"} for key in range(6)})
     assert [exit_status(run, min={name: 0.5}) for name in ("faithfulness", "correctness")] == [3, 3]
 
 
@@ -168,9 +168,9 @@ def test_scores_that_do_not_decide_a_case_cannot_go_missing_either():
 def test_a_run_of_retrieval_alone_still_passes(judge):
     rows = [*cases(), {"question": "Fee 30?"}, {"question": "Fee 31?", "answerable": False}]
     runs = [
-        recorded(dict.fromkeys(range(32), {"answer": ABSENT}), rows, judge=judge),
-        live(dict.fromkeys(range(32), {"answer": ABSENT}), rows, judge=judge),
-        recorded(dict.fromkeys(range(16), {"answer": None}), rows, judge=judge, metrics="recall@5"),
+        recorded({key: {"answer": ABSENT} for key in range(32)}, rows, judge=judge),
+        live({key: {"answer": ABSENT} for key in range(32)}, rows, judge=judge),
+        recorded({key: {"answer": None} for key in range(16)}, rows, judge=judge, metrics="recall@5"),
         ragstage.evaluate(rows, {"retrieve": lambda query, k: [FACT]}, judge=judge),
     ]
     for run in runs:
@@ -181,11 +181,11 @@ def test_a_run_of_retrieval_alone_still_passes(judge):
 def test_metrics_that_apply_to_some_cases_still_pass():
     rows = [case | {("reference", "evidence", "x")[at % 3]: None} for at, case in enumerate(cases())]
     rows += [{"question": f"Fee {at}?", "answerable": False} for at in range(30, 40)]
-    declines = dict.fromkeys(range(30, 40), {"answer": "I don't know.", "retrieved": None})
+    declines = {key: {"answer": "I don't know.", "retrieved": None} for key in range(30, 40)}
     run = recorded(declines, rows, judge="exact")
     assert outcome_sentence(run) == "40 of 40 cases pass (100%)."
     assert ragstage.gate(run, min={"recall@5": 0.5, "correctness": 0.5}, baseline=run).status == "pass"
-    assert live(dict.fromkeys(range(30), {"retrieved": ABSENT})).outcomes == {"pass": 30}
+    assert live({key: {"retrieved": ABSENT} for key in range(30)}).outcomes == {"pass": 30}
 
 
 def test_a_rare_loss_is_a_warning():
@@ -196,7 +196,7 @@ def test_a_rare_loss_is_a_warning():
 def test_unpinning_retagging_or_regrouping_does_not_get_past_a_baseline():
     def run(missed, filing, **options):
         rows = [case | filing(at) for at, case in enumerate(cases(60))]
-        return recorded(dict.fromkeys(missed, {"retrieved": ["Noise."]}), rows, judge="none", **options)
+        return recorded({key: {"retrieved": ["Noise."]} for key in missed}, rows, judge="none", **options)
 
     unpinned, pinned = run([0], lambda at: {}), run([], lambda at: {"pinned": at == 0})
     assert [exit_status(unpinned, baseline=pinned, accept_changes=flag) for flag in (False, True)] == [1, 0]

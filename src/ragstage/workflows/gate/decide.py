@@ -6,7 +6,7 @@ from typing import get_args
 from ragstage.diagnosis.gaps import shortfall, unchecked_words
 from ragstage.errors import InputError
 from ragstage.records.comparison import Check, CheckStatus, GateResult
-from ragstage.records.run import Run
+from ragstage.records.run import MOST_FAILED_SHARE, Run
 from ragstage.workflows.compare import compare_runs
 from ragstage.workflows.gate.filing import check_filing, filed_as_in
 from ragstage.workflows.gate.regressions import check_against
@@ -38,17 +38,18 @@ def decide(run: Run, settings: GateSettings, baseline: Run | None = None) -> Gat
             "The gate has nothing to check. Give a rule such as --min recall@5=0.8, a --baseline, or "
             "[[gate.rules]] in ragstage.toml ('ragstage init' writes some)."
         )
-    checks += _check_coverage(run)
+    checks += _check_coverage(run, baseline)
     status = max((c.status for c in checks if c.status != "skipped"), key=get_args(CheckStatus).index)
     exit_status = {"fail": 1, "incomplete": 3, "inconclusive": int(settings.strict)}.get(status, 0)
     return GateResult(run.id, status, exit_status, checks, comparison)
 
 
-def _check_coverage(run: Run) -> Iterator[Check]:
+def _check_coverage(run: Run, baseline: Run | None) -> Iterator[Check]:
     """Whatever the rules name: retrieval is still scored when the generator crashes or the judge skips."""
     unchecked = tuple(result.id for result in run.cases if result.is_unchecked)[:20]
     if why := shortfall(run):
-        yield Check("missing data", "incomplete", why, unchecked)
+        crashes = baseline and run.outcomes.get("error", 0) > MOST_FAILED_SHARE * run.total
+        yield Check("errors vs baseline" if crashes else "missing data", "incomplete", why, unchecked)
     elif run.unchecked:
         yield Check("missing data", "warn", unchecked_words(run), unchecked)
 
