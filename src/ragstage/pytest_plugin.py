@@ -44,8 +44,13 @@ def assert_sample(
         sample.setdefault("metrics", ["default", *(name for name, _, _ in limits)])
     result = api.diagnose(**sample)
     problems = []
+    if "answer" in sample and sample["answer"] is None:
+        problems.append("the answer is None")
+    chunks = [sample[name] for name in ("retrieved", "context") if name in sample]
+    if chunks and all(given is None for given in chunks) and sample.get("evidence"):
+        problems.append("the chunks are None, so the evidence cannot be looked for")
     if result.outcome != "pass" and (result.basis or result.outcome == "error" or not limits):
-        lost = f"lost at {verdict_words(result)}" if result.stage else result.outcome
+        lost = f"lost at {verdict_words(result)}" if result.outcome == "fail" else result.outcome
         problems.append(f"{lost}: {result.reason or 'nothing that decides a pass was scored'}")
     for name, sign, limit in limits:
         score = result.scores.get(name)

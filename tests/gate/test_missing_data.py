@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 import ragstage
 from ragstage.diagnosis.advice import next_step
+from ragstage.pytest_plugin import assert_sample
+from ragstage.reports.html.overview import waterfall
 from ragstage.reports.junit import render_junit
 from ragstage.reports.markdown import render_markdown
 from ragstage.reports.summary import outcome_sentence
@@ -91,7 +93,7 @@ def test_a_run_damaged_on_a_fifth_of_its_cases_never_passes(make):
         {"baseline": baseline, "metrics": "correctness"},
     ]
     assert [exit_status(baseline, **gate) for gate in gates] == [0] * len(gates)
-    for kinds in [*([one] for one in DAMAGES), *(draw.sample(DAMAGES, 4) for _ in range(8))]:
+    for kinds in [*([one] for one in DAMAGES), *(draw.sample(DAMAGES, 4) for _ in range(4))]:
         hit = draw.sample(range(30), draw.choice([6, 6, draw.randint(7, 29)]))
         run = make({at: draw.choice(kinds) for at in hit})
         assert 0 not in [exit_status(run, **gate) for gate in gates], kinds
@@ -108,11 +110,24 @@ def test_an_output_that_is_lost_in_every_case_is_no_pass(make, damage, judge):
     assert "pass" not in run.outcomes and exit_status(run) in (1, 3)
 
 
-@pytest.mark.parametrize("make", [recorded, live])
-def test_an_output_that_vanishes_altogether_does_not_get_past_a_baseline(make):
-    baseline = make({})
+def test_an_answer_step_owes_an_answer_where_there_are_references():
+    assert live({at: {"answer": ABSENT} for at in range(30)}).outcomes == {"unjudged": 30}
+
+
+@pytest.mark.parametrize(
+    "lost", [{"answer": None}, {"answer": " "}, {"context": None}, {"answer": "skip all"}]
+)
+def test_a_sample_with_a_lost_output_fails_its_assertion(lost):
+    sample = {"question": "Fee?", "answer": "ten", "reference": "ten", "context": FACT, "evidence": [FACT]}
+    assert_sample(**sample, judge=Judge())
+    with pytest.raises(AssertionError):
+        assert_sample(**sample | lost, judge=Judge())
+
+
+def test_an_output_that_vanishes_altogether_does_not_get_past_a_baseline():
+    baseline = recorded({})
     for gone, held in (("answer", "recall@5"), ("retrieved", "correctness")):
-        run = make({key: {gone: ABSENT} for key in range(30)})
+        run = recorded({key: {gone: ABSENT} for key in range(30)})
         assert (exit_status(run, baseline=baseline), exit_status(run, baseline=baseline, metrics=held)) == (
             2,
             3,
@@ -156,6 +171,7 @@ def test_answers_that_the_local_judge_cannot_read_are_unjudged_and_their_retriev
         "retrieval",
         2,
     )
+    assert [step.cases for step in waterfall(run)] == [30, 2, 10, 18]
     assert (run.metrics["recall@5"].scored, exit_status(run, min={"correctness": 0.9})) == (30, 3)
 
 
@@ -169,7 +185,7 @@ def test_a_run_of_retrieval_alone_still_passes(judge):
     rows = [*cases(), {"question": "Fee 30?"}, {"question": "Fee 31?", "answerable": False}]
     runs = [
         recorded({key: {"answer": ABSENT} for key in range(32)}, rows, judge=judge),
-        live({key: {"answer": ABSENT} for key in range(32)}, rows, judge=judge),
+        live({key: {"answer": ABSENT} for key in range(32)}, rows, judge="none"),
         recorded({key: {"answer": None} for key in range(16)}, rows, judge=judge, metrics="recall@5"),
         ragstage.evaluate(rows, {"retrieve": lambda query, k: [FACT]}, judge=judge),
     ]

@@ -27,16 +27,17 @@ class HistoryLine(Record, frozen=True, omit_defaults=False):
 def history(database: Database, limit: int | None = None, offset: int = 0) -> list[HistoryLine]:
     """The newest `limit` runs after skipping `offset`, the oldest first."""
     runs = RunStore(database).headers(-1 if limit is None else limit + _LOOK_BACK, offset)[::-1]
-    lines, test_set, judge = [], None, None
+    lines, test_set = [], None
+    judged: Run | None = None
     for run in runs:
         lines.append(
             _line(
                 run,
                 test_set not in (None, run.test_set),
-                bool(run.judge and judge not in (None, run.judge.identity)),
+                bool(run.judge and judged and not run.same_judge(judged)),
             )
         )
-        test_set, judge = run.test_set, run.judge_identity or judge
+        test_set, judged = run.test_set, run if run.judge else judged
     return lines[-limit:] if limit else lines
 
 

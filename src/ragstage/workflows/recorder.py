@@ -69,6 +69,14 @@ class Recorder:
 
     def _mark_lost_outputs(self) -> None:
         """An output that some cases have is lost, and not left out on purpose, where others lack it."""
+        mapped = self._plan.job.endpoint.response
+        # `answer` owes an answer where there are references to judge it by, unless it maps a search API.
+        if (
+            "answer" in self._run.steps
+            and "correctness" in self._plan.metrics
+            and (not mapped or "answer" in mapped)
+        ):
+            self._shown.add("answer")
         expected = expected_outputs(self._run.settings, self._plan.metrics, self._shown)
         marked = {
             position: with_lost_outputs(self._results[position], absent & expected)

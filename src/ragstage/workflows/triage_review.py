@@ -60,7 +60,7 @@ def follow_up(run: Run, database: Database) -> dict[int, dict[Fate, list[str]]]:
     grader = Grader(run)
     for run_id, case_ids in by_run.items():
         earlier_run = runs.find(run_id) or run
-        same_judge = earlier_run.judge_identity == run.judge_identity
+        same_judge = earlier_run.same_judge(run)
         for earlier in runs.results(run_id, only=case_ids):
             filing = filings[earlier.id]
             fate = _fate(filing, earlier, now.get(earlier.id), same_judge, grader)
@@ -125,7 +125,7 @@ def _fate(
         return "edited"
     if now.outcome == "fail":
         return "moved" if earlier.stage not in (None, now.stage) else "open"
-    if now.outcome == "error" or now.outcome == "unjudged" != earlier.outcome:
+    if now.is_unchecked or now.outcome == "unjudged" != earlier.outcome:
         return "unchecked"
     if earlier.basis != "evidence" and not (same_judge or is_judge_error):
         return "unchecked"

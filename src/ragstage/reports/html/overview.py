@@ -100,10 +100,12 @@ def waterfall(run: Run) -> list[Step]:
         (loss.stage, loss.cases, loss.stage, loss.wins_back, loss.details or loss.fix)
         for loss in summary.losses(run)
     ]
+    # An unjudged case whose evidence went missing already stands at its stage.
+    traced = sum(stage.cases for stage in run.stages.values()) - run.outcomes.get("fail", 0)
     losses += [
-        (name, run.outcomes[outcome], outcome, "", remark)
+        (name, cases, outcome, "", remark)
         for outcome, (name, remark) in _OTHER_LOSSES.items()
-        if run.outcomes.get(outcome)
+        if (cases := run.outcomes.get(outcome, 0) - traced * (outcome == "unjudged"))
     ]
     share, left = Scale(0, max(run.total, 1)), run.total
     steps = [Step("all cases", "total", left, 0, share(left))]
@@ -111,7 +113,7 @@ def waterfall(run: Run) -> list[Step]:
         steps.append(Step(name, "lost", cases, share(left - cases), share(left), *words))
         left -= cases
     passed = run.outcomes.get("pass", 0)
-    name = "pass" if mean_of(run, "correctness") is None else "right answers"
+    name = "right answers" if summary.passes_are_right(run) else "pass"
     return [*steps, Step(name, "good", passed, 0, share(passed), "pass")]
 
 

@@ -27,6 +27,9 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
         raise judge_changed(comparison.refused, comparison.rescore_command)
     yield from _check_test_set(comparison, settings)
     pairs = paired_cases(baseline, run)
+    if run.judge and run.judge.unversioned and any(map(criterion_of, comparison.metrics)):
+        reason = "it declares no 'identity', so an edit to what it imports or reads would go unnoticed"
+        yield Check("change of judge", "skipped", reason)
     if settings.metrics:
         yield from _check_other_metrics(baseline, run, comparison, pairs)
     for metric in comparison.unshared:
