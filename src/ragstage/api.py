@@ -1,12 +1,10 @@
 """The Python interface. Each function works inside a running event loop too, and patches nothing."""
 
-import asyncio
 import dataclasses
 import functools
 import os
 import re
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -29,7 +27,7 @@ from ragstage.workflows.compare import compare_runs
 from ragstage.workflows.evaluate import run_job, score_job
 from ragstage.workflows.gate.decide import decide
 from ragstage.workflows.gate.settings import GateSettings, merged_rules
-from ragstage.workflows.parallel import new_loop, run_to_end
+from ragstage.workflows.parallel import run_to_end
 from ragstage.workflows.plan import Job
 from ragstage.workflows.rescore import rescoring
 
@@ -42,17 +40,7 @@ _GATE_OPTIONS = ("baseline", "metrics", "max_drop", "min_cases", "corrected", "s
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     @functools.wraps(function, assigned=("__module__", "__doc__"))
     def wait_for(*arguments: P.args, **keywords: P.kwargs) -> T:
-        work = function(*arguments, **keywords)
-        if asyncio._get_running_loop() is None:
-            return run_to_end(work)
-        with ThreadPoolExecutor(1) as thread:  # a notebook's loop cannot be entered a second time
-            loop = new_loop()
-            task = loop.create_task(work)
-            try:
-                return thread.submit(loop.run_until_complete, task).result()
-            finally:
-                loop.call_soon_threadsafe(task.cancel)  # after an interrupt, the run must not go on unseen
-                thread.submit(loop.close)
+        return run_to_end(function(*arguments, **keywords))
 
     wait_for.__name__ = wait_for.__qualname__ = function.__name__.removeprefix("a")
     return wait_for
@@ -236,7 +224,7 @@ def _showing(wanted: bool, doing: str, first: str | None = None) -> AbstractCont
 
 
 def _names(names: str | Iterable[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())
+    return (names,) if isinstance(names, str) else () if names is None else tuple(names)
 
 
 def _judge(
@@ -248,4 +236,6 @@ def _judge(
     settings = JudgeSettings(
         (judge or "none") if named else "own", base_url, os.environ.get("RAGSTAGE_MODEL_DIR")
     )
-    return replace(settings, concurrency=concurrency or settings.concurrency), None if named else judge
+    return replace(
+        settings, concurrency=settings.concurrency if concurrency is None else concurrency
+    ), None if named else judge

@@ -1,4 +1,5 @@
 import json
+import pickle
 import signal
 from collections import Counter
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import ragstage
+from ragstage.store.database import Database
 
 APP = """
 import os, signal
@@ -65,7 +67,7 @@ def calls():
         (signal.SIGINT, 130, "generate q1 2"),
     ],
 )
-def test_resume_repeats_no_finished_call(cli, jsonl, how, status, stop_at):
+def test_resume_repeats_no_finished_answer_or_judgement(cli, jsonl, how, status, stop_at):
     jsonl("cases.jsonl", CASES)
     Path("app.py").write_text(APP)
     cli(*COMMAND, status=status, env={"STOP_AT": stop_at, "SIGNAL": str(int(how))})
@@ -79,8 +81,10 @@ def test_resume_repeats_no_finished_call(cli, jsonl, how, status, stop_at):
         {"pass": 3, "fail": 1},
         0.25,
     )
-    # The one call that stands twice is the control of the failed case.
-    assert {call: times for call, times in calls().items() if times > 1} == {"generate q1 1": 2}
+    # The one answer that stands twice is the control of the failed case.
+    repeated = {call: times for call, times in calls().items() if times > 1}
+    assert {call: repeated[call] for call in repeated if "retrieve" not in call} == {"generate q1 1": 2}
+    assert "retrieve q0 10" not in repeated
 
 
 def test_resume_retries_only_what_failed():
@@ -93,13 +97,63 @@ def test_resume_retries_only_what_failed():
         return chunks[0]
 
     pipeline = {"retrieve": lambda query, k: ["the fact"], "generate": generate}
-    assert ragstage.evaluate(CASES, pipeline, judge="exact", concurrency=1).outcomes == {
-        "pass": 3,
-        "error": 1,
-    }
-    assert ragstage.evaluate(CASES[::-1], pipeline, judge="exact", resume=True).outcomes == {"pass": 4}
+    first = ragstage.evaluate(CASES, pipeline, judge="exact")
+    second = ragstage.evaluate(CASES[::-1], pipeline, judge="exact", resume=True)
+    assert (first.outcomes, second.outcomes) == ({"pass": 3, "error": 1}, {"pass": 4})
+    assert ragstage.load_run(first.id).cases == first.cases and first.id in second.warnings[0]
     assert asked == ["q0", "q1", "q2", "q3", "q1"]
     assert [case.id for case in ragstage.load_run().cases] == ["q3", "q2", "q1", "q0"]
+
+
+def test_resume_after_a_finished_run_starts_a_new_one():
+    live = [
+        ragstage.evaluate(CASES, lambda q, a=a: a, judge="exact", resume=True) for a in ("the fact", "no")
+    ]
+    recorded = [
+        ragstage.evaluate(
+            CASES, traces=[{"id": case["id"], "answer": a} for case in CASES], judge="exact", resume=True
+        )
+        for a in ("the fact", "no")
+    ]
+    stored = [ragstage.load_run(run.id).outcomes for run in live + recorded]
+    assert stored == [{"pass": 4}, {"fail": 4}] * 2
+
+
+def test_a_retry_does_not_reuse_the_result_that_caused_the_error():
+    def generate(question, chunks):
+        return chunks[0]["text"]
+
+    for found, outcome in (("the fact", "error"), ({"text": "the fact"}, "pass")):
+        pipeline = {"retrieve": lambda query, k, found=found: [found], "generate": generate}
+        assert ragstage.evaluate(CASES, pipeline, judge="exact", resume=True).outcomes == {outcome: 4}
+
+
+def test_a_resumed_case_sets_up_the_bots_state_again_and_no_pickle_is_read():
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (Path("unpickled"),)
+
+    class Bot:
+        def retrieve(self, query, k):
+            self.docs = [f"the fact for {query}"]
+            return self.docs
+
+        def generate(self, question, chunks):
+            if question == "q2" and not Path("go").exists():
+                raise KeyboardInterrupt
+            return self.docs[0]
+
+    with pytest.raises(KeyboardInterrupt):
+        ragstage.evaluate(CASES, Bot(), judge="exact", concurrency=1)
+    with Database() as database:
+        assert [json.loads(row[0]) for row in database.rows("SELECT result FROM journal")] == [
+            ["the fact for q2"]
+        ]
+        database.rows("INSERT INTO journal VALUES (1, 'q3', 'retrieve', ?, 0)", [pickle.dumps(Trap())])
+    Path("go").touch()
+    run = ragstage.evaluate(CASES, Bot(), judge="exact", resume=True)
+    assert [case.answer for case in run.cases] == [f"the fact for q{n}" for n in range(4)]
+    assert not Path("unpickled").exists()
 
 
 def test_a_saved_run_is_scored_again_without_its_pipeline(cli, jsonl):

@@ -31,7 +31,8 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
         return
     try:
         with progress("Scoring", first=READING_INPUTS) as advance, _printing_to_stderr():
-            result = run_to_end(run_job(replace(job, progress=advance, notify=notice), database))
+            job = replace(job, progress=advance, notify=notice, on_stuck=_exit_now)
+            result = run_to_end(run_job(job, database))
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
         sys.exit(INTERRUPTED)
@@ -51,6 +52,12 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
             if worst.failed
             else f"The run is incomplete: it holds {result.total:,} of {result.planned:,} cases."
         )
+
+
+def _exit_now(message: str) -> None:
+    """The main thread is held by a step, so the program cannot end in the usual way."""
+    notice(f"Error: {message}")
+    os._exit(IncompleteError.exit_status)
 
 
 @contextmanager
@@ -79,7 +86,7 @@ def _estimate(job: "Job", database: "Database", json: bool) -> None:
             return estimate(plan.entries, plan.metrics, settings, ReplyCache(database), plan.corpus, advance)
 
     with progress("Estimating", first=READING_INPUTS) as advance, _printing_to_stderr():
-        costs = run_to_end(estimated())
+        costs = run_to_end(job.carried_out(estimated))
     (print_json if json else print_estimate)(costs)
 
 

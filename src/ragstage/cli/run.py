@@ -44,7 +44,7 @@ note_option = click.option("--note", metavar="TEXT", help="What changed, for the
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only these cases; repeatable.")
 @click.option("--smoke", is_flag=True, help="Only cases tagged smoke, or else a fixed 20.")
 @options.scheduler
-@click.option("--resume", is_flag=True, help="Go on with a stopped run, and retry failures.")
+@click.option("--resume", is_flag=True, help="Go on with a stopped run, or retry a run's errors.")
 @note_option
 @options.judge
 @options.dry_run
@@ -99,7 +99,9 @@ def run(
         judge=options.judge_settings(context),
         gold=gold,
         probes=probes,
-        concurrency=concurrency,
+        concurrency=None
+        if context.get_parameter_source("concurrency") is click.ParameterSource.DEFAULT
+        else concurrency,
         timeout=timeout,
         tags=tags,
         smoke=smoke,

@@ -1,10 +1,13 @@
 """What ragstage asks of a pipeline, whatever carries the calls."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Awaitable, Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ragstage.errors import InputError
+
+T = TypeVar("T")
 
 STAGED = ("rewrite", "retrieve", "rerank", "pack", "generate")
 OPAQUE = "answer"
@@ -20,7 +23,9 @@ class Abilities:
     accepts_context: bool = False
     """Whether the generator can be asked with a context that ragstage supplies."""
     serial: bool = False
-    """Whether calls must take turns."""
+    """Whether it takes one case at a time, and so may keep state from one step to the next."""
+    keeps_time: bool = False
+    """Whether the adapter holds each call to the time limit itself."""
 
 
 class Timed(NamedTuple):
@@ -28,6 +33,7 @@ class Timed(NamedTuple):
 
     result: Any
     seconds: float
+    was_async: bool = False
 
 
 class Pipeline(Protocol):
@@ -37,6 +43,25 @@ class Pipeline(Protocol):
         """`extras` are `history` and `inputs`, for the steps that want them. Cancelled on a time-out."""
 
     async def aclose(self) -> None: ...
+
+
+def timed_out(timeout: float) -> StepError:
+    return StepError(f"timed out after {timeout:g} s (--timeout)")
+
+
+async def within(timeout: float, work: Awaitable[T]) -> T:
+    """Unlike `wait_for`, this does not wait on a step that ignores its cancellation."""
+    call = asyncio.ensure_future(work)
+    try:
+        done, _ = await asyncio.wait([call], timeout=timeout)
+    finally:
+        call.cancel()
+    if not done:
+        await asyncio.sleep(0)  # lets the call clean up before the next one takes its turn
+        raise timed_out(timeout)
+    if call.cancelled():
+        raise StepError("the step was cancelled")
+    return call.result()
 
 
 def abilities_of(

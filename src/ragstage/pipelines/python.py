@@ -1,15 +1,28 @@
 """A pipeline in this process: a module, an object or one function, sync or async."""
 
 import asyncio
-import contextvars
 import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from ragstage import user_thread
 from ragstage.errors import InputError
 from ragstage.formats.python import describe_exception
-from ragstage.pipelines.protocol import OPAQUE, STAGED, Abilities, StepError, Timed, abilities_of
+from ragstage.pipelines.protocol import (
+    OPAQUE,
+    STAGED,
+    Abilities,
+    StepError,
+    Timed,
+    abilities_of,
+    timed_out,
+    within,
+)
 from ragstage.pipelines.threads import DaemonThreads
 
 _REQUIRED = {
@@ -27,6 +40,7 @@ _BY_NAME = ("history", "inputs", "context")
 class _Step:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.function = function
+        self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
         self._required = _REQUIRED[name]
         signature = inspect.signature(function)
         later = list(signature.parameters.values())[len(self._required) :]
@@ -56,7 +70,8 @@ def _is_slot_for_k(parameters: list[inspect.Parameter]) -> bool:
 
 
 class PythonPipeline:
-    def __init__(self, source: Any, name: str = "The pipeline") -> None:
+    def __init__(self, source: Any, name: str, timeout: float, concurrency: int | None) -> None:
+        """Sync steps run on the user's thread, unless `concurrency` asks for more than one at a time."""
         source = source() if isinstance(source, type) else source
         found = {
             step: source.get(step) if isinstance(source, Mapping) else getattr(source, step, None)
@@ -68,9 +83,14 @@ class PythonPipeline:
         context = (
             inspect.signature(functions[OPAQUE]).parameters.get("context") if OPAQUE in functions else None
         )
-        self._abilities = abilities_of(name, functions, context is not None)
-        self._steps = {step: _Step(step, functions[step]) for step in self._abilities.steps}
-        self._threads = DaemonThreads()
+        abilities = abilities_of(name, functions, context is not None)
+        self._steps = {step: _Step(step, functions[step]) for step in abilities.steps}
+        self._threads = DaemonThreads() if (concurrency or 1) > 1 else None
+        serial = not self._threads and not any(step.is_async for step in self._steps.values())
+        self._abilities = replace(abilities, serial=serial, keeps_time=True)
+        self._timeout = timeout
+        self.seconds_waited = 0.0
+        """How long sync steps held the user's thread without computing, which threads could overlap."""
         self._defaults = {"context": None} if context and context.default is context.empty else {}
 
     async def start(self) -> Abilities:
@@ -78,32 +98,57 @@ class PythonPipeline:
 
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
         positional, keywords = self._steps[step].bind(self._defaults | arguments | extras)
-        function = self._steps[step].function
-        try:
-            if inspect.iscoroutinefunction(function):
-                result = function(*positional, **keywords)
-            else:
-                in_context = contextvars.copy_context().run
-                timed = await asyncio.wrap_future(
-                    self._threads.submit(in_context, _timed, function, positional, keywords)
-                )
-                result = timed.result
-                if not isinstance(result, Awaitable | AsyncIterator):
-                    return timed
-            if inspect.isawaitable(result):
-                result = await result
-            return [item async for item in result] if isinstance(result, AsyncIterator) else _drained(result)
-        except (Exception, SystemExit) as error:
-            raise StepError(describe_exception(error)) from error
+        work = partial(self._steps[step].function, *positional, **keywords)
+        if not self._steps[step].is_async:
+            timed = await self._call_sync(work)
+            if not isinstance(timed.result, Awaitable | AsyncIterator):
+                return timed
+            work = partial(getattr, timed, "result")
+        return await user_thread.await_there(within(self._timeout, _timed_async(work)))
 
     async def aclose(self) -> None:
         """The pipeline is its owner's to close."""
 
+    async def _call_sync(self, work: Callable[[], Any]) -> Timed:
+        thread = user_thread.current.get()
+        assert thread, "a job with a Python pipeline runs beside the user's thread"
+        if self._threads:
+            running: Future[Timed] = self._threads.submit(thread.context.copy().run, self._timed, work)
+            return await within(self._timeout, asyncio.wrap_future(running))
+        try:
+            return await thread.call(partial(self._timed, work), self._timeout)
+        except user_thread.OutOfTime:
+            raise timed_out(self._timeout) from None
 
-def _timed(function: Callable[..., Any], positional: list[Any], keywords: dict[str, Any]) -> Timed:
-    """Timed on its own thread, so that the wait for the event loop does not count as latency."""
+    def _timed(self, work: Callable[[], Any]) -> Timed:
+        """Timed where it runs, so that the wait for its turn does not count as latency."""
+        started, computed = time.perf_counter(), time.thread_time()
+        with _as_step_error():
+            try:
+                timed = Timed(_drained(work()), time.perf_counter() - started)
+            except asyncio.CancelledError:  # from a loop of the step's own
+                raise RuntimeError("the step was cancelled") from None
+        if not self._threads:
+            self.seconds_waited += timed.seconds - (time.thread_time() - computed)
+        return timed
+
+
+async def _timed_async(work: Callable[[], Any]) -> Timed:
     started = time.perf_counter()
-    return Timed(_drained(function(*positional, **keywords)), time.perf_counter() - started)
+    with _as_step_error():
+        result = work()
+        if inspect.isawaitable(result):
+            result = await result
+        result = [item async for item in result] if isinstance(result, AsyncIterator) else _drained(result)
+    return Timed(result, time.perf_counter() - started, was_async=True)
+
+
+@contextmanager
+def _as_step_error() -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise StepError(describe_exception(error)) from error
 
 
 def _drained(result: Any) -> Any:

@@ -17,9 +17,10 @@ def open_pipeline(settings: RunSettings, endpoint: Endpoint, own: Any = None) ->
     if len(given) > 1:
         raise InputError(f"Give only one of --{' and --'.join(given)}.")
     if own is not None:
-        return PythonPipeline(own)
+        return PythonPipeline(own, "The pipeline", settings.timeout, settings.concurrency)
     if settings.pipeline:
-        return PythonPipeline(load_object(settings.pipeline), settings.pipeline)
+        source = load_object(settings.pipeline)
+        return PythonPipeline(source, settings.pipeline, settings.timeout, settings.concurrency)
     if settings.command:
         return CommandPipeline(settings.command)
     if settings.url:

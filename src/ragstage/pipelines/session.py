@@ -2,9 +2,10 @@
 
 import asyncio
 import copy
+import json
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import asdict, replace
@@ -12,21 +13,23 @@ from msgspec.structs import asdict, replace
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from
 from ragstage.pipelines.kinds import is_like, like
-from ragstage.pipelines.protocol import OPAQUE, Abilities, Pipeline, StepError, Timed
+from ragstage.pipelines.protocol import OPAQUE, Abilities, Pipeline, StepError, Timed, within
 from ragstage.pipelines.results import Held, read_answer, read_chunks, read_packed, read_query, read_trace
+from ragstage.records.base import digest
 from ragstage.records.case import Case
 from ragstage.records.run import DEEPEST_RANK
 from ragstage.records.trace import Chunk, Chunks, Trace
 
 T = TypeVar("T")
+_SEARCH = ("rewrite", "retrieve", "rerank", "pack")
 
 
 class Journal(Protocol):
-    """One case's finished calls, each as (result, seconds), so that a resumed run repeats none."""
+    """One case's finished calls, each as (result in JSON, seconds), for a resumed run to go on from."""
 
-    def recall(self, call: str) -> tuple[Any, float] | None: ...
+    def recall(self, call: str) -> tuple[bytes, float] | None: ...
 
-    def record(self, call: str, result: Any, seconds: float) -> None: ...
+    def record(self, call: str, result: bytes, seconds: float) -> None: ...
 
 
 class KindUnknownError(Exception):
@@ -42,9 +45,18 @@ class Driver:
         self.depth = depth
         self.model_chunk: Held | None = None
         """A context of any case, to show the kind of chunk to cases whose own context is empty."""
-        self._pipeline = pipeline
+        self.pipeline = pipeline
+        self.serial = abilities.serial
+        self.set_up_for: object = None
+        """The session whose own search a serial pipeline ran last, and whose state it may still hold."""
         self._timeout = timeout
-        self._turn = asyncio.Lock() if abilities.serial else nullcontext()
+        self._turn = asyncio.Lock()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Inside, no step of another case comes between a serial pipeline's steps."""
+        async with self._turn if self.serial else nullcontext():
+            yield
 
     def assume_text_chunks(self) -> None:
         """For when no case has shown a chunk."""
@@ -52,20 +64,13 @@ class Driver:
 
     async def call(self, step: str, arguments: dict[str, Any], case: Case) -> tuple[Any, float]:
         extras = {"history": [asdict(turn) for turn in case.history], "inputs": copy.deepcopy(case.inputs)}
-        async with self._turn:
-            started = time.perf_counter()
-            call = asyncio.ensure_future(self._pipeline.call(step, arguments, extras))
-            try:  # unlike wait_for, this does not wait on a step that ignores its cancellation
-                done, _ = await asyncio.wait([call], timeout=self._timeout)
-            finally:
-                call.cancel()
-            if not done:
-                await asyncio.sleep(0)  # lets the call clean up before the next one takes its turn
-                raise StepError(f"timed out after {self._timeout:g} s (--timeout)")
-            if call.cancelled():
-                raise StepError("the step was cancelled")
-            result = call.result()
-            return result if isinstance(result, Timed) else (result, time.perf_counter() - started)
+        started, call = time.perf_counter(), self.pipeline.call(step, arguments, extras)
+        result = await (call if self.abilities.keeps_time else within(self._timeout, call))
+        if not isinstance(result, Timed):
+            return result, time.perf_counter() - started
+        if result.was_async:  # a plain function, such as a decorator's, may stand in front of an async step
+            self.serial = False
+        return result.result, result.seconds
 
 
 class Session:
@@ -78,16 +83,22 @@ class Session:
         self._trace = Trace()
         self._seen: list[Held] = []
         self._context: Held | None = None
+        self._search: list[tuple[str, dict[str, Any]]] = []
+        """The case's own calls ahead of `generate`."""
+        self._searched = ""
+        """A hash of their results. A call is recalled only after the results that it was made after."""
 
     async def run(self) -> Trace:
         """What the pipeline does for the case, as far as it gets."""
         try:
-            if self._case.given_context is not None:
-                await self._run_on_given_context(tuple(map(Chunk, self._case.given_context)))
-            elif OPAQUE in self.abilities.steps:
-                await self._run_opaque()
-            else:
-                await self._run_staged()
+            async with self._driver.turn():
+                self._driver.set_up_for = self
+                if self._case.given_context is not None:
+                    await self._run_on_given_context(tuple(map(Chunk, self._case.given_context)))
+                elif OPAQUE in self.abilities.steps:
+                    await self._run_opaque()
+                else:
+                    await self._run_staged()
         except StepError as error:
             return replace(self._trace, error=str(error))
         return replace(self._trace, latency=sum(self.timings.values()) if self.timings else None)
@@ -97,28 +108,34 @@ class Session:
             return None
         query = self._case.question if self._trace.query is None else self._trace.query
         arguments = {"query": query, "k": DEEPEST_RANK}
-        return self._keep(await self._call("retrieve", arguments, read_chunks, "deeper")).chunks
+        async with self._driver.turn():
+            self._driver.set_up_for = None
+            return self._keep(await self._call("retrieve", arguments, read_chunks, "deeper")).chunks
 
     async def without_rewrite(self) -> Chunks | None:
         """The final list for the question as it was asked; None if that is what was searched for."""
         question = self._case.question
         if "rewrite" not in self.abilities.steps or self._trace.query == question:
             return None
-        found = await self._retrieve(question, "original")
-        return (await self._rerank(question, found, "original") or found).chunks
+        async with self._driver.turn():
+            self._driver.set_up_for = None
+            found = await self._retrieve(question, "original")
+            return (await self._rerank(question, found, "original") or found).chunks
 
     async def ask_again(self, probe: str) -> Trace:
         """The generator once more on the same context; the whole pipeline, where that is all there is."""
-        if self._context is None or not self.abilities.accepts_context:
-            return (await self._call(OPAQUE, {"question": self._case.question}, read_trace, probe))[0]
-        return await self._generate(self._context, probe)
+        async with self._driver.turn():
+            if self._context is None or not self.abilities.accepts_context:
+                return (await self._call(OPAQUE, {"question": self._case.question}, read_trace, probe))[0]
+            return await self._generate(self._context, probe)
 
     async def ask_with(self, probe: str, chunks: Sequence[Chunk], *, keep_context: bool = False) -> Trace:
         """The generator on these chunks, alone or ahead of the real context."""
         supplied = self._supplied(chunks)
         if keep_context and self._context:
             supplied.objects.extend(self._context.objects)
-        return await self._generate(supplied, probe)
+        async with self._driver.turn():
+            return await self._generate(supplied, probe)
 
     async def _run_staged(self) -> None:
         steps, query = self.abilities.steps, self._case.question
@@ -179,18 +196,39 @@ class Session:
     async def _call(
         self, step: str, arguments: dict[str, Any], read: Callable[[Any], T], probe: str = ""
     ) -> T:
-        name = f"{probe}.{step}" if probe else step
+        name = f"{probe}.{step}.{self._searched}"
         earlier = self._journal.recall(name) if self._journal else None
+        if not probe and step in _SEARCH:
+            self._search.append((step, _with_new_lists(arguments)))
         try:
-            result, seconds = earlier or await self._driver.call(step, arguments, self._case)
+            if earlier:
+                result, seconds = json.loads(earlier[0]), earlier[1]
+                if step in _SEARCH:
+                    self._driver.set_up_for = None
+            else:
+                if not probe or step == "generate":
+                    await self._restore_state(len(self._search) - (step in _SEARCH))
+                    self._driver.set_up_for = self
+                result, seconds = await self._driver.call(step, arguments, self._case)
             value = read(result)
         except (StepError, InputError) as error:
             raise StepError(f"{step}: {error}") from error
-        if self._journal and not earlier:
-            self._journal.record(name, result, seconds)
+        if self._journal and not earlier and _is_json(result):
+            self._journal.record(name, json.dumps(result).encode(), seconds)
         if not probe:
             self.timings[step] = seconds
+            if isinstance(value, Held):
+                self._searched = digest(self._searched, [(chunk.id, chunk.text) for chunk in value.chunks])
+            elif isinstance(value, str):
+                self._searched = digest(value)
         return value
+
+    async def _restore_state(self, steps: int) -> None:
+        """Repeats the case's first steps if others have run since: a bot may keep `self.docs` from them."""
+        if self._driver.serial and self._driver.set_up_for is not self:
+            self._driver.set_up_for = None
+            for step, arguments in self._search[:steps]:
+                await self._driver.call(step, _with_new_lists(arguments), self._case)
 
     def _note(self, **fields: Any) -> None:
         self._trace = replace(self._trace, **fields)
@@ -224,3 +262,17 @@ class Session:
                 ):
                     return original
         return None
+
+
+def _with_new_lists(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A step may sort or cut its list in place."""
+    return {name: copy.copy(value) for name, value in arguments.items()}
+
+
+def _is_json(value: Any, depth: int = 20) -> bool:
+    """Whether JSON gives it back as it is. The next step must get objects of the pipeline's own kinds."""
+    if type(value) is dict and all(type(key) is str for key in value):
+        value = list(value.values())
+    if type(value) is list:
+        return depth > 0 and all(_is_json(item, depth - 1) for item in value)
+    return value is None or type(value) in (str, int, float, bool)

@@ -35,7 +35,7 @@ class Database:
 
     def __init__(self, folder: str | os.PathLike[str] | None = None, *, only_reading: bool = False) -> None:
         """`only_reading` takes a store that cannot be written as it is, and a missing one as empty."""
-        self.folder = store_folder(folder)
+        self.folder = store_folder(folder).absolute()  # a pipeline may change the working folder
         self._file = self.folder / _FILE_NAME
         self._lock = threading.RLock()
         with self.explained():

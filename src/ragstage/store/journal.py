@@ -1,11 +1,4 @@
-"""The finished pipeline calls of an unfinished case.
-
-Results are pickled, because a resumed step must be handed the same objects that the step before it returned.
-They are read only by --resume, which runs the pipeline's code in any case.
-"""
-
-import pickle
-from typing import Any
+"""The finished pipeline calls of an unfinished case, as JSON."""
 
 from ragstage.store.database import Database
 from ragstage.store.runs import RUN_NUMBER
@@ -20,22 +13,24 @@ class CaseJournal:
         )
         self._earlier = {call: (result, seconds) for call, result, seconds in rows}
 
-    def recall(self, call: str) -> tuple[Any, float] | None:
-        if call not in self._earlier:
-            return None
-        result, seconds = self._earlier[call]
-        try:
-            return pickle.loads(result), seconds
-        except Exception:  # its class has gone or changed, so the call is made again
-            return None
+    def recall(self, call: str) -> tuple[bytes, float] | None:
+        return self._earlier.get(call)
 
-    def record(self, call: str, result: Any, seconds: float) -> None:
-        try:
-            pickled = pickle.dumps(result)
-        except Exception:  # it holds a connection or the like, so a resumed run has to make the call again
-            return
+    def record(self, call: str, result: bytes, seconds: float) -> None:
         with self._database.transaction() as connection:
             connection.execute(
                 f"INSERT OR REPLACE INTO journal VALUES ({RUN_NUMBER}, ?, ?, ?, ?)",
-                (*self._key, call, pickled, seconds),
+                (*self._key, call, result, seconds),
             )
+
+
+def carry_journal_over(database: Database, source: str, target: str, without: list[str]) -> None:
+    """Hands a run's journal to the run that resumes it. The cases in `without` start afresh."""
+    with database.transaction() as connection:
+        connection.executemany(
+            f"DELETE FROM journal WHERE run = {RUN_NUMBER} AND case_id = ?",
+            [(source, one) for one in without],
+        )
+        connection.execute(
+            f"UPDATE journal SET run = {RUN_NUMBER} WHERE run = {RUN_NUMBER}", (target, source)
+        )

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.records.case import Case
+from ragstage.records.decoding import decode_run
 from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run
 from ragstage.store.database import Database
 from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-_decode_run = msgspec.json.Decoder(Run).decode
 decode_result = msgspec.json.Decoder(CaseResult).decode
 RUN_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _PAGES_BETWEEN_CHECKPOINTS = 16_384
@@ -77,7 +77,7 @@ class RunStore:
             "SELECT header FROM runs ORDER BY number DESC LIMIT ? OFFSET ?", (limit, offset)
         )
         with self._database.explained():
-            return [_decode_run(header) for (header,) in rows]
+            return [decode_run(header) for (header,) in rows]
 
     def find(self, name: str) -> Run | None:
         """The header of "latest", "previous", or the run whose id is, starts with or ends with `name`."""
@@ -95,7 +95,7 @@ class RunStore:
                 f"'{name}' fits several runs, such as {rows[0][0]} and {rows[1][0]}. Give more of the id."
             )
         with self._database.explained():
-            return _decode_run(rows[0][1]) if rows else None
+            return decode_run(rows[0][1]) if rows else None
 
     def results(
         self, run_id: str, *, details: bool = False, only: Collection[str] | None = None

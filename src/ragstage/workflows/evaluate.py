@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from ragstage.errors import IncompleteError, InputError
 from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.lists import with_context
+from ragstage.pipelines.python import PythonPipeline
 from ragstage.pipelines.session import KindUnknownError
 from ragstage.records.run import CaseResult, Run
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database, StoreError
-from ragstage.store.journal import CaseJournal
+from ragstage.store.journal import CaseJournal, carry_journal_over
 from ragstage.store.runs import RunStore
 from ragstage.workflows.answers import AnswerScorer
 from ragstage.workflows.calibration_status import with_current_status
@@ -26,6 +27,7 @@ from ragstage.workflows.recorder import Recorder
 
 _BATCH = 1000
 """Cases that wait on nothing are scored and saved this many at a time."""
+_SECONDS_WORTH_SAVING = 3
 
 
 class StoppedError(IncompleteError):
@@ -37,8 +39,13 @@ class StoppedError(IncompleteError):
 
 
 async def run_job(job: Job, database: Database) -> Run:
+    return await job.carried_out(partial(_run, job, database))
+
+
+async def _run(job: Job, database: Database) -> Run:
     store = RunStore(database)
     async with planned(job, database) as plan, AsyncExitStack() as stack:
+        job = plan.job
         if plan.driver is None:
             _check_ids(plan)
         run, earlier = _starting_point(plan, store)
@@ -46,7 +53,12 @@ async def run_job(job: Job, database: Database) -> Run:
         examiner.journal_for = partial(CaseJournal, database, run.id)
         crew = await stack.enter_async_context(crew_for(examiner, job, plan.judge, ReplyCache(database)))
         with store.claimed(run.id):
+            if (stored := store.find(run.id)) and stored.status == "finished":
+                raise InputError(f"Run {run.id} has just been finished by another process.")
             recorder = Recorder(run, plan, store, examiner.scorer.usage)
+            if earlier and plan.driver:  # what an earlier step returned may be the cause of an error
+                crashed = [result.id for result in earlier.cases if result.outcome == "error"]
+                carry_journal_over(database, earlier.id, run.id, without=crashed)
             try:
                 await _examine_all(_tasks(plan, run, earlier, recorder), plan, crew, recorder)
                 recorder.ids.check()
@@ -58,16 +70,29 @@ async def run_job(job: Job, database: Database) -> Run:
                     if isinstance(error, InputError) and not (plan.driver or stopped.judge):
                         store.delete(run.id)  # nothing in it was paid for
                 raise
+            _suggest_threads(plan)
             return with_current_status(recorder.close("finished"), database)
 
 
 async def score_job(job: Job, database: Database) -> list[CaseResult]:
     """The results of a few recorded traces, with no run to save or summarize."""
     async with planned(job, database) as plan:
-        examiner = Examiner(job.settings, plan.metrics, AnswerScorer(plan.judge), plan.corpus)
+        examiner = Examiner(plan.job.settings, plan.metrics, AnswerScorer(plan.judge), plan.corpus)
         return await examiner.examine(
             [Task(at, entry.case, entry.trace) for at, entry in enumerate(plan.entries)]
         )
+
+
+def _suggest_threads(plan: Plan) -> None:
+    settings, pipeline = plan.job.settings, plan.driver and plan.driver.pipeline
+    if isinstance(pipeline, PythonPipeline) and settings.concurrency is None:
+        threads = min(settings.cases_at_once, len(plan.entries))
+        saving = pipeline.seconds_waited * (1 - 1 / max(threads, 1))
+        if saving >= _SECONDS_WORTH_SAVING:
+            plan.job.notify(
+                f"The pipeline's sync steps ran one at a time. If they are safe to run on several threads, "
+                f"--concurrency {threads} would save up to {saving:,.0f} s."
+            )
 
 
 def _check_ids(plan: Plan) -> None:
@@ -86,13 +111,20 @@ def _starting_point(plan: Plan, store: RunStore) -> tuple[Run, Run | None]:
     stopped = run_to_resume(fresh, store) if job.resume else None
     if stopped is None:
         if job.resume:
-            job.notify("No run of these cases and settings is there to resume, so a new one starts.")
+            job.notify("No run of these cases and settings was stopped or left errors, so a new one starts.")
         return fresh, job.rescore
-    job.notify(f"Resuming run {stopped.id}.")
+    if stopped.status == "finished":  # it never changes, so a new run takes over its sound results
+        job.notify(f"Retrying the errors of run {stopped.id}, as a new run.")
+        if plan.driver is None:
+            return fresh, job.rescore
+        taken = f"Only the errors of run {stopped.id} were run again. The other results are that run's."
+        stopped = replace(stopped, started=fresh.started, warnings=(*stopped.warnings, taken))
+    else:
+        job.notify(f"Resuming run {stopped.id}.")
     changed = ("The pipeline's file changed before this run was resumed, so its cases saw two versions.",)
     run = replace(
         fresh,
-        id=stopped.id,
+        id=fresh.id if stopped.status == "finished" else stopped.id,
         started=stopped.started,
         seconds=stopped.seconds,
         note=job.note or stopped.note,
@@ -103,13 +135,13 @@ def _starting_point(plan: Plan, store: RunStore) -> tuple[Run, Run | None]:
     )
     if plan.driver is None:  # recorded traces may have changed, and the cache holds every judgement
         return run, job.rescore
-    return run, replace(stopped, cases=store.results(stopped.id, details=True))
+    return run, stopped
 
 
 def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> list[Task]:
     """What is left to do. Results that stand as they are go straight to the recorder."""
     results = {result.id: result for result in earlier.cases} if earlier else {}
-    same_scoring = bool(earlier and earlier.id == run.id and earlier.judge_identity == run.judge_identity)
+    same_scoring = bool(earlier and earlier.judge_identity == run.judge_identity)
     kept, tasks = [], []
     for position, entry in enumerate(plan.entries):
         result = results.get(entry.case.id)
@@ -122,7 +154,8 @@ def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> lis
         else:
             tasks.append(Task(position, entry.case, result.trace, result))
     recorder.add(kept)
-    return tasks
+    # Retries come last, so that a step that hangs again cannot keep the other cases from running.
+    return sorted(tasks, key=lambda task: task.trace is None and task.case.id in results)
 
 
 async def _examine_all(tasks: list[Task], plan: Plan, crew: Crew, recorder: Recorder) -> None:

@@ -1,12 +1,17 @@
 """Reading and checking all that a run needs, before any pipeline step or judge is called."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+import os
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, chdir
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
+
+from ragstage import user_thread
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
@@ -22,12 +27,15 @@ from ragstage.pipelines.registry import open_pipeline
 from ragstage.pipelines.session import Driver
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import Run
-from ragstage.records.settings import DEFAULT_K, RunSettings
+from ragstage.records.settings import DEFAULT_K, RunSettings, checked, plain
 from ragstage.records.trace import Entry
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.workflows.case_changes import identity_of
+from ragstage.workflows.parallel import beside_this_thread
 from ragstage.workflows.subsets import chosen_entries
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,16 @@ class Job:
     keep_details: bool = False
     progress: Callable[[int, int], None] = lambda done, total: None
     notify: Callable[[str], None] = lambda message: None
+    on_stuck: Callable[[str], None] | None = None
+    """Called, in place of `notify`, when the job has ended and a step that timed out still has not."""
+    folder: Path = field(default_factory=Path.cwd)
+    """Where the settings' paths start from. The user's code may change the working folder."""
+
+    async def carried_out(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Runs `work` so that a Python pipeline has the calling thread to itself."""
+        if self.rescore or (self.pipeline is None and not self.settings.pipeline):
+            return await work()
+        return await beside_this_thread(work, partial(self.on_stuck or self.notify, user_thread.STUCK))
 
 
 @dataclass(frozen=True)
@@ -71,18 +89,24 @@ class Plan:
 
 @asynccontextmanager
 async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
-    _check_ranges(job.settings)
-    with reading_as(job.settings.encoding):
-        entries, test_set, corpus = _inputs(job)
+    job = replace(job, settings=checked(job.settings), note=plain("note", job.note, str | None))
+    decoding = reading_as(job.settings.encoding)
+    entries, test_set, corpus = await user_thread.call_there(partial(decoding(_inputs), job))
     if job.prefer_recorded and any(entry.trace for entry in entries):
         job = replace(job, settings=job.settings.without_pipeline())
     settings = job.settings
     async with AsyncExitStack() as stack:
-        with reading_as(settings.encoding):
-            judge = open_judge(settings.judge, ReplyCache(database), job.judge)
+        stack.enter_context(chdir(job.folder))  # goes back there at the end
+        judging = settings.judge
+        if judging.model_dir:  # it is read only when the first answer is judged
+            judging = msgspec.structs.replace(judging, model_dir=str(job.folder / judging.model_dir))
+        opening = partial(decoding(open_judge), judging, ReplyCache(database), job.judge)
+        judge = await user_thread.call_there(opening)
         if judge:
             stack.push_async_callback(judge.aclose)
-        pipeline = None if job.rescore else open_pipeline(settings, job.endpoint, job.pipeline)
+        pipeline = (
+            None if job.rescore else await opened_pipeline(settings, job.endpoint, job.folder, job.pipeline)
+        )
         abilities = await _started(pipeline, settings, stack) if pipeline else None
         metrics = choose_metrics(
             settings, entries, abilities.steps if abilities else (), judge.criteria if judge else ()
@@ -93,6 +117,18 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
             job.notify("The cases hold recorded traces too. The pipeline is called, and those are not used.")
         driver = driver_for(pipeline, abilities, settings, metrics) if pipeline and abilities else None
         yield Plan(job, entries, test_set, metrics, judge, corpus, driver)
+
+
+async def opened_pipeline(
+    settings: RunSettings, endpoint: Endpoint, folder: Path, own: Any = None
+) -> Pipeline | None:
+    """It is looked for from `folder`, although loading the user's judge may have left that."""
+    judges_folder = Path.cwd()
+    os.chdir(folder)
+    pipeline = await user_thread.call_there(partial(open_pipeline, settings, endpoint, own))
+    if Path.cwd() == folder and not settings.command:
+        os.chdir(judges_folder)
+    return pipeline
 
 
 def driver_for(pipeline: Pipeline, abilities: Abilities, settings: RunSettings, metrics: list[str]) -> Driver:
@@ -156,12 +192,6 @@ async def _started(pipeline: Pipeline, settings: RunSettings, stack: AsyncExitSt
             "reply must be "
             "one line with the request's id, flushed at once: see docs/pipelines.md."
         ) from None
-
-
-def _check_ranges(settings: RunSettings) -> None:
-    for name in ("k", "candidates", "concurrency", "repeat", "timeout"):
-        if (value := getattr(settings, name)) is not None and not value > 0:
-            raise InputError(f"{name} must be more than 0, not {value}.")
 
 
 def _check_feasible(job: Job, entries: list[Entry], metrics: list[str], abilities: Abilities | None) -> None:

@@ -43,12 +43,12 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         started=now.isoformat(timespec="seconds"),
         status="running",
         note=job.note,
-        commit=job.rescore.commit if job.rescore else _git_commit(),
+        commit=job.rescore.commit if job.rescore else _git_commit(job.folder),
         test_set=plan.test_set,
         planned=job.rescore.planned if job.rescore else len(plan.entries),
         settings=_without_secrets(job.settings),
         steps=plan.steps,
-        code=job.rescore.code if job.rescore else pipeline_code(job.settings),
+        code=job.rescore.code if job.rescore else pipeline_code(job.settings, job.folder),
         rescores=job.rescore.id if job.rescore else None,
         judge=judge,
         calibration=CalibrationStatus() if judge else None,
@@ -57,11 +57,12 @@ def new_run(plan: Plan, store: RunStore) -> Run:
 
 
 def run_to_resume(fresh: Run, store: RunStore) -> Run | None:
-    """The last run of the same cases and settings, unless it ended whole on code that has changed since."""
+    """The last run of the same cases and settings, with its results, if it was stopped or left errors."""
     for run in store.headers(_RECENT_RUNS):
         if run.test_set == fresh.test_set and _essentials(run) == _essentials(fresh):
-            unsettled = run.status != "finished" or any(summary.failed for summary in run.metrics.values())
-            return run if unsettled or run.code == fresh.code else None
+            if run.status == "finished" and all(result.is_settled for result in store.results(run.id)):
+                return None
+            return replace(run, cases=store.results(run.id, details=True))
     return None
 
 
@@ -99,14 +100,15 @@ def _without_secrets(settings: RunSettings) -> RunSettings:
     )
 
 
-def pipeline_code(settings: RunSettings) -> str | None:
-    path = Path((settings.pipeline or "").partition(".py")[0] + ".py")
+def pipeline_code(settings: RunSettings, folder: Path) -> str | None:
+    path = folder / ((settings.pipeline or "").partition(".py")[0] + ".py")
     return digest(path.read_bytes())[:12] if path.is_file() else None
 
 
-def _git_commit() -> str | None:
+def _git_commit(folder: Path) -> str | None:
     try:
         command = ["git", "describe", "--always", "--dirty", "--abbrev=10", "--exclude=*"]
-        return subprocess.run(command, capture_output=True, text=True, timeout=5).stdout.strip() or None
+        found = subprocess.run(command, capture_output=True, text=True, timeout=5, cwd=folder)
+        return found.stdout.strip() or None
     except (OSError, subprocess.TimeoutExpired):
         return None

@@ -217,7 +217,7 @@ def _duration(run: Run) -> Check:
     if run.usage.cached:
         finding += f", with {run.usage.cached:,} replies from the cache"
     faster = (
-        f"ragstage run {quote(run.settings.cases or 'CASES')} --concurrency {4 * run.settings.concurrency}"
+        f"ragstage run {quote(run.settings.cases or 'CASES')} --concurrency {4 * run.settings.cases_at_once}"
     )
     return _check(
         "the full run takes under 10 minutes", seconds < _LONGEST_RUN.total_seconds(), finding, faster

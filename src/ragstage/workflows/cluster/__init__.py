@@ -27,7 +27,7 @@ class _ThisProcess:
     def __init__(self, examiner: Examiner) -> None:
         is_instant = examiner.settings.judge.name == "exact"
         self.waits = examiner.driver is not None or (examiner.uses_judge and not is_instant)
-        self.slots = self.most_slots = examiner.settings.concurrency if self.waits else 1
+        self.slots = self.most_slots = examiner.settings.cases_at_once if self.waits else 1
         self.examine = examiner.examine
 
 

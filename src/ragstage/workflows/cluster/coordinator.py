@@ -13,7 +13,6 @@ import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from concurrent.futures import CancelledError as DaskCancelledError
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any, Self
 
 from distributed import Client, KilledWorker, Queue
@@ -226,14 +225,13 @@ class Coordinator:
                 self._begun.add(case_id)
                 return again
             case "recall", (case_id, call) if journal := examiner.journal_for(case_id):
-                return pickle.dumps(journal.recall(call))
-            case "record", (case_id, call, pickled, seconds) if journal := examiner.journal_for(case_id):
-                with suppress(Exception):  # its class is known on the worker alone, so it cannot be resumed
-                    journal.record(call, pickle.loads(pickled), seconds)
+                return journal.recall(call)
+            case "record", (case_id, call, result, seconds) if journal := examiner.journal_for(case_id):
+                journal.record(call, result, seconds)
             case "kind", () if examiner.driver:
                 return pickle.dumps(examiner.driver.model_chunk)
             case "kind", (pickled,) if examiner.driver:
-                with suppress(Exception):  # likewise; each worker then goes by the chunks that it has seen
+                with suppress(Exception):  # its class is known on the workers alone
                     examiner.driver.model_chunk = pickle.loads(pickled)
         return None
 
@@ -241,17 +239,15 @@ class Coordinator:
         examiner, job, judge = self._examiner, self._job, self._judge if self._examiner.uses_judge else None
         settings = examiner.settings
         if model_dir := settings.judge.model_dir:
-            settings = replace(
-                settings, judge=replace(settings.judge, model_dir=str(Path(model_dir).absolute()))
-            )
+            settings = replace(settings, judge=replace(settings.judge, model_dir=str(job.folder / model_dir)))
         return Brief(
             version=__version__,
-            folder=str(Path.cwd()),
+            folder=str(job.folder),
             settings=settings,
             metrics=list(examiner.metrics),
             endpoint=job.endpoint if settings.url else Endpoint(),
             live=examiner.driver is not None,
-            code=pipeline_code(settings),
+            code=pipeline_code(settings, job.folder),
             corpus=list(examiner.corpus.entries) if examiner.corpus else None,
             judge=judge.info if judge else None,
             criteria=tuple(judge.criteria) if judge else (),

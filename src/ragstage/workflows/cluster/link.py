@@ -8,7 +8,6 @@ import secrets
 import threading
 from collections.abc import Collection
 from concurrent.futures import Future
-from contextlib import suppress
 from itertools import count
 from queue import SimpleQueue
 from typing import Any, NamedTuple
@@ -122,11 +121,8 @@ class LinkedJournal:
     def __init__(self, link: Link, case_id: str, again: bool) -> None:
         self._link, self._case_id, self._again = link, case_id, again
 
-    def recall(self, call: str) -> tuple[Any, float] | None:
-        pickled = self._link.ask("recall", self._case_id, call).result() if self._again else None
-        earlier: tuple[Any, float] | None = pickled and pickle.loads(pickled)
-        return earlier
+    def recall(self, call: str) -> tuple[bytes, float] | None:
+        return self._link.ask("recall", self._case_id, call).result() if self._again else None
 
-    def record(self, call: str, result: Any, seconds: float) -> None:
-        with suppress(Exception):  # it holds a connection or the like, so the call would be made again
-            self._link.tell("record", self._case_id, call, pickle.dumps(result), seconds)
+    def record(self, call: str, result: bytes, seconds: float) -> None:
+        self._link.tell("record", self._case_id, call, result, seconds)

@@ -18,13 +18,12 @@ from typing import Any, TypeVar
 
 from distributed import get_client, get_worker, secede
 
-from ragstage import __version__
+from ragstage import __version__, user_thread
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.formats.encoding import reading_as
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.corpus_index import CorpusIndex
-from ragstage.pipelines.registry import open_pipeline
 from ragstage.pipelines.session import Driver, KindUnknownError
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.judgement import JudgeInfo
@@ -34,7 +33,7 @@ from ragstage.records.trace import Chunk
 from ragstage.workflows.answers import AnswerScorer
 from ragstage.workflows.cluster.link import Link, LinkedCache, LinkedJournal, LinkedJudge
 from ragstage.workflows.examine import Examiner, Task
-from ragstage.workflows.plan import driver_for
+from ragstage.workflows.plan import driver_for, opened_pipeline
 from ragstage.workflows.provenance import pipeline_code
 
 T = TypeVar("T")
@@ -95,6 +94,11 @@ async def end_shift(job_name: str) -> None:
         await asyncio.to_thread(shift.close)
 
 
+def _keep_loop(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:  # cancels what is left at the end
+        runner.get_loop().run_forever()
+
+
 class _AsFound:
     """A worker outlives a job, and the next one must not run code that has been edited since."""
 
@@ -112,7 +116,7 @@ class _AsFound:
 
 
 class _Shift:
-    """One job on one worker, with an event loop of its own: a pipeline must not hold up the worker's."""
+    """One job on one worker, with a thread for ragstage's work and another for the user's code."""
 
     def __init__(self, job_name: str) -> None:
         self.busy, self.last_used = 0, time.monotonic()
@@ -122,8 +126,10 @@ class _Shift:
         self._link = Link(get_client(), job_name)
         self._stack = AsyncExitStack()
         self._closing = threading.Lock()
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._keep_loop, daemon=True).start()
+        self._loop, self._users_loop = asyncio.new_event_loop(), asyncio.new_event_loop()
+        self._user_thread = user_thread.UserThread(self._users_loop)
+        for loop in (self._loop, self._users_loop):
+            threading.Thread(target=_keep_loop, args=(loop,), daemon=True).start()
         self._judge: Judge | None = None
         self._driver: Driver | None = None
         self._kind_shared = False
@@ -151,19 +157,21 @@ class _Shift:
             del _shifts[self._name]
         self._link.close()
         wait([asyncio.run_coroutine_threadsafe(self._stack.aclose(), self._loop)], _SECONDS_TO_CLOSE)
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        for loop in (self._loop, self._users_loop):
+            loop.call_soon_threadsafe(loop.stop)
         if self._as_found and not any(other.folder for other in list(_shifts.values())):
             self._as_found.restore()
-
-    def _keep_loop(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # cancels what is left at the end
-            runner.get_loop().run_forever()
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         if self._closing.locked():
             work.close()
             raise IncompleteError("The job was ended on a worker. What was done is kept.")
-        return self._result(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+        async def beside_the_users_thread() -> T:
+            user_thread.current.set(self._user_thread)
+            return await work
+
+        return self._result(asyncio.run_coroutine_threadsafe(beside_the_users_thread(), self._loop))
 
     def _result(self, future: Future[T]) -> T:
         """A worker cannot stop a task's thread, so the task looks whether anybody still waits for it."""
@@ -199,12 +207,12 @@ class _Shift:
             return open_judge(self._brief.settings.judge, LinkedCache(self._link))
 
     async def _open(self) -> None:
-        brief, settings = self._brief, self._brief.settings
+        brief, settings, folder = self._brief, self._brief.settings, Path.cwd()
         if brief.version != __version__:
             raise InputError(f"ragstage is {__version__}, not {brief.version}. Install the same everywhere.")
         if brief.judge and brief.judged_there:
             self._judge = LinkedJudge(self._link, brief.judge, brief.criteria)
-        elif brief.judge and (judge := self._open_judge()):
+        elif brief.judge and (judge := await user_thread.call_there(self._open_judge)):
             self._judge = judge
             self._stack.push_async_callback(judge.aclose)
             if judge.info.identity != brief.judge.identity:
@@ -212,9 +220,9 @@ class _Shift:
                     f"the judge '{judge.info.name}' is not the same as here, so its scores would "
                     "differ. Give every machine the same files, and onnxruntime-gpu to all of them or none."
                 )
-        if brief.live and (pipeline := open_pipeline(settings, brief.endpoint)):
+        if brief.live and (pipeline := await opened_pipeline(settings, brief.endpoint, folder)):
             self._stack.push_async_callback(pipeline.aclose)
-            if pipeline_code(settings) != brief.code:
+            if pipeline_code(settings, folder) != brief.code:
                 raise InputError(f"{settings.pipeline} is not the same file as here. Copy it there again.")
             self._driver = driver_for(pipeline, await pipeline.start(), settings, brief.metrics)
 
