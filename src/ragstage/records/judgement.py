@@ -115,7 +115,7 @@ class JudgeInfo(Record, frozen=True):
     offline: bool = False
     """Cached replies were used although the server could not be asked which model it serves now."""
     unversioned: bool = False
-    """A user's judge that declares no `identity`. An edit to what it imports, reads or holds does not show."""
+    """A user's judge that declares no `identity`. An edit to what it imports or reads does not show."""
 
     @property
     def may_change_unseen(self) -> bool:

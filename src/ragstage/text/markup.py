@@ -16,7 +16,7 @@ _INLINE = (
     (re.compile(r"\s+"), " "),
 )
 _HTML = (
-    (re.compile(r"\s*<tr\b[^<>]*>\s*", re.IGNORECASE), "\n| "),
+    (re.compile(r"(?:(?<!\s)\s++)?<tr\b[^<>]*>\s*", re.IGNORECASE), "\n| "),
     (re.compile(r"</t[dh]>\s*", re.IGNORECASE), " | "),
     (re.compile(r"</(?:p|div|li|h\d|table)>|<br ?/?>", re.IGNORECASE), "\n\n"),
     (re.compile(r"</?(?:p|div|li|[uo]l|h\d|t[dhr]|table|tbody|thead|span|a|b|i|em|strong)\b[^<>]*>"), ""),

@@ -74,29 +74,35 @@ _ASIDE = re.compile(
     r"|(?:\w+ly )?(?:discuss|talk|focus|(?:is|are) about))"
     rf"|^(?:based on|according to|from|given|with|using) {_SOURCE}(?: alone)?$"
     r"|^(?:more|additional|further) (?:information|context|details) (?:\w+ ){1,2}(?:needed|required)"
-    r"|^(?:for (?:more|further|accurate)|without (?:more|further|additional)) (?:\w+ ?){1,3}$"
+    r"|^(?:for (?:more|further|accurate)|without (?:more|further|additional)) (?:\w++ ?){1,3}$"
 )
 _GUESS = r"(?:maybe|perhaps|probably|possibly|likely|i (?:think|guess|believe|would)|my (?:best )?guess)"
+# Tried only at the start of a gap, of which the turn before may have taken one space.
+_GAP = r"(?<!\s\s)\s++"
 _TURN = re.compile(
-    r"[,;]?\s+(?:but|however|although|though)\b,?\s*|\s*[;，—]\s*|\s[-–]+\s"
+    rf"[,;]?{_GAP}(?:but|however|although|though)\b,?\s*|(?:{_GAP})?[;，—]\s*|\s[-–]+\s"
     rf"|(?:[,:(]|\sand|\sso)\s*(?={_GUESS}\b"
     r"|(?:it|they|that)(?:['’]s| is| was| are| were| might| may| could)\b)"
     r"|,\s*(?=(?:so|please|therefore|which)\b)|(?<=\bknow)[,:]\s|(?<=\bsure)[,:]\s"
-    r"|,?\sand\s(?=I\b)|\s\((?=[^)]*\b(?:not|no)\b)",
+    r"|,?\sand\s(?=I\b)|\s\((?=[^)]{0,400}?\b(?:not|no)\b)",
     re.IGNORECASE,
 )
 _CONCESSION = re.compile(r"(?:although|though|while|even though)\b[^,]+(,\s*)", re.IGNORECASE)
 _LINK = re.compile(r"^(?:(?:but|however|so|therefore|thus|and|also|note|answer|additionally)\b[,:]? )+")
-_CONTRACTIONS = (
-    (r"\bcan'?t\b|\bcannot\b", "can not"),
-    (r"\bwon't\b", "will not"),
-    (r"n't\b|(?<=\bdo)nt\b", " not"),
-    (r"'m\b", " am"),
-    (r"'re\b", " are"),
-    (r"'d\b", " would"),
-    (r"'ll\b", " will"),
-    (r"\b(it|that|there)'s\b", r"\1 is"),
-)
+_QUOTED = re.compile(r'["“][^"”]++(["”](?=,? \w))?')
+_CONTRACTIONS = [
+    (re.compile(short), full)
+    for short, full in (
+        (r"\bcan'?t\b|\bcannot\b", "can not"),
+        (r"\bwon't\b", "will not"),
+        (r"n't\b|(?<=\bdo)nt\b", " not"),
+        (r"'m\b", " am"),
+        (r"'re\b", " are"),
+        (r"'d\b", " would"),
+        (r"'ll\b", " will"),
+        (r"\b(it|that|there)'s\b", r"\1 is"),
+    )
+]
 
 
 def is_refusal(answer: str) -> bool:
@@ -132,10 +138,10 @@ def _clauses(sentence: str) -> Iterator[tuple[int, int, str]]:
     turns += [turn.span() for turn in _TURN.finditer(sentence, concession.end() if concession else start)]
     for end, following in [*turns, (len(sentence), 0)]:
         # A title in quotation marks declines nothing, whatever it says.
-        clause = re.sub(r'["“][^"”]+["”](?=,? \w)', "that", sentence[start:end])
+        clause = _QUOTED.sub(lambda quoted: "that" if quoted[1] else quoted[0], sentence[start:end])
         clause = " ".join(clause.lower().replace("’", "'").replace("_", " ").split())
         for short, full in _CONTRACTIONS:
-            clause = re.sub(short, full, clause)
+            clause = short.sub(full, clause)
         if clause := _LINK.sub("", re.sub(r"\[\d+\]|\*", "", clause).strip(" .!?。！…,:\"'`()[]<>")):
             yield start, end, clause
         start = following

@@ -17,6 +17,7 @@ _ABBREVIATED = re.compile(r"\b(?:tsp|tbsp|oz|lbs?|approx|min|max|ft|incl|Inc|Ltd
 # No editor wraps narrower than this, so a shorter line ended because its author ended it.
 _NARROWEST_WRAP = 60
 _WIDEST_WRAP = 125
+_WINDOW = 8000
 
 
 class Sentence(NamedTuple):
@@ -76,13 +77,26 @@ def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     body = marker.end() if marker else start
     flat = re.sub(r"\s", " ", text[body:end].encode(errors="replace").decode())
     cuts = {found.end() for found in _CITED_STOP.finditer(flat)}
-    position = 0
-    for segment in sentencex.segment("en", flat):
-        words = segment.strip()
-        position = flat.index(words, position) + len(words)
+    for position in _sentence_ends(flat):
         marks = _CITATIONS.match(flat, position)
         if not _ABBREVIATED.search(flat[max(position - 8, 0) : position + 3]):
             cuts.add(marks.end() if marks else position)
     for cut in sorted(cuts | {len(flat)}):
         yield start, body + cut
         start = body + cut
+
+
+def _sentence_ends(text: str) -> Iterator[int]:
+    """Reads a window at a time, since sentencex takes quadratic time on quotation marks that never close."""
+    start = 0
+    while start < len(text):
+        window, middle = text[start : start + _WINDOW], start + _WINDOW // 2
+        is_last, position = start + _WINDOW >= len(text), start
+        for segment in sentencex.segment("en", window):
+            words = segment.strip()
+            end = text.index(words, position) + len(words)
+            # Near the window's end a quotation may be cut short, so the next window decides there.
+            if not is_last and end > middle and (position > start or end > middle + _WINDOW // 4):
+                break
+            yield (position := end)
+        start = len(text) if is_last else position if position > start else middle

@@ -24,7 +24,7 @@ Kind = Literal[
 
 _BILLING = re.compile(
     r"insufficient_quota|spend(?:ing)?[_ ]limit|billing_(?:hard_limit|not_active|error)|credit[_ ]balance"
-    r"|reached your [\w ]*usage limit|usage_limit_|budget_exceeded"
+    r"|reached your [\w ]{0,60}usage limit|usage_limit_|budget_exceeded"
 )
 # Whole phrases, since a server may quote the prompt, and a prompt may be about API keys.
 _KEY = re.compile(r"api key (?:not valid|expired)|api_key_invalid|invalid_api_key|pass a valid api key")

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 _WANTS_NUMBER = re.compile(
     r"^\W*when\b|\bhow (?:many|much|long|old|far|often|tall|big|heavy|high|fast)\b"
     r"|\b(?:what|which) (?:year|time|date|day|month|percent\w*|share|port|version|number|age)\b"
-    r"|\b(?:what|how)\b.*\b(?:fee|cost|price|rate|limit|deadline|period|population|length|revenue|dose)\b",
+    r"|(?m:^)(?>.*?\b(?:what|how)\b).*"
+    r"\b(?:fee|cost|price|rate|limit|deadline|period|population|length|revenue|dose)\b",
     re.IGNORECASE,
 )
 _WANTS_NUMBER_WORDS = re.compile(r"\bhow \w+", re.IGNORECASE)

@@ -1,6 +1,7 @@
 """The claims of an answer, each reworded to stand on its own."""
 
 import re
+from itertools import groupby
 from typing import NamedTuple
 
 from ragstage.text.markup import Line, markdown_lines
@@ -72,7 +73,7 @@ _SUBJECT = re.compile(
 _PHRASE = re.compile(
     r"(?:at|in|on|by|for|from|within|about|after|before|up to|until|because)\b[^,]*$", re.IGNORECASE
 )
-_SHORT_SENTENCE = re.compile(r".* [a-z]{2,}(?:ed|[^su]s) (?!and|or|of|per|a )\S.*\.")
+_SHORT_SENTENCE = re.compile(r"(?>.*? [a-z]{2,}?(?:ed|[^su]s) (?!and|or|of|per|a )\S).*\.")
 ASKS_YES_OR_NO = re.compile(rf"(?:^|[,.?] )(?:{_AUXILIARY}|am)(?:n['’]t)?\b", re.IGNORECASE)
 _YES_OR_NO = re.compile(r"\W*(yes|no|yep|nope|true|false)\s*(?:[,.!;:–—]|- |$)", re.IGNORECASE)
 _LONGEST_CLAIM = 90
@@ -190,12 +191,15 @@ def _agrees(pronoun: str, subject: str) -> bool:
 
 def _with_code_joined(lines: list[Line], answer: str) -> list[Line]:
     """A block of code is one claim. Its later lines are left empty, so that the indexes of leads hold."""
-    joined = list(lines)
-    for index in range(len(lines) - 1, 0, -1):
-        first, rest = joined[index - 1], joined[index]
-        if first.kind == rest.kind == "code":
-            start, end = first.source.start, rest.source.end
-            source = Sentence(answer[start:end], start, end)
-            joined[index - 1] = first._replace(plain=f"{first.plain} {rest.plain}", source=source)
-            joined[index] = rest._replace(plain="")
+    joined: list[Line] = []
+    for kind, group in groupby(lines, lambda line: line.kind):
+        block = list(group)
+        if kind == "code":
+            start, end = block[0].source.start, block[-1].source.end
+            plain, source = " ".join(line.plain for line in block), Sentence(answer[start:end], start, end)
+            block = [
+                block[0]._replace(plain=plain, source=source),
+                *(line._replace(plain="") for line in block[1:]),
+            ]
+        joined += block
     return joined
