@@ -2,13 +2,15 @@
 
 import ast
 import importlib
+import random
 import re
 import signal
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from re import _parser
+from re import _compiler, _parser
 
 import ragstage
 
@@ -93,59 +95,60 @@ def _methods(name, trees):
     return set(called) if called and len(called) == uses else {"search"}
 
 
-def pumps(pattern):
-    """Pairs of a text that leads up to a repeat of the pattern, and a text to repeat there."""
-    found = set()
+def pumps(pattern, rounds):
+    """Pairs of a text that leads up to a repeat of the pattern, and a text to repeat there.
 
-    def fitting(item):
-        compiled = re._compiler.compile(_parser.SubPattern(parsed.state, [item]), pattern.flags & re.DOTALL)
-        own = (
-            [chr(v if op.name == "LITERAL" else v[0]) for op, v in item[1] if op.name in ("LITERAL", "RANGE")]
-            if item[0].name == "IN"
-            else []
-        )
-        return [c for c in dict.fromkeys([*_CHARACTERS, *own[:3]]) if compiled.match(c)] or [""]
-
-    def examples(items, before):
-        """Texts that these items match: the first is the shortest."""
-        text, others = "", []
-        for item in items:
-            kind, value = item[0].name, item[1]
-            here = [""]
-            if kind == "LITERAL":
-                here = [chr(value)]
-            elif kind in ("IN", "ANY", "NOT_LITERAL"):
-                here = fitting(item)
-            elif kind == "BRANCH":
-                here = [one for branch in value[1] for one in examples(branch, before + text)[:3]]
-            elif kind in ("SUBPATTERN", "ATOMIC_GROUP"):
-                here = examples(value[-1] if kind == "SUBPATTERN" else value, before + text)
-            elif kind.startswith("ASSERT"):
-                inner = examples(value[1], before + text)
-                here = inner if kind == "ASSERT" and value[0] < 0 else here
-            elif kind.endswith("REPEAT"):
-                least, most, body = value
-                inner = examples(body, before + text)
-                if most > _SMALL:
-                    lead = before + text
-                    found.update((lead, one) for one in inner[:6] if one)
-                    found.update(("", lead + one) for one in inner[:3] if lead)
-                    found.update(
-                        (lead, one + other) for one in inner[:2] for other in inner[:3] if one != other
-                    )
-                    found.update([("", lead)] if lead else [])
-                here = [one * least for one in inner] if least else ["", *inner]
-            others = [one + here[0] for one in others] + [text + one for one in here[1:]]
-            text += here[0]
-        return [text, *others]
-
+    Each round makes up one text that the pattern matches, along another path through it.
+    """
     source = pattern.pattern
     parsed = _parser.parse(source.decode("latin-1") if isinstance(source, bytes) else source)
-    examples(parsed, "")
-    return sorted(found)
+    chance, turns, found = random.Random(0), Counter(), set()
+
+    def in_turn(options):
+        turns[id(options)] += 1
+        turn = turns[id(options)] - 1
+        return options[turn] if turn < len(options) else chance.choice(options)
+
+    @cache
+    def fitting(kind, value):
+        compiled = _compiler.compile(_parser.SubPattern(parsed.state, [(kind, value)]))
+        listed = [part for op, part in value if op.name in ("LITERAL", "RANGE")] if kind.name == "IN" else []
+        own = [chr(part if isinstance(part, int) else part[0]) for part in listed]
+        return [
+            one for one in dict.fromkeys([*_CHARACTERS[:3], *own, *_CHARACTERS]) if compiled.match(one)
+        ] or [""]
+
+    def extended(text, items):
+        for kind, value in items:
+            match kind.name:
+                case "LITERAL":
+                    text += chr(value)
+                case "IN" | "ANY" | "NOT_LITERAL":
+                    options = fitting(kind, tuple(value) if kind.name == "IN" else value)
+                    text += chance.choice(options[:3]) if chance.random() < 0.3 else in_turn(options)
+                case "BRANCH":
+                    text = extended(text, in_turn(value[1]))
+                case "SUBPATTERN":
+                    text = extended(text, value[-1])
+                case "ATOMIC_GROUP":
+                    text = extended(text, value)
+                case "ASSERT" | "ASSERT_NOT":
+                    asserted = extended(text, value[1])
+                    text = asserted if kind.name == "ASSERT" and value[0] < 0 else text
+                case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
+                    least, most, body = value
+                    unit = extended(text, body)[len(text) :]
+                    if most > _SMALL:
+                        found.update([(text, unit), ("", text + unit), ("", text + " ")])
+                    text += unit * max(least, chance.randrange(2))
+        return text
+
+    for _ in range(rounds):
+        extended("", parsed)
+    return sorted(pair for pair in found if pair[1])
 
 
-def slow_text(pattern, methods):
+def slow_text(pattern, methods, rounds):
     """A lead and a repeated text on which the pattern is slower than linear, if one is found."""
     anchored = methods <= {"match", "fullmatch"}
 
@@ -153,7 +156,7 @@ def slow_text(pattern, methods):
         text = text.encode("latin-1", "replace") if isinstance(pattern.pattern, bytes) else text
         return [getattr(pattern, method)(text) for method in (methods if anchored else ["findall"])]
 
-    for lead, unit in pumps(pattern):
+    for lead, unit in pumps(pattern, rounds):
         try:
             with cpu_limit(10):
                 if not grows_too_fast(apply, lead, unit, "\0" + "x" * 25 + "\n\0"):
