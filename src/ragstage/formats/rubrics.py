@@ -205,7 +205,7 @@ def _text(value: Any, what: str) -> str:
         raise ValueError(
             f"{what} must be text. Put it in quotes if it holds a colon or starts with a bracket"
         )
-    return re.sub(r" +\n", "\n", "" if value is None else str(value)).strip()
+    return re.sub(r"(?<! ) +\n", "\n", "" if value is None else str(value)).strip()
 
 
 def _texts(value: Any, what: str) -> tuple[str, ...]:

@@ -10,13 +10,13 @@ from ragstage.errors import InputError
 from ragstage.formats.limits import MAX_SHEET_CELLS, checked_archive
 
 _BUILT_IN = {b"9": "0%", b"10": "0.00%"}
-_DECLARED = re.compile(rb'<numFmt\b(?=[^>]*numFmtId="(\d+)")[^>]*formatCode="([^"]*)"')
-_CELL_STYLES = re.compile(rb"<cellXfs\b.*?</cellXfs>", re.DOTALL)
-_STYLE = re.compile(rb'<xf\b(?:[^>]*?numFmtId="(\d+)")?')
+_DECLARED = re.compile(rb'<numFmt\b(?=[^<>]*numFmtId="(\d+)")[^<>]*formatCode="([^"]*)"')
+_CELL_STYLES = re.compile(rb"<cellXfs\b.*?(?:</cellXfs>|\Z)", re.DOTALL)
+_STYLE = re.compile(rb'<xf\b(?:[^<>]*?numFmtId="(\d+)")?')
 _PERCENT = re.compile(r"[#,0]+(?:\.(0+))?\\?( ?)%")
 _PADDED = re.compile(r"0{2,}")
 _NUMBER_CELL = re.compile(rb'<c (r="\w+") s="(\d+)"(?: t="n")?><v>(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)</v>')
-_FILLED_CELL = re.compile(rb'<c\b[^>]*?\br="([A-Z]+)(\d{1,9})"[^>]*(?<!/)>')
+_FILLED_CELL = re.compile(rb'<c\b(?>[^<>]*?\br="([A-Z]+)(\d{1,9})")[^<>]*(?<!/)>')
 
 
 def prepared_workbook(data: bytes, name: str) -> bytes:
