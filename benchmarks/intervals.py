@@ -7,6 +7,7 @@ import argparse
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import stats
@@ -14,7 +15,7 @@ from scipy import stats
 from ragstage.stats import mean_interval, paired_difference
 
 CASES = (20, 50, 200, 1000)
-GROUPS = (50, 200)
+GROUPS = (20, 50, 200)
 
 
 @dataclass(frozen=True)
@@ -65,23 +66,49 @@ def drift(zeroed):
 
 SIZES = {
     "5 each": lambda rng, count: np.full(count, 5),
-    "1 to 100": lambda rng, count: np.ceil(rng.lognormal(1, 1.2, count)).clip(1, 100).astype(int),
+    "10 each": lambda rng, count: np.full(count, 10),
+    "unequal": lambda rng, count: np.ceil(rng.lognormal(1.8, 0.8, count)).astype(int),
     "one with a third of all": lambda rng, count: np.append(np.full(count - 1, 4), 2 * count),
 }
 
 
-def clustered(rate, correlation, sizes, *, paired=False):
-    """0/1 scores whose rate varies by group. If paired, the 0s are cases that broke."""
-    spread = 1 / correlation - 1
+def grouped(truth, draw_scores, sizes, *, paired=False):
+    """`draw_scores` takes a generator and each case's group. If paired, it gives differences."""
 
     def draw(rng, count):
         groups = np.repeat(np.arange(count), SIZES[sizes](rng, count))
-        right = rng.random(len(groups)) < rng.beta(rate * spread, (1 - rate) * spread, count)[groups]
+        values = draw_scores(rng, groups) * 1.0
         if paired:
-            return {"before": np.ones(len(groups)), "after": right, "groups": groups}
-        return {"values": right, "groups": groups}
+            return {"before": (-values).clip(0, 1), "after": values.clip(0, 1), "groups": groups}
+        return {"values": values, "groups": groups}
 
-    return Population(rate - 1, draw, paired_difference) if paired else Population(rate, draw)
+    return Population(truth, draw, paired_difference if paired else mean_interval)
+
+
+def by_group(draw, groups, *parameters):
+    return draw(*parameters, groups[-1] + 1)[groups]
+
+
+def rate(mean, correlation):
+    """0/1 scores whose rate varies by group."""
+    shape = mean * (1 / correlation - 1), (1 - mean) * (1 / correlation - 1)
+    return mean, lambda rng, groups: rng.random(len(groups)) < by_group(rng.beta, groups, *shape)
+
+
+def skewed(rng, groups):
+    return (by_group(rng.beta, groups, 5, 0.5) + rng.beta(5, 0.5, len(groups))) / 2
+
+
+def gains_and_losses(rng, groups):
+    return rng.choice([-1, 1, 0], len(groups), p=[0.03, 0.095, 0.875])
+
+
+def graded_gains(rng, groups):
+    return by_group(rng.normal, groups, 0.05, 0.1) + rng.normal(0, 0.15, len(groups))
+
+
+def rare_lost_groups(rng, groups):
+    return rng.beta(9, 1, len(groups)) * (by_group(rng.random, groups) > 0.06)
 
 
 INDEPENDENT = {
@@ -103,30 +130,66 @@ INDEPENDENT = {
     "paired: graded": drift(0),
     "paired: graded, 5% drop to 0": drift(0.05),
 }
-CLUSTERED = {
-    f"{'paired' if paired else 'mean'}: rate {rate}, correlation {correlation}, sizes {sizes}": clustered(
-        rate, correlation, sizes, paired=paired
-    )
-    for rate, correlation, paired in (
-        (0.5, 0.1, False),
-        (0.5, 0.9, False),
-        (0.98, 0.5, False),
-        (0.9, 0.9, True),
-    )
-    for sizes in SIZES
+GROUPED_SCORES = {
+    "mean: rate 0.5, correlation 0.1": rate(0.5, 0.1),
+    "mean: rate 0.5, correlation 0.9": rate(0.5, 0.9),
+    "mean: rate 0.9, correlation 0.5": rate(0.9, 0.5),
+    "mean: skewed, correlation 0.5": (5 / 5.5, skewed),
+    "paired: 3% break, 9.5% fixed": (0.065, gains_and_losses),
+    "paired: 10% break, correlation 0.3": (-0.1, lambda rng, groups: -1 * rate(0.1, 0.3)[1](rng, groups)),
+    "paired: graded, correlation 0.3": (0.05, graded_gains),
 }
 
 
+def clustered(kinds, sizes):
+    return {
+        f"{name}, sizes {size}": grouped(*kind, size, paired=name.startswith("paired"))
+        for name, kind in kinds.items()
+        for size in sizes
+    }
+
+
+CLUSTERED = clustered(GROUPED_SCORES, ("5 each", "10 each", "unequal"))
+HARD = {
+    **clustered({"mean: near 0.9, 6% of groups all 0": (0.9 * 0.94, rare_lost_groups)}, ["10 each"]),
+    **clustered({"mean: rate 0.98, correlation 0.5": rate(0.98, 0.5)}, ["10 each"]),
+    **clustered(dict(list(GROUPED_SCORES.items())[:2]), ["one with a third of all"]),
+}
+"""Populations in which the cluster-robust interval itself covers far too seldom."""
+
+
+def cluster_robust(groups, values=None, before=None, after=None):
+    """The mean and the half width of the usual t interval with a sandwich variance."""
+    values = after - before if values is None else values
+    totals, count = np.bincount(groups, values - values.mean()), groups[-1] + 1
+    error = math.sqrt(totals @ totals * count / (count - 1)) / len(values)
+    return values.mean(), t_quantile(count - 1) * error
+
+
+@cache
+def t_quantile(freedom):
+    return stats.t.ppf(0.975, freedom)
+
+
 def simulate(population, size, draws):
-    """The share of intervals that hold the truth, and their mean width over that of one that just would."""
+    """The share of intervals that hold the truth, and their mean width over that of a yardstick.
+
+    That is the cluster-robust interval, whose coverage is given too, or without groups one that just covers.
+    """
     rng = np.random.default_rng(size)
-    found = [
-        population.estimator(**population.draw(rng, size), bounds=population.bounds) for _ in range(draws)
-    ]
+    samples = [population.draw(rng, size) for _ in range(draws)]
+    found = [population.estimator(**sample, bounds=population.bounds) for sample in samples]
     mean, low, high = np.array([(one.mean, one.low, one.high) for one in found]).T
     assert (high > low).all()
     covered = np.mean((low <= population.truth) & (population.truth <= high))
-    return covered, np.mean(high - low) / (2 * 1.96 * mean.std())
+    if "groups" not in samples[0]:
+        return covered, np.mean(high - low) / (2 * 1.96 * mean.std())
+    centre, margin = np.array([cluster_robust(**sample) for sample in samples]).T
+    return (
+        covered,
+        np.mean(high - low) / (2 * margin.mean()),
+        np.mean(abs(centre - population.truth) <= margin),
+    )
 
 
 def binary_exactly(cases):
@@ -155,12 +218,16 @@ def main():
     for first, last in ((20, 49), (50, 199), (200, 1000)):
         found = np.array([binary_exactly(n) for n in range(first, last + 1, 1 if last < 200 else 50)])
         print_row(f"{first} to {last:,} cases", f"{found[:, 0].min():.1%}", f"{found[:, 1].max():.3f}")
-    for populations, sizes, unit in ((INDEPENDENT, CASES, "cases"), (CLUSTERED, GROUPS, "groups")):
+    for populations, sizes, unit, heading, cell in (
+        (INDEPENDENT, CASES, "cases", "Coverage (width / 3.92 true standard errors)", "{:.1%} ({:.2f})"),
+        (CLUSTERED, GROUPS, "groups", "Coverage (width / cluster-robust width)", "{:.1%} ({:.2f})"),
+        (HARD, GROUPS, "groups", "The same; cluster-robust coverage", "{:.1%} ({:.2f}); {:.0%}"),
+    ):
         print()
-        print_row("Coverage (width / 3.92 true standard errors)", *(f"{size:,} {unit}" for size in sizes))
+        print_row(heading, *(f"{size:,} {unit}" for size in sizes))
         print_row(*["---"] * (len(sizes) + 1))
         for name, population in populations.items():
-            print_row(name, *("{:.1%} ({:.2f})".format(*simulate(population, n, draws)) for n in sizes))
+            print_row(name, *(cell.format(*simulate(population, n, draws)) for n in sizes))
 
 
 if __name__ == "__main__":

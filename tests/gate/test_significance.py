@@ -1,8 +1,13 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from ragstage.stats.significance import chance_of_drop, group_totals, level_for_each
+from ragstage.stats.significance import chance_of_drop, group_totals, levels_for
+
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate_errors.py"))
 
 
 @pytest.mark.parametrize(("broke", "fixed"), [(24, 4), (3, 0), (5, 5), (2, 9), (1, 1), (400, 350)])
@@ -32,5 +37,22 @@ def test_a_group_moves_as_one():
 
 def test_repeated_and_powerless_tests_cost_no_power():
     one, other = -np.ones(30), np.ones(30)
-    assert level_for_each([one, other], 0.04) == 0.02
-    assert level_for_each([one, one, np.ones(2), np.array([])], 0.04) == 0.04
+    assert levels_for([[one, other]], [0.04]) == [0.02]
+    assert levels_for([[one, one, np.ones(2), np.array([])]], [0.04]) == [0.04]
+
+
+def test_a_family_that_cannot_raise_an_alarm_gives_up_its_share():
+    one, other = -np.ones(30), np.ones(30)
+    assert levels_for([[one], [other, 2 * other]], [0.02, 0.02]) == [0.02, 0.01]
+    assert levels_for([[one], [one, np.ones(2)]], [0.02, 0.02])[0] == 0.04
+
+
+@pytest.mark.parametrize("name", SIMULATION["NOISE"])
+def test_noise_seldom_fails_the_gate(name):
+    """At a true rate of 5%, 60 trials give more than 7 alarms once in 100."""
+    assert sum(SIMULATION["simulate"](*SIMULATION["NOISE"][name], trials=60, checked=1)) <= 7
+
+
+@pytest.mark.parametrize("name", SIMULATION["DROPS"])
+def test_a_real_drop_is_caught(name):
+    assert sum(SIMULATION["simulate"](*SIMULATION["DROPS"][name], trials=40, checked=1)) >= 36

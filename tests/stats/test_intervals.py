@@ -38,8 +38,17 @@ def test_coverage_of_independent_cases(name):
 
 
 @pytest.mark.parametrize("name", SIMULATION["CLUSTERED"])
-def test_coverage_of_groups(name):
-    assert SIMULATION["simulate"](SIMULATION["CLUSTERED"][name], 50, DRAWS)[0] >= 0.93
+def test_twenty_groups_are_covered_near_the_cluster_robust_width(name):
+    coverage, width, _ = SIMULATION["simulate"](SIMULATION["CLUSTERED"][name], 20, DRAWS)
+    assert coverage >= 0.91
+    assert width <= 1.5
+
+
+def test_a_small_gain_over_twenty_conversations_is_seen():
+    gains = np.zeros(200)
+    gains[:160:10], gains[[161, 171, 181]] = 1, -1
+    found = paired_difference(gains < 0, gains > 0, groups=np.arange(200) // 10)
+    assert 0.01 < found.low < found.mean == 0.065 < found.high < 0.13
 
 
 def test_graded_scores_get_an_interval_near_the_t_interval():
@@ -92,7 +101,7 @@ def test_difference_is_after_minus_before(before):
 
 
 def test_copies_within_groups_add_no_certainty():
-    values = np.random.default_rng(0).random(60)
+    values = np.random.default_rng(0).random(60) < 0.7
     copied = mean_interval(np.repeat(values, 7), groups=np.repeat(np.arange(60), 7))
     assert ends(copied) == pytest.approx(ends(mean_interval(values)))
 

@@ -2,9 +2,9 @@
 
 from ragstage.demo.story import Story
 from ragstage.diagnosis.advice import next_step
-from ragstage.reports import comparison as words
 from ragstage.reports.screen import Screen
 from ragstage.reports.terminal import print_findings
+from ragstage.reports.terminal_comparison import print_comparison
 
 
 def print_story(story: Story) -> None:
@@ -12,9 +12,6 @@ def print_story(story: Story) -> None:
     print_findings(screen, story.before)
     screen.heading(f"Advice: {next_step(story.before).text}")
     screen.heading(f"So the demo changes one thing, and runs again: {story.fix}.")
-    changes = story.comparison.metrics
-    screen.table(words.CHANGE_COLUMNS, [words.change_row(name, change) for name, change in changes.items()])
-    screen.line(words.comparison_sentence(story.comparison))
-    screen.next_step(
-        "Browse both runs with 'ragstage serve', or start on your own pipeline:", "ragstage init"
-    )
+    print_comparison(story.comparison, story.after)
+    screen.line()
+    screen.line("Browse both runs with 'ragstage serve', or start on your own pipeline with 'ragstage init'.")

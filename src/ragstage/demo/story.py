@@ -9,7 +9,6 @@ from ragstage.diagnosis.advice import worst_stage
 from ragstage.records.comparison import Comparison
 from ragstage.records.run import Run, Stage
 from ragstage.records.settings import JudgeSettings, RunSettings
-from ragstage.reports.summary import key_metrics
 from ragstage.store.database import Database
 from ragstage.workflows.compare import compare_runs
 from ragstage.workflows.evaluate import run_job
@@ -47,4 +46,4 @@ async def play(judge: JudgeSettings, database: Database, progress: Callable[[int
     before = await run(Design(), "demo: a help-desk bot", 0)
     fix, changes = _FIXES.get(worst_stage(before), _OTHERWISE)
     after = await run(replace(Design(), **changes), f"demo: {fix}", 1)
-    return Story(before, fix, after, compare_runs(before, after, key_metrics(after)))
+    return Story(before, fix, after, compare_runs(before, after))

@@ -20,6 +20,8 @@ class Change(Record, frozen=True):
     p_worse: float
     level: float
     """What `p_worse` must not exceed to count."""
+    lost: int = 0
+    """Cases that were scored before and are not now. They are left out of the figures above."""
 
 
 class Move(Record, frozen=True):
@@ -41,6 +43,7 @@ class Comparison(Record, frozen=True, omit_defaults=False):
     tags: dict[str, dict[str, Change]]
     broke: list[Move]
     fixed: list[Move]
+    """These, `moved` and `stages` cover only the `outcomes_compared` cases."""
     moved: list[Move]
     """Cases that pass in neither run, and are lost at another place now."""
     stages: dict[Stage, tuple[int, int]]
@@ -56,6 +59,15 @@ class Comparison(Record, frozen=True, omit_defaults=False):
     unshared: list[str]
     """Metrics that were scored before, and cannot be paired now."""
     groups: int | None
+    outcomes_compared: int = 0
+    """Paired cases whose outcome was decided in both runs, and on the same basis."""
+    crashed: list[str] = []
+    unjudged: list[str] = []
+    """Ids of the cases that crash, or are unjudged, and were not so before."""
+    lost_scores: dict[str, int] = {}
+    """By metric, the cases that were scored before and are not now."""
+    newly_scored: list[str] = []
+    """Metrics that are scored now, and have no earlier scores to be paired with."""
 
 
 CheckStatus = Literal["pass", "skipped", "warn", "inconclusive", "incomplete", "fail"]

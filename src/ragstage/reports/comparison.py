@@ -5,8 +5,8 @@ from collections import Counter
 
 from ragstage.diagnosis.advice import Advice
 from ragstage.records.comparison import Change, Check, Comparison, GateResult
-from ragstage.reports.summary import few_groups_notes
 from ragstage.reports.wording import count, interval, number
+from ragstage.stats import FEW_GROUPS
 
 CHANGE_COLUMNS = ("metric", ">before", ">after", ">change", "95% interval", "")
 _NAMED = 5
@@ -19,8 +19,12 @@ def change_row(name: str, change: Change) -> tuple[str, ...]:
         number(change.before),
         number(change.after),
         *difference,
-        change.verdict.replace("worse", "WORSE"),
+        verdict_label(change).replace("worse", "WORSE"),
     )
+
+
+def verdict_label(change: Change) -> str:
+    return f"{change.verdict}, {change.lost:,} unscored" if change.lost else change.verdict
 
 
 def with_verdict(changes: dict[str, Change], verdict: str) -> list[str]:
@@ -48,16 +52,49 @@ def comparison_sentence(comparison: Comparison) -> str:
     worse, better = (with_verdict(comparison.metrics, verdict) for verdict in ("worse", "better"))
     fell = list(dict.fromkeys(tag for tag, _, change in moved_tags(comparison) if change.verdict == "worse"))
     parts = [f"{word} on {some(names)}." for word, names in (("Worse", worse), ("Better", better)) if names]
-    parts = parts or ["No overall change is beyond noise."]
+    losses = _loss_sentences(comparison)
+    left_out = [*comparison.refused, *comparison.unshared, *comparison.newly_scored]
+    if comparison.metrics and not (parts or losses):
+        parts.append(
+            "The metrics that both runs scored alike are within noise."
+            if left_out
+            else "No overall change is beyond noise."
+        )
     if fell and not worse:
         parts.append(
             f"Yet the tag {some(fell)} fell." if len(fell) == 1 else f"Yet the tags {some(fell)} fell."
         )
-    if not comparison.refused:
-        parts.append(
-            f"{count(len(comparison.broke), 'case')} broke, and {len(comparison.fixed):,} got fixed."
-        )
-    return " ".join(parts)
+    if left_out:
+        parts.append(f"Not compared: {some(left_out)}.")
+    return " ".join([*losses, *parts, _outcomes_sentence(comparison)])
+
+
+def _loss_sentences(comparison: Comparison) -> list[str]:
+    """What is no longer known. Means leave these cases out, so they can look as good as before."""
+    of_all = f"of {count(comparison.paired, 'case')}"
+    crashed, unjudged, lost = len(comparison.crashed), len(comparison.unjudged), comparison.lost_scores
+    sentences = []
+    if crashed:
+        sentences.append(f"{crashed:,} {of_all} newly {'crashes' if crashed == 1 else 'crash'}.")
+    if unjudged:
+        sentences.append(f"{unjudged:,} {of_all} {'is' if unjudged == 1 else 'are'} newly unjudged.")
+    if lost:
+        most_first = sorted(lost, key=lambda name: -lost[name])
+        sentences.append(f"Scores were lost: {some([f'{lost[name]:,} of {name}' for name in most_first])}.")
+    return sentences
+
+
+def _outcomes_sentence(comparison: Comparison) -> str:
+    compared, others = comparison.outcomes_compared, comparison.paired - comparison.outcomes_compared
+    if not compared:
+        return "Outcomes are not compared: no case was decided on the same basis in both runs."
+    broke, fixed = len(comparison.broke), len(comparison.fixed)
+    if not others:
+        return f"{count(broke, 'case')} broke, and {fixed:,} got fixed."
+    return (
+        f"Outcomes can be compared for only {compared:,} of {count(comparison.paired, 'case')}: "
+        f"of those, {broke:,} broke and {fixed:,} got fixed."
+    )
 
 
 def stage_moves(comparison: Comparison) -> list[tuple[str, str, int]]:
@@ -83,10 +120,20 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     if comparison.unverified:
         notes.append("The test set changed outside the part that was run.")
     if comparison.refused:
-        notes.append(f"The judge changed, so verdicts and {some(comparison.refused)} are not compared.")
+        notes.append(f"The judge changed, so {some(comparison.refused)} cannot be compared.")
     if comparison.unshared:
         notes.append(f"Scored only before: {some(comparison.unshared)}.")
-    return notes + few_groups_notes(comparison.groups, comparison.paired)
+    if comparison.newly_scored:
+        notes.append(f"Scored only now: {some(comparison.newly_scored)}.")
+    for kind, ids in (("crashed", comparison.crashed), ("unjudged", comparison.unjudged)):
+        if ids:
+            notes.append(f"Newly {kind}: {some(ids)}.")
+    if comparison.groups and comparison.groups < FEW_GROUPS:
+        notes.append(
+            f"The cases form {count(comparison.groups, 'group')}. Under {FEW_GROUPS}, changes are tested "
+            "case by case, so they hold for these groups and may not for others."
+        )
+    return notes
 
 
 def comparison_next_step(comparison: Comparison) -> Advice:
@@ -94,6 +141,10 @@ def comparison_next_step(comparison: Comparison) -> Advice:
         return Advice(
             "Score the earlier run with today's judge, and compare with that:", comparison.rescore_command
         )
+    if comparison.crashed:
+        return Advice("Look at a case that crashed:", _show(comparison.after, comparison.crashed[0]))
+    if comparison.unjudged:
+        return Advice("See why a case is unjudged:", _show(comparison.after, comparison.unjudged[0]))
     if comparison.broke:
         return Advice("Look at a case that broke:", _show(comparison.after, comparison.broke[0].id))
     return Advice("See where answers are still lost:", _show(comparison.after))

@@ -1,5 +1,6 @@
 """The mean that people would give, from a judge's scores on all cases and people's on a random few."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -17,7 +18,7 @@ from ragstage.stats.inputs import (
     checked_scores,
     group_numbers,
 )
-from ragstage.stats.intervals import UNSEEN_WEIGHT, finite_reach, mean_interval, typical_size
+from ragstage.stats.intervals import UNSEEN_WEIGHT, case_weight, finite_reach, mean_interval
 from ragstage.stats.posterior import Interval, interval_within, lower_margin
 
 
@@ -41,35 +42,37 @@ def corrected_mean(
     if len(labelled) == len(scores) or scores.min() == scores.max():
         return mean_interval(labels, groups=None if numbers is None else numbers[labelled], bounds=bounds)
     position = (scores - scores.min()) / np.ptp(scores)
-    numbers = np.arange(len(scores)) if numbers is None else numbers
     worst, best = finite_reach(labels, bounds)
-    low = _lower_end(position, labelled, labels, numbers, worst)
-    high = -_lower_end(position, labelled, -labels, numbers, -best)
-    return interval_within(bounds, _estimate(position, labelled, labels, best - worst), low, high)
-
-
-def _estimate(position: Floats, labelled: Ints, labels: Floats, steepest: float) -> float:
     seen = position[labelled]
+    slope = _slope(seen, labels, best - worst)
+    label_groups = None if numbers is None else numbers[labelled]
+    worth = case_weight(position, numbers), case_weight(labels - slope * seen, label_groups)
+    low = _lower_end(position, labelled, labels, worst, *worth)
+    high = -_lower_end(position, labelled, -labels, -best, *worth)
+    return interval_within(bounds, labels.mean() + slope * (position.mean() - seen.mean()), low, high)
+
+
+def _slope(seen: Floats, labels: Floats, steepest: float) -> float:
     variance = seen.var()
     slope = np.mean((seen - seen.mean()) * labels) / variance if variance > 1e-12 else 0.0
     # Labels on a narrow band of the judge's scores can give any slope at all.
-    return float(labels.mean() + np.clip(slope, -steepest, steepest) * (position.mean() - seen.mean()))
+    return float(np.clip(slope, -steepest, steepest))
 
 
-def _lower_end(position: Floats, labelled: Ints, labels: Floats, groups: Ints, worst: float) -> float:
-    """`position` is the judge's score, scaled to run from 0 to 1.
+def _lower_end(
+    position: Floats, labelled: Ints, labels: Floats, worst: float, per_case: float, per_label: float
+) -> float:
+    """`position` is the judge's score, scaled to run from 0 to 1. The last two are `case_weight`s.
 
     The imagined case has the worst label. Half of it has the judge's lowest score and half its highest, so
     the interval also allows for errors of a kind that the labels happen not to show.
     """
     ends, halves = np.array([0.0, 1.0]), np.full(2, UNSEEN_WEIGHT / 2)
-    labels_by_group = np.bincount(groups[labelled])
-    unseen_cases, unseen_labels = typical_size(np.bincount(groups)), typical_size(labels_by_group)
-    cases = len(position) + UNSEEN_WEIGHT * unseen_cases
-    target = (position.sum() + halves[1] * unseen_cases) / cases
+    cases = per_case * len(position) + UNSEEN_WEIGHT
+    target = (per_case * position.sum() + halves[1]) / cases
 
     x, y = np.append(position[labelled], ends), np.append(labels, [worst, worst])
-    weights = np.append(np.ones(len(labels)), halves * unseen_labels)
+    weights = np.append(np.full(len(labels), per_label), halves)
     x_mean, y_mean = np.average(x, weights=weights), np.average(y, weights=weights)
     x, y = x - x_mean, y - y_mean
     x_spread = (weights * x * x).sum()
@@ -77,10 +80,10 @@ def _lower_end(position: Floats, labelled: Ints, labels: Floats, groups: Ints, w
 
     # Each case pulls through the judge's mean, and each label through the fitted line as well.
     by_label = (y - slope * x) * (1 / weights.sum() + (target - x_mean) * x / x_spread)
-    by_case = slope * (position - target) / cases
-    by_case[labelled] += by_label[:-2]
-    seen = np.bincount(groups, by_case)
-    unseen = unseen_labels * by_label[-2:] + unseen_cases * slope * (ends - target) / cases
-    units = np.count_nonzero(labels_by_group) + UNSEEN_WEIGHT
-    margin = lower_margin(np.append(seen, unseen), np.append(np.ones(len(seen)), halves), units)
+    # All pulls get a label's weight below, so a case's is rescaled to keep its share of the variance.
+    seen = slope * (position - target) / cases * math.sqrt(per_case / per_label)
+    seen[labelled] += by_label[:-2]
+    unseen = by_label[-2:] + slope * (ends - target) / cases
+    every_weight = np.append(np.full(len(seen), per_label), halves)
+    margin = lower_margin(np.append(seen, unseen), every_weight, float(weights.sum()))
     return float(y_mean + slope * (target - x_mean) - margin)

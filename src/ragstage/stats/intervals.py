@@ -1,7 +1,8 @@
 """95% intervals for a mean and for a paired difference.
 
 Each end is a Bayesian bootstrap quantile of the data plus one imagined case at the bound on that side. That
-case stands for the rare loss (or gain) that a sample of this size can have missed.
+case stands for the rare loss (or gain) that a sample of this size can have missed. Grouped cases count
+for less than one case each, by as much as the cases of a group are seen to move together.
 """
 
 import math
@@ -19,13 +20,16 @@ from ragstage.stats.inputs import (
     checked_scores,
     group_numbers,
 )
-from ragstage.stats.posterior import Interval, interval_within, lower_margin
+from ragstage.stats.posterior import Interval, interval_within, lower_margin, student_quantile
 
-FEW_GROUPS = 50
-"""With fewer groups than this, a report should say that its intervals rest on few independent units."""
+FEW_GROUPS = 20
+"""Fewer groups than this cannot show how much noise the cases of a group share."""
 
 UNSEEN_WEIGHT = 0.8
 """The weight of the imagined case. At 1, the interval on 0/1 data is Clopper-Pearson's, which over-covers."""
+
+_PRIOR_CASES = 0.2
+"""How many of the most extreme cases are assumed to move with their whole group, whatever the data show."""
 
 
 def mean_interval(values: Values, *, groups: Groups | None = None, bounds: Bounds = (0, 1)) -> Interval:
@@ -57,26 +61,44 @@ def finite_reach(scores: Floats, bounds: Bounds) -> Bounds:
 
 
 def typical_size(sizes: Floats | Ints) -> float:
-    """The size of the group that a case is in, on average. An imagined group is this large."""
+    """The size of the group that a case is in, on average."""
     return float((sizes * sizes).sum() / sizes.sum())
 
 
-def _interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:
+def case_weight(scores: Floats, groups: Ints | None) -> float:
+    """How much of an independent case each case is worth: the effective sample size over the real one.
+
+    That is one over the design effect, times a squared ratio of t quantiles because few groups measure the
+    design effect poorly. The cases of a group are together worth at least one case.
+    """
     if groups is None:
-        sizes, totals = np.ones(len(scores)), scores
-    else:
-        sizes, totals = np.bincount(groups).astype(np.float64), np.bincount(groups, scores).astype(np.float64)
+        return 1.0
+    cases, sizes = len(scores), np.bincount(groups)
+    size = typical_size(sizes)
+    if sizes.max() in (1, cases) or np.ptp(scores) == 0:
+        return 1 / size
+    deviations = scores - scores.mean()
+    deviations /= np.abs(deviations).max()
+    # A large group draws the mean to itself and so hides its own deviation: scale that back up.
+    shared = (np.bincount(groups, deviations) ** 2 / (1 - sizes / cases)).sum()
+    alone = (deviations @ deviations) / (1 - 1 / cases)
+    design_effect = max(1.0, (shared + _PRIOR_CASES * size) / (alone + _PRIOR_CASES))
+    doubt = (student_quantile(max(cases / size - 1, 1)) / student_quantile(cases - 1)) ** 2
+    return 1 / min(float(design_effect * doubt), size)
+
+
+def _interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:
+    weight = case_weight(scores, groups)
     worst, best = finite_reach(scores, bounds)
-    low, high = _lower_end(sizes, totals, worst), -_lower_end(sizes, -totals, -best)
+    low, high = _lower_end(scores, weight, worst), -_lower_end(-scores, weight, -best)
     return interval_within(bounds, math.fsum(scores.tolist()) / len(scores), low, high)
 
 
-def _lower_end(sizes: Floats, totals: Floats, worst: float) -> float:
-    unseen_size = typical_size(sizes)
-    weights = np.append(np.ones(len(sizes)), UNSEEN_WEIGHT)
-    sizes, totals = np.append(sizes, unseen_size), np.append(totals, unseen_size * worst)
-    cases, units = (weights * sizes).sum(), float(weights.sum())
-    centre = (weights * totals).sum() / cases
-    # A large group draws the centre to itself and so hides its own deviation: scale that back up.
-    leverage = (1 - 1 / units) / (1 - sizes / cases)
-    return float(centre - lower_margin((totals - sizes * centre) / cases * leverage, weights, units))
+def _lower_end(scores: Floats, weight: float, worst: float) -> float:
+    if np.ptp(scores):
+        # The imagined unit stands for 1 / weight cases: one at the bound, and the rest as low as any seen.
+        worst += (1 - weight) * (scores.min() - worst)
+    weights, scores = np.append(np.full(len(scores), weight), UNSEEN_WEIGHT), np.append(scores, worst)
+    units = float(weights.sum())
+    centre = (weights * scores).sum() / units
+    return float(centre - lower_margin((scores - centre) / units, weights, units))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,6 +42,7 @@ def beta_quantile(a: float, b: float, share: float) -> float:
     return 1 / (1 + math.exp(-np.interp(share * density.sum(), below, logit)))
 
 
+@lru_cache(maxsize=1024)
 def student_quantile(freedom: float) -> float:
     """Half the width of a 95% t interval, in standard errors: t² / (freedom + t²) is a beta variable."""
     share = beta_quantile(0.5, freedom / 2, 1 - 2 * TAIL)

@@ -39,13 +39,36 @@ def chance_of_drop(totals: Floats) -> float:
     return float(chances[:-1].sum() + chances[-1] / 2)
 
 
-def level_for_each(tests: Sequence[Floats], alpha: float) -> float:
-    """Bonferroni's level for these tests' totals, counting only tests that can cause a false alarm.
+def chance_of_drop_by_case(differences: Floats, inflation: float) -> float:
+    """As `chance_of_drop` on single cases, when shared noise multiplies the variance by `inflation`."""
+    moved = group_totals(differences, None)
+    if inflation <= 1:
+        return chance_of_drop(moved)
+    return math.erfc(-moved.sum() / math.sqrt(2 * inflation * (moved @ moved))) / 2
 
-    Tests on the very same totals count once, and one with too few moves ever to reach the level does not
-    count (Tarone). Neither depends on which way the units moved.
+
+def design_effect(differences: Floats, groups: Ints) -> float:
+    """How many times larger the noise is by group than by case: 1 where the cases move on their own."""
+    totals = group_totals(differences, groups)
+    return float(totals @ totals / (differences @ differences)) if len(totals) else 1.0
+
+
+def levels_for(families: Sequence[Sequence[Floats]], alphas: Sequence[float]) -> list[float]:
+    """Bonferroni's level for each family of tests, given their totals and the family's share of false alarms.
+
+    Only tests that can cause a false alarm count. Tests on the very same totals count once, in the first
+    family that has them, and one with too few moves ever to reach the level does not count (Tarone). A family
+    in which none counts gives its share to the others. None of this depends on which way the units moved.
     """
-    distinct = {totals.round(9).tobytes(): len(totals) for totals in tests}
-    smallest = 0.5 ** (np.array(list(distinct.values()), dtype=np.float64) + 1)
-    counted = next(k for k in range(1, len(distinct) + 2) if (smallest <= alpha / k).sum() <= k)
-    return alpha / counted
+    seen, smallest = set[bytes](), []
+    for tests in families:
+        moves = {key: len(t) for t in tests if (key := t.round(9).tobytes()) not in seen}
+        seen.update(moves)
+        smallest.append(0.5 ** (np.array(list(moves.values()), dtype=np.float64) + 1))
+    total = sum(alphas)
+    in_use = sum(alpha for alpha, p in zip(alphas, smallest, strict=True) if (p <= total).any()) or total
+    shares = [min(alpha / in_use, 1) * total for alpha in alphas]
+    return [
+        share / next(k for k in range(1, len(p) + 2) if (p <= share / k).sum() <= k)
+        for share, p in zip(shares, smallest, strict=True)
+    ]

@@ -3,54 +3,24 @@
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.metrics.names import bounds_of, checked_name, criterion_of, lower_is_better
+from ragstage.metrics.names import bounds_of, checked_name, criterion_of, ranking_metric
 from ragstage.records.comparison import Change, Comparison, Move
 from ragstage.records.run import STAGES, CaseResult, Run
-from ragstage.stats import paired_difference
 from ragstage.stats.inputs import Floats
-from ragstage.stats.significance import chance_of_drop, group_totals, level_for_each
 from ragstage.workflows.case_changes import changes_between
+from ragstage.workflows.paired import Paired, change_of, direction, levels_of
 from ragstage.workflows.summarize import ScoreTable, group_numbers, rows_by
 
-# A gate may raise 5% of false alarms. These stay short of it, as a mid-p test can overshoot its level.
-# Tags get the smaller part, as there are many of them.
-OVERALL_ALPHA, TAG_ALPHA = 0.036, 0.01
-_FEWEST_UNANIMOUS, _BEYOND_DOUBT = 3, 1e-4
-_NEGLIGIBLE = 0.001
-"""Of a metric's scale. A model's scores differ by this much between processors, all in one direction."""
+__all__ = ["Paired", "Scores", "change_of", "compare_runs", "direction", "judge_changed", "paired_cases"]
 
 Scores = Mapping[str, Floats]
 """By metric, a value for each of a run's cases in their order: NaN where it is not scored."""
-
-
-class Paired(NamedTuple):
-    """One metric's scores on the cases that both runs scored."""
-
-    metric: str
-    before: Floats
-    after: Floats
-    groups: NDArray[np.intp] | None
-    bounds: tuple[float, float]
-
-    @property
-    def gains(self) -> Floats:
-        """Per independent unit; below 0 is worse."""
-        return group_totals((self.after - self.before) * direction(self.metric), self.groups)
-
-    @property
-    def scale(self) -> float:
-        low, high = self.bounds
-        return high - low if np.isfinite(high) else float(self.before.mean()) or 1.0
-
-
-def direction(metric: str) -> int:
-    return -1 if lower_is_better(metric) else 1
 
 
 def paired_cases(before: Run, after: Run) -> list[tuple[CaseResult, CaseResult]]:
@@ -76,39 +46,64 @@ def compare_runs(
             "Run both versions of the pipeline on one test set."
         )
     names, refused = _comparable_metrics(before, after, metrics)
-    old, new = scores or (ScoreTable(run.cases, names, run.judge).values for run in (before, after))
-    old_rows, new_rows = _rows_of([a for a, _ in pairs], before), _rows_of([b for _, b in pairs], after)
+    tables = scores or (ScoreTable(run.cases, run.metrics, run.judge).values for run in (before, after))
+    rows = _rows_of([a for a, _ in pairs], before), _rows_of([b for _, b in pairs], after)
+    old, new = ({name: values[at] for name, values in t.items()} for t, at in zip(tables, rows, strict=True))
     groups = group_numbers([b for _, b in pairs])
+    scored = {name: ~np.isnan(old[name] + new[name]) for name in names}
+    lost = {name: ~np.isnan(old[name]) & ~scored[name] for name in names}
+    headline = _headline([name for name in names if scored[name].any()], after.k)
 
-    def of_rows(rows: NDArray[np.intp]) -> list[Paired]:
-        found = []
-        for name in names:
-            a, b = old[name][old_rows[rows]], new[name][new_rows[rows]]
-            if (both := ~np.isnan(a + b)).any():
-                units = None if groups is None else groups[rows[both]]
-                found.append(Paired(name, a[both], b[both], units, bounds_of(name, after.judge)))
-        return found
+    def of_rows(rows: NDArray[np.intp], whole: Mapping[str, Paired]) -> dict[str, Paired]:
+        return {
+            name: Paired(
+                name,
+                old[name][both],
+                new[name][both],
+                None if groups is None else groups[both],
+                bounds_of(name, after.judge),
+                headline=name == headline and not whole,
+                whole=whole.get(name),
+            )
+            for name in names
+            if len(both := rows[scored[name][rows]])
+        }
 
-    tags = rows_by(b.tags for _, b in pairs)
-    (overall,) = _changes([of_rows(np.arange(len(pairs)))], OVERALL_ALPHA)
-    by_tag = _changes([of_rows(np.array(rows)) for rows in tags.values()], TAG_ALPHA)
-    # With another judge, an outcome may change though the answer has not.
-    comparable = pairs if before.judge_identity == after.judge_identity else []
+    def changes(tests: Mapping[str, Paired], rows: NDArray[np.intp]) -> dict[str, Change]:
+        return {
+            name: _with_lost(change_of(paired, next(levels)), int(lost[name][rows].sum()))
+            for name, paired in tests.items()
+        }
+
+    every_row = np.arange(len(pairs))
+    tags = {tag: np.array(rows) for tag, rows in rows_by(b.tags for _, b in pairs).items()}
+    whole = of_rows(every_row, {})
+    slices = {tag: of_rows(rows, whole) for tag, rows in tags.items()}
+    levels = iter(levels_of([paired for tests in (whole, *slices.values()) for paired in tests.values()]))
+    overall = changes(whole, every_row)
+    by_tag = {tag: changes(tests, tags[tag]) for tag, tests in slices.items()}
+
+    same_judge = before.judge_identity == after.judge_identity
+    comparable = [pair for row, pair in enumerate(pairs) if _same_basis(pair, (old, new), row, same_judge)]
     moves = [
         Move(b.id, b.question, place_of(a), place_of(b)) for a, b in comparable if place_of(a) != place_of(b)
     ]
     lost_before, lost_after = Counter(a.stage for a, _ in comparable), Counter(b.stage for _, b in comparable)
-    expected = [
-        name
-        for name in before.metrics
-        if before.metrics[name].scored and (name in names or not (metrics or name == "latency"))
-    ]
+
+    def unpaired(run: Run) -> list[str]:
+        return [
+            name
+            for name, summary in run.metrics.items()
+            if summary.scored and (name in names or not (metrics or name == "latency"))
+            if name not in overall and name not in refused
+        ]
+
     return Comparison(
         before=before.id,
         after=after.id,
         paired=len(pairs),
         metrics=overall,
-        tags=dict(zip(tags, by_tag, strict=True)),
+        tags=by_tag,
         broke=[move for move in moves if move.before == "pass"],
         fixed=[move for move in moves if move.after == "pass"],
         moved=[move for move in moves if "pass" not in (move.before, move.after)],
@@ -116,9 +111,47 @@ def compare_runs(
         **changes_between(before, after)._asdict(),
         refused=refused,
         rescore_command=_rescore_command(before, after) if refused else None,
-        unshared=[name for name in expected if name not in overall and name not in refused],
+        unshared=unpaired(before),
         groups=None if groups is None else int(groups.max()) + 1,
+        outcomes_compared=len(comparable),
+        crashed=[b.id for a, b in pairs if b.outcome == "error" != a.outcome],
+        unjudged=[b.id for a, b in pairs if b.outcome == "unjudged" != a.outcome],
+        lost_scores={name: int(cases.sum()) for name, cases in lost.items() if cases.any()},
+        newly_scored=[name for name in unpaired(after) if name not in unpaired(before)],
     )
+
+
+def _headline(names: Sequence[str], k: int) -> str | None:
+    """Correctness, else recall at k, else the first recall or the first metric that is compared."""
+    recalls = [name for name in names if (found := ranking_metric(name)) and found.measure == "recall"]
+    return next((name for name in ("correctness", f"recall@{k}", *recalls, *names) if name in names), None)
+
+
+def _with_lost(change: Change, lost: int) -> Change:
+    """A metric that lost scores is not known to be the same."""
+    return replace(
+        change, lost=lost, verdict="unclear" if lost and change.verdict == "same" else change.verdict
+    )
+
+
+def _same_basis(
+    pair: tuple[CaseResult, CaseResult], scores: tuple[Scores, Scores], row: int, same_judge: bool
+) -> bool:
+    """Whether a difference between the two outcomes of a case can only come from the pipeline."""
+    outcomes, bases = [result.outcome for result in pair], {result.basis for result in pair}
+    if "unjudged" in outcomes:
+        return False
+    if "error" in outcomes or bases == {"evidence"}:
+        return True
+    if not same_judge or len(bases) == 1:
+        return same_judge
+    if "correctness" in bases or "fail" not in outcomes:
+        return False
+    if "pass" not in outcomes:
+        return True
+    # Without correctness, a failure's basis is the check that failed. The pass must have had that check too.
+    failed, passing = pair[outcomes.index("fail")], scores[outcomes.index("pass")]
+    return any(criterion_of(name) == failed.basis and not np.isnan(passing[name][row]) for name in passing)
 
 
 def _rows_of(results: Sequence[CaseResult], run: Run) -> NDArray[np.intp]:
@@ -128,41 +161,6 @@ def _rows_of(results: Sequence[CaseResult], run: Run) -> NDArray[np.intp]:
 
 def place_of(result: CaseResult) -> str:
     return result.stage or result.outcome
-
-
-def change_of(paired: Paired, level: float) -> Change:
-    difference = paired_difference(paired.before, paired.after, groups=paired.groups, bounds=paired.bounds)
-    verdict, p_worse = verdict_of(paired, level)
-    means = float(paired.before.mean()), float(paired.after.mean())
-    return Change(
-        len(paired.before), *means, difference.mean, difference.low, difference.high, verdict, p_worse, level
-    )
-
-
-def verdict_of(paired: Paired, level: float) -> tuple[Literal["worse", "better", "unclear", "same"], float]:
-    """With the chance of such a drop if nothing had changed."""
-    p_worse = _chance_of_drop(paired, level)
-    moved = abs(float((paired.after - paired.before).mean())) > _NEGLIGIBLE * paired.scale
-    if moved and min(p_worse, 1 - p_worse) <= level:
-        return "worse" if p_worse < 0.5 else "better", p_worse
-    return "unclear" if len(paired.gains) else "same", p_worse
-
-
-def _chance_of_drop(paired: Paired, level: float) -> float:
-    """A handful of groups can never be significant. If they all moved one way, their cases may settle it."""
-    gains = paired.gains
-    chance = chance_of_drop(gains)
-    if paired.groups is None or min(chance, 1 - chance) <= level:
-        return chance
-    if abs(np.sign(gains).sum()) < max(_FEWEST_UNANIMOUS, len(np.unique(paired.groups))):
-        return chance
-    by_case = chance_of_drop(paired._replace(groups=None).gains)
-    return by_case if min(by_case, 1 - by_case) <= _BEYOND_DOUBT else chance
-
-
-def _changes(slices: list[list[Paired]], alpha: float) -> list[dict[str, Change]]:
-    level = level_for_each([paired.gains for tests in slices for paired in tests], alpha)
-    return [{paired.metric: change_of(paired, level) for paired in tests} for tests in slices]
 
 
 def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[list[str], list[str]]:
