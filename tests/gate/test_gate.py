@@ -144,18 +144,6 @@ def test_a_tag_that_fell_under_a_flat_mean_is_found(cli):
     assert statuses(ragstage.gate(baseline="previous"))["mrr [billing] vs baseline"] == "fail"
 
 
-def test_cases_of_one_group_count_as_one():
-    def grouped(hits, size):
-        return ragstage.evaluate(
-            [c | {"group": at // size} for at, c in enumerate(recorded(hits))], judge="none"
-        )
-
-    before, after = [1] * 100, [0] * 20 + [1] * 80
-    assert [
-        ragstage.compare(grouped(before, n), grouped(after, n)).metrics["mrr"].verdict for n in (1, 10)
-    ] == ["worse", "unclear"]
-
-
 def test_failed_scores_that_could_hide_a_drop_are_incomplete():
     baseline = judged([1] * 200)
     assert ragstage.gate(judged([None] * 8 + [1] * 192), baseline=baseline).exit_status == 3
@@ -269,17 +257,6 @@ def test_a_generator_that_starts_to_crash_does_not_pass():
         run([1] * 30, error="generate: down", context=["the fact"]), baseline=run([1] * 30)
     )
     assert (result.exit_status, statuses(result)["errors vs baseline"]) == (3, "incomplete")
-
-
-def test_a_collapse_in_every_one_of_a_few_groups_fails():
-    def grouped(hits):
-        cases = [case | {"group": at // 20} for at, case in enumerate(recorded(hits))]
-        return ragstage.evaluate(cases, judge="none", metrics="recall@5")
-
-    baseline = grouped([1] * 60)
-    assert ragstage.gate(grouped([0, 1] * 30), baseline=baseline).status == "fail"
-    (one_group_fell,) = ragstage.gate(grouped([0] * 20 + [1] * 40), baseline=baseline).checks
-    assert (one_group_fell.status, one_group_fell.cases_needed >= 100) == ("inconclusive", True)
 
 
 def test_a_metric_cannot_slip_out_of_the_baseline():

@@ -83,7 +83,7 @@ def compare_runs(
     overall = changes(whole, every_row)
     by_tag = {tag: changes(tests, tags[tag]) for tag, tests in slices.items()}
 
-    same_judge = before.judge_identity == after.judge_identity
+    same_judge = before.same_judge(after)
     comparable = [pair for row, pair in enumerate(pairs) if _same_basis(pair, (old, new), row, same_judge)]
     moves = [
         Move(b.id, b.question, place_of(a), place_of(b)) for a, b in comparable if place_of(a) != place_of(b)
@@ -172,7 +172,7 @@ def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[
             f"The two runs do not both have {name}.{did_you_mean(name, shared)} They share: "
             f"{', '.join(shared)}."
         )
-    refused = [name for name in names if criterion_of(name) and before.judge_identity != after.judge_identity]
+    refused = [name for name in names if criterion_of(name) and not before.same_judge(after)]
     if refused and (typed or refused == names):
         raise judge_changed(refused, _rescore_command(before, after))
     return [name for name in names if name not in refused], refused

@@ -51,7 +51,7 @@ class Paired:
         """The groups, if the run has enough of them to be tested as wholes. None tests case by case."""
         if self.whole:
             return None if self.whole.units is None else self.groups
-        return None if self.groups is None or len(np.unique(self.groups)) < FEW_GROUPS else self.groups
+        return None if self.groups is None or _are_few(self.groups) else self.groups
 
     @cached_property
     def case_gains(self) -> Floats:
@@ -79,6 +79,12 @@ class Finding(NamedTuple):
 
 def direction(metric: str) -> int:
     return -1 if lower_is_better(metric) else 1
+
+
+def _are_few(groups: Ints) -> bool:
+    """Stray cases beside a few large groups do not make many groups."""
+    sizes = np.sort(np.unique(groups, return_counts=True)[1])
+    return len(sizes) < FEW_GROUPS or bool(sizes[-5:].sum() >= 0.8 * len(groups))
 
 
 def levels_of(tests: Sequence[Paired]) -> list[float]:
@@ -134,7 +140,7 @@ def _chance_of_collapse(paired: Paired) -> float:
 
 
 def _is_collapse(paired: Paired) -> bool:
-    """A large change that takes most of the score or, for the headline metric, is spread over several groups."""
+    """A large change that takes most of the score or, in the headline metric, spans several groups."""
     change = abs(float(paired.case_gains.mean()))
     if change < _LEAST_COLLAPSE * paired.scale:
         return False
