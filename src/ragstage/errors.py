@@ -13,6 +13,11 @@ class RagstageError(Exception):
 
     exit_status = 2
 
+    def __init__(self, message: str = "") -> None:
+        from ragstage.redaction import redact_message
+
+        super().__init__(redact_message(message))
+
 
 class InputError(RagstageError, ValueError):
     """A file, an option or an argument cannot be used."""

@@ -4,7 +4,7 @@ import gc
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO, cast
 
 import click
 
@@ -27,6 +27,23 @@ _MODULES = {
     "cache": "cache",
 }
 """Each command's module, in the order of the help."""
+
+
+class _RedactingStream:
+    """Standard error, which also carries what a user's pipeline or judge prints and logs."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        from ragstage.redaction import redact_message
+
+        # click writes bytes to find out whether a stream refuses them.
+        self._stream.write(redact_message(text) if isinstance(text, str) else text)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 class _Commands(click.Group):
@@ -63,7 +80,7 @@ def app(context: click.Context, /, config: Path | None) -> None:
 
 
 def main() -> None:
-    sys.stdout, sys.stderr = sturdy(sys.stdout), sturdy(sys.stderr)
+    sys.stdout, sys.stderr = sturdy(sys.stdout), cast(TextIO, _RedactingStream(sturdy(sys.stderr)))
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         _check_arguments()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import sys
+import threading
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -13,16 +14,27 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.pipelines import wire
 from ragstage.pipelines.protocol import Abilities, StepError
+from ragstage.redaction import redact_command, redact_message
 
 _SECONDS_TO_EXIT = 2
+_LONGEST_LOG_LINE = 2**20
 
 
 class _DiedError(StepError):
     pass
 
 
+def _pass_on_log(descriptor: int) -> None:
+    """Copies a program's standard error to ours, a line at a time and without secrets."""
+    with open(descriptor, errors="replace", newline="") as log:
+        while line := log.readline(_LONGEST_LOG_LINE):
+            with suppress(OSError, ValueError):  # the program must be able to write even if nobody reads
+                print(redact_message(line), end="", file=sys.stderr, flush=True)
+
+
 class _Process:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, log: threading.Thread) -> None:
+        self._log = log
         self._process = process
         self._pending: dict[int, asyncio.Future[wire.Reply]] = {}
         self._numbers = count(1)
@@ -50,6 +62,8 @@ class _Process:
         await asyncio.wait([self._reader], timeout=_SECONDS_TO_EXIT)
         self._kill()
         self._reader.cancel()
+        # A child of its own may keep the log open.
+        await asyncio.to_thread(self._log.join, _SECONDS_TO_EXIT / 4)
 
     def _kill(self) -> None:
         with suppress(ProcessLookupError):
@@ -76,7 +90,7 @@ class _Process:
             reply = wire.Reply()
         waiting = self._pending.get(reply.id or 0)
         if waiting is None:  # the program's own logging
-            sys.stderr.write(line.decode(errors="replace"))
+            sys.stderr.write(redact_message(line.decode(errors="replace")))
         elif not waiting.done():
             waiting.set_result(reply)
 
@@ -84,6 +98,7 @@ class _Process:
 class CommandPipeline:
     def __init__(self, command: str) -> None:
         self._command = command
+        self._name = redact_command(command)
         self._started: list[_Process] = []
         self._current: dict[str, _Process] = {}
         self._starting = asyncio.Lock()
@@ -92,10 +107,10 @@ class CommandPipeline:
     async def start(self) -> Abilities:
         try:
             description = await (await self._process("shared")).ask(wire.DESCRIBE, {})
-            self._abilities = wire.described(self._command, description, concurrent_unless_told=False)
+            self._abilities = wire.described(self._name, description, concurrent_unless_told=False)
         except StepError as error:
             raise InputError(
-                f"'{self._command}' did not answer the '{wire.DESCRIBE}' request: "
+                f"'{self._name}' did not answer the '{wire.DESCRIBE}' request: "
                 f"{error}. docs/pipelines.md describes the protocol."
             ) from None
         return self._abilities
@@ -116,15 +131,21 @@ class CommandPipeline:
     async def _process(self, role: str) -> _Process:
         async with self._starting:
             if role not in self._current or not self._current[role].usable:
+                reading, writing = os.pipe()
+                log = threading.Thread(target=_pass_on_log, args=(reading,), daemon=True)
+                log.start()
                 try:
                     process = await asyncio.create_subprocess_exec(
                         *shlex.split(self._command, posix=os.name == "posix"),
                         stdin=asyncio.subprocess.PIPE,
                         stdout=asyncio.subprocess.PIPE,
+                        stderr=writing,
                         limit=wire.LARGEST_REPLY,
                     )
                 except (OSError, ValueError) as error:
-                    raise InputError(f"--command '{self._command}' cannot be started: {error}.") from None
-                self._current[role] = _Process(process)
+                    raise InputError(f"--command '{self._name}' cannot be started: {error}.") from None
+                finally:
+                    os.close(writing)
+                self._current[role] = _Process(process, log)
                 self._started.append(self._current[role])
             return self._current[role]

@@ -12,24 +12,30 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.pipelines import wire
 from ragstage.pipelines.protocol import Abilities, StepError
+from ragstage.redaction import redact_message, redact_url, remember, remember_headers
 from ragstage.text.headers import UNSENDABLE, first_unsendable
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_LONGEST_SEARCHED = 4096
 
 
 class Connection:
-    """Values from the environment are secrets: they are taken out of every error."""
+    """Its credentials, and the variables that it expands, are remembered as secrets."""
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
-        self._secrets: list[str] = []
+        url = _expanded(url)
+        shown = redact_url(url)
         try:
-            self.url = httpx2.URL(self._expanded(url))
+            self.url = httpx2.URL(url)
         except httpx2.InvalidURL as error:
-            raise InputError(self._scrubbed(f"--url is not valid: {error}.")) from None
+            # The parser quotes the part that it stopped at, which may be a piece of the password.
+            cause = "write / ? and # in its password as %2F, %3F and %23" if "@" in shown else error
+            raise InputError(f"--url is not valid: {cause}.") from None
         if self.url.scheme not in ("http", "https") or not self.url.host:
             raise InputError("--url must start with http:// or https://.")
-        self.name = str(self.url.copy_with(userinfo=b"", query=None))
-        headers = {name: self._expanded(value) for name, value in headers.items()}
+        self.name = re.sub(r"(?<=://)\*\*\*@|\?.*", "", shown)
+        headers = {name: _expanded(value) for name, value in headers.items()}
+        remember_headers(headers)
         if header := first_unsendable(headers):
             raise InputError(f"The endpoint's header {header!r} {UNSENDABLE}. Check it, and its variables.")
         self._client = httpx2.AsyncClient(
@@ -47,30 +53,32 @@ class Connection:
         try:
             async with self._client.stream(method, url, content=body, headers=headers) as response:
                 if not response.is_success:
-                    text = self._scrubbed((await whole_body(response)).decode(errors="replace"))
-                    raise StepError(f"HTTP {response.status_code}: {' '.join(text.split())[:300]}")
+                    raise StepError(f"HTTP {response.status_code}: {_start(await whole_body(response), 300)}")
                 yield response
         except httpx2.HTTPError as error:
-            raise StepError(self._scrubbed(f"{type(error).__name__}: {error}".removesuffix(": "))) from None
+            raise StepError(redact_message(f"{type(error).__name__}: {error}".removesuffix(": "))) from None
         except StepError as error:
-            raise StepError(self._scrubbed(str(error))) from None
+            raise StepError(redact_message(str(error))) from None
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    def _expanded(self, text: str) -> str:
-        def value(found: re.Match[str]) -> str:
-            if not (secret := os.environ.get(found[1], "").strip()):
-                raise InputError(f"The endpoint needs the environment variable {found[1]}, which is not set.")
-            self._secrets.append(secret)
-            return secret
 
-        return _VARIABLE.sub(value, text)
+def _expanded(text: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        if not (secret := os.environ.get(found[1], "").strip()):
+            raise InputError(f"The endpoint needs the environment variable {found[1]}, which is not set.")
+        remember(secret)
+        return secret
 
-    def _scrubbed(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+    return _VARIABLE.sub(value, text)
+
+
+def _start(body: bytes | str, length: int) -> str:
+    """The start of a reply on one line. Secrets go first, so that the cut leaves no part of one."""
+    start = body[:_LONGEST_SEARCHED]
+    text = start.decode(errors="replace") if isinstance(start, bytes) else start
+    return " ".join(redact_message(text).split())[:length]
 
 
 def check_size(response: httpx2.Response, size: int) -> None:
@@ -90,7 +98,7 @@ def decoded(body: bytes | str) -> Any:
     try:
         return wire.parsed(body)
     except (ValueError, RecursionError):
-        raise StepError(f"the reply is not JSON: {body[:80]!r}") from None
+        raise StepError(f"the reply is not JSON: {_start(body, 80)!r}") from None
 
 
 class HttpPipeline:

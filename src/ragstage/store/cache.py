@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from ragstage.redaction import redact_json
 from ragstage.store.database import Database
 
 _PAGE = 1000
@@ -17,14 +18,14 @@ class ReplyCache:
 
     def put(self, key: str, value: bytes) -> None:
         with self._database.transaction() as connection:
-            connection.execute("INSERT OR REPLACE INTO cache VALUES (?, ?)", (key, value))
+            connection.execute("INSERT OR REPLACE INTO cache VALUES (?, ?)", (key, redact_json(value)))
 
     def items(self) -> Iterator[tuple[str, bytes]]:
         """In the order of their keys."""
         after = ""
         query = "SELECT key, value FROM cache WHERE key > ? ORDER BY key LIMIT ?"
         while rows := self._database.rows(query, (after, _PAGE)):
-            yield from rows
+            yield from ((key, redact_json(value)) for key, value in rows)
             after = rows[-1][0]
 
     def add_missing(self, items: Iterable[tuple[str, bytes]]) -> int:

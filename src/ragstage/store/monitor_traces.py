@@ -12,6 +12,7 @@ import msgspec
 from ragstage.records.monitoring import DAY, HOUR, Counted, Intake, Logged, LogPosition, Source
 from ragstage.records.span import Span
 from ragstage.records.trace import Entry
+from ragstage.redaction import encode_redacted, redact_json, redact_message
 from ragstage.store.database import Database
 from ragstage.store.monitor_state import add_intake, set_value
 from ragstage.store.monitor_sums import add_to_sums
@@ -75,7 +76,7 @@ class WatchedTraces:
                     connection.execute(
                         "INSERT INTO watched (key, id, source, time, received, due, entry) "
                         "VALUES (?, ?, ?, ?, ?, 0, ?)",
-                        (key, logged.entry.case.id, source, logged.time, now, _encode(logged.entry)),
+                        (key, logged.entry.case.id, source, logged.time, now, encode_redacted(logged.entry)),
                     )
             intake = seen + Intake(sampled=new, repeats=len(traces) - new)
             for of_one in by_trace.values():
@@ -149,13 +150,13 @@ class WatchedTraces:
                         now if unjudged else None,
                         counted and counted.judge,
                         counted and _encode(counted),
-                        _encode(entry) if entry and waiting.spans else None,
+                        encode_redacted(entry) if entry and waiting.spans else None,
                         waiting.key,
                     ),
                 )
             add_to_sums(connection, changes)
             for signal, reason in {k: v for result in results for k, v in result.reasons.items()}.items():
-                set_value(connection, f"reason.{signal}", reason)
+                set_value(connection, f"reason.{signal}", redact_message(reason))
 
     def judge_again(self, source: Source, since: float, other_than: str | None = None) -> None:
         """Those left unjudged since then and, if a judge is given, those that it has not scored."""
@@ -225,7 +226,8 @@ class ExpiringReplies:
     def put(self, key: str, value: bytes) -> None:
         with self._database.transaction() as connection:
             connection.execute(
-                "INSERT OR REPLACE INTO watched_replies VALUES (?, ?, ?)", (key, time.time(), value)
+                "INSERT OR REPLACE INTO watched_replies VALUES (?, ?, ?)",
+                (key, time.time(), redact_json(value)),
             )
 
 
@@ -244,7 +246,7 @@ def _add_spans(connection: sqlite3.Connection, source: Source, spans: list[Span]
     new = fresh[: MOST_SPANS - len(held)]
     connection.executemany(
         "INSERT INTO spans VALUES (?, ?, ?, ?, ?)",
-        [(key, span.id, now, span.parent is None, _encode(span)) for span in new],
+        [(key, span.id, now, span.parent is None, encode_redacted(span)) for span in new],
     )
     first = False
     if new:

@@ -8,12 +8,14 @@ from ragstage.records.run import CaseResult, Run, Score
 
 
 def as_baseline(run: Run) -> Run:
-    """With no text, time or cost: a case's line changes only when its scores or its verdict do."""
+    """With no text, address, time or cost: a case's line changes only when its scores or its verdict do."""
     if run.incomplete:
         raise IncompleteError(
             f"Run {run.id} is incomplete, so it would make a weak baseline. Finish it with --resume."
         )
-    metrics = {name: summary for name, summary in run.metrics.items() if name != "latency"}
+    metrics = {
+        name: replace(summary, reason=None) for name, summary in run.metrics.items() if name != "latency"
+    }
     cases = [
         CaseResult(
             result.id,
@@ -34,8 +36,10 @@ def as_baseline(run: Run) -> Run:
         )
         for result in sorted(run.cases, key=lambda result: result.id)
     ]
+    judge = replace(run.settings.judge, base_url=None)
     return replace(
         run,
+        settings=replace(run.settings, url=None, command=None, scheduler=None, judge=judge),
         metrics=metrics,
         cases=cases,
         tags={},
