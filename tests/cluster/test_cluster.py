@@ -117,6 +117,22 @@ def test_a_stopped_run_is_resumed_with_edited_code_and_without_its_finished_call
     assert len(calls("retrieve")) < alone["retrievals"].total() + before / 2 and before >= 8
 
 
+def test_a_bot_with_state_runs_on_the_thread_that_loaded_it(cluster, jsonl):
+    Path("bot").mkdir()
+    Path("app.py").write_text(
+        "import asyncio, os, sqlite3, time\n"
+        "os.chdir('bot'); asyncio.run(asyncio.sleep(0)); db = sqlite3.connect(':memory:')\n"
+        "def retrieve(query, k):\n"
+        "    global docs\n"
+        "    docs = list(db.execute('SELECT ?', [query]).fetchone()); time.sleep(0.01)\n"
+        "    return docs\n"
+        "def generate(question, chunks):\n    return docs[0]\n"
+    )
+    rows = [{"question": f"fact {n}", "reference": f"fact {n}"} for n in range(12)]
+    run = ("run", jsonl("cases.jsonl", rows), "--pipeline", "app.py", "--judge", "exact", "--repeat", 2)
+    assert in_this_process(*run, "--scheduler", cluster.address)["metrics"]["correctness"]["mean"] == 1
+
+
 def test_evidence_alone_is_scored_on_workers(cluster, jsonl):
     rows = [
         {

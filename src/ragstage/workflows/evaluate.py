@@ -141,7 +141,8 @@ def _starting_point(plan: Plan, store: RunStore) -> tuple[Run, Run | None]:
 def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> list[Task]:
     """What is left to do. Results that stand as they are go straight to the recorder."""
     results = {result.id: result for result in earlier.cases} if earlier else {}
-    same_scoring = bool(earlier and earlier.judge_identity == run.judge_identity)
+    may_have_changed = run.judge and run.judge.may_change_unseen
+    same_scoring = earlier and earlier.judge_identity == run.judge_identity and not may_have_changed
     kept, tasks = [], []
     for position, entry in enumerate(plan.entries):
         result = results.get(entry.case.id)
