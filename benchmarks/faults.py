@@ -133,7 +133,8 @@ def write_lines(name, rows):
 
 
 def calls():
-    return Counter(Path("calls").read_text().splitlines())
+    """Without searches, which a pipeline that takes one case at a time repeats to restore its state."""
+    return Counter(call for call in Path("calls").read_text().splitlines() if "retrieve" not in call)
 
 
 def findings(command):
@@ -153,9 +154,15 @@ def clean_run():
     return Command(f"{RUN} 4").end(), calls()
 
 
+def has_finished():
+    """A kill may land after the run has finished, and --resume would then start a new one."""
+    shown = Command("show --json").end(0, 2)
+    return shown.status == 0 and json.loads(shown.output()).get("status", "finished") == "finished"
+
+
 def resumed_repeats(clean, clean_calls, at_once, stops):
     """Only a call whose result was on its way to the store may be made twice."""
-    assert findings(Command(f"{RUN} {at_once}").end()) == findings(clean)
+    assert findings(Command("show --json" if has_finished() else f"{RUN} {at_once}").end()) == findings(clean)
     assert len(stored("SELECT id FROM runs")) == 1
     repeats = (calls() - clean_calls).total()
     assert not clean_calls - calls() and repeats <= stops * at_once, (repeats, stops, at_once)
@@ -169,7 +176,7 @@ def kill_run(times, chance):
     while kills < times:
         start_afresh()
         at_once = chance.choice([1, 4])
-        stops = killer.kills(f"{RUN} {at_once}", 2)
+        stops = sum(0 if has_finished() else killer.kills(f"{RUN} {at_once}") for _ in range(2))
         repeats += resumed_repeats(clean, clean_calls, at_once, stops)
         kills, runs = kills + stops, runs + 1
     made = runs * clean_calls.total()

@@ -66,6 +66,17 @@ def test_a_bot_with_state_gets_its_own_answers_in_probes_and_repeats_too(evaluat
         assert {attempt.answer for attempt in attempts} == {case.answer}
 
 
+def test_repeats_search_no_more_and_a_repair_with_its_control_once_more():
+    searches = []
+
+    def retrieve(query, k):
+        searches.append(query)
+        return ["noise" if query == "q3" else f"fact {query}."]
+
+    ragstage.evaluate(CASES, {"retrieve": retrieve, "generate": lambda q, c: c[0]}, judge="exact", repeat=3)
+    assert (len(searches), searches.count("q3")) == (12, 3)  # its own, the deeper one, and its own again
+
+
 @callers
 def test_judging_goes_on_while_a_step_blocks(evaluate):
     stepping, judged = threading.Event(), threading.Event()

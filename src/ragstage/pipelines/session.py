@@ -4,7 +4,7 @@ import asyncio
 import copy
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any, Protocol, TypeVar
 
@@ -39,10 +39,13 @@ class KindUnknownError(Exception):
 class Driver:
     """What the cases of one run share."""
 
-    def __init__(self, pipeline: Pipeline, abilities: Abilities, k: int, depth: int, timeout: float) -> None:
+    def __init__(
+        self, pipeline: Pipeline, abilities: Abilities, k: int, depth: int, timeout: float, repeat: int
+    ) -> None:
         self.abilities = abilities
         self.k = k
         self.depth = depth
+        self.repeat = repeat
         self.model_chunk: Held | None = None
         """A context of any case, to show the kind of chunk to cases whose own context is empty."""
         self.pipeline = pipeline
@@ -85,6 +88,7 @@ class Session:
         self._context: Held | None = None
         self._search: list[tuple[str, dict[str, Any]]] = []
         """The case's own calls ahead of `generate`."""
+        self._asked_early: dict[str, Trace | StepError] = {}
         self._searched = ""
         """A hash of their results. A call is recalled only after the results that it was made after."""
 
@@ -99,6 +103,8 @@ class Session:
                     await self._run_opaque()
                 else:
                     await self._run_staged()
+                    if self._trace.answer is not None:
+                        await self._ask_early(f"repeat{number}" for number in range(self._driver.repeat - 1))
         except StepError as error:
             return replace(self._trace, error=str(error))
         return replace(self._trace, latency=sum(self.timings.values()) if self.timings else None)
@@ -124,6 +130,10 @@ class Session:
 
     async def ask_again(self, probe: str) -> Trace:
         """The generator once more on the same context; the whole pipeline, where that is all there is."""
+        if early := self._asked_early.pop(probe, None):
+            if isinstance(early, StepError):
+                raise early
+            return early
         async with self._driver.turn():
             if self._context is None or not self.abilities.accepts_context:
                 return (await self._call(OPAQUE, {"question": self._case.question}, read_trace, probe))[0]
@@ -135,7 +145,18 @@ class Session:
         if keep_context and self._context:
             supplied.objects.extend(self._context.objects)
         async with self._driver.turn():
-            return await self._generate(supplied, probe)
+            trace = await self._generate(supplied, probe)
+            await self._ask_early(["control"] if keep_context else [])
+            return trace
+
+    async def _ask_early(self, probes: Iterable[str]) -> None:
+        """Asks now what is sure to be asked later, when the pipeline's state would have to be restored."""
+        if self._driver.serial and self._search and self._context is not None:
+            for probe in probes:
+                try:
+                    self._asked_early[probe] = await self._generate(self._context, probe)
+                except StepError as error:
+                    self._asked_early[probe] = error
 
     async def _run_staged(self) -> None:
         steps, query = self.abilities.steps, self._case.question

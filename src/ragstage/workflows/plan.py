@@ -134,7 +134,7 @@ async def opened_pipeline(
 def driver_for(pipeline: Pipeline, abilities: Abilities, settings: RunSettings, metrics: list[str]) -> Driver:
     k = settings.k or DEFAULT_K
     depth = settings.candidates if "rerank" in abilities.steps else max([k, *map(_cutoff, metrics)])
-    return Driver(pipeline, abilities, k, depth, settings.timeout)
+    return Driver(pipeline, abilities, k, depth, settings.timeout, settings.repeat)
 
 
 def _cutoff(name: str) -> int:
