@@ -13,7 +13,7 @@ from ragstage.text.markup import document_lines
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
 
-ROUNDS = 12
+ROUNDS = 40
 # By how each begins: the patterns that never meet a text on which they are slow.
 GUARDED = {
     r"[^.].*\.(jsonl?|": "a file's name is short",
@@ -66,6 +66,6 @@ def test_long_texts_take_linear_time(function, lead, unit):
 
 
 def test_a_paragraph_of_many_windows_is_split_like_its_parts():
-    parts = ['She said "Stop. Wait here." and left.', "Dr. Lee paid 3.5 dollars (see p. 4) for it."] * 400
+    parts = ['She said "Stop. Wait here." and left.', "Dr. Lee paid 3.5 dollars (see p. 4) for it."] * 1100
     parts.insert(300, f"It is {'very ' * 3000}long.")
     assert [sentence.text for sentence in split_sentences(" ".join(parts))] == parts

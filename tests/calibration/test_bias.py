@@ -40,7 +40,7 @@ def test_a_win_needs_both_orders_and_equal_answers_cost_nothing(cli, two_runs):
         (found,) = cli("judge", "pairwise", "previous", "latest", *options, "--json").json["judges"]
         assert "A is better" in cli("judge", "pairwise", "latest", "previous", *options).stdout
     assert (found["a_wins"], found["b_wins"], found["ties"], found["flipped"]) == (2, 10, 8, 0)
-    assert len(server.calls) == 24
+    assert len(server.calls) == 24 + 2  # two ask for the model: this server fails the short one
 
 
 def test_a_judge_that_always_picks_the_first_gives_no_win(database, two_runs):

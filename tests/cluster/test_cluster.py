@@ -200,7 +200,7 @@ def test_the_budget_holds_for_the_whole_cluster(cluster, jsonl):
         assert stopped["status"] == "stopped" and 0 < len(server.calls) < 12
         assert 0 < stopped["usage"]["cost"] <= 0.0035
         assert in_this_process(*command)["metrics"]["answer_relevance"]["scored"] == 24
-    assert len(server.calls) == 12
+    assert len(server.calls) == 12 + 1  # one asks which model is served
 
 
 def test_what_a_worker_lacks_is_named(cluster, monkeypatch):

@@ -95,57 +95,59 @@ def _methods(name, trees):
     return set(called) if called and len(called) == uses else {"search"}
 
 
-def pumps(pattern, rounds):
-    """Pairs of a text that leads up to a repeat of the pattern, and a text to repeat there.
+class _Walk:
+    """Makes up texts that a pattern matches, each along another path, and notes how to pump its repeats."""
 
-    Each round makes up one text that the pattern matches, along another path through it.
-    """
-    source = pattern.pattern
-    parsed = _parser.parse(source.decode("latin-1") if isinstance(source, bytes) else source)
-    chance, turns, found = random.Random(0), Counter(), set()
+    def __init__(self, pattern):
+        source = pattern.pattern
+        self.parsed = _parser.parse(source.decode("latin-1") if isinstance(source, bytes) else source)
+        self.pumps = set()
+        self._chance, self._turns, self._fitting = random.Random(0), Counter(), cache(self._characters)
 
-    def in_turn(options):
-        turns[id(options)] += 1
-        turn = turns[id(options)] - 1
-        return options[turn] if turn < len(options) else chance.choice(options)
-
-    @cache
-    def fitting(kind, value):
-        compiled = _compiler.compile(_parser.SubPattern(parsed.state, [(kind, value)]))
-        listed = [part for op, part in value if op.name in ("LITERAL", "RANGE")] if kind.name == "IN" else []
-        own = [chr(part if isinstance(part, int) else part[0]) for part in listed]
-        return [
-            one for one in dict.fromkeys([*_CHARACTERS[:3], *own, *_CHARACTERS]) if compiled.match(one)
-        ] or [""]
-
-    def extended(text, items):
+    def extended(self, text, items):
         for kind, value in items:
             match kind.name:
                 case "LITERAL":
                     text += chr(value)
                 case "IN" | "ANY" | "NOT_LITERAL":
-                    options = fitting(kind, tuple(value) if kind.name == "IN" else value)
-                    text += chance.choice(options[:3]) if chance.random() < 0.3 else in_turn(options)
+                    options = self._fitting(kind, tuple(value) if kind.name == "IN" else value)
+                    is_common = self._chance.random() < 0.3
+                    text += self._chance.choice(options[:3]) if is_common else self._in_turn(options)
                 case "BRANCH":
-                    text = extended(text, in_turn(value[1]))
+                    text = self.extended(text, self._in_turn(value[1]))
                 case "SUBPATTERN":
-                    text = extended(text, value[-1])
+                    text = self.extended(text, value[-1])
                 case "ATOMIC_GROUP":
-                    text = extended(text, value)
+                    text = self.extended(text, value)
                 case "ASSERT" | "ASSERT_NOT":
-                    asserted = extended(text, value[1])
+                    asserted = self.extended(text, value[1])
                     text = asserted if kind.name == "ASSERT" and value[0] < 0 else text
                 case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
                     least, most, body = value
-                    unit = extended(text, body)[len(text) :]
-                    if most > _SMALL:
-                        found.update([(text, unit), ("", text + unit), ("", text + " ")])
-                    text += unit * max(least, chance.randrange(2))
+                    unit = self.extended(text, body)[len(text) :]
+                    if unit and most > _SMALL:
+                        self.pumps.update([(text, unit), ("", text + unit), ("", text + " ")])
+                    text += unit * max(least, self._chance.randrange(2))
         return text
 
+    def _in_turn(self, options):
+        turn = self._turns[id(options)]
+        self._turns[id(options)] += 1
+        return options[turn] if turn < len(options) else self._chance.choice(options)
+
+    def _characters(self, kind, value):
+        compiled = _compiler.compile(_parser.SubPattern(self.parsed.state, [(kind, value)]))
+        listed = [part for op, part in value if op.name in ("LITERAL", "RANGE")] if kind.name == "IN" else []
+        own = [chr(part if isinstance(part, int) else part[0]) for part in listed]
+        return list(filter(compiled.match, dict.fromkeys([*_CHARACTERS[:3], *own, *_CHARACTERS]))) or [""]
+
+
+def pumps(pattern, rounds):
+    """Pairs of a text that leads up to a repeat of the pattern, and a text to repeat there."""
+    walk = _Walk(pattern)
     for _ in range(rounds):
-        extended("", parsed)
-    return sorted(pair for pair in found if pair[1])
+        walk.extended("", walk.parsed)
+    return sorted(walk.pumps)
 
 
 def slow_text(pattern, methods, rounds):

@@ -18,6 +18,7 @@ _ABBREVIATED = re.compile(r"\b(?:tsp|tbsp|oz|lbs?|approx|min|max|ft|incl|Inc|Ltd
 _NARROWEST_WRAP = 60
 _WIDEST_WRAP = 125
 _WINDOW = 8000
+_MOST_MARKS = 4000
 
 
 class Sentence(NamedTuple):
@@ -87,16 +88,21 @@ def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 def _sentence_ends(text: str) -> Iterator[int]:
-    """Reads a window at a time, since sentencex takes quadratic time on quotation marks that never close."""
-    start = 0
+    """Where each sentence of a paragraph ends.
+
+    sentencex reads to the end of the text for every quotation mark that never closes, so a paragraph with
+    very many marks is given to it a window at a time.
+    """
+    has_many_marks = len(text) > _WINDOW and len(re.findall(r"[^\w\s.,]", text)) > _MOST_MARKS
+    start, size = 0, _WINDOW if has_many_marks else len(text)
     while start < len(text):
-        window, middle = text[start : start + _WINDOW], start + _WINDOW // 2
-        is_last, position = start + _WINDOW >= len(text), start
+        window, middle = text[start : start + size], start + size // 2
+        is_last, position = start + size >= len(text), start
         for segment in sentencex.segment("en", window):
             words = segment.strip()
             end = text.index(words, position) + len(words)
             # Near the window's end a quotation may be cut short, so the next window decides there.
-            if not is_last and end > middle and (position > start or end > middle + _WINDOW // 4):
+            if not is_last and end > middle and (position > start or end > middle + size // 4):
                 break
             yield (position := end)
         start = len(text) if is_last else position if position > start else middle

@@ -1,6 +1,6 @@
 """What can change after a run has ended: its judge's calibration, and its means corrected by labels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -18,7 +18,6 @@ _KIN = "The judge is of one family"
 _UNPINNED = "This run's judge is not the pinned one"
 _WEAK = "The judge's agreement with people"
 _OFFLINE = "The judge's server could not be asked"
-_UNVERSIONED = "The calibration holds only if"
 UNCORRECTED = "No corrected mean"
 
 
@@ -26,9 +25,12 @@ def with_current_status(run: Run, database: Database) -> Run:
     """Where this store knows nothing of the run's judge or answers, what the run says already stands."""
     if run.judge is None:
         return run
+    if run.judge.offline:
+        models = ", ".join(run.judge.reported_models) or run.judge.name
+        warning = f"{_OFFLINE} which model it serves now, so the cached verdicts of {models} were used."
+        run = _with_warnings(run, _OFFLINE, [warning])
     store = LabelStore(database)
     run = _with_calibration(run, store.calibrations())
-    run = _with_warnings(run, (_OFFLINE, _UNVERSIONED), _unconfirmed(run))
     if kin := kin_in(run):
         warning = (
             f"{_KIN} ({', '.join(sorted(set(kin.values())))}) with the generator {', '.join(kin)}, and may "
@@ -97,17 +99,6 @@ def _weakness(entry: LoggedCalibration) -> str | None:
     return f"{_WEAK} on {entry.criterion} {finding}."
 
 
-def _unconfirmed(run: Run) -> Iterator[str]:
-    if run.judge and run.judge.offline:
-        models = ", ".join(run.judge.reported_models) or run.judge.name
-        yield f"{_OFFLINE} which model it serves now, so the cached verdicts of {models} were used."
-    if run.judge and run.judge.unversioned and run.calibration and run.calibration.state == "calibrated":
-        yield (
-            f"{_UNVERSIONED} nothing that {run.judge.name} imports, reads or holds has changed. Give the "
-            "judge an `identity`, and change that with each edit."
-        )
-
-
 def _unpinned(run: Run, pin: Pin) -> list[str]:
     if run.judge is None or is_same_judge(run.judge, pin):
         return []
@@ -120,6 +111,6 @@ def _unpinned(run: Run, pin: Pin) -> list[str]:
     ]
 
 
-def _with_warnings(run: Run, opening: str | tuple[str, ...], warnings: Iterable[str]) -> Run:
+def _with_warnings(run: Run, opening: str, warnings: Iterable[str]) -> Run:
     others = (warning for warning in run.warnings if not warning.startswith(opening))
     return replace(run, warnings=(*others, *warnings))

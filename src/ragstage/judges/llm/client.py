@@ -104,8 +104,11 @@ class Client:
         """False once the server is known to serve another."""
         return model in (self._replies.current_models or [model])
 
-    async def confirm_model(self) -> Usage:
-        """Asks the server which model it serves, unless a reply has just told."""
+    async def confirm_model(self, known: Prompt[Any] | None = None) -> Usage:
+        """Asks the server which model it serves, unless a reply has just told.
+
+        `known` is a prompt that it has answered before, which is sent if the probe fails.
+        """
         async with self._probing:
             just_failed = time.monotonic() < self._probe_failed_at + CONFIRMED_FOR
             if self._probe is None or self._replies.current_models or just_failed:
@@ -113,7 +116,7 @@ class Client:
             exchange = _Exchange(self._probe, _PROBE_ROOM)
             # With no key, budget or server, a run that is all in the cache still goes through.
             with suppress(RagstageError):
-                await self._send_probe(exchange)
+                await self._send_probe(exchange, known or self._probe)
             if not self._replies.current_models:
                 self._probe_failed_at = time.monotonic()
             return exchange.usage
@@ -124,7 +127,7 @@ class Client:
         async with self._turns.at(key):
             usage = Usage()
             if (outcome := self.cached(prompt)) and not self._replies.current_models:
-                usage = await self.confirm_model()
+                usage = await self.confirm_model(prompt)
                 outcome = self.cached(prompt)
             if outcome:
                 self.offline |= not self._replies.current_models
@@ -147,13 +150,13 @@ class Client:
     async def aclose(self) -> None:
         await self._server.aclose()
 
-    async def _send_probe(self, exchange: _Exchange[Any]) -> None:
+    async def _send_probe(self, exchange: _Exchange[Any], fallback: Prompt[Any]) -> None:
         await self._server.connect()
         deadline = time.monotonic() + self._timeout
         while not self._replies.current_models and time.monotonic() < deadline:
             fault = await self._send(exchange)
             if isinstance(fault, Fault) and fault.kind != "rate":
-                exchange.room = _SPARE_ROOM  # a model that thinks first may refuse less
+                exchange.prompt, exchange.room = fallback, _SPARE_ROOM  # a thinking model may refuse less
                 if exchange.spend_attempt(fault.message):
                     return
                 await asyncio.sleep(_backoff(exchange, fault))
