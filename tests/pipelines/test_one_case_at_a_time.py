@@ -142,6 +142,18 @@ def test_async_steps_overlap_on_the_callers_thread(wrap):
     assert max(peaks) > 1
 
 
+def test_an_async_judge_runs_on_the_callers_loop():
+    async def main():
+        loop = asyncio.get_running_loop()
+
+        async def judge(criterion, sample):
+            return asyncio.get_running_loop() is loop
+
+        return await ragstage.aevaluate(CASES, lambda question: "Yes.", judge=judge, metrics="correctness")
+
+    assert asyncio.run(main()).outcomes == {"pass": 10}
+
+
 def test_a_run_that_waited_says_what_threads_would_save(monkeypatch, capsys):
     monkeypatch.setattr("ragstage.workflows.evaluate._SECONDS_WORTH_SAVING", 0.05)
     evaluate = functools.partial(ragstage.evaluate, CASES, lambda q: time.sleep(0.01) or "No.", judge="exact")

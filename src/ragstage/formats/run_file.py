@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.reading import read_text
+from ragstage.records.decoding import decode_run
 from ragstage.records.run import RUN_FORMAT, Run
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -40,7 +41,7 @@ def read_run(path: Path) -> Run:
                 "up to format "
                 f"{RUN_FORMAT}, and has left the file as it is. Upgrade ragstage."
             )
-        return msgspec.json.decode(content, type=Run)
+        return decode_run(content)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a run file: {error}. 'ragstage run --out FILE' writes one."

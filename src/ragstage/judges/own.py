@@ -24,6 +24,7 @@ from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.settings import JudgeSettings
 from ragstage.text.refusals import is_refusal
+from ragstage.user_thread import await_there
 
 _LABELS = {
     "faithfulness": (None, "refused"),
@@ -76,7 +77,7 @@ class OwnJudge:
                     loop = asyncio.get_running_loop()
                     returned = await loop.run_in_executor(self._threads, self._assess, criterion, sample)
                 if inspect.isawaitable(returned):
-                    returned = await returned
+                    returned = await await_there(returned)
         except (Exception, SystemExit) as error:
             keys = [value for variable, value in os.environ.items() if variable.endswith("_API_KEY")]
             cause = reduce(without_key, keys, describe_exception(error))
