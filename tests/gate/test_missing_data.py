@@ -103,10 +103,10 @@ def test_a_run_damaged_on_a_fifth_of_its_cases_never_passes(make):
 
 
 @pytest.mark.parametrize("judge", [Judge(), "none"])
-@pytest.mark.parametrize("make", [live, staged])
+@pytest.mark.parametrize("make", [recorded, live, staged])
 @pytest.mark.parametrize("damage", [{"answer": None}, {"answer": " "}, {"retrieved": None}])
 def test_an_output_that_is_lost_in_every_case_is_no_pass(make, damage, judge):
-    run = make(dict.fromkeys(range(10), damage), cases(10, pinned=True), judge=judge)
+    run = make(dict.fromkeys(range(10), damage), cases(10, pinned=True, keywords=["ten"]), judge=judge)
     assert "pass" not in run.outcomes and exit_status(run) in (1, 3)
 
 
@@ -146,6 +146,7 @@ def test_empty_cells_are_lost_answers_in_every_report(cli):
     assert headline in render_markdown(run)
     assert ElementTree.fromstring(render_junit(run)).get("errors") == "10"
     assert "10 with no answer" in " ".join(cli("gate", "--min", "recall@5=0.5", status=3).stdout.split())
+    assert "10 with no answer" in " ".join(cli("baseline", status=3).stderr.split())
 
 
 def test_a_command_that_returns_null_answers_does_not_pass():

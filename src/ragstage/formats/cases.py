@@ -54,7 +54,21 @@ def read_test_set(
     for field in columns:
         if tables and not any(field in table.fields for table in tables):
             raise tables[0].missing(field)
+    _note_empty_columns(test_set.entries, {field for table in tables for field in table.fields})
     return test_set
+
+
+def _note_empty_columns(entries: list[Entry], fields: set[str]) -> None:
+    """A column with no value in any row is lost output, where the cases have labels to check it by."""
+    traces = [entry.trace for entry in entries if entry.trace]
+    empty = []
+    if any(entry.case.reference or entry.case.facts for entry in entries):
+        empty += ["answer"] * ("answer" in fields and all(trace.answer is None for trace in traces))
+    if fields & (RECORDED_FIELDS - {"answer"}) and not any(trace.has_chunks for trace in traces):
+        empty.append("retrieved")
+    for at, entry in enumerate(entries if empty else ()):
+        if entry.trace:
+            entries[at] = Entry(entry.case, msgspec.structs.replace(entry.trace, empty_fields=tuple(empty)))
 
 
 def _is_path(source: Any) -> bool:

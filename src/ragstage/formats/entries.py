@@ -122,7 +122,8 @@ def case_to_row(case: Case) -> dict[str, Any]:
 
 
 def entry_to_row(entry: Entry) -> dict[str, Any]:
-    return case_to_row(entry.case) | (msgspec.json.decode(msgspec.json.encode(entry.trace)) or {})
+    trace = entry.trace and msgspec.structs.replace(entry.trace, empty_fields=())
+    return case_to_row(entry.case) | (msgspec.json.decode(msgspec.json.encode(trace)) or {})
 
 
 def _case(fields: Fields) -> Case:

@@ -177,12 +177,15 @@ def notable_checks(result: GateResult) -> list[Check]:
 
 def gate_next_step(result: GateResult) -> Advice:
     worst = notable_checks(result)[0]
-    if worst.name == "test set" and worst.status == "fail":
+    lacking = [check for check in result.checks if check.status == "incomplete"]
+    if lacking and lacking[-1].cases and (result.status == "incomplete" or worst.name == "test set"):
+        return Advice("See why the first case could not be checked:", _show(result.run, lacking[-1].cases[0]))
+    if worst.name == "test set" and worst.status == "fail" and not lacking:
         return Advice(
             "If the test set was meant to change, and the pipeline has not:",
             f"ragstage baseline {result.run}",
         )
-    if result.status == "incomplete":
+    if lacking and (result.status == "incomplete" or not worst.cases):
         return Advice(
             "Get the missing scores: run again with --resume, or add cases. See what is missing:",
             _show(result.run, "--all"),

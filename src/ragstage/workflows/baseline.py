@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ragstage.diagnosis.gaps import shortfall
 from ragstage.errors import IncompleteError
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, Run, Score
@@ -9,9 +10,10 @@ from ragstage.records.run import CaseResult, Run, Score
 
 def as_baseline(run: Run) -> Run:
     """With no text, address, time or cost: a case's line changes only when its scores or its verdict do."""
-    if run.incomplete:
+    if why := shortfall(run):
         raise IncompleteError(
-            f"Run {run.id} is incomplete, so it would make a weak baseline. Finish it with --resume."
+            f"Run {run.id} is incomplete, so it would make a weak baseline: {why}. "
+            f"'ragstage show {run.id}' says how to complete it."
         )
     metrics = {
         name: replace(summary, reason=None) for name, summary in run.metrics.items() if name != "latency"
