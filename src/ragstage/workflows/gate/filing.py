@@ -4,9 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ragstage.errors import InputError
+from ragstage.records.case import Case
 from ragstage.records.comparison import Check
 from ragstage.records.run import CaseResult, Run
-from ragstage.workflows.subsets import SMOKE_TAG
+from ragstage.records.settings import RunSettings
+from ragstage.records.trace import Entry
+from ragstage.workflows.subsets import SMOKE_TAG, chosen_entries
 
 
 def filed_as_in(baseline: Run, run: Run) -> Run:
@@ -33,9 +37,9 @@ def check_filing(baseline: Run, run: Run, removed: list[str]) -> Iterator[Check]
         )
         yield Check("pins, tags and groups", "skipped", reason)
     accounted_for = {*now, *removed}
-    if left := [old.id for old in baseline.cases if old.id not in accounted_for and _selects(run, old)]:
+    if left := [case for case in _selected(baseline, run.settings) if case not in accounted_for]:
         reason = (
-            f"{len(left):,} retagged since the baseline, and so left out of this run. Run every case, "
+            f"{len(left):,} retagged or unpinned since the baseline, and so left out of this run. Run every case, "
             "write a new baseline, or pass --accept-changes"
         )
         yield Check("test set", "fail", reason, tuple(left[:20]))
@@ -45,8 +49,14 @@ def _filing(result: CaseResult) -> object:
     return result.pinned, set(result.tags), result.group
 
 
-def _selects(run: Run, result: CaseResult) -> bool:
-    """Whether the run's --tag or --smoke asks for a case with these tags."""
-    tags, smoke = run.settings.tags, run.settings.smoke
-    by_tag = not set(tags).isdisjoint(result.tags)
-    return (by_tag or not tags) and SMOKE_TAG in result.tags if smoke else by_tag
+def _selected(baseline: Run, settings: RunSettings) -> list[str]:
+    """The cases that this --tag or --smoke would run, were they still filed as in the baseline."""
+    if not (settings.tags or settings.smoke):
+        return []
+    entries = [Entry(Case(old.id, "", tags=old.tags, pinned=old.pinned)) for old in baseline.cases]
+    try:
+        cases = [entry.case for entry in chosen_entries(entries, settings)]
+    except InputError:  # the tag is new
+        return []
+    # Without smoke tags the set is drawn, and adding cases may change any of it but the pinned ones.
+    return [case.id for case in cases if case.pinned or not settings.smoke or SMOKE_TAG in case.tags]
