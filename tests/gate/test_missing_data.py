@@ -232,3 +232,5 @@ def test_another_model_behind_the_same_name_is_another_judge():
     run = recorded({})
     old, new = (replace(run, judge=replace(run.judge, reported_models=(name,))) for name in ("m-1", "m-2"))
     assert (old.same_judge(old), old.same_judge(run), old.same_judge(new)) == (True, True, False)
+    with pytest.raises(ragstage.InputError, match="different judges"):
+        ragstage.gate(new, baseline=old)

@@ -39,8 +39,8 @@ def check_filing(baseline: Run, run: Run, removed: list[str]) -> Iterator[Check]
     accounted_for = {*now, *removed}
     if left := [case for case in _selected(baseline, run.settings) if case not in accounted_for]:
         reason = (
-            f"{len(left):,} retagged or unpinned since the baseline, and so left out of this run. Run every case, "
-            "write a new baseline, or pass --accept-changes"
+            f"{len(left):,} retagged or unpinned since the baseline, and so left out of this run. "
+            "Run every case, write a new baseline, or pass --accept-changes"
         )
         yield Check("test set", "fail", reason, tuple(left[:20]))
 
