@@ -10,8 +10,9 @@ from ragstage.metrics.names import bounds_of, criterion_of, ranking_metric
 from ragstage.records.comparison import Change, Check, Comparison
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.stats import cases_needed
-from ragstage.workflows.compare import Paired, change_of, direction, judge_changed, paired_cases
+from ragstage.workflows.compare import judge_changed, paired_cases
 from ragstage.workflows.gate.settings import GateSettings
+from ragstage.workflows.paired import Paired, change_of, direction
 from ragstage.workflows.summarize import group_numbers
 
 DROP_THAT_MATTERS = 0.05
@@ -123,7 +124,7 @@ def _check_metric(metric: str, change: Change, run: Run, pairs: Pairs, settings:
     margin = settings.max_drop or DROP_THAT_MATTERS * paired.scale
     if drop > _ROUNDING and largest > margin:
         needed = _cases_to_settle(paired, change, drop, largest, margin)
-        cases = f"{needed:,} cases" + ", from more groups," * (paired.groups is not None)
+        cases = f"{needed:,} cases" + ", from more groups," * (paired.units is not None)
         reason = f"{moved} may be noise, or a drop of {largest:.2f}: about {cases} would settle it"
         return Check(name, "inconclusive", reason, _fell_most(metric, pairs), needed)
     return Check(name, "pass", moved)
@@ -155,9 +156,9 @@ def _cases_to_settle(paired: Paired, change: Change, drop: float, largest: float
     needed = cases_needed(min(1.0, drop / paired.scale), noise=noise, alpha=2 * change.level)
     if margin - drop > _ROUNDING:
         needed = min(needed, math.ceil(change.pairs * ((largest - drop) / (margin - drop)) ** 2))
-    if paired.groups is not None:  # however large the drop, it takes this many groups to be significant
+    if paired.units is not None:  # however large the drop, it takes this many groups to be significant
         groups = math.ceil(-math.log2(change.level))
-        needed = max(needed, math.ceil(change.pairs * groups / len(np.unique(paired.groups))))
+        needed = max(needed, math.ceil(change.pairs * groups / len(np.unique(paired.units))))
     return max(needed, change.pairs + 1)
 
 
