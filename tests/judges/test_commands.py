@@ -110,7 +110,7 @@ def test_an_echoed_key_reaches_no_output_and_no_file(cli, run):
         failed = cli(*run(server), "--out", "run.json", "--full", env=environment, status=3)
         server.script = lambda call: error(401, f"Incorrect API key provided: {KEY}.")
         refused = cli(*run(server), env=environment, status=2)
-    assert "Rejected for [key]" in failed.stderr and "Set OPENAI_API_KEY" in refused.stderr
+    assert "Rejected for ***" in failed.stderr and "Set OPENAI_API_KEY" in refused.stderr
     assert KEY not in failed.stdout + failed.stderr + refused.stdout + refused.stderr
     assert not any(KEY.encode() in file.read_bytes() for file in Path().rglob("*") if file.is_file())
 

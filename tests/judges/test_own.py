@@ -140,7 +140,7 @@ def test_an_identity_that_is_a_method_is_refused():
 def test_a_key_in_what_a_judge_raises_is_not_kept(monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", "k3y-0123456789")
     reason = assess("correctness", own=lambda criterion, sample: int("k3y-0123456789")).reason
-    assert "[key]" in reason and "k3y" not in reason
+    assert "***" in reason and "k3y" not in reason
 
 
 JUDGE = """

@@ -12,6 +12,7 @@ from ragstage.formats.config import Config, read_config
 _SHARED = {
     "judge",
     "base_url",
+    "key_variable",
     "model_dir",
     "rubrics",
     "rpm",

@@ -99,7 +99,7 @@ def reading_options(context: click.Context) -> list[str]:
 
 def typed_places(context: click.Context) -> dict[str, str]:
     """A URL that may hold a secret is never written down."""
-    names = ("base_url", "rubrics", "old_base_url", "old_rubrics")
+    names = ("base_url", "key_variable", "rubrics", "old_base_url", "old_rubrics")
     typed = {name: context.params[name] for name in names if was_typed(context, name)}
     return {name: value for name, value in typed.items() if "url" not in name or not re.search("[@?]", value)}
 
@@ -112,7 +112,10 @@ def old_and_new(context: click.Context, old: str, new: str) -> tuple["JudgeSetti
     configured = context.default_map or {}
     base_url = context.params["old_base_url"] or configured.get("base_url")
     rubrics = context.params["old_rubrics"] or configured.get("rubrics") or settings.rubrics
-    return replace(settings, name=old, base_url=base_url, rubrics=rubrics), replace(settings, name=new)
+    # The variable was named for one server, and its key goes to no other.
+    key_variable = None if context.params["old_base_url"] else configured.get("key_variable")
+    before = replace(settings, name=old, base_url=base_url, key_variable=key_variable, rubrics=rubrics)
+    return before, replace(settings, name=new)
 
 
 def require_complete(*tallies: "Failures") -> None:

@@ -76,6 +76,9 @@ JUDGE_PARAMETERS = {"name": "judge", "timeout": "judge_timeout"}
 
 _JUDGING = {
     "base_url": click.option("--base-url", metavar="URL", help="An LLM judge's server."),
+    "key_variable": click.option(
+        "--key-variable", metavar="NAME", help="The environment variable with an LLM judge's key."
+    ),
     "model_dir": click.option(
         "--model-dir",
         metavar="FOLDER",

@@ -134,6 +134,7 @@ def rerun_command(run: Run, *more: str) -> str | None:
     words += ["--candidates", str(settings.candidates)] if "rerank" in run.steps else []
     words += ["--judge", settings.judge.name] if settings.judge.name != "local" else []
     words += ["--base-url", settings.judge.base_url] if settings.judge.base_url else []
+    words += ["--key-variable", settings.judge.key_variable] if settings.judge.key_variable else []
     return shlex.join([*words, *more])
 
 

@@ -3,11 +3,10 @@
 import asyncio
 import inspect
 import json
-import os
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial, reduce
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,11 @@ from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.python import describe_exception
 from ragstage.formats.rubrics import read_rubrics
 from ragstage.formats.values import well_formed
-from ragstage.judges.llm.endpoint import without_key
 from ragstage.judges.protocol import CRITERIA
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.settings import JudgeSettings
+from ragstage.redaction import redact_message
 from ragstage.text.refusals import is_refusal
 from ragstage.user_thread import await_there
 
@@ -79,8 +78,7 @@ class OwnJudge:
                 if inspect.isawaitable(returned):
                     returned = await await_there(returned)
         except (Exception, SystemExit) as error:
-            keys = [value for variable, value in os.environ.items() if variable.endswith("_API_KEY")]
-            cause = reduce(without_key, keys, describe_exception(error))
+            cause = redact_message(describe_exception(error))
             return Assessment("failed", f"{self.info.name} raised {cause}")
         try:
             assessment = _assessment_from(returned, criterion, sample)

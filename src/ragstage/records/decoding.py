@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import fields
 
 from ragstage.records.base import Record
+from ragstage.records.redacted import redact_run
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings, RunSettings
 
@@ -14,6 +15,11 @@ _decode = msgspec.json.Decoder(Run).decode
 
 
 def decode_run(encoded: bytes | str) -> Run:
+    """Without the secrets that the first release stored in commands, addresses and errors."""
+    return redact_run(_as_stored(encoded))
+
+
+def _as_stored(encoded: bytes | str) -> Run:
     """The first release stored settings of any type unchecked, such as `numpy.int64(3)` as "3"."""
     try:
         return _decode(encoded)

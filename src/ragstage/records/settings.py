@@ -33,6 +33,8 @@ class JudgeSettings(Record, frozen=True):
     """US dollars."""
     price: tuple[float, float] | None = None
     """US dollars per million input and output tokens, for a model with no listed price."""
+    key_variable: str | None = None
+    """The environment variable that holds an LLM's key, in place of the protocol's usual one."""
 
 
 class RunSettings(Record, frozen=True):

@@ -1,5 +1,6 @@
 """The finished pipeline calls of an unfinished case, as JSON."""
 
+from ragstage.redaction import holds_secret
 from ragstage.store.database import Database
 from ragstage.store.runs import RUN_NUMBER
 
@@ -17,6 +18,8 @@ class CaseJournal:
         return self._earlier.get(call)
 
     def record(self, call: str, result: bytes, seconds: float) -> None:
+        if holds_secret(result):  # a redacted copy would change the next step's input, so it is called again
+            return
         with self._database.transaction() as connection:
             connection.execute(
                 f"INSERT OR REPLACE INTO journal VALUES ({RUN_NUMBER}, ?, ?, ?, ?)",

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.records.case import Case
 from ragstage.records.decoding import decode_run
+from ragstage.records.redacted import redact_run
 from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run
+from ragstage.redaction import may_need_redaction, redact, redact_text
 from ragstage.store.database import Database
 from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-decode_result = msgspec.json.Decoder(CaseResult).decode
+_result_decoder = msgspec.json.Decoder(CaseResult)
 RUN_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _PAGES_BETWEEN_CHECKPOINTS = 16_384
 _PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
@@ -23,6 +25,12 @@ _PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
 
 class _CaseAlone(msgspec.Struct):
     case: Case
+
+
+def decode_result(stored: bytes) -> CaseResult:
+    """An earlier release may have stored a secret in it."""
+    result = _result_decoder.decode(stored)
+    return redact(result) if may_need_redaction(stored) else result
 
 
 class RunStore:
@@ -34,7 +42,7 @@ class RunStore:
             connection.execute(
                 "INSERT INTO runs (id, header) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET header = "
                 "excluded.header",
-                (run.id, _encode(replace(run, cases=[]))),
+                (run.id, _encode(redact_run(replace(run, cases=[])))),
             )
 
     def save_results(self, run_id: str, results: Sequence[tuple[int, CaseResult]]) -> None:
@@ -118,6 +126,7 @@ class RunStore:
         texts = load_texts(
             self._database, {n for result in results if result.trace for n in texts_of(result.trace)}
         )
+        texts = {number: redact_text(text) for number, text in texts.items()}
         return [replace(r, trace=with_texts(r.trace, texts.__getitem__)) if r.trace else r for r in results]
 
     def cases(self, run_id: str) -> list[Case]:

@@ -188,4 +188,5 @@ def judge_changed(refused: Sequence[str], command: str | None) -> InputError:
 def _rescore_command(before: Run, after: Run) -> str:
     judge = after.settings.judge
     words = ["ragstage", "rescore", before.id, "--judge", judge.name]
+    words += ["--key-variable", judge.key_variable] if judge.key_variable else []
     return shlex.join(words + (["--base-url", judge.base_url] if judge.base_url else []))

@@ -26,6 +26,7 @@ from ragstage.records.case import Case
 from ragstage.records.run import Attempt, CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Trace
+from ragstage.redaction import redact
 from ragstage.workflows.answers import AnswerScorer, criteria_for, mean_score
 
 _NO_GOLD = Score("skipped", reason="the text of the case's evidence is not known")
@@ -62,7 +63,7 @@ class Examiner:
         examined = [await self._examine(task) for task in tasks]
         on_evidence = evidence_scores(self.metrics, [(evidence, trace) for _, evidence, trace in examined])
         return [
-            replace(result, scores=scores | result.scores)
+            redact(replace(result, scores=scores | result.scores))  # only now, so that no score changes
             for (result, _, _), scores in zip(examined, on_evidence, strict=True)
         ]
 

@@ -1,6 +1,5 @@
 """What a run records about where it came from, and which earlier run --resume continues."""
 
-import re
 import secrets
 import subprocess
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.records.base import digest
 from ragstage.records.judgement import Usage
+from ragstage.records.redacted import has_hidden_parts, redact_settings
 from ragstage.records.run import RUN_FORMAT, CalibrationStatus, MetricSummary, Run
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.store.runs import RunStore
@@ -18,9 +18,6 @@ from ragstage.workflows.answers import criteria_for
 from ragstage.workflows.plan import Plan
 
 _RECENT_RUNS = 50
-_HIDDEN = "***"
-# A password in a URL, or a value in its query, that is not the name of an environment variable.
-_URL_SECRET = re.compile(r"(?<=://)[^/@$]+(?=@)|(?<==)(?!\$\{)[^&#]+")
 
 
 def new_run(plan: Plan, store: RunStore) -> Run:
@@ -46,7 +43,7 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         commit=job.rescore.commit if job.rescore else _git_commit(job.folder),
         test_set=plan.test_set,
         planned=job.rescore.planned if job.rescore else len(plan.entries),
-        settings=_without_secrets(job.settings),
+        settings=redact_settings(job.settings),
         steps=plan.steps,
         code=job.rescore.code if job.rescore else pipeline_code(job.settings, job.folder),
         rescores=job.rescore.id if job.rescore else None,
@@ -73,9 +70,9 @@ def latest_settings(store: RunStore) -> RunSettings:
         raise InputError(
             "The last run did not come from 'ragstage run'. Name the test set: ragstage run CASES --resume."
         )
-    if any(_HIDDEN in (url or "") for url in (latest.settings.url, latest.settings.judge.base_url)):
+    if has_hidden_parts(latest.settings):
         raise InputError(
-            "A part of the last run's URL could be a secret, so it was not saved. "
+            "A part of the last run's command or URL could be a secret, so it was not saved. "
             "Give the whole command again with --resume."
         )
     return latest.settings
@@ -87,17 +84,6 @@ def _essentials(run: Run) -> object:
         run.settings, judge=JudgeSettings(), concurrency=0, timeout=0, scheduler=None, cases=None
     )
     return settings, run.steps, run.rescores
-
-
-def _without_secrets(settings: RunSettings) -> RunSettings:
-    def hidden(url: str | None) -> str | None:
-        return url and _URL_SECRET.sub(_HIDDEN, url)
-
-    return replace(
-        settings,
-        url=hidden(settings.url),
-        judge=replace(settings.judge, base_url=hidden(settings.judge.base_url)),
-    )
 
 
 def pipeline_code(settings: RunSettings, folder: Path) -> str | None:

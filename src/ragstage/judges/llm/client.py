@@ -85,7 +85,8 @@ class Client:
         self._probing = asyncio.Lock()
         self._probe_failed_at = -math.inf
         self._timeout = settings.timeout
-        self._server = Server(self.endpoint, settings.timeout)
+        self._server = Server(self.endpoint, settings.timeout, settings.key_variable)
+        self._key_advice = self.endpoint.key_advice(settings.key_variable)
         self._turns = Turns()
         self._spare_room = _SPARE_ROOM
         self._responses = 0
@@ -201,8 +202,7 @@ class Client:
                 return self.limits.faulted(fault.message)
             case "key":
                 cause = JudgeUnavailableError(
-                    f"{url} did not accept the key ({fault.message}). Set {self.endpoint.key_variable} to a "
-                    f"key for this server that may use '{model}'."
+                    f"{url} did not accept the key ({fault.message}). {self._key_advice}"
                 )
             case "model":
                 hint = (

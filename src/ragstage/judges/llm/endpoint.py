@@ -1,5 +1,6 @@
 """Which model is asked, where, and with what key."""
 
+import ipaddress
 import os
 import re
 from dataclasses import dataclass
@@ -7,12 +8,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 from ragstage.errors import InputError, JudgeUnavailableError
 from ragstage.records.settings import JudgeSettings
+from ragstage.redaction import remember
 
 _MAKERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _SECRET_PARAMETER = re.compile(r"key|token|secret|password|sig|code", re.IGNORECASE)
-_KEY_SHAPED = re.compile(r"\b(?:sk-|AIza)[\w*.-]*[\w*]")
-_SHORTEST_SECRET = 8
-_HIDDEN = "[key]"
+NO_KEY = "none"
+"""Sent in place of a key, since the SDKs insist on one."""
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,51 @@ class Endpoint:
     def key_variable(self) -> str:
         return f"{self.protocol.upper()}_API_KEY"
 
-    def read_key(self) -> str:
-        """A stand-in where none is set and the server is the user's own, since the SDKs insist on one."""
-        key = os.environ.get(self.key_variable, "").strip()
+    @property
+    def is_exposed(self) -> bool:
+        """Whether requests cross a network unencrypted. No name is looked up: its answer could change."""
+        parts = urlsplit(self.url)
+        host = (parts.hostname or "").removesuffix(".")
+        if parts.scheme == "https" or host == "localhost":
+            return False
+        try:
+            return not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+        except ValueError:
+            return True
+
+    def read_key(self, named: str | None = None) -> str:
+        """The key in the variable that the user named or, unless it would be exposed, in the usual one."""
+        if self.is_exposed and not named:
+            return NO_KEY
+        variable = named or self.key_variable
+        key = os.environ.get(variable, "").strip()
+        if not key and named:  # the name is not repeated, since it may be the key itself
+            raise JudgeUnavailableError(
+                "--key-variable takes the name of an environment variable that holds the judge's key, and "
+                "none of that name is set."
+            )
         if not key and self.protocol == "anthropic":
             key = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
         if not key and self.is_makers:
             raise JudgeUnavailableError(
-                f"{self.protocol}:{self.model} needs a key. Set {self.key_variable} in the environment, "
+                f"{self.protocol}:{self.model} needs a key. Set {variable} in the environment, "
                 "or give --base-url for a server of your own."
             )
         if not (key.isascii() and key.isprintable()):
             raise JudgeUnavailableError(
-                f"{self.key_variable} holds a line break or another character that no key has. Set it again."
+                f"{variable} holds a line break or another character that no key has. Set it again."
             )
-        return key or "none"
+        remember(key)
+        return key or NO_KEY
+
+    def key_advice(self, named: str | None) -> str:
+        """What to do when the server asks for a key, or for another one."""
+        if self.is_exposed and not named:
+            return (
+                "No key was sent, since plain HTTP would show it to the network. Use an https:// address, or "
+                f"name the key to send, as in --key-variable {self.key_variable}."
+            )
+        return f"Set {named or self.key_variable} to a key for this server that may use '{self.model}'."
 
 
 def endpoint_from(settings: JudgeSettings) -> Endpoint:
@@ -75,14 +106,3 @@ def endpoint_from(settings: JudgeSettings) -> Endpoint:
         path = path.removesuffix("/messages").removesuffix("/v1")
     url = f"{parts.scheme}://{parts.netloc}{path.removesuffix('/chat/completions')}"
     return Endpoint(protocol, model, url, query)
-
-
-def without_key(text: str, key: str) -> str:
-    """A short key is a stand-in such as "ollama", and may be an ordinary word of the text."""
-    return text.replace(key, _HIDDEN) if len(key) >= _SHORTEST_SECRET else text
-
-
-def error_without_key(message: str, key: str) -> str:
-    """Servers also echo a part of the key, or a masked one."""
-    whole = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", _HIDDEN, without_key(message, key))
-    return _KEY_SHAPED.sub(_HIDDEN, message if key == "none" else whole)

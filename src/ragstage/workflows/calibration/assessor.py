@@ -42,6 +42,8 @@ class JudgeChoice:
             name: getattr(self.settings, name) or getattr(used, name)
             for name in ("base_url", "model_dir", "rubrics")
         }
+        if places["base_url"] == used.base_url:  # its key was named for that server alone
+            places["key_variable"] = self.settings.key_variable or used.key_variable
         return replace(self.settings, name=used.name, price=self.settings.price or used.price, **places)
 
 

@@ -82,7 +82,7 @@ def with_server_of(old: JudgeSettings, new: JudgeSettings) -> JudgeSettings:
     """A server that was named for one protocol must not get the other's key."""
     if old.base_url or (is_llm(new.name) and protocol_of(old.name) != protocol_of(new.name)):
         return old
-    return replace(old, base_url=new.base_url)
+    return replace(old, base_url=new.base_url, key_variable=new.key_variable)
 
 
 def within_budget(settings: JudgeSettings, other: Side) -> JudgeSettings:
