@@ -36,7 +36,7 @@ _ABOUT_A_SECRET = re.compile(
 )
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]++|[A-Z]++)(?:[ _./-]++(?:[A-Z]?[a-z]++|[A-Z]++))*+")
 _NUMBER_OR_PATH = re.compile(r"[\d.:-]{,15}|~?(?:/[a-z_.-][\w.-]{,15})++/?|localhost:\d+")
-_RANDOM = re.compile(r"(?=[^\d]*+\d)(?=[^a-zA-Z]*+[a-zA-Z])[a-zA-Z\d]{20,}")
+_RANDOM = re.compile(r"(?<![a-zA-Z\d])(?=[a-zA-Z]*+\d)(?=\d*+[a-zA-Z])[a-zA-Z\d]{20,}")
 _REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z_]+|\*\*\*")
 _CUT = re.compile(r"""\.\.\.|…|\*\*|['"]|\s*+\Z""")
 _URL = re.compile(r"""(?<![\w+.-])[a-zA-Z][\w+.-]*+://[^\s"<>]*[^\s"<>'.,;:)\]}]""")
@@ -47,6 +47,7 @@ _LABELLED = re.compile(
     rf"""(?i)((?:{_CREDENTIAL}|key(?==))\\?["']?\ ?[:=]\ ?\\?["']?(?!bearer|basic)|\b(?:bearer|basic)\ )"""
     r"""((?![$<{\[(])[^\s"'\\&,;]*[^\s"'\\&,;.:)}\]])"""
 )
+_RARE_TO_COMMON = b"QXZJKVYUGOLFRNDEHBPMWCISAT/zjqx-98765432_10kvbpygfwmucldrhsnioate.,: "
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -55,8 +56,8 @@ class _Known(NamedTuple):
 
     anywhere: frozenset[str] = frozenset()
     in_messages: frozenset[str] = frozenset()
-    starts: frozenset[bytes] = frozenset()
-    """How each of `anywhere` begins in JSON."""
+    starts: frozenset[tuple[int, int, bytes]] = frozenset()
+    """How each of `anywhere` begins in JSON, after its two rarest bytes, which are quicker to look for."""
     pieces: frozenset[tuple[str, int, str]] = frozenset()
     """Each with its offset in its secret."""
 
@@ -83,7 +84,7 @@ def remember(secret: str, *, only_in_messages: bool = False) -> None:
             _known = _Known(
                 _known.anywhere | forms,
                 _known.in_messages,
-                _known.starts | {_encode(form[:_START])[1:-1] for form in forms},
+                _known.starts | {start for form in forms for start in _starts(form)},
                 _known.pieces | {piece for form in forms for piece in _pieces(form)},
             )
 
@@ -186,7 +187,9 @@ def redact_command(command: str) -> str:
 
 def holds_secret(encoded: bytes) -> bool:
     """Whether this JSON may hold a known secret."""
-    return any(start in encoded for start in _current().starts)
+    return any(
+        one in encoded and other in encoded and start in encoded for one, other, start in _current().starts
+    )
 
 
 def may_need_redaction(encoded: bytes) -> bool:
@@ -313,6 +316,12 @@ def _is_ordinary(value: str, longest_words: int = 0) -> bool:
 
 def _is_plain(value: str) -> bool:
     return _is_ordinary(value) or bool(_REFERENCE.fullmatch(value))
+
+
+def _starts(secret: str) -> Iterator[tuple[int, int, bytes]]:
+    for start in (_encode(secret[:_START])[1:-1], json.dumps(secret[:_START])[1:-1].encode()):
+        rarest = sorted(set(start), key=_RARE_TO_COMMON.find)[:2]
+        yield rarest[0], rarest[-1], start
 
 
 def _pieces(secret: str) -> Iterator[tuple[str, int, str]]:

@@ -37,7 +37,7 @@ def test_a_key_in_a_command_is_not_kept_and_is_asked_for_again(cli, jsonl):
         "for line in sys.stdin:\n"
         "    asked = json.loads(line)\n"
         "    print('using', key, file=sys.stderr)\n"
-        f"    result = dict(protocol=1, steps=['answer'], answer='It is 10% ' + key, retrieved=[key])\n"
+        "    result = dict(protocol=1, steps=['answer'], answer='It is 10% ' + key, retrieved=[key])\n"
         "    reply = dict(error=key) if asked.get('question') == 'bad' else dict(result=result)\n"
         "    print(json.dumps(dict(id=asked['id'], **reply)), flush=True)\n"
     )
