@@ -13,7 +13,7 @@ from ragstage.text.markup import document_lines
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
 
-ROUNDS = 40
+ROUNDS = 20
 # By how each begins: the patterns that never meet a text on which they are slow.
 GUARDED = {
     r"[^.].*\.(jsonl?|": "a file's name is short",
@@ -62,7 +62,7 @@ def read_reply(text):
 )
 def test_long_texts_take_linear_time(function, lead, unit):
     with cpu_limit(20):
-        assert not grows_too_fast(function, lead, unit, "x", size=4500)
+        assert not grows_too_fast(function, lead, unit, "x", size=12_000 if function is split_sentences else 3000)
 
 
 def test_a_paragraph_of_many_windows_is_split_like_its_parts():

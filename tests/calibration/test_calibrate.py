@@ -26,7 +26,7 @@ def test_one_command_measures_a_judge_and_pays_once(cli, jsonl, database):
         )
         (judge,) = cli(*command, "--json").json["criteria"][0]["judges"]
         assert "1 call (40 more from the cache)" in cli(*command).stdout
-    assert (judge["confusion"], judge["leaning"], len(server.calls)) == ([[8, 0], [12, 20]], "harsh", 40)
+    assert (judge["confusion"], judge["leaning"], len(server.calls)) == ([[8, 0], [12, 20]], "harsh", 41)
     (entry,) = LabelStore(database).calibrations()
     assert (entry.judge, entry.identity, entry.kappa.value) == (
         "openai:tiny",

@@ -292,7 +292,7 @@ def test_the_same_request_is_paid_for_once():
         assess("correctness", replace(SAMPLE, reference=("5%",)), server, cache=cache)
         assess("correctness", SAMPLE, server, cache=cache, name="openai:other")
         assess("correctness", SAMPLE, other, cache=cache)
-    assert (len(server.calls), len(other.calls)) == (3, 1)
+    assert (len(server.calls), len(other.calls)) == (4, 1)
 
 
 def test_a_damaged_cache_entry_is_asked_for_again():

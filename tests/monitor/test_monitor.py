@@ -234,7 +234,8 @@ def test_the_daily_budget_outlasts_a_restart_and_begins_anew(monitor, jsonl, mon
         monkeypatch.setattr(time, "time", lambda: tomorrow)
         assert monitor(*command, 1)["unjudged"] == report["unjudged"]
         assert counts(monitor(*command, 1, "--catch-up")["metrics"]["faithfulness"]) == (12, 0, 0)
-    assert len(server.calls) == len({json.dumps(call.body["messages"]) for call in server.calls})
+    judging = [call for call in server.calls if call.room > 16]  # the others ask which model is served
+    assert len(judging) == len({json.dumps(call.body["messages"]) for call in judging})
 
 
 def test_a_judge_that_fails_makes_it_incomplete(monitor, jsonl):
