@@ -76,9 +76,15 @@ def test_a_header_is_hidden_however_it_is_echoed_or_cut():
     assert redact_text(f"got {KEY[:14]}") == "got ***"
 
 
+def test_an_error_loses_a_word_like_key_and_a_masked_one(monkeypatch):
+    monkeypatch.setenv("BOT_KEY", "swordfish")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-proj-Ab12Cd34Ef56Gh78")
+    assert redact_message("Bad swordfish, and bad sk-proj-********Gh78.") == "Bad ***, and bad ***."
+
+
 def test_ordinary_text_is_left_alone(monkeypatch):
     variables = {"KEY": "1", "SORT_KEY": "question", "DB_PASSWORD": "postgres", "MAX_TOKENS": "100000"}
-    for name, value in (variables | {"S3_KEY": "docs/handbook.pdf", "API_KEY": "true"}).items():
+    for name, value in (variables | {"OBJECT_KEY": "docs/handbook.pdf", "API_KEY": "true"}).items():
         monkeypatch.setenv(name, value)
     remember_headers({"Accept": "application/json", "X-Tenant": "customer-service"})
     text = "1 true question in application/json to customer-service, 100000 in docs/handbook.pdf"

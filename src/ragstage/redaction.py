@@ -33,6 +33,7 @@ _CREDENTIAL_NAME = re.compile(rf"(?:{_CREDENTIAL}|_(?:pass|pwd?))_")
 _KEY_NAME = re.compile(r"_(?:keys?|auth|pat|jwt|bearer|creds?|sig|dsn|webhook)_")
 _ABOUT_A_SECRET = re.compile(
     r"^_pwd_$|_(?:file|path|dir|url|uri|endpoint|host|name|user|type|mode|model|sock|env|variable|header|limit)_$"
+    r"|_(?:sort|cache|partition|primary|routing|input|output|memory|text|content|id|public|object)_keys?_$"
 )
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]++|[A-Z]++)(?:[ _./-]++(?:[A-Z]?[a-z]++|[A-Z]++))*+")
 _NUMBER_OR_PATH = re.compile(r"[\d.:-]{,15}|~?(?:/[a-z_.-][\w.-]{,15})++/?|localhost:\d+")
@@ -129,7 +130,8 @@ def redact_text(text: str) -> str:
 
 def redact_message(message: str) -> str:
     """An error or a log line, without anything that may be a secret. Call it before cutting the message."""
-    known, spans = _current(), []
+    known = _current()
+    spans = [key.span() for key in _VENDOR_KEY.finditer(message) if not _is_ordinary(key[0])]
     for piece, offset, secret in known.pieces:
         if piece in message:
             for start, end in _occurrences(message, piece, offset, secret):
@@ -140,8 +142,7 @@ def redact_message(message: str) -> str:
         if secret in message:
             spans += [found.span() for found in re.finditer(rf"(?<!\w){re.escape(secret)}(?!\w)", message)]
     message = _URL.sub(lambda url: redact_url(url[0], learn=False), _without(message, spans))
-    message = _LABELLED.sub(lambda pair: pair[0] if _is_plain(pair[2]) else pair[1] + HIDDEN, message)
-    return _VENDOR_KEY.sub(lambda key: key[0] if _is_plain(key[0]) else HIDDEN, message)
+    return _LABELLED.sub(lambda pair: pair[0] if _is_plain(pair[2]) else pair[1] + HIDDEN, message)
 
 
 def redact_url(url: str, *, learn: bool = True) -> str:
@@ -259,9 +260,9 @@ def _remember_password(url: str) -> None:
 
 
 def _remember_named(name: str, value: str) -> None:
-    """A name such as SORT_KEY says little, so its value must look like a secret too."""
-    if _CREDENTIAL_NAME.search(_as_words(name)) or not _is_ordinary(value, longest_words=19):
-        remember(re.sub(r"(?i)^(?:bearer|basic|token) ", "", value))
+    """A name that only says "key" may stand for a field or a file, whose name stays in ordinary text."""
+    is_doubtful = not _CREDENTIAL_NAME.search(_as_words(name)) and _is_ordinary(value, longest_words=19)
+    remember(re.sub(r"(?i)^(?:bearer|basic|token) ", "", value), only_in_messages=is_doubtful)
 
 
 def _redact_word(word: str, before: str) -> str:
@@ -273,7 +274,7 @@ def _redact_word(word: str, before: str) -> str:
     if is_secret_name(name):
         if _REFERENCE.fullmatch(value.removeprefix("Bearer ")):
             return word
-        _remember_named(name, value)
+        _remember_named(name, value.removesuffix(";"))  # in a shell's script, that ends the assignment
         if ":" in label:
             remember_headers({name: value})
         return label + HIDDEN
@@ -310,7 +311,7 @@ def _is_ordinary(value: str, longest_words: int = 0) -> bool:
         return True
     if not _WORDS.fullmatch(value.strip(" _./-")):
         return False
-    longest = 24 if re.search("[ ./]", value) else 15 if value.isalpha() else 11
+    longest = 24 if re.search("[ ./]", value) else 11
     return len(value) <= max(longest, longest_words)
 
 
