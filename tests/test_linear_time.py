@@ -62,7 +62,9 @@ def read_reply(text):
 )
 def test_long_texts_take_linear_time(function, lead, unit):
     with cpu_limit(20):
-        assert not grows_too_fast(function, lead, unit, "x", size=12_000 if function is split_sentences else 3000)
+        assert not grows_too_fast(
+            function, lead, unit, "x", size=12_000 if function is split_sentences else 3000
+        )
 
 
 def test_a_paragraph_of_many_windows_is_split_like_its_parts():
