@@ -59,7 +59,8 @@ def judge_status(run: Run) -> str | None:
     if status.state == "stale":
         return f"{run.judge.name} judge, calibration stale: the judge has changed since"
     kappas = ", ".join(f"{criterion} {kappa:.2f}" for criterion, kappa in status.kappas.items())
-    return f"{run.judge.name} judge, calibrated (kappa: {kappas or 'undefined'})"
+    unless = ", unless what it imports or reads has changed" if run.judge.unversioned else ""
+    return f"{run.judge.name} judge, calibrated (kappa: {kappas or 'undefined'}){unless}"
 
 
 def outcome_sentence(run: Run) -> str:
