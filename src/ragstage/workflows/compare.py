@@ -14,10 +14,8 @@ from ragstage.records.comparison import Change, Comparison, Move
 from ragstage.records.run import STAGES, CaseResult, Run
 from ragstage.stats.inputs import Floats
 from ragstage.workflows.case_changes import changes_between
-from ragstage.workflows.paired import Paired, change_of, direction, levels_of
+from ragstage.workflows.paired import Paired, change_of, levels_of
 from ragstage.workflows.summarize import ScoreTable, group_numbers, rows_by
-
-__all__ = ["Paired", "Scores", "change_of", "compare_runs", "direction", "judge_changed", "paired_cases"]
 
 Scores = Mapping[str, Floats]
 """By metric, a value for each of a run's cases in their order: NaN where it is not scored."""
