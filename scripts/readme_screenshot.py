@@ -11,8 +11,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from ragstage.reports.html import render_report
+from ragstage.run.loading import load_run
 from ragstage.store.database import Database
-from ragstage.workflows.runs import load_run
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "report.png"
 OFFLINE = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]

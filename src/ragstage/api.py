@@ -21,15 +21,15 @@ from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.reports import progress as display
+from ragstage.run import loading as runs
+from ragstage.run.evaluate import run_job, score_job
+from ragstage.run.parallel import run_to_end
+from ragstage.run.plan import Job
+from ragstage.run.rescore import rescoring
 from ragstage.store.database import Database
-from ragstage.workflows import runs
 from ragstage.workflows.compare import compare_runs
-from ragstage.workflows.evaluate import run_job, score_job
 from ragstage.workflows.gate.decide import decide
 from ragstage.workflows.gate.settings import GateSettings, merged_rules
-from ragstage.workflows.parallel import run_to_end
-from ragstage.workflows.plan import Job
-from ragstage.workflows.rescore import rescoring
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -12,6 +12,7 @@ from ragstage.errors import InputError
 from ragstage.formats.config import read_config
 from ragstage.formats.config_edit import set_run_options
 from ragstage.records.settings import JudgeSettings
+from ragstage.run.loading import load_run
 from ragstage.store.labels import LabelStore
 from ragstage.store.runs import RunStore
 from ragstage.store.triage import TriageStore
@@ -19,7 +20,6 @@ from ragstage.workflows.calibration.checklist import checklist
 from ragstage.workflows.calibration.intake import Request, label_set
 from ragstage.workflows.calibration.migration import compare_judges
 from ragstage.workflows.calibration.promotion import promote
-from ragstage.workflows.runs import load_run
 
 CONFIG = Path("ragstage.toml")
 

@@ -10,13 +10,13 @@ from support.llm_server import LlmServer
 
 from ragstage.formats.run_file import encode_run
 from ragstage.records.judgement import Assessment, Claim
+from ragstage.run.loading import load_run
 from ragstage.stats import corrected_mean
 from ragstage.store.database import Database
 from ragstage.workflows.calibration.families import shared_family
 from ragstage.workflows.calibration.labelling import queue_for, random_sample, save_label
 from ragstage.workflows.calibration.sheets import write_sheet
 from ragstage.workflows.calibration_status import with_current_status
-from ragstage.workflows.runs import load_run
 
 RUBRIC = """
 version: 1.0.0

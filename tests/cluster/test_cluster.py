@@ -237,6 +237,6 @@ def test_python_callers_are_told_what_is_missing(monkeypatch):
     options = {"judge": "exact", "scheduler": "tcp://127.0.0.1:1"}
     with pytest.raises(InputError, match="by its name"):
         ragstage.evaluate(CASES, pipeline=lambda question: "Yes.", **options)
-    monkeypatch.setattr("ragstage.workflows.cluster.find_spec", lambda name: None)
+    monkeypatch.setattr("ragstage.run.cluster.find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match="cluster"):
         ragstage.evaluate(CASES, pipeline=lambda question: "Yes.", **options)

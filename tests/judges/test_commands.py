@@ -17,9 +17,9 @@ from ragstage.records.case import Case
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.records.trace import Entry
 from ragstage.reports.estimate import print_estimate
+from ragstage.run.estimate import estimate
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.workflows.estimate import estimate
 
 CASES = 6
 CALLS = 4 * CASES

@@ -155,7 +155,7 @@ def test_an_async_judge_runs_on_the_callers_loop():
 
 
 def test_a_run_that_waited_says_what_threads_would_save(monkeypatch, capsys):
-    monkeypatch.setattr("ragstage.workflows.evaluate._SECONDS_WORTH_SAVING", 0.05)
+    monkeypatch.setattr("ragstage.run.evaluate._SECONDS_WORTH_SAVING", 0.05)
     evaluate = functools.partial(ragstage.evaluate, CASES, lambda q: time.sleep(0.01) or "No.", judge="exact")
     evaluate()
     assert "--concurrency 8 would save" in capsys.readouterr().err

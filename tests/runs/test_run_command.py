@@ -8,7 +8,7 @@ import pytest
 from support.scoring import recorded
 
 import ragstage
-from ragstage.workflows.subsets import SMOKE_SIZE
+from ragstage.run.subsets import SMOKE_SIZE
 
 
 def test_the_run_file_has_the_contracts_fields(cli, jsonl):

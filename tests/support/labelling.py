@@ -5,11 +5,11 @@ import csv
 from pathlib import Path
 
 from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.run.evaluate import run_job
+from ragstage.run.plan import Job
 from ragstage.workflows.calibration.assessor import JudgeChoice
 from ragstage.workflows.calibration.calibrate import calibrate
 from ragstage.workflows.calibration.intake import Request, label_set
-from ragstage.workflows.evaluate import run_job
-from ragstage.workflows.plan import Job
 
 JUDGES = """
 def perfect(criterion, sample):

@@ -10,7 +10,7 @@ from support.sample_runs import EMBELLISHMENT, recorded_case, recorded_run
 from ragstage.diagnosis.advice import next_step
 from ragstage.reports import summary
 from ragstage.reports.html import render_report, report
-from ragstage.workflows.summarize import summarized
+from ragstage.run.summarize import summarized
 
 
 def show(page, run, name="report.html"):

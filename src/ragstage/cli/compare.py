@@ -25,8 +25,8 @@ def _limit(flag: str, name: str, meaning: str) -> Callable[[options.Command], op
 def compare(before: str, after: str, metrics: tuple[str, ...], everything: bool, json: bool) -> None:
     """Show what changed between two runs, and whether it is noise."""
     from ragstage.reports.terminal_comparison import print_comparison
+    from ragstage.run.loading import load_run
     from ragstage.workflows.compare import compare_runs
-    from ragstage.workflows.runs import load_run
 
     with reading_store("Comparing") as database:
         old, new = load_run(before, database), load_run(after, database)
@@ -79,9 +79,9 @@ def gate(
     from ragstage.cli.report import format_of, write_report
     from ragstage.formats.outputs import REPORTS, check_output
     from ragstage.reports.terminal_comparison import print_gate
+    from ragstage.run.loading import load_run
     from ragstage.workflows.gate.decide import decide
     from ragstage.workflows.gate.settings import GateSettings, merged_rules
-    from ragstage.workflows.runs import load_run
 
     flags = {"min": minimum, "max": maximum, "target": target}
     limits = {kind: options.pairs(values, f"--{kind}") for kind, values in flags.items()}
@@ -108,8 +108,8 @@ def baseline(name: str, out: Path) -> None:
     from ragstage.formats.outputs import RUN_FILE, files_of, write_output
     from ragstage.formats.run_file import encode_run
     from ragstage.reports.screen import Screen
+    from ragstage.run.loading import load_run
     from ragstage.workflows.baseline import as_baseline
-    from ragstage.workflows.runs import load_run
 
     with reading_store() as database:
         run = load_run(name, database)

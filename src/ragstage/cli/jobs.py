@@ -13,17 +13,17 @@ from ragstage.reports.progress import READING_INPUTS, notice, progress
 
 if TYPE_CHECKING:
     from ragstage.records.run import Run
+    from ragstage.run.plan import Job
     from ragstage.store.database import Database
-    from ragstage.workflows.plan import Job
 
 
 def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
     from dataclasses import replace
 
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
+    from ragstage.run.evaluate import StoppedError, run_job
+    from ragstage.run.parallel import run_to_end
     from ragstage.store.database import StoreError
-    from ragstage.workflows.evaluate import StoppedError, run_job
-    from ragstage.workflows.parallel import run_to_end
 
     check_output(out, RUN_FILE, files_of(job.settings))
     if dry_run:
@@ -75,10 +75,10 @@ def _printing_to_stderr() -> Iterator[None]:
 
 def _estimate(job: "Job", database: "Database", json: bool) -> None:
     from ragstage.reports.estimate import print_estimate
+    from ragstage.run.estimate import estimate
+    from ragstage.run.parallel import run_to_end
+    from ragstage.run.plan import planned
     from ragstage.store.cache import ReplyCache
-    from ragstage.workflows.estimate import estimate
-    from ragstage.workflows.parallel import run_to_end
-    from ragstage.workflows.plan import planned
 
     async def estimated() -> Any:
         async with planned(job, database) as plan:

@@ -39,8 +39,8 @@ _BY_SUFFIX: dict[str, Format] = {
 def report(name: str, kind: Format | None, baseline: str | None, out: Path | None) -> None:
     """Write a run as one HTML page, Markdown, JUnit XML or CSV."""
     from ragstage.formats.outputs import REPORTS, check_output
+    from ragstage.run.loading import load_run
     from ragstage.workflows.compare import compare_runs
-    from ragstage.workflows.runs import load_run
 
     kind = kind or (format_of(out) if out else "html")
     if kind == "html" and out is None and sys.stdout.isatty():

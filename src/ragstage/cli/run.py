@@ -82,8 +82,8 @@ def run(
     """Run a test set, and name the stage that loses answers."""
     from ragstage.records.endpoint import Endpoint
     from ragstage.records.settings import RunSettings
+    from ragstage.run.plan import Job
     from ragstage.store.database import Database
-    from ragstage.workflows.plan import Job
 
     # What is typed takes the place of the source in ragstage.toml, and so does a typed file of traces.
     typed = [name for name in _SOURCES if was_typed(context, name)]
@@ -153,8 +153,8 @@ def rescore(
     from dataclasses import replace
 
     from ragstage.formats.outputs import RUN_FILE, check_output
+    from ragstage.run.rescore import rescoring
     from ragstage.store.database import Database
-    from ragstage.workflows.rescore import rescoring
 
     check_output(out, RUN_FILE, [name])
     with Database() as database:
@@ -173,8 +173,8 @@ def _of_latest_run(context: click.Context, typed: "RunSettings", database: "Data
     """For a bare --resume: the last run's settings, with any limit or judge that is typed now."""
     from msgspec.structs import replace
 
+    from ragstage.run.provenance import latest_settings
     from ragstage.store.runs import RunStore
-    from ragstage.workflows.provenance import latest_settings
 
     latest = latest_settings(RunStore(database))
     judge = {

@@ -40,7 +40,7 @@ def show(
     """Show a run, a list of its cases, or one case in full."""
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.reports.terminal_case import print_case, print_case_list
-    from ragstage.workflows.runs import filtered_cases, load_case, load_run
+    from ragstage.run.loading import filtered_cases, load_case, load_run
 
     if (worst or taxonomy) and (case or stage or outcome or tag):
         raise InputError(
@@ -70,7 +70,7 @@ def _show_analysis(name: str, *, markdown: bool, everything: bool, json: bool, o
 
     from ragstage.formats.outputs import ANALYSIS, TAXONOMY, files_of, write_output
     from ragstage.reports.triage import print_queue, render_taxonomy
-    from ragstage.workflows.runs import load_run
+    from ragstage.run.loading import load_run
     from ragstage.workflows.triage import rank_run
     from ragstage.workflows.triage_review import analyse
 

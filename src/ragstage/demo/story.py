@@ -9,10 +9,10 @@ from ragstage.diagnosis.advice import worst_stage
 from ragstage.records.comparison import Comparison
 from ragstage.records.run import Run, Stage
 from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.run.evaluate import run_job
+from ragstage.run.plan import Job
 from ragstage.store.database import Database
 from ragstage.workflows.compare import compare_runs
-from ragstage.workflows.evaluate import run_job
-from ragstage.workflows.plan import Job
 
 _K = 3
 _FIXES: dict[Stage | None, tuple[str, dict[str, Any]]] = {

@@ -20,11 +20,11 @@ from ragstage.reports.html.charts import LineChart, Point, Series, Tick, line_ch
 from ragstage.reports.html.chunk_lists import Texts
 from ragstage.reports.html.overview import histograms, overview
 from ragstage.reports.triage import fates_sentence
+from ragstage.run.loading import load_run
 from ragstage.store.browsing import run_before, run_names
 from ragstage.store.runs import RunStore
 from ragstage.web.responses import Paging, database_of, download, json, library_of, page, query
 from ragstage.workflows.history import HistoryLine, history
-from ragstage.workflows.runs import load_run
 from ragstage.workflows.triage_review import analyse
 
 _RUNS_A_PAGE = 50

@@ -16,9 +16,9 @@ from ragstage.reports.html.chunk_lists import Texts
 from ragstage.reports.html.overview import charted_metrics, histograms, overview
 from ragstage.reports.html.pages import STATIC, environment
 from ragstage.reports.wording import count
+from ragstage.run.loading import with_details
+from ragstage.run.summarize import ScoreTable
 from ragstage.store.database import Database
-from ragstage.workflows.runs import with_details
-from ragstage.workflows.summarize import ScoreTable
 from ragstage.workflows.triage import rank_run
 
 MOST_CASES = 20_000

@@ -15,11 +15,11 @@ from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
 from ragstage.records.labels import Rated, Verdict
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
+from ragstage.run.parallel import in_parallel
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 from ragstage.workflows.calibration.subjects import verdict_from
-from ragstage.workflows.parallel import in_parallel
 
 Progress = Callable[[int, int], None]
 NOTHING_TO_JUDGE = Verdict(None, "the row lacks text that the judge needs")

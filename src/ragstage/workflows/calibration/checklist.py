@@ -19,6 +19,7 @@ from ragstage.records.calibration import (
 from ragstage.records.case import Case
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import Run
+from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 from ragstage.store.labels import LabelStore
 from ragstage.store.runs import RunStore
@@ -26,7 +27,6 @@ from ragstage.store.triage import last_review
 from ragstage.workflows.calibration.families import NO_GENERATOR, kin_in
 from ragstage.workflows.calibration.subjects import criteria_of, main_criteria
 from ragstage.workflows.calibration_status import is_same_judge, latest_calibrations, telling_entries
-from ragstage.workflows.runs import load_run
 
 _CASES, _REAL_QUESTIONS, _EXAMPLES = 50, 20, 3
 _LONGEST_RUN, _REVIEW_EVERY = timedelta(minutes=10), timedelta(days=7)

@@ -19,6 +19,7 @@ from ragstage.records.calibration import STORE
 from ragstage.records.judgement import RubricInfo
 from ragstage.records.labels import Rated, Scale
 from ragstage.records.run import Run
+from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 from ragstage.store.labels import LabelStore
 from ragstage.store.runs import RunStore
@@ -27,7 +28,6 @@ from ragstage.workflows.calibration.scales import known_criteria, scale_of
 from ragstage.workflows.calibration.standalone import rated_in_file
 from ragstage.workflows.calibration.stored import rated_from
 from ragstage.workflows.calibration.subjects import rubrics_of
-from ragstage.workflows.runs import load_run
 
 _RUN_FILE = re.compile(rb'\s*\{\s*"format"\s*:\s*\d')
 

@@ -14,6 +14,7 @@ from ragstage.records.labels import Subject
 from ragstage.records.migration import AgreementChange, Migration, Shift
 from ragstage.records.run import MOST_FAILED_SHARE, Run
 from ragstage.records.settings import JudgeSettings
+from ragstage.run.loading import with_details
 from ragstage.stats import paired_difference
 from ragstage.stats.agreement import MISSING, kappa_change
 from ragstage.stats.inputs import Ints
@@ -30,7 +31,6 @@ from ragstage.workflows.calibration.sides import (
 )
 from ragstage.workflows.calibration.stored import log_calibrations
 from ragstage.workflows.calibration.subjects import criteria_of, is_example, subject_in
-from ragstage.workflows.runs import with_details
 
 
 def compare_judges(

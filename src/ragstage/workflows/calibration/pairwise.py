@@ -14,6 +14,7 @@ from ragstage.records.judgement import Assessment, Sample, Usage
 from ragstage.records.labels import Verdict
 from ragstage.records.pairs import BothOrders, Choice, Duel, Pair, PairwiseReport, Position, Preference
 from ragstage.records.run import Run
+from ragstage.run.loading import load_run
 from ragstage.stats import mean_interval, paired_difference
 from ragstage.store.database import Database
 from ragstage.workflows.calibration.assessor import Assessor, JudgeChoice, opened
@@ -24,7 +25,6 @@ from ragstage.workflows.calibration.measure import figure
 from ragstage.workflows.calibration.scales import scale_of
 from ragstage.workflows.calibration.subjects import subject_of, verdict_from
 from ragstage.workflows.compare import paired_cases
-from ragstage.workflows.runs import load_run
 
 _OWN_SCORES = ("correctness", "faithfulness", "answer_relevance")
 """The first on which two answers differ decides."""

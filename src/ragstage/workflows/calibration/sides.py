@@ -11,12 +11,12 @@ from ragstage.records.judgement import Assessment, JudgeInfo, Usage
 from ragstage.records.labels import Rated, Subject, Verdict
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
+from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 from ragstage.workflows.calibration.assessor import Progress, opened
 from ragstage.workflows.calibration.intake import LabelSet
 from ragstage.workflows.calibration.measure import Judged
 from ragstage.workflows.calibration.subjects import subject_in, verdict_from
-from ragstage.workflows.runs import load_run
 
 _UNSCORED = Verdict(None, "it gave no verdict")
 

@@ -10,7 +10,7 @@ from ragstage.records.comparison import Check
 from ragstage.records.run import CaseResult, Run
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Entry
-from ragstage.workflows.subsets import SMOKE_TAG, chosen_entries
+from ragstage.run.subsets import SMOKE_TAG, chosen_entries
 
 
 def filed_as_in(baseline: Run, run: Run) -> Run:

@@ -17,15 +17,15 @@ from ragstage.records.monitoring import DAY, JUDGED, MonitorSettings, Source
 from ragstage.records.run import CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Entry, Trace
+from ragstage.run.answers import AnswerScorer
+from ragstage.run.cluster import Crew, crew_for
+from ragstage.run.examine import Examiner, Task
+from ragstage.run.parallel import in_parallel
+from ragstage.run.plan import Job
 from ragstage.store.database import Database
 from ragstage.store.monitor_state import MonitorState, today
 from ragstage.store.monitor_traces import ExpiringReplies, Scored, Waiting, WatchedTraces
-from ragstage.workflows.answers import AnswerScorer
-from ragstage.workflows.cluster import Crew, crew_for
-from ragstage.workflows.examine import Examiner, Task
 from ragstage.workflows.monitor.signals import counted, signal_scores
-from ragstage.workflows.parallel import in_parallel
-from ragstage.workflows.plan import Job
 
 if TYPE_CHECKING:
     from ragstage.judges.protocol import Judge

@@ -9,11 +9,11 @@ from typing import Self
 
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.records.monitoring import HOUR, Alert, MonitorSettings, Source
+from ragstage.run.cluster import require_dask
 from ragstage.store.database import Database, StoreError
 from ragstage.store.monitor_state import MonitorState
 from ragstage.store.monitor_sums import HourlySums
 from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.workflows.cluster import require_dask
 from ragstage.workflows.monitor.alerts import update_alerts
 from ragstage.workflows.monitor.scoring import Scorer
 from ragstage.workflows.monitor.webhook import Webhook

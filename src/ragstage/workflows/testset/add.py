@@ -15,8 +15,8 @@ from ragstage.formats.reading import suffix_of
 from ragstage.formats.tables import JSON_LINES_SUFFIXES
 from ragstage.records.case import Case
 from ragstage.records.run import CaseResult, Run
+from ragstage.run.loading import RunSource, load_case
 from ragstage.store.database import Database
-from ragstage.workflows.runs import RunSource, load_case
 from ragstage.workflows.testset.files import Addition, add_case
 
 

@@ -29,11 +29,11 @@ from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import Run
 from ragstage.records.settings import DEFAULT_K, RunSettings, checked, plain
 from ragstage.records.trace import Entry
+from ragstage.run.parallel import beside_this_thread
+from ragstage.run.subsets import chosen_entries
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.workflows.case_changes import identity_of
-from ragstage.workflows.parallel import beside_this_thread
-from ragstage.workflows.subsets import chosen_entries
 
 T = TypeVar("T")
 

@@ -27,7 +27,7 @@ from ragstage.records.run import Attempt, CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Trace
 from ragstage.redaction import redact
-from ragstage.workflows.answers import AnswerScorer, criteria_for, mean_score
+from ragstage.run.answers import AnswerScorer, criteria_for, mean_score
 
 _NO_GOLD = Score("skipped", reason="the text of the case's evidence is not known")
 

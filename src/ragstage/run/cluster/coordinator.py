@@ -25,12 +25,12 @@ from ragstage.judges.registry import is_llm
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.judgement import Assessment, Sample
 from ragstage.records.run import CaseResult
-from ragstage.workflows.cluster import Crew
-from ragstage.workflows.cluster.link import Request
-from ragstage.workflows.cluster.worker import Brief, end_shift, examine_batch
-from ragstage.workflows.examine import Examiner, Task
-from ragstage.workflows.plan import Job
-from ragstage.workflows.provenance import pipeline_code
+from ragstage.run.cluster import Crew
+from ragstage.run.cluster.link import Request
+from ragstage.run.cluster.worker import Brief, end_shift, examine_batch
+from ragstage.run.examine import Examiner, Task
+from ragstage.run.plan import Job
+from ragstage.run.provenance import pipeline_code
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_ROLL_CALLS = 1

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.formats.encoding import named_encoding
 from ragstage.records.settings import JudgeSettings
+from ragstage.run.loading import RunSource, load_run
+from ragstage.run.plan import Job
 from ragstage.store.database import Database
-from ragstage.workflows.plan import Job
-from ragstage.workflows.runs import RunSource, load_run
 
 
 def rescoring(

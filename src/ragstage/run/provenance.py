@@ -13,9 +13,9 @@ from ragstage.records.judgement import Usage
 from ragstage.records.redacted import has_hidden_parts, redact_settings
 from ragstage.records.run import RUN_FORMAT, CalibrationStatus, MetricSummary, Run
 from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.run.answers import criteria_for
+from ragstage.run.plan import Plan
 from ragstage.store.runs import RunStore
-from ragstage.workflows.answers import criteria_for
-from ragstage.workflows.plan import Plan
 
 _RECENT_RUNS = 50
 

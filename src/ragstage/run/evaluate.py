@@ -12,18 +12,18 @@ from ragstage.metrics.lists import with_context
 from ragstage.pipelines.python import PythonPipeline
 from ragstage.pipelines.session import KindUnknownError
 from ragstage.records.run import CaseResult, Run
+from ragstage.run.answers import AnswerScorer
+from ragstage.run.cluster import Crew, crew_for
+from ragstage.run.examine import Examiner, Task
+from ragstage.run.parallel import in_parallel
+from ragstage.run.plan import Job, Plan, planned
+from ragstage.run.provenance import new_run, run_to_resume
+from ragstage.run.recorder import Recorder
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database, StoreError
 from ragstage.store.journal import CaseJournal, carry_journal_over
 from ragstage.store.runs import RunStore
-from ragstage.workflows.answers import AnswerScorer
 from ragstage.workflows.calibration_status import with_current_status
-from ragstage.workflows.cluster import Crew, crew_for
-from ragstage.workflows.examine import Examiner, Task
-from ragstage.workflows.parallel import in_parallel
-from ragstage.workflows.plan import Job, Plan, planned
-from ragstage.workflows.provenance import new_run, run_to_resume
-from ragstage.workflows.recorder import Recorder
 
 _BATCH = 1000
 """Cases that wait on nothing are scored and saved this many at a time."""

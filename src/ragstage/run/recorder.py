@@ -11,9 +11,9 @@ from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.unscored import NOT_RECORDED
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, Run
+from ragstage.run.plan import Plan
+from ragstage.run.summarize import summarized
 from ragstage.store.runs import RunStore
-from ragstage.workflows.plan import Plan
-from ragstage.workflows.summarize import summarized
 
 _SECONDS_BETWEEN_HEADERS = 1
 

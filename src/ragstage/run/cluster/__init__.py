@@ -8,8 +8,8 @@ from typing import Protocol
 from ragstage.errors import InputError, MissingExtraError
 from ragstage.judges.protocol import Cache, Judge
 from ragstage.records.run import CaseResult
-from ragstage.workflows.examine import Examiner, Task
-from ragstage.workflows.plan import Job
+from ragstage.run.examine import Examiner, Task
+from ragstage.run.plan import Job
 
 
 class Crew(Protocol):
@@ -48,7 +48,7 @@ async def crew_for(examiner: Examiner, job: Job, judge: Judge | None, cache: Cac
         raise InputError(
             'Workers load the pipeline by its name. With a scheduler, give pipeline="app.py:name".'
         )
-    from ragstage.workflows.cluster.coordinator import Coordinator
+    from ragstage.run.cluster.coordinator import Coordinator
 
     async with Coordinator(examiner, job, judge, cache, one).connected() as coordinator:
         yield coordinator

@@ -30,11 +30,11 @@ from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import CaseResult
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Chunk
-from ragstage.workflows.answers import AnswerScorer
-from ragstage.workflows.cluster.link import Link, LinkedCache, LinkedJournal, LinkedJudge
-from ragstage.workflows.examine import Examiner, Task
-from ragstage.workflows.plan import driver_for, opened_pipeline
-from ragstage.workflows.provenance import pipeline_code
+from ragstage.run.answers import AnswerScorer
+from ragstage.run.cluster.link import Link, LinkedCache, LinkedJournal, LinkedJudge
+from ragstage.run.examine import Examiner, Task
+from ragstage.run.plan import driver_for, opened_pipeline
+from ragstage.run.provenance import pipeline_code
 
 T = TypeVar("T")
 

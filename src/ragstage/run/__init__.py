@@ -1,0 +1,1 @@
+"""Planning, examining, recording and summarizing a run, on one machine or on Dask."""
