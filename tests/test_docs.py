@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from ragstage.cli.config import subcommands
 from ragstage.cli.main import app
+from ragstage.commands.config import subcommands
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ragstage
-from ragstage.cli.config import subcommands
 from ragstage.cli.main import app
+from ragstage.commands.config import subcommands
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.encoding import decode, reading_as

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.output import print_json, reading_store
+from ragstage.commands import options
+from ragstage.commands.output import print_json, reading_store
 from ragstage.reports.progress import progress
 
 cache = click.Group("cache", help="Save and restore judges' replies, for CI.")

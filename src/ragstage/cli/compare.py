@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.output import print_json, reading_store
+from ragstage.commands import options
+from ragstage.commands.output import print_json, reading_store
 
 
 def _limit(flag: str, name: str, meaning: str) -> Callable[[options.Command], options.Command]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ragstage.cli.output import print_json, reading_store
+from ragstage.commands.output import print_json, reading_store
 from ragstage.errors import INTERRUPTED, IncompleteError
 from ragstage.reports.progress import READING_INPUTS, notice, progress
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ragstage.cli import judge_options, options
+from ragstage.cli import judge_options
 from ragstage.cli.judge_options import (
     chosen_labels,
     old_and_new,
@@ -15,7 +15,8 @@ from ragstage.cli.judge_options import (
     typed_places,
     working,
 )
-from ragstage.cli.output import print_json, reading_store
+from ragstage.commands import options
+from ragstage.commands.output import print_json, reading_store
 from ragstage.errors import InputError
 from ragstage.reports.progress import notice
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.config import was_typed
+from ragstage.commands import options
+from ragstage.commands.config import was_typed
 from ragstage.errors import IncompleteError, InputError
 from ragstage.reports.progress import progress
 

@@ -9,8 +9,8 @@ from typing import Any, TextIO, cast
 import click
 
 from ragstage import __version__
-from ragstage.cli.config import apply_config
-from ragstage.cli.output import sturdy
+from ragstage.commands.config import apply_config
+from ragstage.commands.output import sturdy
 from ragstage.errors import INTERRUPTED, InputError, RagstageError
 from ragstage.reports.progress import notice
 
@@ -18,13 +18,23 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """Cases stay in memory and form no cycles. Python's default looks through them for a tenth of a run."""
 
 _MODULES = {
-    **dict.fromkeys(("demo", "init"), "setup"),
-    **dict.fromkeys(("run", "rescore"), "run"),
-    **{name: name for name in ("show", "retrieval")},
-    **dict.fromkeys(("compare", "gate", "baseline", "history"), "compare"),
-    **{name: name for name in ("report", "serve", "monitor", "testset")},
-    **dict.fromkeys(("judge", "checklist"), "judge"),
-    "cache": "cache",
+    "demo": "ragstage.cli.setup",
+    "init": "ragstage.cli.setup",
+    "run": "ragstage.cli.run",
+    "rescore": "ragstage.cli.run",
+    "show": "ragstage.cli.show",
+    "retrieval": "ragstage.cli.retrieval",
+    "compare": "ragstage.cli.compare",
+    "gate": "ragstage.cli.compare",
+    "baseline": "ragstage.cli.compare",
+    "history": "ragstage.cli.compare",
+    "report": "ragstage.cli.report",
+    "serve": "ragstage.cli.serve",
+    "monitor": "ragstage.cli.monitor",
+    "testset": "ragstage.cli.testset",
+    "judge": "ragstage.cli.judge",
+    "checklist": "ragstage.cli.judge",
+    "cache": "ragstage.cli.cache",
 }
 """Each command's module, in the order of the help."""
 
@@ -53,7 +63,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """Loads only that command or, for a name that is unknown, all those that click may suggest."""
         for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
-            self.add_command(getattr(import_module(f"ragstage.cli.{_MODULES[name]}"), name))
+            self.add_command(getattr(import_module(_MODULES[name]), name))
         return self.commands.get(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.config import was_typed
-from ragstage.cli.output import print_json
+from ragstage.commands import options
+from ragstage.commands.config import was_typed
+from ragstage.commands.output import print_json
 from ragstage.errors import INTERRUPTED, IncompleteError, InputError
 from ragstage.reports.progress import notice, progress
 

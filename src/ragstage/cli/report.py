@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.output import reading_store
+from ragstage.commands import options
+from ragstage.commands.output import reading_store
 from ragstage.errors import InputError
 from ragstage.reports.progress import notice, progress
 

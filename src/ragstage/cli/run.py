@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.config import was_typed
 from ragstage.cli.jobs import carry_out
+from ragstage.commands import options
+from ragstage.commands.config import was_typed
 from ragstage.errors import InputError
 from ragstage.reports.progress import progress
 

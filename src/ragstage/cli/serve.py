@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from ragstage.cli import monitor, options
-from ragstage.cli.output import print_json
+from ragstage.cli import monitor
+from ragstage.commands import options
+from ragstage.commands.output import print_json
 from ragstage.reports.progress import notice, progress
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.output import print_json
+from ragstage.commands import options
+from ragstage.commands.output import print_json
 from ragstage.reports.progress import progress
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from ragstage.cli import options
-from ragstage.cli.output import print_json, reading_store
+from ragstage.commands import options
+from ragstage.commands.output import print_json, reading_store
 from ragstage.errors import IncompleteError, InputError
 from ragstage.reports.progress import notice, progress
 

@@ -14,15 +14,15 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ragstage.errors import InputError, RagstageError
+from ragstage.pages.responses import problem
+from ragstage.pages.run_library import NotFoundError, RunLibrary
 from ragstage.records.monitoring import MonitorSettings
 from ragstage.records.trace import Chunk
-from ragstage.reports.html.pages import STATIC
+from ragstage.reports.html.pages import STATIC, package_folders
 from ragstage.store.database import Database
 from ragstage.web import evidence, labelling, monitoring, runs, triage
 from ragstage.web.guards import Access, Guard, sign_in_route
 from ragstage.web.monitoring_receiver import Production
-from ragstage.web.responses import problem
-from ragstage.workflows.browsing import NotFoundError, RunLibrary
 from ragstage.workflows.testset.files import require_json_lines
 from ragstage.workflows.testset.search import PassageSearch, passages_of
 
@@ -50,7 +50,10 @@ def create_app(
             *evidence.routes,
             *monitoring.routes,
             production.route,
-            Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
+            Mount(
+                "/static",
+                StaticFiles(packages=[("ragstage", str(path)) for path in package_folders("static")]),
+            ),
             Mount("/shared", StaticFiles(directory=STATIC)),
         ],
         exception_handlers={RagstageError: _explain, HTTPException: _explain},

@@ -5,11 +5,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ragstage.metrics.places import places_of
+from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
+from ragstage.pages.run_library import NotFoundError
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.reports.html.chunk_lists import Mark, disjoint
-from ragstage.web.responses import action, database_of, editable_cases, json, page, query
-from ragstage.workflows.browsing import NotFoundError
 from ragstage.workflows.evidence_picking import (
     awaits_evidence,
     passages_for,

@@ -15,8 +15,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ragstage.errors import InputError
+from ragstage.pages.responses import action, json, page, problem
 from ragstage.records.base import Record
-from ragstage.web.responses import action, json, page, problem
 
 SHORTEST_TOKEN = 16
 _MAKE_TOKEN = 'export RAGSTAGE_TOKEN=$(python -c "import secrets; print(secrets.token_urlsafe())")'

@@ -7,12 +7,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragstage.pages.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
 from ragstage.records.base import Record
 from ragstage.records.calibration import ENOUGH_LABELS, GOOD_AGREEMENT
 from ragstage.reports.html.case_view import expected_lines
 from ragstage.store.browsing import run_names
 from ragstage.text.sentences import split_sentences
-from ragstage.web.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
 from ragstage.workflows.calibration import labelling
 from ragstage.workflows.calibration.stored import current_calibration, log_calibrations
 from ragstage.workflows.calibration.subjects import criteria_of

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
 from ragstage.records.base import Record
 from ragstage.records.monitoring import DAY, HOUR, SIGNALS, Grain, MonitorReport, seconds_of
 from ragstage.records.run import MetricSummary
@@ -18,7 +19,6 @@ from ragstage.reports.prometheus import CONTENT_TYPE, exposition
 from ragstage.reports.wording import count
 from ragstage.store.monitor_state import MonitorState
 from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.web.responses import action, database_of, editable_cases, json, page, query
 from ragstage.workflows.monitor.alerts import add_examples, filed_examples
 from ragstage.workflows.monitor.overview import overview, past_day
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ragstage.errors import InputError
+from ragstage.pages.responses import Paging, database_of, download, json, library_of, page, query
 from ragstage.records.base import Record
 from ragstage.records.run import CaseResult, MetricSummary, Run
 from ragstage.reports.comparison import comparison_next_step
@@ -23,7 +24,6 @@ from ragstage.reports.triage import fates_sentence
 from ragstage.run.loading import load_run
 from ragstage.store.browsing import run_before, run_names
 from ragstage.store.runs import RunStore
-from ragstage.web.responses import Paging, database_of, download, json, library_of, page, query
 from ragstage.workflows.history import HistoryLine, history
 from ragstage.workflows.triage_review import analyse
 

@@ -7,13 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ragstage.records.base import Record
-from ragstage.records.run import Run
-from ragstage.records.triage import Analysis, Kind
-from ragstage.reports import triage as words
-from ragstage.store.browsing import run_names
-from ragstage.store.triage import TriageStore
-from ragstage.web.responses import (
+from ragstage.pages.responses import (
     Paging,
     RaterName,
     action,
@@ -26,6 +20,12 @@ from ragstage.web.responses import (
     query,
     rater_of,
 )
+from ragstage.records.base import Record
+from ragstage.records.run import Run
+from ragstage.records.triage import Analysis, Kind
+from ragstage.reports import triage as words
+from ragstage.store.browsing import run_names
+from ragstage.store.triage import TriageStore
 from ragstage.web.runs import case_data
 from ragstage.workflows.testset.add import add_from_run
 from ragstage.workflows.triage import Grader

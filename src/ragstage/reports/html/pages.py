@@ -14,9 +14,14 @@ from ragstage.reports.monitor import when
 STATIC = Path(__file__).parent / "static"
 
 
-def environment(*more_templates: Path) -> Environment:
+def package_folders(name: str) -> list[Path]:
+    """Each package keeps its own templates and static files, in a folder of this name."""
+    return sorted(Path(__file__).parents[2].glob(f"*/{name}"))
+
+
+def environment() -> Environment:
     templates = Environment(
-        loader=FileSystemLoader([*more_templates, Path(__file__).parent / "templates"]),
+        loader=FileSystemLoader([Path(__file__).parent / "templates", *package_folders("templates")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -14,9 +14,9 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from ragstage.errors import InputError
+from ragstage.pages.run_library import RunLibrary
 from ragstage.reports.html.pages import environment
 from ragstage.store.database import Database
-from ragstage.workflows.browsing import RunLibrary
 
 Shape = TypeVar("Shape")
 RaterName = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=80)]
@@ -30,7 +30,7 @@ _SECTIONS = (
     ("Evidence", "/evidence"),
     ("Production", "/monitor"),
 )
-_TEMPLATES = environment(Path(__file__).parent / "templates")
+_TEMPLATES = environment()
 
 
 class Paging(NamedTuple):

@@ -1,0 +1,1 @@
+"""What every command uses: shared options, the config file and the output streams."""
