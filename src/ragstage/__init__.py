@@ -34,7 +34,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("IncompleteError", "InputError", "JudgeUnavailableError", "RagstageError"), "errors"),
     **dict.fromkeys(("Assessment", "Claim", "Sample"), "records.judgement"),
-    "score_retrieval": "workflows.retrieval",
+    "score_retrieval": "trec.scoring",
 }
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from ragstage.records.judgement import Assessment, Claim, Sample
     from ragstage.records.run import Run, Score
     from ragstage.records.settings import JudgeSettings
-    from ragstage.workflows.retrieval import score_retrieval
+    from ragstage.trec.scoring import score_retrieval
 else:
 
     def __getattr__(name: str) -> Any:

@@ -7,8 +7,8 @@ import pytrec_eval
 
 from ragstage.formats.trec import rankings
 from ragstage.metrics.scored_lists import Lists
-from ragstage.workflows import list_scoring
-from ragstage.workflows.retrieval import score_retrieval
+from ragstage.trec import list_scoring
+from ragstage.trec.scoring import score_retrieval
 
 TREC_NAMES = {
     "recall@5": "recall_5",

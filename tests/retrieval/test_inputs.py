@@ -15,7 +15,7 @@ from ragstage.formats.trec import rankings
 from ragstage.formats.trec.blocks import Layout
 from ragstage.formats.trec.listings import RUN as RUN_KIND
 from ragstage.formats.trec.qrels import relevance_by_query
-from ragstage.workflows.retrieval import score_retrieval
+from ragstage.trec.scoring import score_retrieval
 
 QRELS = {"1": {"007": 2, "é": 1, "7": 0}, "2": {"x": 1, "y": -1}}
 RUN = {"1": {"7": 3.5, "é": 2.25, "007": 1.0}, "2": {"y": 0.5, "x": -0.5}}

@@ -23,7 +23,7 @@ _MODULES = {
     "run": "ragstage.cli.run",
     "rescore": "ragstage.cli.run",
     "show": "ragstage.cli.show",
-    "retrieval": "ragstage.cli.retrieval",
+    "retrieval": "ragstage.trec.commands",
     "compare": "ragstage.cli.compare",
     "gate": "ragstage.cli.compare",
     "baseline": "ragstage.cli.compare",

@@ -43,7 +43,7 @@ def retrieval(
     # Start-up is half of this command's time. OpenBLAS's idle threads spin, and nothing here makes cycles.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
-    from ragstage.workflows.retrieval import score_retrieval
+    from ragstage.trec.scoring import score_retrieval
 
     with progress("Megabytes read") as advance:
         scores = score_retrieval(qrels, runs, metrics, relevance_level, progress=advance)
@@ -52,6 +52,6 @@ def retrieval(
         print_json(scores if len(runs) > 1 else scores.runs[0])
         return
 
-    from ragstage.reports.retrieval import show_retrieval
+    from ragstage.trec.report import show_retrieval
 
     show_retrieval(scores, qrels, per_query=per_query)

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
-from ragstage.records.retrieval import DEFAULT_METRICS, RetrievalScores, ScoredRun
 from ragstage.records.run import Estimate
 from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, interval, number, percent
+from ragstage.trec.records import DEFAULT_METRICS, RetrievalScores, ScoredRun
 
 
 def show_retrieval(scores: RetrievalScores, qrels: str, *, per_query: bool) -> None:

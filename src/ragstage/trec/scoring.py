@@ -19,10 +19,10 @@ from ragstage.metrics.names import RankingMetric, checked_name, ranking_metric
 from ragstage.metrics.ranking import MEASURES, Floats
 from ragstage.records.base import digest
 from ragstage.records.judgement import Usage
-from ragstage.records.retrieval import DEFAULT_METRICS, ListCounts, RetrievalScores, ScoredRun
 from ragstage.records.run import RUN_FORMAT, CaseResult, Estimate, MetricSummary, Score, StageSummary
 from ragstage.stats import mean_interval, paired_difference
-from ragstage.workflows.list_scoring import Scorer, Tally
+from ragstage.trec.list_scoring import Scorer, Tally
+from ragstage.trec.records import DEFAULT_METRICS, ListCounts, RetrievalScores, ScoredRun
 
 
 def score_retrieval(

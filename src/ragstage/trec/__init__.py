@@ -1,0 +1,1 @@
+"""Scoring TREC, BEIR and MS MARCO runs as trec_eval does."""
