@@ -15,11 +15,11 @@ from pathlib import Path
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.records.settings import JudgeSettings
+from ragstage.testset.check import check_test_set
+from ragstage.testset.convert import convert
+from ragstage.testset.mine import mine
+from ragstage.testset.screening import DroppedError, screened_question
 from ragstage.text.folding import squeeze
-from ragstage.workflows.testset.check import check_test_set
-from ragstage.workflows.testset.convert import convert
-from ragstage.workflows.testset.mine import mine
-from ragstage.workflows.testset.screening import DroppedError, screened_question
 
 
 def overlaps(text, case):

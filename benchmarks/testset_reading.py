@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from ragstage.formats.cases import read_test_set
-from ragstage.workflows.testset.check import check_test_set
-from ragstage.workflows.testset.mine import mine
+from ragstage.testset.check import check_test_set
+from ragstage.testset.mine import mine
 
 CHUNKS_A_CASE, CHUNK_LENGTH = 10, 600
 

@@ -17,8 +17,8 @@ import ragstage
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.records.settings import JudgeSettings
-from ragstage.workflows.testset.search import shared_share
-from ragstage.workflows.testset.synth import synthesize
+from ragstage.testset.search import shared_share
+from ragstage.testset.synth import synthesize
 
 METRICS = ["recall@5", "recall@1"]
 

@@ -15,7 +15,7 @@ from ragstage.formats.cases import read_test_set
 from ragstage.formats.encoding import decode, reading_as
 from ragstage.formats.rubrics import read_rubrics, shipped_rubric_files
 from ragstage.records.case import Case
-from ragstage.workflows.testset.files import add_case
+from ragstage.testset.files import add_case
 
 FACT = "Poplatek za zpoždění činí pět procent."
 ROW = {"id": "a", "question": "Jaký je poplatek?", "evidence": FACT}

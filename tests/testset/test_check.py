@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from ragstage.stats import detectable_change
-from ragstage.workflows.testset.check import check_test_set
+from ragstage.testset.check import check_test_set
 
 FEE = "Late payments incur a fee of 10% of the invoice."
 LONG = " ".join(f"Rule number {n} of the house is that guests are quiet." for n in range(12))

@@ -10,7 +10,7 @@ from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.records.case import Evidence
 from ragstage.records.settings import JudgeSettings
-from ragstage.workflows.testset.convert import convert
+from ragstage.testset.convert import convert
 
 FEE = "Late payments incur a fee of 10% of the invoice."
 BEFORE = "Our office is in the old town, next to the harbour. Visitors are welcome on every working day."

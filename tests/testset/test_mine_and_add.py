@@ -12,9 +12,9 @@ from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.records.case import Case, Evidence
 from ragstage.store.database import Database
-from ragstage.workflows.testset.add import add_from_run
-from ragstage.workflows.testset.files import add_case, set_evidence
-from ragstage.workflows.testset.mine import mine
+from ragstage.testset.add import add_from_run
+from ragstage.testset.files import add_case, set_evidence
+from ragstage.testset.mine import mine
 
 FEE = "Late payments incur a fee of 10% of the invoice."
 TERMS = {"doc_id": "terms.md", "text": f"We accept cards. {FEE} Parking is free."}
@@ -150,7 +150,7 @@ def test_a_guess_at_the_encoding_is_never_saved():
 def test_writers_at_once_lose_nothing_and_add_nothing_twice():
     script = (
         "import sys; from pathlib import Path; from ragstage.records.case import Case\n"
-        "from ragstage.workflows.testset.files import add_case\n"
+        "from ragstage.testset.files import add_case\n"
         "print(flush=True); sys.stdin.read()\n"
         "for n in range(15):\n"
         "    for name in (f'own {sys.argv[1]} {n}', f'shared {n}'):\n"

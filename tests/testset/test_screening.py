@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ragstage.records.trace import Chunk
-from ragstage.workflows.testset.repeats import AskedBefore
-from ragstage.workflows.testset.screening import DroppedError, screened_question, screened_quote
-from ragstage.workflows.testset.search import PASSAGE_LENGTH, PassageSearch, passages_of
+from ragstage.testset.repeats import AskedBefore
+from ragstage.testset.screening import DroppedError, screened_question, screened_quote
+from ragstage.testset.search import PASSAGE_LENGTH, PassageSearch, passages_of
 
 ENGLISH = (
     "Guests may park behind the hotel. "

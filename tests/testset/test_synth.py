@@ -9,8 +9,8 @@ from support.llm_server import LlmServer, Text
 from ragstage.errors import InputError, JudgeUnavailableError
 from ragstage.formats.cases import read_test_set
 from ragstage.records.settings import JudgeSettings
-from ragstage.workflows.testset.by_model import SHARES, quotas
-from ragstage.workflows.testset.synth import synthesize
+from ragstage.testset.by_model import SHARES, quotas
+from ragstage.testset.synth import synthesize
 
 FACT = re.compile(r"The (\w+) at the (\w+) branch costs (\d+) euros a day\.")
 TOWNS = ["Arles", "Bergen", "Cork", "Delft", "Essen", "Faro"]

@@ -31,7 +31,7 @@ _MODULES = {
     "report": "ragstage.cli.report",
     "serve": "ragstage.cli.serve",
     "monitor": "ragstage.cli.monitor",
-    "testset": "ragstage.cli.testset",
+    "testset": "ragstage.testset.commands",
     "judge": "ragstage.cli.judge",
     "checklist": "ragstage.cli.judge",
     "cache": "ragstage.cli.cache",

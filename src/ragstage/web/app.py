@@ -20,11 +20,12 @@ from ragstage.records.monitoring import MonitorSettings
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC, package_folders
 from ragstage.store.database import Database
-from ragstage.web import evidence, labelling, monitoring, runs, triage
+from ragstage.testset import pages as evidence
+from ragstage.testset.files import require_json_lines
+from ragstage.testset.search import PassageSearch, passages_of
+from ragstage.web import labelling, monitoring, runs, triage
 from ragstage.web.guards import Access, Guard, sign_in_route
 from ragstage.web.monitoring_receiver import Production
-from ragstage.workflows.testset.files import require_json_lines
-from ragstage.workflows.testset.search import PassageSearch, passages_of
 
 _SECONDS_TO_FINISH = 5
 

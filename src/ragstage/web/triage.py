@@ -26,8 +26,8 @@ from ragstage.records.triage import Analysis, Kind
 from ragstage.reports import triage as words
 from ragstage.store.browsing import run_names
 from ragstage.store.triage import TriageStore
+from ragstage.testset.add import add_from_run
 from ragstage.web.runs import case_data
-from ragstage.workflows.testset.add import add_from_run
 from ragstage.workflows.triage import Grader
 from ragstage.workflows.triage_review import analyse, corrections_for, file_case
 

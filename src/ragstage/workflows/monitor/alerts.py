@@ -30,7 +30,7 @@ from ragstage.store.database import Database
 from ragstage.store.monitor_state import MonitorState
 from ragstage.store.monitor_sums import ALL, HourlySums
 from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.workflows.testset.files import Addition, add_case
+from ragstage.testset.files import Addition, add_case
 
 MOST_TESTED_TAGS = 20
 EXAMPLES = 5

@@ -21,11 +21,11 @@ from ragstage.records.run import MOST_FAILED_SHARE
 from ragstage.records.settings import JudgeSettings
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.workflows.testset.by_model import SHARES, Commission
-from ragstage.workflows.testset.by_rule import queries_by_rule
-from ragstage.workflows.testset.files import check_test_set_output, would_lose_lines, write_test_set
-from ragstage.workflows.testset.search import Passage, PassageSearch, passages_of, shared_share
-from ragstage.workflows.testset.writer import Writer
+from ragstage.testset.by_model import SHARES, Commission
+from ragstage.testset.by_rule import queries_by_rule
+from ragstage.testset.files import check_test_set_output, would_lose_lines, write_test_set
+from ragstage.testset.search import Passage, PassageSearch, passages_of, shared_share
+from ragstage.testset.writer import Writer
 
 
 class Synthesis(Record, frozen=True, omit_defaults=False):

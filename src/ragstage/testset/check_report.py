@@ -4,7 +4,7 @@ from shlex import quote
 
 from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, percent, snippet
-from ragstage.workflows.testset.check import FAULTS, USUAL_CHANGE, Finding, Health, Kind
+from ragstage.testset.check import FAULTS, USUAL_CHANGE, Finding, Health, Kind
 
 EXAMPLES = 3
 _TAGS_SHOWN = 12

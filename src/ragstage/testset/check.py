@@ -15,12 +15,12 @@ from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
 from ragstage.stats import cases_needed, detectable_change
+from ragstage.testset.files import SUGGESTED_EVIDENCE
+from ragstage.testset.repeats import AskedBefore, setting_of
+from ragstage.testset.screening import is_too_long
+from ragstage.testset.search import PassageSearch, passages_of
 from ragstage.text.folding import squeeze
 from ragstage.text.sentences import split_sentences
-from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE
-from ragstage.workflows.testset.repeats import AskedBefore, setting_of
-from ragstage.workflows.testset.screening import is_too_long
-from ragstage.workflows.testset.search import PassageSearch, passages_of
 
 Kind = Literal[
     "duplicate_id",

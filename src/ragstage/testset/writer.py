@@ -10,10 +10,10 @@ from ragstage.judges.llm.shapes import Reply
 from ragstage.records.base import digest
 from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.judgement import Usage
+from ragstage.testset import prompts
+from ragstage.testset.screening import DroppedError, screened_question, screened_quote
+from ragstage.testset.search import Passage, PassageSearch
 from ragstage.text.folding import squeeze
-from ragstage.workflows.testset import prompts
-from ragstage.workflows.testset.screening import DroppedError, screened_question, screened_quote
-from ragstage.workflows.testset.search import Passage, PassageSearch
 
 Drafts = list[Case | DroppedError]
 

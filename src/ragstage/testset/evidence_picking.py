@@ -5,8 +5,8 @@ from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE
-from ragstage.workflows.testset.search import PassageSearch
+from ragstage.testset.files import SUGGESTED_EVIDENCE
+from ragstage.testset.search import PassageSearch
 
 _MOST_PASSAGES = 8
 _RUNS_SEARCHED = 10

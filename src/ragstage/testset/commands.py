@@ -69,8 +69,8 @@ def synth(
     **_: object,
 ) -> None:
     """Write questions, with references and evidence, from a corpus."""
-    from ragstage.reports.testset import show_synthesis
-    from ragstage.workflows.testset.synth import synthesize
+    from ragstage.testset.report import show_synthesis
+    from ragstage.testset.synth import synthesize
 
     settings = options.judge_settings(context)
     with progress("Writing questions", first="Reading the corpus") as report:
@@ -120,8 +120,8 @@ def mine(
     **_: object,
 ) -> None:
     """Sample real questions from logs, with evidence to confirm."""
-    from ragstage.reports.testset import show_mining
-    from ragstage.workflows.testset import mine as mining
+    from ragstage.testset import mine as mining
+    from ragstage.testset.report import show_mining
 
     with progress("Reading questions") as report:
         mined = mining.mine(
@@ -160,8 +160,8 @@ def add(
     **_: object,
 ) -> None:
     """Put a case of a run into a test set for good, pinned."""
-    from ragstage.reports.testset import show_addition
-    from ragstage.workflows.testset.add import add_from_run
+    from ragstage.testset.add import add_from_run
+    from ragstage.testset.report import show_addition
 
     with reading_store() as database:
         added = add_from_run(run, case, database, to=to, reference=reference, evidence=evidence)
@@ -191,8 +191,8 @@ def check(
 ) -> None:
     """Find duplicates and stale labels. Also says how small a change the set can detect."""
     from ragstage.formats.encoding import reading_as
-    from ragstage.reports.testset_check import EXAMPLES, show_health
-    from ragstage.workflows.testset.check import check_test_set
+    from ragstage.testset.check import check_test_set
+    from ragstage.testset.check_report import EXAMPLES, show_health
 
     of_run = (context.find_root().default_map or {}).get("run", {})
     if cases is None and "cases" not in of_run:
@@ -249,9 +249,9 @@ def convert(
     import msgspec
 
     from ragstage.formats.cases import entry_to_row
-    from ragstage.reports.testset import show_conversion
-    from ragstage.workflows.testset import convert as converting
-    from ragstage.workflows.testset.files import as_lines, check_test_set_output, write_test_set
+    from ragstage.testset import convert as converting
+    from ragstage.testset.files import as_lines, check_test_set_output, write_test_set
+    from ragstage.testset.report import show_conversion
 
     if out:
         check_test_set_output(out, [cases, traces, corpus])

@@ -21,8 +21,8 @@ from ragstage.records.settings import JudgeSettings
 from ragstage.records.trace import Chunk, Entry
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
+from ragstage.testset.files import cases_in, would_lose_lines
 from ragstage.text.sentences import split_sentences
-from ragstage.workflows.testset.files import cases_in, would_lose_lines
 
 _USEFUL_GRADE = 2
 _CASES_AT_ONCE = 256

@@ -9,17 +9,17 @@ from ragstage.reports.summary import usage_sentence
 from ragstage.reports.wording import count, percent, snippet
 
 if TYPE_CHECKING:
-    from ragstage.workflows.testset.convert import Conversion, Tightening
-    from ragstage.workflows.testset.files import Addition
-    from ragstage.workflows.testset.mine import Mining
-    from ragstage.workflows.testset.synth import Synthesis
+    from ragstage.testset.convert import Conversion, Tightening
+    from ragstage.testset.files import Addition
+    from ragstage.testset.mine import Mining
+    from ragstage.testset.synth import Synthesis
 
 RULE_OPTIMISM = "up to 12 points"
 """How far recall@1 on a rule-based set lay above that on real questions, in benchmarks/testset_rules.py."""
 
 
 def show_synthesis(made: "Synthesis", corpus: str) -> None:
-    from ragstage.workflows.testset.screening import DROP_REASONS
+    from ragstage.testset.screening import DROP_REASONS
 
     screen = Screen()
     how = f"by {made.model}" if made.model else "by rule"

@@ -10,12 +10,12 @@ from ragstage.pages.run_library import NotFoundError
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.reports.html.chunk_lists import Mark, disjoint
-from ragstage.workflows.evidence_picking import (
+from ragstage.testset.evidence_picking import (
     awaits_evidence,
     passages_for,
     suggestions,
 )
-from ragstage.workflows.testset.files import cases_in, set_evidence
+from ragstage.testset.files import cases_in, set_evidence
 
 
 class _Place(Record, frozen=True):

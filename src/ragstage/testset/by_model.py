@@ -9,11 +9,11 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 from ragstage.records.case import Case
-from ragstage.workflows.testset.repeats import AskedBefore, setting_of
-from ragstage.workflows.testset.sampling import across_documents
-from ragstage.workflows.testset.screening import DroppedError
-from ragstage.workflows.testset.search import Passage
-from ragstage.workflows.testset.writer import Drafts, Writer
+from ragstage.testset.repeats import AskedBefore, setting_of
+from ragstage.testset.sampling import across_documents
+from ragstage.testset.screening import DroppedError
+from ragstage.testset.search import Passage
+from ragstage.testset.writer import Drafts, Writer
 
 PLAIN_KINDS = ("specific", "broad", "terse")
 GENERATOR_KINDS = ("injection", "contradiction", "empty_retrieval")

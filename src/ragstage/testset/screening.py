@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from ragstage.testset.search import words_of
 from ragstage.text.folding import squeeze
 from ragstage.text.language import is_foreign
 from ragstage.text.sentences import split_sentences
 from ragstage.text.terms import FUNCTION_WORDS
-from ragstage.workflows.testset.search import words_of
 
 DROP_REASONS = {
     "copies_passage": "copied the passage",

@@ -21,7 +21,7 @@ from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.writing import write_atomically
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
-from ragstage.workflows.testset.repeats import AskedBefore, setting_of
+from ragstage.testset.repeats import AskedBefore, setting_of
 
 SUGGESTED_EVIDENCE = "suggested_evidence"
 """The metadata field in which a mined question waits for a person's word."""

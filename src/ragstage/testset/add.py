@@ -17,7 +17,7 @@ from ragstage.records.case import Case
 from ragstage.records.run import CaseResult, Run
 from ragstage.run.loading import RunSource, load_case
 from ragstage.store.database import Database
-from ragstage.workflows.testset.files import Addition, add_case
+from ragstage.testset.files import Addition, add_case
 
 
 def add_from_run(

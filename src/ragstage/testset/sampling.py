@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from ragstage.workflows.testset.search import Passage
+from ragstage.testset.search import Passage
 
 _SHORTEST_USEFUL = 100
 

@@ -18,11 +18,11 @@ from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.trace import Chunk, Entry, Trace
 from ragstage.stats.inputs import Floats
+from ragstage.testset.files import SUGGESTED_EVIDENCE, check_test_set_output, write_test_set
+from ragstage.testset.repeats import AskedBefore, setting_of
+from ragstage.testset.search import PassageSearch, keywords, passages_of
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
-from ragstage.workflows.testset.files import SUGGESTED_EVIDENCE, check_test_set_output, write_test_set
-from ragstage.workflows.testset.repeats import AskedBefore, setting_of
-from ragstage.workflows.testset.search import PassageSearch, keywords, passages_of
 
 _MOST_SUGGESTIONS = 2
 _CHUNKS_READ = 10

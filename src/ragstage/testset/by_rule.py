@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ragstage.records.case import Case, default_case_id
+from ragstage.testset.repeats import AskedBefore
+from ragstage.testset.sampling import across_documents
+from ragstage.testset.screening import is_too_long
+from ragstage.testset.search import SPACED_WORD, UNSPACED, Passage
 from ragstage.text.sentences import split_sentences
 from ragstage.text.terms import FUNCTION_WORDS
-from ragstage.workflows.testset.repeats import AskedBefore
-from ragstage.workflows.testset.sampling import across_documents
-from ragstage.workflows.testset.screening import is_too_long
-from ragstage.workflows.testset.search import SPACED_WORD, UNSPACED, Passage
 
 KIND = "rule_based"
 _FEWEST_WORDS = 3
