@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ragstage.calibration.assessor import JudgeChoice, opened
+from ragstage.calibration.calibrate import calibrate
+from ragstage.calibration.intake import Request, label_set
+from ragstage.calibration.measure import Judged, measure
+from ragstage.calibration.pairwise import pair_set, pairwise
 from ragstage.records.settings import JudgeSettings
 from ragstage.reports.progress import progress
 from ragstage.stats import corrected_mean, mean_interval
 from ragstage.store.database import Database
-from ragstage.workflows.calibration.assessor import JudgeChoice, opened
-from ragstage.workflows.calibration.calibrate import calibrate
-from ragstage.workflows.calibration.intake import Request, label_set
-from ragstage.workflows.calibration.measure import Judged, measure
-from ragstage.workflows.calibration.pairwise import pair_set, pairwise
 
 
 def coverage(path, settings, labels, draws, database):

@@ -5,13 +5,13 @@ import pytest
 from support.labelling import fee_cases, make_run
 from support.llm_server import LlmServer
 
+from ragstage.calibration.assessor import JudgeChoice
+from ragstage.calibration.bias import bias_of_preferences, bias_of_scores
+from ragstage.calibration.intake import Request, label_set
+from ragstage.calibration.pairwise import pair_set, pairwise
+from ragstage.calibration.reports.bias import print_bias
 from ragstage.errors import InputError
 from ragstage.records.settings import JudgeSettings
-from ragstage.reports.judge_bias import print_bias
-from ragstage.workflows.calibration.assessor import JudgeChoice
-from ragstage.workflows.calibration.bias import bias_of_preferences, bias_of_scores
-from ragstage.workflows.calibration.intake import Request, label_set
-from ragstage.workflows.calibration.pairwise import pair_set, pairwise
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.labelling import calibrated, fee_cases, fill, make_run, read_sheet, truth, write_table
 
+from ragstage.calibration.labelling import queue_for, save_label, withdraw_label
+from ragstage.calibration.sheets import export_labels, write_sheet
+from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.formats.spreadsheet import defused, restored
 from ragstage.store.database import Database
-from ragstage.store.labels import LabelStore
-from ragstage.workflows.calibration.labelling import queue_for, save_label, withdraw_label
-from ragstage.workflows.calibration.sheets import export_labels, write_sheet
 
 
 def sheet(database, run, size, rater=None, criteria=()):

@@ -8,18 +8,18 @@ from msgspec.structs import replace
 from support.labelling import calibrated, fee_cases, make_run, truth, write_table
 from support.llm_server import LlmServer
 
+from ragstage.calibration.checklist import checklist
+from ragstage.calibration.intake import Request, label_set
+from ragstage.calibration.migration import compare_judges
+from ragstage.calibration.promotion import promote
+from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.formats.config import read_config
 from ragstage.formats.config_edit import set_run_options
 from ragstage.records.settings import JudgeSettings
 from ragstage.run.loading import load_run
-from ragstage.store.labels import LabelStore
 from ragstage.store.runs import RunStore
 from ragstage.store.triage import TriageStore
-from ragstage.workflows.calibration.checklist import checklist
-from ragstage.workflows.calibration.intake import Request, label_set
-from ragstage.workflows.calibration.migration import compare_judges
-from ragstage.workflows.calibration.promotion import promote
 
 CONFIG = Path("ragstage.toml")
 

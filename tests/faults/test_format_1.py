@@ -9,10 +9,10 @@ import msgspec
 import pytest
 
 import ragstage
+from ragstage.calibration.store import LabelStore
 from ragstage.formats.cache_file import read_cache_file
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.store.labels import LabelStore
 from ragstage.store.monitor_traces import WatchedTraces
 from ragstage.store.triage import TriageStore
 from ragstage.workflows.monitor.overview import overview

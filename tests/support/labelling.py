@@ -4,12 +4,12 @@ import asyncio
 import csv
 from pathlib import Path
 
+from ragstage.calibration.assessor import JudgeChoice
+from ragstage.calibration.calibrate import calibrate
+from ragstage.calibration.intake import Request, label_set
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.run.evaluate import run_job
 from ragstage.run.plan import Job
-from ragstage.workflows.calibration.assessor import JudgeChoice
-from ragstage.workflows.calibration.calibrate import calibrate
-from ragstage.workflows.calibration.intake import Request, label_set
 
 JUDGES = """
 def perfect(criterion, sample):

@@ -16,10 +16,10 @@ from support.browser import serving
 from support.sample_runs import recorded_case, recorded_run
 
 import ragstage
+from ragstage.calibration.labelling import random_sample
+from ragstage.calibration.store import LabelStore
 from ragstage.store.database import Database
-from ragstage.store.labels import LabelStore
 from ragstage.store.runs import RunStore
-from ragstage.workflows.calibration.labelling import random_sample
 
 WRITING_PIPELINE = """
 import pathlib, time

@@ -10,10 +10,10 @@ from playwright.sync_api import expect
 from support.browser import serving
 from support.sample_runs import EMBELLISHMENT, recorded_case, recorded_run
 
+from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.records.triage import Kind
 from ragstage.store.database import Database
-from ragstage.store.labels import LabelStore
 from ragstage.store.triage import TriageStore, last_review
 from ragstage.workflows.triage import Grader, rank_run
 from ragstage.workflows.triage_review import analyse, file_case, follow_up

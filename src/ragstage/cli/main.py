@@ -32,8 +32,8 @@ _MODULES = {
     "serve": "ragstage.cli.serve",
     "monitor": "ragstage.cli.monitor",
     "testset": "ragstage.testset.commands",
-    "judge": "ragstage.cli.judge",
-    "checklist": "ragstage.cli.judge",
+    "judge": "ragstage.calibration.commands",
+    "checklist": "ragstage.calibration.commands",
     "cache": "ragstage.cli.cache",
 }
 """Each command's module, in the order of the help."""

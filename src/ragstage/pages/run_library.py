@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ragstage.calibration.status import with_current_status
 from ragstage.errors import InputError
 from ragstage.records.comparison import Comparison
 from ragstage.records.run import CaseResult, Run
@@ -15,7 +16,6 @@ from ragstage.run.summarize import ScoreTable
 from ragstage.store.browsing import count_results, labelling_state, pages_of_results
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.workflows.calibration_status import with_current_status
 from ragstage.workflows.compare import Scores, compare_runs
 from ragstage.workflows.triage import Grader, Ranking, rank
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from ragstage.calibration.status import with_current_status
 from ragstage.errors import IncompleteError, InputError
 from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.lists import with_context
@@ -23,7 +24,6 @@ from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database, StoreError
 from ragstage.store.journal import CaseJournal, carry_journal_over
 from ragstage.store.runs import RunStore
-from ragstage.workflows.calibration_status import with_current_status
 
 _BATCH = 1000
 """Cases that wait on nothing are scored and saved this many at a time."""

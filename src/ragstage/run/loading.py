@@ -7,13 +7,13 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from ragstage.calibration.status import with_current_status
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.run_file import read_run
 from ragstage.records.run import STAGES, CaseResult, Outcome, Run
 from ragstage.run.summarize import summarized
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.workflows.calibration_status import with_current_status
 
 RunSource = str | os.PathLike[str] | Run
 

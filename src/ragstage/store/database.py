@@ -13,7 +13,8 @@ from filelock import FileLock
 
 from ragstage.errors import RagstageError
 
-_SCRIPTS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
+_SCRIPTS = sorted(Path(__file__).parents[1].glob("*/migrations/*.sql"), key=lambda script: script.name)
+"""Each package keeps the scripts for its own tables. They are numbered in one sequence."""
 _FILE_NAME = "ragstage.db"
 _SETTINGS = """
 PRAGMA foreign_keys = ON;

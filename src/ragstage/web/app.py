@@ -13,6 +13,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from ragstage.calibration import pages as labelling
 from ragstage.errors import InputError, RagstageError
 from ragstage.pages.responses import problem
 from ragstage.pages.run_library import NotFoundError, RunLibrary
@@ -23,7 +24,7 @@ from ragstage.store.database import Database
 from ragstage.testset import pages as evidence
 from ragstage.testset.files import require_json_lines
 from ragstage.testset.search import PassageSearch, passages_of
-from ragstage.web import labelling, monitoring, runs, triage
+from ragstage.web import monitoring, runs, triage
 from ragstage.web.guards import Access, Guard, sign_in_route
 from ragstage.web.monitoring_receiver import Production
 

@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ragstage.calibration.labelling import rater_name, save_label, scale_for, withdraw_label
+from ragstage.calibration.records.labels import Level
+from ragstage.calibration.subjects import criteria_of, is_scored, subject_in, verdict_from
 from ragstage.errors import InputError
 from ragstage.metrics.names import criterion_of
-from ragstage.records.labels import Level
 from ragstage.records.run import CaseResult, Run
 from ragstage.records.triage import Analysis, Fate, Filing, Kind, QueuedCase, Tally
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 from ragstage.store.triage import TriageStore
-from ragstage.workflows.calibration.labelling import rater_name, save_label, scale_for, withdraw_label
-from ragstage.workflows.calibration.subjects import criteria_of, is_scored, subject_in, verdict_from
 from ragstage.workflows.triage import Grader
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ragstage.calibration.records.agreement import GOOD_AGREEMENT
 from ragstage.diagnosis.advice import mean_of, next_step, worst_stage
 from ragstage.metrics.names import bounds_of, ranking_metric
-from ragstage.records.calibration import GOOD_AGREEMENT
 from ragstage.records.run import Estimate, MetricSummary, Outcome, Run, Slice
 from ragstage.reports import summary
 from ragstage.reports.html.charts import (

@@ -1,0 +1,99 @@
+"""Labelling a random sample, blind to the judge."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ragstage.calibration import labelling
+from ragstage.calibration.records.agreement import ENOUGH_LABELS, GOOD_AGREEMENT
+from ragstage.calibration.stored import current_calibration, log_calibrations
+from ragstage.calibration.subjects import criteria_of
+from ragstage.pages.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
+from ragstage.records.base import Record
+from ragstage.reports.html.case_view import expected_lines
+from ragstage.store.browsing import run_names
+from ragstage.text.sentences import split_sentences
+
+_Size = Annotated[int, Meta(ge=1, le=5000)]
+_Skipped = Annotated[int, Meta(ge=0)]
+
+
+class _Place(Record, frozen=True):
+    run: str = "latest"
+    criterion: str = ""
+    size: _Size = labelling.USUAL_SAMPLE
+    skipped: _Skipped = 0
+    """Skipped cases stay at the head of the queue."""
+
+
+class _Label(Record, frozen=True):
+    run: str
+    criterion: str
+    case: str
+    rater: RaterName
+    value: float | None
+    """None takes the rater's label back."""
+    share: float | None = None
+    note: str = ""
+    size: _Size = labelling.USUAL_SAMPLE
+    skipped: _Skipped = 0
+
+
+def _next_case(request: Request) -> Response:
+    database, place, rater = database_of(request), query(request, _Place), rater_of(request)
+    run = library_of(request).header(place.run)
+    criteria = criteria_of(run)
+    criterion = place.criterion if place.criterion in criteria else next(iter(criteria), None)
+    values: dict[str, Any] = {
+        "runs": run_names(database),
+        "run": run,
+        "criteria": criteria,
+        "criterion": criterion,
+        "rater": rater,
+        "place": place,
+    }
+    if criterion is None or not rater:
+        return page("label.html", "Label", **values)
+    queue = labelling.queue_for(run, criterion, rater, place.size, database)
+    subject = next(iter(queue.waiting[place.skipped :]), None)
+    calibrations = [one for one in current_calibration(run, database) if one.criterion == criterion]
+    # The judge's verdicts show only at the end, and only on cases that this rater has labelled.
+    judges = [] if queue.waiting else [judge for one in calibrations for judge in one.judges]
+    name = labelling.rater_name(rater)
+    return page(
+        "label.html",
+        "Label",
+        **values,
+        differences=[one for judge in judges for one in judge.disagreements if name in one.ratings],
+        queue=queue,
+        subject=subject,
+        expected=expected_lines(subject.case) if subject else [],
+        sentences=split_sentences(subject.sample.answer) if subject and criterion == "faithfulness" else [],
+        scale=labelling.scale_for(run, criterion),
+        calibration=next(iter(calibrations), None),
+        usual_sample=labelling.USUAL_SAMPLE,
+        enough_labels=ENOUGH_LABELS,
+        good_agreement=GOOD_AGREEMENT,
+    )
+
+
+def _save(request: Request, label: _Label) -> Response:
+    database, run = database_of(request), library_of(request).header(label.run)
+    target = (run, label.case, label.criterion, label.rater)
+    if label.value is None:
+        labelling.withdraw_label(*target, database)
+        return json({})
+    waiting = labelling.queue_for(run, label.criterion, label.rater, label.size, database).waiting
+    drawn = any(subject.case_id == label.case for subject in waiting)
+    note = label.note.strip() or None
+    labelling.save_label(*target, label.value, database, drawn=drawn, share=label.share, note=note)
+    if len(waiting) - drawn <= label.skipped:
+        finished = [one for one in current_calibration(run, database) if one.criterion == label.criterion]
+        log_calibrations(finished, database)
+    return json({})
+
+
+routes = [Route("/label", _next_case), action("/label/save", _Label, _save)]

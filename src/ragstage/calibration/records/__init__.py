@@ -1,0 +1,1 @@
+"""The records of labels, and of what they say about a judge."""

@@ -1,0 +1,122 @@
+"""What can change after a run has ended: its judge's calibration, and its means corrected by labels."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from ragstage.calibration.correction import ANSWERS_CHANGED, SHARES_MISSING, corrections
+from ragstage.calibration.families import kin_in
+from ragstage.calibration.records.agreement import (
+    ENOUGH_LABELS,
+    GOOD_AGREEMENT,
+    STORE,
+    LoggedCalibration,
+    Pin,
+)
+from ragstage.calibration.store import LabelStore
+from ragstage.calibration.subjects import criteria_of
+from ragstage.records.judgement import JudgeInfo
+from ragstage.records.run import CalibrationStatus, Run
+from ragstage.store.database import Database
+
+# Each kind of warning has its own opening, by which one that a run file brings along is found and replaced.
+_KIN = "The judge is of one family"
+_UNPINNED = "This run's judge is not the pinned one"
+_WEAK = "The judge's agreement with people"
+_OFFLINE = "The judge's server could not be asked"
+UNCORRECTED = "No corrected mean"
+
+
+def with_current_status(run: Run, database: Database) -> Run:
+    """Where this store knows nothing of the run's judge or answers, what the run says already stands."""
+    if run.judge is None:
+        return run
+    if run.judge.offline:
+        models = ", ".join(run.judge.reported_models) or run.judge.name
+        warning = f"{_OFFLINE} which model it serves now, so the cached verdicts of {models} were used."
+        run = _with_warnings(run, _OFFLINE, [warning])
+    store = LabelStore(database)
+    run = _with_calibration(run, store.calibrations())
+    if kin := kin_in(run):
+        warning = (
+            f"{_KIN} ({', '.join(sorted(set(kin.values())))}) with the generator {', '.join(kin)}, and may "
+            "favour its answers. Use a judge of another family, or measure the effect: ragstage judge bias"
+        )
+        run = _with_warnings(run, _KIN, [warning])
+    if pin := store.pinned():
+        run = _with_warnings(run, _UNPINNED, _unpinned(run, pin))
+    if found := corrections(run, store.labels(), database):
+        fixed = {
+            c.metric: replace(run.metrics[c.metric], corrected=c.corrected) for c in found if c.corrected
+        }
+        run = replace(run, metrics=run.metrics | fixed)
+        lacking = [
+            f"{UNCORRECTED} for {c.metric}: {c.obstacle}."
+            for c in found
+            if not run.metrics[c.metric].corrected
+        ]
+        relabel = f"Label them: ragstage judge calibrate {run.id} --sample 50"
+        changed = [f"{warning} {relabel}" for warning in lacking if ANSWERS_CHANGED in warning]
+        shareless = [warning for warning in lacking if SHARES_MISSING in warning]
+        run = _with_warnings(run, UNCORRECTED, [*changed[:1], *shareless])
+    return run
+
+
+def is_same_judge(judge: JudgeInfo, known: LoggedCalibration | Pin) -> bool:
+    """A provider can put another model behind an unchanged name, which shows in the name that it reports."""
+    now, then = set(judge.reported_models), set(known.reported_models)
+    return judge.identity == known.identity and (not then or now <= then)
+
+
+def latest_calibrations(run: Run, log: Iterable[LoggedCalibration]) -> dict[str, LoggedCalibration]:
+    """Of the run's judge as it was, by criterion."""
+    criteria = criteria_of(run)
+    return telling_entries(
+        e for e in log if e.criterion in criteria and run.judge and is_same_judge(run.judge, e)
+    )
+
+
+def telling_entries(log: Iterable[LoggedCalibration]) -> dict[str, LoggedCalibration]:
+    """The last for each criterion. One on the project's own answers outranks any on a file."""
+    return {entry.criterion: entry for entry in sorted(log, key=lambda entry: entry.source == STORE)}
+
+
+def _with_calibration(run: Run, log: Sequence[LoggedCalibration]) -> Run:
+    if current := latest_calibrations(run, log):
+        kappas = {name: e.kappa.value for name, e in current.items() if e.kappa.value is not None}
+        run = replace(run, calibration=CalibrationStatus("calibrated", kappas))
+        return _with_warnings(run, _WEAK, filter(None, map(_weakness, current.values())))
+    if run.calibration and run.calibration.state != "never":
+        return run
+    criteria = criteria_of(run)
+    was_calibrated = any(entry.criterion in criteria for entry in log)
+    return replace(run, calibration=CalibrationStatus("stale" if was_calibrated else "never"))
+
+
+def _weakness(entry: LoggedCalibration) -> str | None:
+    if entry.kappa.value is None:
+        finding = f"is unknown: {entry.kappa.undefined}"
+    elif not entry.kappa.is_good:
+        finding = f"is low: kappa {entry.kappa.value:.2f}, where {GOOD_AGREEMENT} is wanted"
+    elif entry.cases < ENOUGH_LABELS:
+        finding = f"rests on few cases: {entry.cases}, where {ENOUGH_LABELS} are wanted"
+    else:
+        return None
+    return f"{_WEAK} on {entry.criterion} {finding}."
+
+
+def _unpinned(run: Run, pin: Pin) -> list[str]:
+    if run.judge is None or is_same_judge(run.judge, pin):
+        return []
+    change = (
+        "its model, prompts or rubrics differ" if run.judge.name == pin.judge else f"it is {run.judge.name}"
+    )
+    return [
+        f"{_UNPINNED}, {pin.judge} as of {pin.time[:10]}: {change}. Scores by the two do not compare. To "
+        f"change over: ragstage judge promote {run.judge.name}"
+    ]
+
+
+def _with_warnings(run: Run, opening: str, warnings: Iterable[str]) -> Run:
+    others = (warning for warning in run.warnings if not warning.startswith(opening))
+    return replace(run, warnings=(*others, *warnings))

@@ -1,0 +1,117 @@
+"""Labels, the log of calibrations, and the pinned judge."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from ragstage.calibration.records.agreement import LoggedCalibration, Pin
+from ragstage.calibration.records.labels import Label, Subject
+from ragstage.store.database import Database
+
+_encode = msgspec.json.Encoder().encode
+_decode_label = msgspec.json.Decoder(Label).decode
+_decode_subject = msgspec.json.Decoder(Subject).decode
+_decode_calibration = msgspec.json.Decoder(LoggedCalibration).decode
+_LAST_LABEL = (
+    "SELECT label FROM labels WHERE key = ? AND rater = ? AND blind = ? ORDER BY number DESC LIMIT 1"
+)
+_ADD_LABEL = "INSERT INTO labels (key, rater, blind, label) VALUES (?, ?, ?, ?)"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class LabelStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, subjects: Iterable[Subject], labels: Sequence[Label] = ()) -> int:
+        """All or nothing. Returns how many of the labels were new or changed."""
+        saved = 0
+        with self._database.transaction() as connection:
+            connection.executemany(
+                "INSERT OR IGNORE INTO subjects VALUES (?, ?)", ((s.key, _encode(s)) for s in subjects)
+            )
+            for label in labels:
+                owner = (label.key, label.rater, label.blind)
+                (last,) = connection.execute(f"SELECT ({_LAST_LABEL})", owner).fetchone()
+                if new := _successor(_decode_label(last) if last else None, label):
+                    connection.execute(_ADD_LABEL, (*owner, _encode(new)))
+                    saved += 1
+        return saved
+
+    def save_drawn(self, subjects: Sequence[Subject]) -> None:
+        self.save(subjects)
+        with self._database.transaction() as connection:
+            connection.executemany("INSERT OR IGNORE INTO drawn VALUES (?)", ((s.key,) for s in subjects))
+
+    def drawn(self) -> set[str]:
+        return {key for (key,) in self._database.rows("SELECT key FROM drawn")}
+
+    def withdraw(self, key: str, rater: str, *, blind: bool) -> None:
+        with self._database.transaction() as connection:
+            if connection.execute(_LAST_LABEL, (key, rater, blind)).fetchone():
+                connection.execute(_ADD_LABEL, (key, rater, blind, None))
+
+    def labels(self, *, blind: bool = True) -> list[Label]:
+        """Each rater's last label on each subject, the oldest first."""
+        rows = self._database.rows(
+            "SELECT label, max(number) FROM labels WHERE blind = ? GROUP BY key, rater ORDER BY 2", (blind,)
+        )
+        return [_decode_label(label) for label, _ in rows if label]
+
+    def last_times(self) -> dict[tuple[str, str], str]:
+        """When each rater last labelled each subject, also where the label was withdrawn."""
+        rows = self._database.rows("SELECT label FROM labels WHERE label IS NOT NULL")
+        labels = sorted((_decode_label(label) for (label,) in rows), key=lambda label: label.time)
+        return {(label.key, label.rater): label.time for label in labels}
+
+    def case_ids(self, run_id: str) -> list[str]:
+        """All that a draw needs to know of a run."""
+        query = "SELECT case_id FROM results WHERE run = (SELECT number FROM runs WHERE id = ?)"
+        return [case_id for (case_id,) in self._database.rows(query, (run_id,))]
+
+    def subjects(self, keys: Collection[str]) -> dict[str, Subject]:
+        rows = self._database.rows(
+            "SELECT key, subject FROM subjects WHERE key IN (SELECT value FROM json_each(?))",
+            (_encode(list(keys)).decode(),),
+        )
+        return {key: _decode_subject(subject) for key, subject in rows}
+
+    def log(self, calibration: LoggedCalibration) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("INSERT INTO calibrations (calibration) VALUES (?)", (_encode(calibration),))
+
+    def calibrations(self) -> list[LoggedCalibration]:
+        """The oldest first."""
+        rows = self._database.rows("SELECT calibration FROM calibrations ORDER BY number")
+        return [_decode_calibration(calibration) for (calibration,) in rows]
+
+    def pin(self, pin: Pin) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("INSERT INTO pins (pin) VALUES (?)", (_encode(pin),))
+
+    def pinned(self) -> Pin | None:
+        rows = self._database.rows("SELECT pin FROM pins ORDER BY number DESC LIMIT 1")
+        return msgspec.json.decode(rows[0][0], type=Pin) if rows else None
+
+
+def _successor(last: Label | None, label: Label) -> Label | None:
+    """What to store after `last`. None if it says nothing new, or is an older label that is read again."""
+    if last is None:
+        return replace(label, time=label.time or now())
+    if label.time and label.time < last.time:
+        return None
+    # A second look at a drawn case does not make it one that was picked by hand.
+    merged = replace(
+        label,
+        drawn=label.drawn or last.drawn,
+        drawn_from=label.drawn_from or last.drawn_from,
+        note=label.note or last.note,
+        share=last.share if label.share is None and label.value == last.value else label.share,
+        time=last.time,
+    )
+    return None if merged == last else replace(merged, time=label.time or now())
