@@ -11,12 +11,12 @@ from functools import partial
 
 import numpy as np
 
+from ragstage.compare.gate.decide import decide
+from ragstage.compare.gate.settings import GateSettings
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, MetricSummary, Run, Score
 from ragstage.run.paired import Paired, levels_of, verdict_of
 from ragstage.stats import mean_interval
-from ragstage.workflows.gate.decide import decide
-from ragstage.workflows.gate.settings import GateSettings
 
 CASES, TAGS = 200, 5
 HEADLINE = "correctness"

@@ -1,6 +1,8 @@
 """Evaluate retrieval-augmented generation stage by stage."""
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -68,6 +70,14 @@ else:
         if name == "stats":
             return import_module("ragstage.stats")
         return getattr(import_module(f"ragstage.{_HOMES.get(name, 'api')}"), name)
+
+    class _Package(ModuleType):
+        def __setattr__(self, name: str, value: object) -> None:
+            """Importing the package `compare` must not hide the function of that name."""
+            if not (isinstance(value, ModuleType) and name in __all__):
+                super().__setattr__(name, value)
+
+    sys.modules[__name__].__class__ = _Package
 
     def __dir__() -> list[str]:
         return __all__

@@ -12,11 +12,14 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from ragstage.compare.comparison import compare_runs
+from ragstage.compare.gate.decide import decide
+from ragstage.compare.gate.settings import GateSettings, merged_rules
+from ragstage.compare.records import Comparison, GateResult
 from ragstage.formats.config import read_config
 from ragstage.formats.encoding import reading_as
 from ragstage.formats.outputs import RUN_FILE, files_of, write_output
 from ragstage.formats.run_file import encode_run
-from ragstage.records.comparison import Comparison, GateResult
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import JudgeSettings, RunSettings
@@ -27,9 +30,6 @@ from ragstage.run.parallel import run_to_end
 from ragstage.run.plan import Job
 from ragstage.run.rescore import rescoring
 from ragstage.store.database import Database
-from ragstage.workflows.compare import compare_runs
-from ragstage.workflows.gate.decide import decide
-from ragstage.workflows.gate.settings import GateSettings, merged_rules
 
 P = ParamSpec("P")
 T = TypeVar("T")

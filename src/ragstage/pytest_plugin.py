@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from ragstage.records.comparison import GateResult
+    from ragstage.compare.records import GateResult
     from ragstage.records.run import CaseResult
 
 
@@ -17,9 +17,9 @@ def assert_gate(run: Any = "latest", **options: Any) -> "GateResult":
     """Fails unless the run passes `ragstage.gate` with these options."""
     __tracebackhide__ = True
     from ragstage import api
-    from ragstage.reports.comparison import gate_sentence
+    from ragstage.compare.report import gate_sentence
+    from ragstage.compare.terminal import gate_lines
     from ragstage.reports.summary import diagnosis_sentence
-    from ragstage.reports.terminal_comparison import gate_lines
 
     run = api.load_run(run, store=options.get("store"), details=False)
     result = api.gate(run, **options)

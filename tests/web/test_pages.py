@@ -10,11 +10,11 @@ from playwright.sync_api import expect
 from support.browser import serving
 from support.sample_runs import recorded_case, recorded_run
 
+from ragstage.compare.comparison import compare_runs, paired_cases
 from ragstage.pages.run_library import RunLibrary
 from ragstage.reports import summary
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.workflows.compare import compare_runs, paired_cases
 
 MARKUP = "</script></textarea><!--<script>\"'><img src=x onerror=alert(1)><b id=injected>{{7*7}} &amp; 😀"
 

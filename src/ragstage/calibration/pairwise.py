@@ -25,6 +25,7 @@ from ragstage.calibration.records.pairs import (
 )
 from ragstage.calibration.scales import scale_of
 from ragstage.calibration.subjects import subject_of, verdict_from
+from ragstage.compare.comparison import paired_cases
 from ragstage.errors import InputError
 from ragstage.judges.protocol import CRITERIA
 from ragstage.records.judgement import Assessment, Sample, Usage
@@ -32,7 +33,6 @@ from ragstage.records.run import Run
 from ragstage.run.loading import load_run
 from ragstage.stats import mean_interval, paired_difference
 from ragstage.store.database import Database
-from ragstage.workflows.compare import paired_cases
 
 _OWN_SCORES = ("correctness", "faithfulness", "answer_relevance")
 """The first on which two answers differ decides."""

@@ -12,7 +12,7 @@ from ragstage.errors import InputError
 from ragstage.reports.progress import notice, progress
 
 if TYPE_CHECKING:
-    from ragstage.records.comparison import Comparison, GateResult
+    from ragstage.compare.records import Comparison, GateResult
     from ragstage.records.run import Run
 
 
@@ -38,9 +38,9 @@ _BY_SUFFIX: dict[str, Format] = {
 @options.out
 def report(name: str, kind: Format | None, baseline: str | None, out: Path | None) -> None:
     """Write a run as one HTML page, Markdown, JUnit XML or CSV."""
+    from ragstage.compare.comparison import compare_runs
     from ragstage.formats.outputs import REPORTS, check_output
     from ragstage.run.loading import load_run
-    from ragstage.workflows.compare import compare_runs
 
     kind = kind or (format_of(out) if out else "html")
     if kind == "html" and out is None and sys.stdout.isatty():

@@ -1,10 +1,10 @@
 """The demo's story in the terminal."""
 
+from ragstage.compare.terminal import print_comparison
 from ragstage.demo.story import Story
 from ragstage.diagnosis.advice import next_step
 from ragstage.reports.screen import Screen
 from ragstage.reports.terminal import print_findings
-from ragstage.reports.terminal_comparison import print_comparison
 
 
 def print_story(story: Story) -> None:

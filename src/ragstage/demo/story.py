@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ragstage.compare.comparison import compare_runs
+from ragstage.compare.records import Comparison
 from ragstage.demo.bot import CASES, CORPUS, Design, HelpDeskBot
 from ragstage.diagnosis.advice import worst_stage
-from ragstage.records.comparison import Comparison
 from ragstage.records.run import Run, Stage
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.run.evaluate import run_job
 from ragstage.run.plan import Job
 from ragstage.store.database import Database
-from ragstage.workflows.compare import compare_runs
 
 _K = 3
 _FIXES: dict[Stage | None, tuple[str, dict[str, Any]]] = {

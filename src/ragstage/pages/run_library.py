@@ -8,15 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from ragstage.calibration.status import with_current_status
+from ragstage.compare.comparison import Scores, compare_runs
+from ragstage.compare.records import Comparison
 from ragstage.errors import InputError
-from ragstage.records.comparison import Comparison
 from ragstage.records.run import CaseResult, Run
 from ragstage.run.loading import load_run
 from ragstage.run.summarize import ScoreTable
 from ragstage.store.browsing import count_results, labelling_state, pages_of_results
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.workflows.compare import Scores, compare_runs
 from ragstage.workflows.triage import Grader, Ranking, rank
 
 _RUNS_KEPT = 4

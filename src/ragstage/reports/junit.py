@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ragstage.records.comparison import GateResult
+from ragstage.compare.records import GateResult
 from ragstage.records.run import CaseResult, Run
 from ragstage.reports.summary import judge_status
 from ragstage.reports.terminal_case import verdict_words

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from ragstage.compare import report as words
+from ragstage.compare.records import Comparison, GateResult
 from ragstage.diagnosis.advice import Advice, next_step
-from ragstage.records.comparison import Comparison, GateResult
 from ragstage.records.run import Run
-from ragstage.reports import comparison as words
 from ragstage.reports import summary
 from ragstage.reports.screen import printable
 from ragstage.reports.terminal_case import verdict_words

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ragstage.compare.records import Change
 from ragstage.metrics.names import lower_is_better
-from ragstage.records.comparison import Change
 from ragstage.stats import FEW_GROUPS, paired_difference
 from ragstage.stats.inputs import Bounds, Floats, Ints
 from ragstage.stats.significance import (

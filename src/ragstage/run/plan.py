@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ragstage import user_thread
+from ragstage.compare.case_changes import identity_of
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
@@ -33,7 +34,6 @@ from ragstage.run.parallel import beside_this_thread
 from ragstage.run.subsets import chosen_entries
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.workflows.case_changes import identity_of
 
 T = TypeVar("T")
 

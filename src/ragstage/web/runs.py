@@ -9,14 +9,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragstage.compare.history import HistoryLine, history
+from ragstage.compare.html import changes
+from ragstage.compare.report import comparison_next_step
 from ragstage.errors import InputError
 from ragstage.pages.responses import Paging, database_of, download, json, library_of, page, query
 from ragstage.records.base import Record
 from ragstage.records.run import CaseResult, MetricSummary, Run
-from ragstage.reports.comparison import comparison_next_step
 from ragstage.reports.html import render_report, with_shown_details
 from ragstage.reports.html.case_view import case_details, case_row
-from ragstage.reports.html.changes import changes
 from ragstage.reports.html.charts import LineChart, Point, Series, Tick, line_chart, thinned
 from ragstage.reports.html.chunk_lists import Texts
 from ragstage.reports.html.overview import histograms, overview
@@ -24,7 +25,6 @@ from ragstage.reports.triage import fates_sentence
 from ragstage.run.loading import load_run
 from ragstage.store.browsing import run_before, run_names
 from ragstage.store.runs import RunStore
-from ragstage.workflows.history import HistoryLine, history
 from ragstage.workflows.triage_review import analyse
 
 _RUNS_A_PAGE = 50

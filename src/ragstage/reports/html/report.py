@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 from markupsafe import Markup
 
-from ragstage.records.comparison import Comparison
+from ragstage.compare.html import changes
+from ragstage.compare.records import Comparison
 from ragstage.records.run import CaseResult, Run
 from ragstage.reports.html.case_view import case_details, case_row
-from ragstage.reports.html.changes import changes
 from ragstage.reports.html.chunk_lists import Texts
 from ragstage.reports.html.overview import charted_metrics, histograms, overview
 from ragstage.reports.html.pages import STATIC, environment

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from ragstage.compare.comparison import compare_runs
+from ragstage.compare.gate.filing import check_filing, filed_as_in
+from ragstage.compare.gate.regressions import check_against
+from ragstage.compare.gate.settings import GateSettings
+from ragstage.compare.gate.thresholds import check_rule
+from ragstage.compare.records import Check, CheckStatus, GateResult
 from ragstage.diagnosis.gaps import shortfall, unchecked_words
 from ragstage.errors import InputError
-from ragstage.records.comparison import Check, CheckStatus, GateResult
 from ragstage.records.run import MOST_FAILED_SHARE, Run
-from ragstage.workflows.compare import compare_runs
-from ragstage.workflows.gate.filing import check_filing, filed_as_in
-from ragstage.workflows.gate.regressions import check_against
-from ragstage.workflows.gate.settings import GateSettings
-from ragstage.workflows.gate.thresholds import check_rule
 
 
 def decide(run: Run, settings: GateSettings, baseline: Run | None = None) -> GateResult:

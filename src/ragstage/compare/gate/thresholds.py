@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ragstage.calibration.status import UNCORRECTED
+from ragstage.compare.gate.settings import EVERY_RUBRIC, GateSettings
+from ragstage.compare.records import Check, Rule
 from ragstage.errors import InputError, did_you_mean
 from ragstage.metrics.names import bounds_of, lower_is_better
-from ragstage.records.comparison import Check, Rule
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Estimate, Run
 from ragstage.stats import mean_interval
-from ragstage.workflows.gate.settings import EVERY_RUBRIC, GateSettings
 
 _ROUNDING = 1e-9
 _MOST_NAMED = 20

@@ -8,14 +8,14 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from ragstage.compare.case_changes import changes_between
+from ragstage.compare.records import Change, Comparison, Move
 from ragstage.errors import InputError, did_you_mean
 from ragstage.metrics.names import bounds_of, checked_name, criterion_of, ranking_metric
-from ragstage.records.comparison import Change, Comparison, Move
 from ragstage.records.run import STAGES, CaseResult, Run
 from ragstage.run.paired import Paired, change_of, levels_of
 from ragstage.run.summarize import ScoreTable, group_numbers, rows_by
 from ragstage.stats.inputs import Floats
-from ragstage.workflows.case_changes import changes_between
 
 Scores = Mapping[str, Floats]
 """By metric, a value for each of a run's cases in their order: NaN where it is not scored."""

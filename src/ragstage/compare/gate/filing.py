@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ragstage.compare.records import Check
 from ragstage.errors import InputError
 from ragstage.records.case import Case
-from ragstage.records.comparison import Check
 from ragstage.records.run import CaseResult, Run
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Entry

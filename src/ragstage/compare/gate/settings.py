@@ -7,10 +7,10 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
+from ragstage.compare.records import Rule
 from ragstage.errors import InputError
 from ragstage.formats.config import Config
 from ragstage.metrics.names import checked_name, criterion_of
-from ragstage.records.comparison import Rule
 
 FEWEST_CASES = 5
 EVERY_RUBRIC = "rubric.*"

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from ragstage.records.comparison import Comparison, GateResult, Move
+from ragstage.compare import report as words
+from ragstage.compare.history import HistoryLine
+from ragstage.compare.records import Comparison, GateResult, Move
 from ragstage.records.run import Run
-from ragstage.reports import comparison as words
 from ragstage.reports.screen import Screen
 from ragstage.reports.summary import headline_metrics, judge_status
 from ragstage.reports.terminal_case import verdict_words
 from ragstage.reports.wording import count, snippet
-from ragstage.workflows.history import HistoryLine
 
 _MOST_ROWS = 8
 _MOST_CASES = 3

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ragstage.compare.comparison import judge_changed, paired_cases
+from ragstage.compare.gate.settings import GateSettings
+from ragstage.compare.records import Change, Check, Comparison
 from ragstage.errors import InputError
 from ragstage.metrics.names import bounds_of, criterion_of, ranking_metric
-from ragstage.records.comparison import Change, Check, Comparison
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.run.paired import Paired, change_of, direction
 from ragstage.run.summarize import group_numbers
 from ragstage.stats import cases_needed
-from ragstage.workflows.compare import judge_changed, paired_cases
-from ragstage.workflows.gate.settings import GateSettings
 
 DROP_THAT_MATTERS = 0.05
 """Of a metric's scale, where max_drop is not set: a gate is inconclusive while it cannot rule this out."""

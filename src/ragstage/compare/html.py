@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
+from ragstage.compare import report as words
+from ragstage.compare.records import Change, Comparison
 from ragstage.metrics.names import bounds_of
-from ragstage.records.comparison import Change, Comparison
 from ragstage.records.run import Run
-from ragstage.reports import comparison as words
 from ragstage.reports.html.charts import Scale
 from ragstage.reports.html.overview import Gauge
 from ragstage.reports.summary import headline_metrics

@@ -3,8 +3,8 @@
 import shlex
 from collections import Counter
 
+from ragstage.compare.records import Change, Check, Comparison, GateResult
 from ragstage.diagnosis.advice import Advice
-from ragstage.records.comparison import Change, Check, Comparison, GateResult
 from ragstage.reports.wording import count, interval, number
 from ragstage.stats import FEW_GROUPS
 

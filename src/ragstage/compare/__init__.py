@@ -1,0 +1,1 @@
+"""Comparing runs, gating one in CI, and the history of all."""
