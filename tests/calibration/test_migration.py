@@ -19,7 +19,7 @@ from ragstage.formats.config_edit import set_run_options
 from ragstage.records.settings import JudgeSettings
 from ragstage.run.loading import load_run
 from ragstage.store.runs import RunStore
-from ragstage.store.triage import TriageStore
+from ragstage.triage.store import TriageStore
 
 CONFIG = Path("ragstage.toml")
 

@@ -14,7 +14,7 @@ from ragstage.formats.cache_file import read_cache_file
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.store.triage import TriageStore
+from ragstage.triage.store import TriageStore
 from ragstage.workflows.monitor.overview import overview
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"

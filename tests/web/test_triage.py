@@ -12,11 +12,11 @@ from support.sample_runs import EMBELLISHMENT, recorded_case, recorded_run
 
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
-from ragstage.records.triage import Kind
+from ragstage.run.worst_cases import Grader, rank_run
 from ragstage.store.database import Database
-from ragstage.store.triage import TriageStore, last_review
-from ragstage.workflows.triage import Grader, rank_run
-from ragstage.workflows.triage_review import analyse, file_case, follow_up
+from ragstage.triage.records import Kind
+from ragstage.triage.review import analyse, file_case, follow_up
+from ragstage.triage.store import TriageStore, last_review
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from ragstage.records.run import Run
 from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.store.triage import last_review
+from ragstage.triage.store import last_review
 
 _CASES, _REAL_QUESTIONS, _EXAMPLES = 50, 20, 3
 _LONGEST_RUN, _REVIEW_EVERY = timedelta(minutes=10), timedelta(days=7)

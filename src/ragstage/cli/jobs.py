@@ -104,7 +104,7 @@ def report_run(
         sys.stdout.buffer.write(encoded)
     else:
         from ragstage.reports.terminal import print_run
-        from ragstage.workflows.triage_review import analyse
+        from ragstage.triage.review import analyse
 
         with reading_store() as database:
             taxonomy = analyse(result, [], database).taxonomy

@@ -69,10 +69,10 @@ def _show_analysis(name: str, *, markdown: bool, everything: bool, json: bool, o
     import msgspec
 
     from ragstage.formats.outputs import ANALYSIS, TAXONOMY, files_of, write_output
-    from ragstage.reports.triage import print_queue, render_taxonomy
     from ragstage.run.loading import load_run
-    from ragstage.workflows.triage import rank_run
-    from ragstage.workflows.triage_review import analyse
+    from ragstage.run.worst_cases import rank_run
+    from ragstage.triage.report import print_queue, render_taxonomy
+    from ragstage.triage.review import analyse
 
     with reading_store() as database:
         run = load_run(name, database)

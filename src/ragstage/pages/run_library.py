@@ -14,10 +14,10 @@ from ragstage.errors import InputError
 from ragstage.records.run import CaseResult, Run
 from ragstage.run.loading import load_run
 from ragstage.run.summarize import ScoreTable
+from ragstage.run.worst_cases import Grader, Ranking, rank
 from ragstage.store.browsing import count_results, labelling_state, pages_of_results
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.workflows.triage import Grader, Ranking, rank
 
 _RUNS_KEPT = 4
 

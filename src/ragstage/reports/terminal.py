@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from ragstage.diagnosis.advice import next_step
 from ragstage.records.run import Run, Slice
-from ragstage.records.triage import Tally
 from ragstage.reports import summary
 from ragstage.reports.screen import Screen
-from ragstage.reports.triage import print_follow_up
 from ragstage.reports.wording import count, snippet
+from ragstage.triage.records import Tally
+from ragstage.triage.report import print_follow_up
 
 _MOST_TAGS = 6
 

@@ -24,7 +24,8 @@ from ragstage.store.database import Database
 from ragstage.testset import pages as evidence
 from ragstage.testset.files import require_json_lines
 from ragstage.testset.search import PassageSearch, passages_of
-from ragstage.web import monitoring, runs, triage
+from ragstage.triage import pages as triage
+from ragstage.web import monitoring, runs
 from ragstage.web.guards import Access, Guard, sign_in_route
 from ragstage.web.monitoring_receiver import Production
 

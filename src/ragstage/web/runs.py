@@ -21,11 +21,11 @@ from ragstage.reports.html.case_view import case_details, case_row
 from ragstage.reports.html.charts import LineChart, Point, Series, Tick, line_chart, thinned
 from ragstage.reports.html.chunk_lists import Texts
 from ragstage.reports.html.overview import histograms, overview
-from ragstage.reports.triage import fates_sentence
 from ragstage.run.loading import load_run
 from ragstage.store.browsing import run_before, run_names
 from ragstage.store.runs import RunStore
-from ragstage.workflows.triage_review import analyse
+from ragstage.triage.report import fates_sentence
+from ragstage.triage.review import analyse
 
 _RUNS_A_PAGE = 50
 _MOST_CHUNKS = 200

@@ -18,8 +18,8 @@ from ragstage.reports.html.pages import STATIC, environment
 from ragstage.reports.wording import count
 from ragstage.run.loading import with_details
 from ragstage.run.summarize import ScoreTable
+from ragstage.run.worst_cases import rank_run
 from ragstage.store.database import Database
-from ragstage.workflows.triage import rank_run
 
 MOST_CASES = 20_000
 MOST_ROW_BYTES = 15_000_000

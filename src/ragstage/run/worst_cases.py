@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ragstage.metrics.names import bounds_of, lower_is_better
 from ragstage.records.run import CaseResult, Outcome, Run, Stage
-from ragstage.records.triage import Kind
+from ragstage.triage.records import Kind
 
 WORST_SHARE = 0.1
 _POOR = 0.5

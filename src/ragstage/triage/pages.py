@@ -22,14 +22,14 @@ from ragstage.pages.responses import (
 )
 from ragstage.records.base import Record
 from ragstage.records.run import Run
-from ragstage.records.triage import Analysis, Kind
-from ragstage.reports import triage as words
+from ragstage.run.worst_cases import Grader
 from ragstage.store.browsing import run_names
-from ragstage.store.triage import TriageStore
 from ragstage.testset.add import add_from_run
+from ragstage.triage import report as words
+from ragstage.triage.records import Analysis, Kind
+from ragstage.triage.review import analyse, corrections_for, file_case
+from ragstage.triage.store import TriageStore
 from ragstage.web.runs import case_data
-from ragstage.workflows.triage import Grader
-from ragstage.workflows.triage_review import analyse, corrections_for, file_case
 
 _CASES_A_PAGE = 50
 _Number = Annotated[int, Meta(ge=1, le=2**31)]

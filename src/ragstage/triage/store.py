@@ -4,8 +4,8 @@ import sqlite3
 from datetime import UTC, datetime
 
 from ragstage.errors import InputError
-from ragstage.records.triage import Category, Filing, Kind
 from ragstage.store.database import Database
+from ragstage.triage.records import Category, Filing, Kind
 
 _FILINGS = """
     SELECT run_id, case_id, coalesce(merged_into, category), note, rater, filed

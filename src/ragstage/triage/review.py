@@ -10,11 +10,11 @@ from ragstage.calibration.subjects import criteria_of, is_scored, subject_in, ve
 from ragstage.errors import InputError
 from ragstage.metrics.names import criterion_of
 from ragstage.records.run import CaseResult, Run
-from ragstage.records.triage import Analysis, Fate, Filing, Kind, QueuedCase, Tally
+from ragstage.run.worst_cases import Grader
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.store.triage import TriageStore
-from ragstage.workflows.triage import Grader
+from ragstage.triage.records import Analysis, Fate, Filing, Kind, QueuedCase, Tally
+from ragstage.triage.store import TriageStore
 
 
 class Correction(NamedTuple):

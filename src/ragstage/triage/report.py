@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from ragstage.records.triage import Analysis, Fate, Tally
 from ragstage.reports.markdown import plain, table
 from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, snippet
+from ragstage.triage.records import Analysis, Fate, Tally
 
 FATES: dict[Fate, str] = {
     "fixed": "fixed",

@@ -1,0 +1,1 @@
+"""Error analysis: filing the worst cases, and what later runs made of them."""
