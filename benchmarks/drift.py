@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ragstage.records.monitoring import SIGNALS
+from ragstage.monitor.records import SIGNALS
 from ragstage.stats.drift import DriftTest, Sums, reference_period
 
 REFERENCE_DAYS = 7

@@ -11,11 +11,11 @@ import pytest
 import ragstage
 from ragstage.calibration.store import LabelStore
 from ragstage.formats.cache_file import read_cache_file
+from ragstage.monitor.overview import overview
+from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.store.monitor_traces import WatchedTraces
 from ragstage.triage.store import TriageStore
-from ragstage.workflows.monitor.overview import overview
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 VERDICTS = {

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from ragstage.formats import logs as module
-from ragstage.formats.logs import Logs
-from ragstage.records.monitoring import LogPosition
+from ragstage.monitor import logs as module
+from ragstage.monitor.logs import Logs
+from ragstage.monitor.records import LogPosition
 
 
 class Follower:

@@ -25,7 +25,7 @@ from support.traffic import (
     word_judge,
 )
 
-from ragstage.formats.trace_lines import sampler
+from ragstage.monitor.trace_lines import sampler
 from ragstage.store.database import Database
 
 FREE = ("--judge", "none")

@@ -14,10 +14,10 @@ from google.rpc.status_pb2 import Status
 from support.browser import serving
 from support.traffic import eventually, line, rag_spans, request, span, word_judge
 
+from ragstage.monitor.overview import overview
+from ragstage.monitor.service import MOST_REQUEST_BYTES, MOST_REQUESTS
+from ragstage.monitor.store.traces import MOST_SPANS
 from ragstage.store.database import Database
-from ragstage.store.monitor_traces import MOST_SPANS
-from ragstage.web.monitoring_receiver import MOST_REQUEST_BYTES, MOST_REQUESTS
-from ragstage.workflows.monitor.overview import overview
 
 # A process of its own, since instrumenting LangChain changes it for good.
 APPLICATION = """

@@ -30,7 +30,7 @@ _MODULES = {
     "history": "ragstage.compare.commands",
     "report": "ragstage.cli.report",
     "serve": "ragstage.cli.serve",
-    "monitor": "ragstage.cli.monitor",
+    "monitor": "ragstage.monitor.commands",
     "testset": "ragstage.testset.commands",
     "judge": "ragstage.calibration.commands",
     "checklist": "ragstage.calibration.commands",

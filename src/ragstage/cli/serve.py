@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from ragstage.cli import monitor
 from ragstage.commands import options
 from ragstage.commands.output import print_json
+from ragstage.monitor import commands as monitor
 from ragstage.reports.progress import notice, progress
 
 
@@ -66,11 +66,11 @@ def serve(
 ) -> None:
     """Browse runs, label cases and watch production in a browser."""
     from ragstage.formats.corpus import read_corpus
+    from ragstage.monitor.service import Production
     from ragstage.reports.screen import Screen
     from ragstage.store.database import Database
     from ragstage.web import app as web
     from ragstage.web.guards import Access
-    from ragstage.web.monitoring_receiver import Production
 
     access = Access(host, token, allow_host)
     with progress("Reading the corpus"):

@@ -15,9 +15,11 @@ from starlette.types import ASGIApp
 
 from ragstage.calibration import pages as labelling
 from ragstage.errors import InputError, RagstageError
+from ragstage.monitor import pages as monitoring
+from ragstage.monitor.records import MonitorSettings
+from ragstage.monitor.service import Production
 from ragstage.pages.responses import problem
 from ragstage.pages.run_library import NotFoundError, RunLibrary
-from ragstage.records.monitoring import MonitorSettings
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC, package_folders
 from ragstage.store.database import Database
@@ -25,9 +27,8 @@ from ragstage.testset import pages as evidence
 from ragstage.testset.files import require_json_lines
 from ragstage.testset.search import PassageSearch, passages_of
 from ragstage.triage import pages as triage
-from ragstage.web import monitoring, runs
+from ragstage.web import runs
 from ragstage.web.guards import Access, Guard, sign_in_route
-from ragstage.web.monitoring_receiver import Production
 
 _SECONDS_TO_FINISH = 5
 

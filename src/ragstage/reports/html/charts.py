@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ragstage.records.monitoring import DAY
+from ragstage.monitor.records import DAY
 
 _MOST_MARKERS = 40
 

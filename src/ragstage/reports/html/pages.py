@@ -8,8 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ragstage import __version__
+from ragstage.monitor.report import when
 from ragstage.reports import wording
-from ragstage.reports.monitor import when
 
 STATIC = Path(__file__).parent / "static"
 

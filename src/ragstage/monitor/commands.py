@@ -15,9 +15,9 @@ from ragstage.errors import INTERRUPTED, IncompleteError, InputError
 from ragstage.reports.progress import notice, progress
 
 if TYPE_CHECKING:
-    from ragstage.records.monitoring import Alert, MonitorSettings
+    from ragstage.monitor.files import Outcome
+    from ragstage.monitor.records import Alert, MonitorSettings
     from ragstage.store.database import Database
-    from ragstage.workflows.monitor.files import Outcome
 
 
 _ALERTED = 1
@@ -65,7 +65,7 @@ budget_option = click.option(
 
 def monitor_settings(context: click.Context) -> "MonitorSettings":
     """Gathers whichever of its options the running command declares."""
-    from ragstage.records.monitoring import MonitorSettings
+    from ragstage.monitor.records import MonitorSettings
 
     given = {name: context.params.get(name) for name in MonitorSettings.__struct_fields__}
     given |= {
@@ -137,11 +137,11 @@ def monitor(
     """Score a sample of production traces, and alert on drift. Exits with 1 on an alert."""
     from msgspec.structs import replace
 
-    from ragstage.reports.monitor import print_monitor
+    from ragstage.monitor.alerts import choose_reference
+    from ragstage.monitor.overview import overview
+    from ragstage.monitor.report import print_monitor
+    from ragstage.monitor.watch import choose_retention, expire
     from ragstage.store.database import Database
-    from ragstage.workflows.monitor.alerts import choose_reference
-    from ragstage.workflows.monitor.overview import overview
-    from ragstage.workflows.monitor.watch import choose_retention, expire
 
     if follow and not logs:
         raise InputError("Name the logs to follow: ragstage monitor TRACES... --follow")
@@ -182,11 +182,11 @@ def _read(
 ) -> "Outcome":
     import asyncio
 
-    from ragstage.reports.monitor import describe, intake_sentence
+    from ragstage.monitor.alerts import with_examples
+    from ragstage.monitor.files import Outcome, follow_logs, reading, score_backlog
+    from ragstage.monitor.report import describe, intake_sentence
+    from ragstage.monitor.watch import Voice, Watch
     from ragstage.reports.screen import printable
-    from ragstage.workflows.monitor.alerts import with_examples
-    from ragstage.workflows.monitor.files import Outcome, follow_logs, reading, score_backlog
-    from ragstage.workflows.monitor.watch import Voice, Watch
 
     results = sys.stdout
 
@@ -227,9 +227,9 @@ def _as_ctrl_c(number: int, frame: Any) -> None:
 
 
 def _add(database: "Database", alert: int, to: Path | None, json: bool) -> None:
+    from ragstage.monitor.alerts import add_examples
     from ragstage.reports.screen import Screen
     from ragstage.reports.wording import count
-    from ragstage.workflows.monitor.alerts import add_examples
 
     if to is None:
         raise InputError(f"Name the test set: ragstage monitor --add {alert} --to cases.jsonl")

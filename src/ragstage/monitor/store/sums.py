@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ragstage.records.monitoring import JUDGED, SIGNALS, Counted
+from ragstage.monitor.records import JUDGED, SIGNALS, Counted
 from ragstage.store.database import Database
 
 ALL = ""

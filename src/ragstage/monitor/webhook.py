@@ -7,12 +7,12 @@ from collections.abc import Callable
 import msgspec
 
 from ragstage.errors import InputError
+from ragstage.monitor.alerts import with_examples
+from ragstage.monitor.records import Alert
+from ragstage.monitor.store.state import MonitorState
 from ragstage.pipelines.http import Connection
 from ragstage.pipelines.protocol import StepError
-from ragstage.records.monitoring import Alert
 from ragstage.store.database import Database
-from ragstage.store.monitor_state import MonitorState
-from ragstage.workflows.monitor.alerts import with_examples
 
 _SECONDS_TO_ANSWER = 10
 

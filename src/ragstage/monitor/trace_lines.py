@@ -15,14 +15,14 @@ from ragstage.formats.encoding import decode
 from ragstage.formats.entries import Fields, entry_from
 from ragstage.formats.layouts import Plan, plan_for
 from ragstage.formats.limits import MAX_RECORD_BYTES, TOO_DEEP, too_large_record
-from ragstage.formats.logs import Stretch
 from ragstage.formats.otlp import Wanted, is_otlp, spans_of_json
 from ragstage.formats.otlp.attributes import REDACTED
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.values import kind_of
+from ragstage.monitor.logs import Stretch
+from ragstage.monitor.records import Logged, moment, seconds_of
 from ragstage.records.case import Case
-from ragstage.records.monitoring import Logged, moment, seconds_of
 from ragstage.records.span import Span
 from ragstage.records.trace import Chunks, Entry, Search, Trace
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from ragstage.records.monitoring import Alert, Intake, TagSummary
+from ragstage.monitor.records import Alert, Intake, TagSummary
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

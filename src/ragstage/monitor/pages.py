@@ -9,18 +9,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragstage.monitor import report as words
+from ragstage.monitor.alerts import add_examples, filed_examples
+from ragstage.monitor.overview import overview, past_day
+from ragstage.monitor.prometheus import CONTENT_TYPE, exposition
+from ragstage.monitor.records import DAY, HOUR, SIGNALS, Grain, MonitorReport, seconds_of
+from ragstage.monitor.store.state import MonitorState
+from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
 from ragstage.records.base import Record
-from ragstage.records.monitoring import DAY, HOUR, SIGNALS, Grain, MonitorReport, seconds_of
 from ragstage.records.run import MetricSummary
-from ragstage.reports import monitor as words
 from ragstage.reports.html.charts import LineChart, Point, Series, Span, line_chart, time_ticks
-from ragstage.reports.prometheus import CONTENT_TYPE, exposition
 from ragstage.reports.wording import count
-from ragstage.store.monitor_state import MonitorState
-from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.workflows.monitor.alerts import add_examples, filed_examples
-from ragstage.workflows.monitor.overview import overview, past_day
 
 _PERIODS = {"day": 60, "hour": 72}
 _SECONDS = {"day": DAY, "hour": HOUR}

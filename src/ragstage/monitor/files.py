@@ -11,15 +11,15 @@ from filelock import FileLock, Timeout
 from ragstage.errors import IncompleteError, InputError
 from ragstage.formats.encoding import named_encoding
 from ragstage.formats.limits import MEGABYTE
-from ragstage.formats.logs import Logs, Stretch
 from ragstage.formats.otlp import DOCUMENTS_DROPPED
-from ragstage.formats.trace_lines import TraceLines, sampler
-from ragstage.records.monitoring import Alert, Intake, LogPosition, MonitorSettings
+from ragstage.monitor.logs import Logs, Stretch
+from ragstage.monitor.records import Alert, Intake, LogPosition, MonitorSettings
+from ragstage.monitor.store.state import MonitorState
+from ragstage.monitor.store.traces import WatchedTraces
+from ragstage.monitor.trace_lines import TraceLines, sampler
+from ragstage.monitor.watch import Voice, Watch
 from ragstage.records.run import MOST_FAILED_SHARE
 from ragstage.store.database import Database
-from ragstage.store.monitor_state import MonitorState
-from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.workflows.monitor.watch import Voice, Watch
 
 Progress = Callable[[int, int], None]
 

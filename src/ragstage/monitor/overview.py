@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.records.monitoring import HOUR, SIGNALS, Grain, MonitorReport, Period, TagSummary, moment
+from ragstage.monitor.alerts import MOST_TESTED_TAGS, baselines, with_examples
+from ragstage.monitor.records import HOUR, SIGNALS, Grain, MonitorReport, Period, TagSummary, moment
+from ragstage.monitor.store.state import MonitorState
+from ragstage.monitor.store.sums import ALL, EVERY_TRACE, LAST_HOUR, HourlySums, Totals
+from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.records.run import MetricSummary
 from ragstage.stats.sums import interval_of_sums
 from ragstage.store.database import Database
-from ragstage.store.monitor_state import MonitorState
-from ragstage.store.monitor_sums import ALL, EVERY_TRACE, LAST_HOUR, HourlySums, Totals
-from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.workflows.monitor.alerts import MOST_TESTED_TAGS, baselines, with_examples
 
 _HOURS = {"hour": 1, "day": 24}
 _MOST_ENDED_ALERTS = 50

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ragstage.records.monitoring import DAY, Alert, Intake, ReferenceChoice, moment
+from ragstage.monitor.records import DAY, Alert, Intake, ReferenceChoice, moment
 from ragstage.store.database import Database
 
 DEFAULT_RETENTION = 30

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Self
 
 from ragstage.errors import IncompleteError, InputError, RagstageError
-from ragstage.records.monitoring import HOUR, Alert, MonitorSettings, Source
+from ragstage.monitor.alerts import update_alerts
+from ragstage.monitor.records import HOUR, Alert, MonitorSettings, Source
+from ragstage.monitor.scoring import Scorer
+from ragstage.monitor.store.state import MonitorState
+from ragstage.monitor.store.sums import HourlySums
+from ragstage.monitor.store.traces import WatchedTraces
+from ragstage.monitor.webhook import Webhook
 from ragstage.run.cluster import require_dask
 from ragstage.store.database import Database, StoreError
-from ragstage.store.monitor_state import MonitorState
-from ragstage.store.monitor_sums import HourlySums
-from ragstage.store.monitor_traces import WatchedTraces
-from ragstage.workflows.monitor.alerts import update_alerts
-from ragstage.workflows.monitor.scoring import Scorer
-from ragstage.workflows.monitor.webhook import Webhook
 
 _SECONDS_IDLE = 0.25
 _LONGEST_PAUSE = 60

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from ragstage.formats.otlp import DOCUMENTS_DROPPED, spans_of_json, spans_of_protobuf
-from ragstage.formats.trace_lines import json_object, sampler
-from ragstage.records.monitoring import Intake, MonitorSettings
+from ragstage.monitor.records import Intake, MonitorSettings
+from ragstage.monitor.store.traces import MOST_SPANS, WatchedTraces
+from ragstage.monitor.trace_lines import json_object, sampler
 from ragstage.store.database import Database
-from ragstage.store.monitor_traces import MOST_SPANS, WatchedTraces
 
 
 class Receiver:

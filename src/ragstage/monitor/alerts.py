@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
-from ragstage.records.case import default_case_id
-from ragstage.records.monitoring import (
+from ragstage.monitor.records import (
     DAY,
     HOUR,
     LOG_LATENCY,
@@ -25,11 +24,12 @@ from ragstage.records.monitoring import (
     moment,
     seconds_of,
 )
+from ragstage.monitor.store.state import MonitorState
+from ragstage.monitor.store.sums import ALL, HourlySums
+from ragstage.monitor.store.traces import WatchedTraces
+from ragstage.records.case import default_case_id
 from ragstage.stats.drift import FEWEST_IN_REFERENCE, DriftTest, Shift, Sums, reference_period
 from ragstage.store.database import Database
-from ragstage.store.monitor_state import MonitorState
-from ragstage.store.monitor_sums import ALL, HourlySums
-from ragstage.store.monitor_traces import WatchedTraces
 from ragstage.testset.files import Addition, add_case
 
 MOST_TESTED_TAGS = 20

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ragstage.records.monitoring import Alert, Intake, MonitorReport
+from ragstage.monitor.records import Alert, Intake, MonitorReport
 from ragstage.records.run import MetricSummary
 from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, dollars, interval, number, snippet

@@ -13,7 +13,10 @@ from ragstage.formats.otlp.trees import entry_of_spans
 from ragstage.judges.llm.limits import BudgetSpentError, Limits
 from ragstage.judges.registry import is_llm, open_judge
 from ragstage.metrics.names import criterion_of
-from ragstage.records.monitoring import DAY, JUDGED, MonitorSettings, Source
+from ragstage.monitor.records import DAY, JUDGED, MonitorSettings, Source
+from ragstage.monitor.signals import counted, signal_scores
+from ragstage.monitor.store.state import MonitorState, today
+from ragstage.monitor.store.traces import ExpiringReplies, Scored, Waiting, WatchedTraces
 from ragstage.records.run import CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Entry, Trace
@@ -23,9 +26,6 @@ from ragstage.run.examine import Examiner, Task
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job
 from ragstage.store.database import Database
-from ragstage.store.monitor_state import MonitorState, today
-from ragstage.store.monitor_traces import ExpiringReplies, Scored, Waiting, WatchedTraces
-from ragstage.workflows.monitor.signals import counted, signal_scores
 
 if TYPE_CHECKING:
     from ragstage.judges.protocol import Judge

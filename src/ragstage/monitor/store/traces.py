@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from ragstage.records.monitoring import DAY, HOUR, Counted, Intake, Logged, LogPosition, Source
+from ragstage.monitor.records import DAY, HOUR, Counted, Intake, Logged, LogPosition, Source
+from ragstage.monitor.store.state import add_intake, set_value
+from ragstage.monitor.store.sums import add_to_sums
 from ragstage.records.span import Span
 from ragstage.records.trace import Entry
 from ragstage.redaction import encode_redacted, redact_json, redact_message
 from ragstage.store.database import Database
-from ragstage.store.monitor_state import add_intake, set_value
-from ragstage.store.monitor_sums import add_to_sums
 
 MOST_SPANS = 2000
 """Of one trace."""

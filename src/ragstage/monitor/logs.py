@@ -23,7 +23,7 @@ from ragstage.formats.layouts import KNOWN_COLUMNS
 from ragstage.formats.limits import MAX_RECORD_BYTES, MEGABYTE
 from ragstage.formats.reading import open_bytes, suffix_of
 from ragstage.formats.tables import WORKBOOK_SUFFIXES, Row, read_rows
-from ragstage.records.monitoring import LogPosition
+from ragstage.monitor.records import LogPosition
 
 _STRETCH_BYTES, _STRETCH_ROWS = 4 * MEGABYTE, 5000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".yaml", ".yml", *WORKBOOK_SUFFIXES)

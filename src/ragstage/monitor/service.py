@@ -16,11 +16,11 @@ from starlette.routing import Route
 from ragstage.errors import InputError
 from ragstage.formats.limits import MEGABYTE
 from ragstage.formats.python import describe_exception
-from ragstage.records.monitoring import MonitorSettings
-from ragstage.reports.monitor import describe
+from ragstage.monitor.receiver import Receiver
+from ragstage.monitor.records import MonitorSettings
+from ragstage.monitor.report import describe
+from ragstage.monitor.watch import Voice, Watch
 from ragstage.store.database import Database, StoreError
-from ragstage.workflows.monitor.receiver import Receiver
-from ragstage.workflows.monitor.watch import Voice, Watch
 
 MOST_REQUEST_BYTES = 16 * MEGABYTE
 """Packed or unpacked."""

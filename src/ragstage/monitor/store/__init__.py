@@ -1,0 +1,1 @@
+"""The tables that hold production traces, their hourly sums and alerts."""
