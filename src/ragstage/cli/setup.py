@@ -32,8 +32,8 @@ def demo(context: click.Context, /, json: bool, **_: object) -> None:
 @click.option("--ci", type=click.Choice(["github"]), help="Also write a CI workflow.")
 def init(folder: Path, ci: str | None) -> None:
     """Write a config, cases, a pipeline and rubrics to start from."""
+    from ragstage.cli.starter import write_starter
     from ragstage.reports.screen import Screen
-    from ragstage.workflows.starter import write_starter
 
     written = write_starter(folder, github=ci == "github")
     screen = Screen()
