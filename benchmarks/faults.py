@@ -30,8 +30,8 @@ from urllib.parse import urlsplit
 from ragstage.cli.main import main as ragstage
 
 IMPORTED = (
-    "workflows.evaluate workflows.calibration.calibrate workflows.calibration.intake workflows.monitor.files "
-    "judges.own judges.exact reports.terminal reports.monitor web.app"
+    "run.evaluate calibration.calibrate calibration.intake monitor.files "
+    "judges.own judges.exact reports.terminal monitor.report web.app"
 )
 APP = """
 def log(call):
