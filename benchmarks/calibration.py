@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ragstage.calibration.agreement.calibrate import calibrate
+from ragstage.calibration.agreement.measure import Judged, measure
 from ragstage.calibration.assessor import JudgeChoice, opened
-from ragstage.calibration.calibrate import calibrate
-from ragstage.calibration.intake import Request, label_set
-from ragstage.calibration.measure import Judged, measure
-from ragstage.calibration.pairwise import pair_set, pairwise
+from ragstage.calibration.bias.pairwise import pair_set, pairwise
+from ragstage.calibration.labels.loading import Request, label_set
 from ragstage.records.settings import JudgeSettings
 from ragstage.reports.progress import progress
 from ragstage.stats import corrected_mean, mean_interval

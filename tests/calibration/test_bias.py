@@ -6,10 +6,10 @@ from support.labelling import fee_cases, make_run
 from support.llm_server import LlmServer
 
 from ragstage.calibration.assessor import JudgeChoice
-from ragstage.calibration.bias import bias_of_preferences, bias_of_scores
-from ragstage.calibration.intake import Request, label_set
-from ragstage.calibration.pairwise import pair_set, pairwise
-from ragstage.calibration.reports.bias import print_bias
+from ragstage.calibration.bias.effects import bias_of_preferences, bias_of_scores
+from ragstage.calibration.bias.pairwise import pair_set, pairwise
+from ragstage.calibration.bias.report import print_bias
+from ragstage.calibration.labels.loading import Request, label_set
 from ragstage.errors import InputError
 from ragstage.records.settings import JudgeSettings
 

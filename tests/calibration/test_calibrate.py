@@ -4,7 +4,7 @@ import pytest
 from support.labelling import calibrated, fee_cases, make_run, truth, write_table
 from support.llm_server import LlmServer
 
-from ragstage.calibration.intake import Request, label_set
+from ragstage.calibration.labels.loading import Request, label_set
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.labelling import calibrated, fee_cases, fill, make_run, read_sheet, truth, write_table
 
-from ragstage.calibration.labelling import queue_for, save_label, withdraw_label
-from ragstage.calibration.sheets import export_labels, write_sheet
+from ragstage.calibration.labels.labelling import queue_for, save_label, withdraw_label
+from ragstage.calibration.labels.sheets import export_labels, write_sheet
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.formats.spreadsheet import defused, restored

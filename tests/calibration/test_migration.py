@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from support.labelling import calibrated, fee_cases, make_run, truth, write_table
 from support.llm_server import LlmServer
 
-from ragstage.calibration.checklist import checklist
-from ragstage.calibration.intake import Request, label_set
-from ragstage.calibration.migration import compare_judges
-from ragstage.calibration.promotion import promote
+from ragstage.calibration.labels.loading import Request, label_set
 from ragstage.calibration.store import LabelStore
+from ragstage.calibration.switching.compare import compare_judges
+from ragstage.calibration.switching.promote import promote
+from ragstage.checklist.checks import checklist
 from ragstage.errors import InputError
 from ragstage.formats.config import read_config
 from ragstage.formats.config_edit import set_run_options

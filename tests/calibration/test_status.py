@@ -9,8 +9,8 @@ from support.labelling import calibrated, fee_cases, fill, make_run, read_sheet,
 from support.llm_server import LlmServer
 
 from ragstage.calibration.families import shared_family
-from ragstage.calibration.labelling import queue_for, random_sample, save_label
-from ragstage.calibration.sheets import write_sheet
+from ragstage.calibration.labels.labelling import queue_for, random_sample, save_label
+from ragstage.calibration.labels.sheets import write_sheet
 from ragstage.calibration.status import with_current_status
 from ragstage.formats.run_file import encode_run
 from ragstage.records.judgement import Assessment, Claim

@@ -4,9 +4,9 @@ import asyncio
 import csv
 from pathlib import Path
 
+from ragstage.calibration.agreement.calibrate import calibrate
 from ragstage.calibration.assessor import JudgeChoice
-from ragstage.calibration.calibrate import calibrate
-from ragstage.calibration.intake import Request, label_set
+from ragstage.calibration.labels.loading import Request, label_set
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.run.evaluate import run_job
 from ragstage.run.plan import Job

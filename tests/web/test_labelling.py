@@ -16,7 +16,7 @@ from support.browser import serving
 from support.sample_runs import recorded_case, recorded_run
 
 import ragstage
-from ragstage.calibration.labelling import random_sample
+from ragstage.calibration.labels.labelling import random_sample
 from ragstage.calibration.store import LabelStore
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore

@@ -10,9 +10,10 @@ from playwright.sync_api import expect
 from support.browser import serving
 from support.sample_runs import recorded_case, recorded_run
 
-from ragstage.compare.comparison import compare_runs, paired_cases
+from ragstage.compare.comparison import compare_runs
 from ragstage.pages.run_library import RunLibrary
 from ragstage.reports import summary
+from ragstage.run.loading import paired_cases
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 

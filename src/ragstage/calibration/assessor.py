@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ragstage.calibration.records.agreement import Failures
-from ragstage.calibration.records.labels import Rated, Verdict
-from ragstage.calibration.subjects import verdict_from
+from ragstage.calibration.agreement.records import Failures
+from ragstage.calibration.labels.records import Rated, Verdict
+from ragstage.calibration.labels.subjects import verdict_from
 from ragstage.errors import InputError
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import open_judge

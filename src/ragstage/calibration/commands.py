@@ -1,4 +1,4 @@
-"""`ragstage judge ...` and `ragstage checklist`."""
+"""`ragstage judge ...`."""
 
 import shlex
 import sys
@@ -16,7 +16,7 @@ from ragstage.calibration.options import (
     working,
 )
 from ragstage.commands import options
-from ragstage.commands.output import print_json, reading_store
+from ragstage.commands.output import print_json
 from ragstage.errors import InputError
 from ragstage.reports.progress import notice
 
@@ -55,10 +55,10 @@ def calibrate(
     **_: object,
 ) -> None:
     """Draw cases to label, and measure the judge against the labels."""
-    from ragstage.calibration.calibrate import calibrate as calibrated
-    from ragstage.calibration.intake import is_table
-    from ragstage.calibration.reports.agreement import print_calibration, print_export, print_sheet
-    from ragstage.calibration.sheets import export_labels, write_sheet
+    from ragstage.calibration.agreement.calibrate import calibrate as calibrated
+    from ragstage.calibration.agreement.report import print_calibration, print_export, print_sheet
+    from ragstage.calibration.labels.loading import is_table
+    from ragstage.calibration.labels.sheets import export_labels, write_sheet
 
     if out and not sample:
         raise InputError("--out names the sheet that --sample N writes. To save labels, give --export FILE.")
@@ -100,9 +100,9 @@ def pairwise(
     context: click.Context, /, sources: tuple[str, ...], columns: tuple[str, ...], json: bool, **_: object
 ) -> None:
     """Judge two runs' answers against each other, in both orders. A win counts only if both agree."""
-    from ragstage.calibration.pairwise import pair_set
-    from ragstage.calibration.pairwise import pairwise as compared
-    from ragstage.calibration.reports.bias import print_pairwise
+    from ragstage.calibration.bias.pairwise import pair_set
+    from ragstage.calibration.bias.pairwise import pairwise as compared
+    from ragstage.calibration.bias.report import print_pairwise
 
     with working(context) as (database, choice):
         pairs = pair_set(sources or ("previous", "latest"), options.pairs(columns, "--map"), database)
@@ -141,9 +141,9 @@ def bias(
     **_: object,
 ) -> None:
     """Measure how order, length and model family sway the judge."""
-    from ragstage.calibration.bias import bias_of_preferences, bias_of_scores
-    from ragstage.calibration.pairwise import are_pairs, pair_set
-    from ragstage.calibration.reports.bias import print_bias
+    from ragstage.calibration.bias.effects import bias_of_preferences, bias_of_scores
+    from ragstage.calibration.bias.pairwise import are_pairs, pair_set
+    from ragstage.calibration.bias.report import print_bias
 
     mapped = options.pairs(columns, "--map")
     with working(context) as (database, choice):
@@ -184,8 +184,8 @@ def compare(
     **_: object,
 ) -> None:
     """Write a Markdown report on two judges. It has agreement on held-out labels, and the run's scores."""
-    from ragstage.calibration.migration import compare_judges
-    from ragstage.calibration.reports.migration import render_migration
+    from ragstage.calibration.switching.compare import compare_judges
+    from ragstage.calibration.switching.report import render_migration
     from ragstage.formats.outputs import MIGRATION_REPORT, check_output, write_output
     from ragstage.judges.registry import can_be_opened
 
@@ -234,8 +234,8 @@ def promote(
     **_: object,
 ) -> None:
     """Pin a judge in ragstage.toml. Exits with 1 if it agrees with people less than the one in use."""
-    from ragstage.calibration.promotion import promote as promoted
-    from ragstage.calibration.reports.migration import print_promotion
+    from ragstage.calibration.switching.promote import promote as promoted
+    from ragstage.calibration.switching.report import print_promotion
 
     with working(context) as (database, choice):
         before, after = old_and_new(context, old or (new if old_rubrics or old_base_url else ""), new)
@@ -246,18 +246,3 @@ def promote(
     print_json(promotion) if json else print_promotion(promotion)
     require_complete(promotion.migration.failures)
     sys.exit(0 if promotion.promoted else 1)
-
-
-@click.command()
-@click.option("--strict", is_flag=True, help="Exit with status 1 if a check is missed.")
-@options.json
-@click.pass_context
-def checklist(context: click.Context, /, strict: bool, json: bool) -> None:
-    """Tell whether the set-up can be trusted, and what to mend."""
-    from ragstage.calibration.checklist import checklist as checked
-    from ragstage.calibration.reports.agreement import print_checklist
-
-    with reading_store("Checking") as database:
-        result = checked(context.obj, database)
-    print_json(result) if json else print_checklist(result)
-    sys.exit(1 if strict and not result.trusted else 0)

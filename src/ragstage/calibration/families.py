@@ -36,7 +36,7 @@ def shared_family(judge_names: Iterable[str], generator: str) -> str | None:
     return min(judges & _families(generator), default=None)
 
 
-def kin_in(run: Run) -> dict[str, str]:
+def same_family_generators(run: Run) -> dict[str, str]:
     """The run's generators that are of its judge's family, each with the family's name."""
     names = (run.judge.name, *run.judge.reported_models) if run.judge else ()
     return {model: family for model in run.generators if (family := shared_family(names, model))}

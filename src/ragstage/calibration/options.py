@@ -14,9 +14,9 @@ from ragstage.errors import IncompleteError, InputError
 from ragstage.reports.progress import progress
 
 if TYPE_CHECKING:
+    from ragstage.calibration.agreement.records import Failures
     from ragstage.calibration.assessor import JudgeChoice
-    from ragstage.calibration.intake import LabelSet
-    from ragstage.calibration.records.agreement import Failures
+    from ragstage.calibration.labels.loading import LabelSet
     from ragstage.records.settings import JudgeSettings
     from ragstage.store.database import Database
 
@@ -66,7 +66,7 @@ def working(context: click.Context) -> Iterator[tuple["Database", "JudgeChoice"]
 
 
 def chosen_labels(context: click.Context, database: "Database") -> "LabelSet":
-    from ragstage.calibration.intake import Request, label_set
+    from ragstage.calibration.labels.loading import Request, label_set
 
     given = context.params
     ends = re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", given["scale"] or "")

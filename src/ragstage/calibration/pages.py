@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ragstage.calibration import labelling
-from ragstage.calibration.records.agreement import ENOUGH_LABELS, GOOD_AGREEMENT
-from ragstage.calibration.stored import current_calibration, log_calibrations
-from ragstage.calibration.subjects import criteria_of
+from ragstage.calibration.agreement.records import ENOUGH_LABELS, GOOD_AGREEMENT
+from ragstage.calibration.agreement.stored import current_calibration, log_calibrations
+from ragstage.calibration.labels import labelling
+from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.pages.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
 from ragstage.records.base import Record
 from ragstage.reports.html.case_view import expected_lines

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ragstage.calibration.correction import ANSWERS_CHANGED, SHARES_MISSING, corrections
-from ragstage.calibration.families import kin_in
-from ragstage.calibration.records.agreement import (
+from ragstage.calibration.agreement.correction import ANSWERS_CHANGED, SHARES_MISSING, corrections
+from ragstage.calibration.agreement.records import (
     ENOUGH_LABELS,
     GOOD_AGREEMENT,
     STORE,
     LoggedCalibration,
     Pin,
 )
+from ragstage.calibration.families import same_family_generators
+from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.calibration.store import LabelStore
-from ragstage.calibration.subjects import criteria_of
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import CalibrationStatus, Run
 from ragstage.store.database import Database
@@ -37,7 +37,7 @@ def with_current_status(run: Run, database: Database) -> Run:
         run = _with_warnings(run, _OFFLINE, [warning])
     store = LabelStore(database)
     run = _with_calibration(run, store.calibrations())
-    if kin := kin_in(run):
+    if kin := same_family_generators(run):
         warning = (
             f"{_KIN} ({', '.join(sorted(set(kin.values())))}) with the generator {', '.join(kin)}, and may "
             "favour its answers. Use a judge of another family, or measure the effect: ragstage judge bias"
@@ -68,17 +68,19 @@ def is_same_judge(judge: JudgeInfo, known: LoggedCalibration | Pin) -> bool:
     return judge.identity == known.identity and (not then or now <= then)
 
 
-def latest_calibrations(run: Run, log: Iterable[LoggedCalibration]) -> dict[str, LoggedCalibration]:
-    """Of the run's judge as it was, by criterion."""
+def latest_calibrations(
+    run: Run, log: Iterable[LoggedCalibration], *, any_judge: bool = False
+) -> dict[str, LoggedCalibration]:
+    """The last calibration of the run's judge on each criterion that the run scores.
+
+    One on the project's own answers outranks any on a file.
+    """
     criteria = criteria_of(run)
-    return telling_entries(
-        e for e in log if e.criterion in criteria and run.judge and is_same_judge(run.judge, e)
-    )
-
-
-def telling_entries(log: Iterable[LoggedCalibration]) -> dict[str, LoggedCalibration]:
-    """The last for each criterion. One on the project's own answers outranks any on a file."""
-    return {entry.criterion: entry for entry in sorted(log, key=lambda entry: entry.source == STORE)}
+    return {
+        entry.criterion: entry
+        for entry in sorted(log, key=lambda entry: entry.source == STORE)
+        if entry.criterion in criteria and (any_judge or (run.judge and is_same_judge(run.judge, entry)))
+    }
 
 
 def _with_calibration(run: Run, log: Sequence[LoggedCalibration]) -> Run:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
-from ragstage.calibration.records.agreement import LoggedCalibration, Pin
-from ragstage.calibration.records.labels import Label, Subject
+from ragstage.calibration.agreement.records import LoggedCalibration, Pin
+from ragstage.calibration.labels.records import Label, Subject
 from ragstage.store.database import Database
 
 _encode = msgspec.json.Encoder().encode

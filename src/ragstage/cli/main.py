@@ -33,7 +33,7 @@ _MODULES = {
     "monitor": "ragstage.monitor.commands",
     "testset": "ragstage.testset.commands",
     "judge": "ragstage.calibration.commands",
-    "checklist": "ragstage.calibration.commands",
+    "checklist": "ragstage.checklist.commands",
     "cache": "ragstage.cli.cache",
 }
 """Each command's module, in the order of the help."""

@@ -13,21 +13,13 @@ from ragstage.compare.records import Change, Comparison, Move
 from ragstage.errors import InputError, did_you_mean
 from ragstage.metrics.names import bounds_of, checked_name, criterion_of, ranking_metric
 from ragstage.records.run import STAGES, CaseResult, Run
+from ragstage.run.loading import paired_cases
 from ragstage.run.paired import Paired, change_of, levels_of
 from ragstage.run.summarize import ScoreTable, group_numbers, rows_by
 from ragstage.stats.inputs import Floats
 
 Scores = Mapping[str, Floats]
 """By metric, a value for each of a run's cases in their order: NaN where it is not scored."""
-
-
-def paired_cases(before: Run, after: Run) -> list[tuple[CaseResult, CaseResult]]:
-    earlier = {result.id: result for result in before.cases}
-    return [
-        (old, new)
-        for new in after.cases
-        if (old := earlier.get(new.id)) and old.fingerprint == new.fingerprint
-    ]
 
 
 def compare_runs(

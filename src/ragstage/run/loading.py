@@ -80,3 +80,13 @@ def _read_or_find(source: RunSource, store: RunStore) -> Run:
         )
         raise InputError(f"There is no run '{name}' in the store. {advice}")
     return run
+
+
+def paired_cases(before: Run, after: Run) -> list[tuple[CaseResult, CaseResult]]:
+    """The results of each case that both runs have, and that was not edited between them."""
+    earlier = {result.id: result for result in before.cases}
+    return [
+        (old, new)
+        for new in after.cases
+        if (old := earlier.get(new.id)) and old.fingerprint == new.fingerprint
+    ]

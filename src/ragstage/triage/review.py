@@ -4,9 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ragstage.calibration.labelling import rater_name, save_label, scale_for, withdraw_label
-from ragstage.calibration.records.labels import Level
-from ragstage.calibration.subjects import criteria_of, is_scored, subject_in, verdict_from
+from ragstage.calibration import (
+    Level,
+    criteria_of,
+    is_scored,
+    rater_name,
+    save_label,
+    scale_for,
+    subject_in,
+    verdict_from,
+    withdraw_label,
+)
 from ragstage.errors import InputError
 from ragstage.metrics.names import criterion_of
 from ragstage.records.run import CaseResult, Run

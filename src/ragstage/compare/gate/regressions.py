@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ragstage.compare.comparison import judge_changed, paired_cases
+from ragstage.compare.comparison import judge_changed
 from ragstage.compare.gate.settings import GateSettings
 from ragstage.compare.records import Change, Check, Comparison
 from ragstage.errors import InputError
 from ragstage.metrics.names import bounds_of, criterion_of, ranking_metric
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
+from ragstage.run.loading import paired_cases
 from ragstage.run.paired import Paired, change_of, direction
 from ragstage.run.summarize import group_numbers
 from ragstage.stats import cases_needed

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ragstage.calibration.status import UNCORRECTED
+from ragstage.calibration import UNCORRECTED
 from ragstage.compare.gate.settings import EVERY_RUBRIC, GateSettings
 from ragstage.compare.records import Check, Rule
 from ragstage.errors import InputError, did_you_mean

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ragstage.calibration.records.agreement import GOOD_AGREEMENT
+from ragstage.calibration.agreement.records import GOOD_AGREEMENT
 from ragstage.diagnosis.advice import mean_of, next_step, worst_stage
 from ragstage.metrics.names import bounds_of, ranking_metric
 from ragstage.records.run import Estimate, MetricSummary, Outcome, Run, Slice

@@ -1,0 +1,208 @@
+"""Saving the labels of a sheet, an export or a table, each on the exact answer that it was given for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ragstage.calibration.labels.labelling import rater_name, without_details
+from ragstage.calibration.labels.reader import LabelRow, Rating
+from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Scale, Subject
+from ragstage.calibration.labels.scales import describe_levels, scale_of, value_on
+from ragstage.calibration.labels.subjects import criteria_of, detailed, population_of, subject_in, subject_of
+from ragstage.calibration.store import LabelStore
+from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.values import kind_of
+from ragstage.records.judgement import RubricInfo
+from ragstage.records.run import Run
+from ragstage.store.database import Database
+
+
+def import_rows(
+    rows: Sequence[LabelRow],
+    run: Run | None,
+    wanted: Sequence[str],
+    rubrics: Mapping[str, RubricInfo],
+    rater: str | None,
+    random: bool,
+    database: Database,
+) -> list[str]:
+    """Saves every label or, if a row is at fault, none. Returns notes for the reader."""
+    store = LabelStore(database)
+    for row in rows:
+        _check_criterion(row, wanted, rubrics)
+    finder = _Finder(rows, run, wanted, database)
+    earlier = {(label.key, label.rater): label.value for label in store.labels()}
+    drawn = store.drawn()
+    subjects, labels = {}, dict[tuple[str, str, bool], Label]()
+    for row in rows:
+        if (subject := finder.subject(row)) is None:
+            continue
+        subjects[subject.key] = subject
+        for name, rating in row.ratings.items():
+            label = _label(
+                row, subject, rater_name(name or rater), scale_of(subject.criterion, rubrics), rating
+            )
+            if subject.key in drawn:
+                label = replace(label, drawn=True)
+            if random and run and not row.key:
+                label = replace(label, drawn=True, drawn_from=population_of(run))
+            if labels.setdefault((label.key, label.rater, label.blind), label).value != label.value:
+                raise given_twice(row, label.rater)
+            if not (name or rater) and earlier.get((label.key, label.rater), label.value) != label.value:
+                raise InputError(
+                    f"{row.place}: names no rater, and differs from a saved label that names none either. "
+                    f"For a second person give --rater NAME; to correct the first, --rater {UNNAMED_RATER}."
+                )
+    if not labels:
+        raise InputError(f"None of the labels fits: {finder.notes()[0]}")
+    saved = store.save(subjects.values(), list(labels.values()))
+    tied = f" They are for the answers of run {run.id}." if run and not all(row.key for row in rows) else ""
+    return [f"Labels read: {len(labels):,}, of which {saved:,} new or changed.{tied}", *finder.notes()]
+
+
+def checked_value(scale: Scale, rating: Rating, place: str) -> float:
+    value = value_on(scale, rating)
+    if value is not None and scale.criterion == "faithfulness" and not scale.is_ordinal and 0 < value < 1:
+        return 0.0  # a share of its claims: not all are supported
+    if value is None or not scale.holds(value):
+        shown = kind_of(rating) if isinstance(rating, str) else f"{rating:g}"
+        raise InputError(
+            f"{place}: a score for {scale.criterion} is {describe_levels(scale)}, not {shown}. Mend it, or "
+            "leave it empty."
+        )
+    return value
+
+
+def given_twice(row: LabelRow, rater: str) -> InputError:
+    return InputError(
+        f"{row.place}: '{rater}' gave case '{row.case_id}' another score in an earlier row. Keep one, or "
+        "tell the raters apart in a 'rater' column."
+    )
+
+
+def _check_criterion(row: LabelRow, wanted: Sequence[str], rubrics: Mapping[str, RubricInfo]) -> None:
+    try:
+        for criterion in [row.criterion] if row.criterion else wanted:
+            scale_of(criterion, rubrics)
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from None
+
+
+def _label(row: LabelRow, subject: Subject, rater: str, scale: Scale, rating: Rating) -> Label:
+    details = {"out_of": scale.out_of, **row.details}
+    on_earlier_scale = isinstance(rating, float) and details["out_of"] != scale.out_of
+    value = float(rating) if on_earlier_scale else checked_value(scale, rating, row.place)
+    label = Label(subject.key, subject.criterion, subject.case_id, rater, value, **details)
+    if subject.criterion != "faithfulness":
+        return replace(label, share=None)
+    if isinstance(rating, float) and rating != value:
+        return replace(label, share=rating)
+    if label.share is not None and (label.share == 1) != value:
+        raise InputError(
+            f"{row.place}: a score of {value:g} and a share of {label.share:g} contradict each other. An "
+            "answer passes only if all of it is supported."
+        )
+    return label
+
+
+class _Finder:
+    """What each row was a label on."""
+
+    def __init__(
+        self, rows: Sequence[LabelRow], run: Run | None, wanted: Sequence[str], database: Database
+    ) -> None:
+        self._run, self._wanted = run, wanted
+        self._stored = LabelStore(database).subjects({row.key for row in rows if row.key})
+        self._ids = {result.id for result in run.cases} if run else set()
+        self._respelled = defaultdict(list)
+        for case_id in self._ids:
+            self._respelled[_loosely(case_id)].append(case_id)
+        ids = {self._case_id(row) for row in rows if row.key not in self._stored}
+        self._results = detailed(run, ids & self._ids, database) if run else {}
+        self._left_out: dict[str, list[str]] = defaultdict(list)
+
+    def subject(self, row: LabelRow) -> Subject | None:
+        if row.key:
+            return self._keyed(row, row.key)
+        if self._run is None:
+            raise InputError(
+                f"{row.place}: scores a case by its id, and the store has no run with a judge. Name the run "
+                "that was labelled, or give the answers in the file."
+            )
+        case_id, criterion = self._case_id(row), row.criterion or self._only_criterion(self._run, row)
+        if case_id not in self._ids:
+            raise InputError(
+                f"{row.place}: run {self._run.id} has no case "
+                f"'{case_id}'.{did_you_mean(case_id, sorted(self._ids)[:5000])} Mend the id, or name the run "
+                "that was labelled."
+            )
+        if case_id not in self._results:
+            raise without_details(self._run)
+        result = self._results[case_id]
+        subject = subject_in(self._run, result, criterion)
+        stated = row.entry and row.entry.trace
+        if subject is None:
+            self._left_out[f"nothing to judge for {criterion}"].append(case_id)
+        elif stated and stated.answer is not None and stated.answer.split() != (result.answer or "").split():
+            self._left_out["another answer than the one labelled"].append(case_id)
+        elif (
+            stated
+            and stated.context
+            and subject.sample.context
+            and _words(c.text or "" for c in stated.context) != _words(subject.sample.context)
+        ):
+            self._left_out["another context than the one labelled"].append(case_id)
+        else:
+            return subject
+        return None
+
+    def notes(self) -> list[str]:
+        return [
+            f"Left out, as the run has {cause}: "
+            f"{', '.join(ids[:5])}{f' and {len(ids) - 5:,} more' * (len(ids) > 5)}."
+            for cause, ids in self._left_out.items()
+        ]
+
+    def _keyed(self, row: LabelRow, key: str) -> Subject:
+        """An export brings its own subject. A sheet's was saved when it was drawn, or is in the run."""
+        subject = None
+        if row.entry and row.entry.trace and row.criterion:
+            subject = subject_of(row.criterion, row.entry.case, row.entry.trace, None)
+        elif stored := self._stored.get(key):
+            subject = replace(stored, case_id=row.case_id) if row.case_id in self._ids else stored
+        elif self._run and row.criterion and (result := self._results.get(self._case_id(row))):
+            subject = subject_in(self._run, result, row.criterion)
+        if subject and subject.key == key:
+            return subject
+        if row.entry:
+            raise InputError(
+                f"{row.place}: its text was edited after it was labelled. Restore it, or delete the line."
+            )
+        raise InputError(
+            f"{row.place}: this store does not hold the answer that the row was drawn for. Read the sheet in "
+            "the project where it was written, or name the run file (written with --full) beside it."
+        )
+
+    def _case_id(self, row: LabelRow) -> str:
+        """A spreadsheet turns 007 into 7, and people type Q1 for q1."""
+        alike = self._respelled.get(_loosely(row.case_id), ())
+        return alike[0] if len(alike) == 1 else row.case_id
+
+    def _only_criterion(self, run: Run, row: LabelRow) -> str:
+        choices = self._wanted or criteria_of(run)
+        if len(choices) != 1:
+            raise InputError(
+                f"{row.place}: does not say what was scored. Add a 'criterion' column, or give one "
+                f"--criterion: {', '.join(choices) or 'the run has no judged scores'}."
+            )
+        return choices[0]
+
+
+def _loosely(case_id: str) -> str:
+    number = case_id.removesuffix(".0")
+    return number.lstrip("0") if number.isdecimal() else case_id.casefold()
+
+
+def _words(texts: Iterable[str]) -> list[str]:
+    return " ".join(texts).split()

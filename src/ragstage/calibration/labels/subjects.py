@@ -1,0 +1,116 @@
+"""From a run's cases to what people label, and to the judge's verdict on the same scale."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+
+from ragstage.calibration.labels.records import Subject, Verdict
+from ragstage.metrics.judged import judged_score, sample_for
+from ragstage.metrics.names import criterion_of
+from ragstage.records.base import digest
+from ragstage.records.case import Case
+from ragstage.records.judgement import Assessment, JudgeInfo, RubricInfo
+from ragstage.records.run import CaseResult, Run
+from ragstage.records.trace import Trace
+from ragstage.store.database import Database
+from ragstage.store.runs import RunStore
+
+
+def subject_of(criterion: str, case: Case, trace: Trace, judge: JudgeInfo | None) -> Subject | None:
+    """None where there is nothing to judge."""
+    sample = sample_for(criterion, case, trace, judge)
+    if isinstance(sample, Assessment):
+        return None
+    shown = [getattr(sample, field) for field in ("question", "answer", "context", "reference", "facts")]
+    turns = [(turn.role, turn.content) for turn in sample.history]
+    # The letter keeps a spreadsheet from reading the key as a number.
+    key = "k" + digest(criterion, shown, turns, criterion == "correctness" and case.expects_answer)
+    return Subject(key, criterion, case.id, sample, case.expects_answer, case.group, trace.model)
+
+
+def subject_in(run: Run, result: CaseResult, criterion: str) -> Subject | None:
+    return (
+        subject_of(criterion, result.case, result.trace, run.judge) if result.case and result.trace else None
+    )
+
+
+def verdict_from(assessment: Assessment, subject: Subject) -> Verdict:
+    if assessment.status != "scored":
+        return Verdict(None, assessment.reason, assessment.status == "failed")
+    if subject.criterion == "retrieval":
+        return Verdict(assessment.grades[0], assessment.reason)
+    if subject.criterion == "faithfulness":
+        score = judged_score("hallucination_rate", assessment, subject.case, subject.trace, None)
+        unsupported = next((claim.text for claim in assessment.claims if claim.verdict != "supported"), "")
+        reason = assessment.reason or (unsupported and f"Not supported: {unsupported}")
+        return Verdict(float(not score.value), reason)
+    score = judged_score(subject.criterion, assessment, subject.case, subject.trace, None)
+    return Verdict(score.value, score.reason or "")
+
+
+def criteria_of(run: Run) -> list[str]:
+    """Those on which the run's judge scored something, the usual ones to label first."""
+    scored = (name for name, summary in run.metrics.items() if summary.scored)
+    found = dict.fromkeys(filter(None, map(_labelled_as, scored)))
+    return sorted(found, key=lambda name: (name != "correctness", name != "faithfulness"))
+
+
+def main_criteria(run: Run) -> list[str]:
+    """Those that are worth a person's time unless they ask for others."""
+    scored = criteria_of(run)
+    return [name for name in scored if name not in ("answer_relevance", "retrieval")] or scored
+
+
+def rubrics_of(run: Run | None) -> Mapping[str, RubricInfo]:
+    return run.judge.rubrics if run and run.judge else {}
+
+
+def is_example(subject: Subject, judge: JudgeInfo | None) -> bool:
+    """Whether the judge's prompt shows it, with its level, as an example."""
+    name = subject.criterion.removeprefix("rubric.")
+    rubric = judge.rubrics.get(name) if judge and name != subject.criterion else None
+    if rubric is None:
+        return False
+    question, answer = subject.sample.question.strip(), subject.sample.answer.strip()
+    # An example may leave out either of the two.
+    keys = {digest(question, answer), digest(question, ""), digest("", answer)} - {digest("", "")}
+    return not keys.isdisjoint(rubric.example_keys)
+
+
+def in_drawing_order(ids: Iterable[str]) -> list[str]:
+    """Shuffled by a hash of each id. A sample is a start of this list, less the cases that were not scored.
+
+    The order is the same for every run and store, so a larger sample continues a smaller one, and a later
+    run needs new labels only where its answers differ.
+    """
+    return sorted(ids, key=drawing_place)
+
+
+def drawing_place(case_id: str) -> bytes:
+    return hashlib.sha256(b"sample " + case_id.encode()).digest()
+
+
+def results_of(run: Run, database: Database) -> list[CaseResult]:
+    return run.cases or RunStore(database).results(run.id)
+
+
+def detailed(run: Run, ids: Collection[str], database: Database) -> dict[str, CaseResult]:
+    """Those of the cases whose details the run, or else the store, holds."""
+    found = {result.id: result for result in run.cases if result.case and result.id in ids}
+    if missing := [case_id for case_id in ids if case_id not in found]:
+        found |= {r.id: r for r in RunStore(database).results(run.id, details=True, only=missing)}
+    return found
+
+
+def population_of(run: Run) -> str:
+    return digest(run.test_set, run.settings.tags, run.settings.smoke)[:12]
+
+
+def is_scored(result: CaseResult, criterion: str) -> bool:
+    return any(
+        score.value is not None and _labelled_as(name) == criterion for name, score in result.scores.items()
+    )
+
+
+def _labelled_as(metric: str) -> str | None:
+    """`refusal_accuracy` is scored with no reference too, where nobody could say if the answer is right."""
+    return None if metric.startswith("gold.") or metric == "refusal_accuracy" else criterion_of(metric)

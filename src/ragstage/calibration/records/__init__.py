@@ -1,1 +1,0 @@
-"""The records of labels, and of what they say about a judge."""

@@ -1,0 +1,1 @@
+"""`judge compare` and `judge promote`: replacing one judge with another."""

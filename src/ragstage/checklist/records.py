@@ -1,0 +1,18 @@
+"""The result of the checklist."""
+
+from typing import Literal
+
+from ragstage.records.base import Record
+
+
+class Check(Record, frozen=True):
+    name: str
+    status: Literal["ok", "miss", "n/a"]
+    finding: str
+    command: str | None = None
+
+
+class Checklist(Record, frozen=True):
+    run: str
+    trusted: bool
+    checks: list[Check]
