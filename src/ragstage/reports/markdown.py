@@ -1,6 +1,7 @@
 """A run as Markdown, for a pull-request comment or a job summary."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 from ragstage.compare import report as words
@@ -8,13 +9,14 @@ from ragstage.compare.records import Comparison, GateResult
 from ragstage.diagnosis.advice import Advice, next_step
 from ragstage.records.run import Run
 from ragstage.reports import summary
+from ragstage.reports.blocks import Block, Notes, Paragraph, Section, Table, for_medium, last_step
 from ragstage.reports.screen import printable
 from ragstage.reports.terminal_case import verdict_words
 from ragstage.reports.wording import count, snippet
 
 LARGEST = 65_000
 """In bytes, and so under the 65,536 characters that GitHub allows a comment."""
-_MOST_ROWS = 20
+MOST_ROWS = 20
 _LONGEST_TEXT = 400
 _MARKUP = re.compile(r"[\\`*\[\]|~$#{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)](?= )")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -22,9 +24,13 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LINKED = re.compile(r"(?<!\w)@|@(?=[^\W\d])|#(?=\d)|GH(?=-\d)|:(?=\S)|www(?=\.)", re.IGNORECASE)
 
 
+def one_line(text: str) -> str:
+    return snippet(printable(text), _LONGEST_TEXT)
+
+
 def plain(text: str) -> str:
     """Text on one line, that renders as itself and notifies nobody."""
-    unlinked = _LINKED.sub("\\g<0>\u200b", snippet(printable(text), _LONGEST_TEXT))
+    unlinked = _LINKED.sub("\\g<0>\u200b", one_line(text))
     return _MARKUP.sub(r"\\\g<0>", unlinked).translate(_ENTITIES)
 
 
@@ -36,6 +42,41 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         *([plain(cell) for cell in row] for row in rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def to_markdown(sections: Sequence[Section], *, comment: bool = False) -> str:
+    """Renders a report, with the first section's title as its heading.
+
+    A `comment` on a pull request has smaller headings and short tables, and fits GitHub's size limit.
+    """
+    parts: list[str] = []
+    for section in for_medium(sections, "markdown"):
+        if section.title:
+            first, later = ("## ragstage:", "###") if comment else ("#", "##")
+            parts.append(f"{later if parts else first} {plain(section.title)}")
+        parts.append(plain(section.caption))
+        parts += (_block(block, MOST_ROWS if comment else sys.maxsize) for block in section.blocks)
+    ending = ""
+    if step := last_step(sections, "markdown"):
+        # Indented, so that nothing in the command can close the block.
+        command = f"\n\n    {one_line(step.command)}" if step.command else ""
+        ending = f"**Next:** {plain(step.text)}{command}"
+    while comment and len("\n\n".join([*parts, ending]).encode()) >= LARGEST:
+        parts.pop()
+    return "\n\n".join(filter(None, [*parts, ending])) + "\n"
+
+
+def _block(block: Block | None, most_rows: int) -> str:
+    match block:
+        case Paragraph(text, style):
+            return f"**{plain(text)}**" if style == "strong" else plain(text)
+        case Notes(lines):
+            return "\n".join(f"- {plain(line)}" for line in lines[:most_rows])
+        case Table() if rows := block.texts(block.limit(most_rows)):
+            title = f"**{plain(block.title)}**\n\n" if block.title else ""
+            hidden = len(block.rows) - len(rows)
+            return title + table(block.columns, rows) + (f"\n\nAnd {hidden:,} more." if hidden else "")
+    return ""
 
 
 def render_markdown(run: Run, comparison: Comparison | None = None, gate: GateResult | None = None) -> str:
@@ -57,8 +98,8 @@ def render_markdown(run: Run, comparison: Comparison | None = None, gate: GateRe
 
 
 def _limited(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    more = [f"And {len(rows) - _MOST_ROWS:,} more."] if len(rows) > _MOST_ROWS else []
-    return [table(headers, rows[:_MOST_ROWS]), *more] if rows else []
+    more = [f"And {len(rows) - MOST_ROWS:,} more."] if len(rows) > MOST_ROWS else []
+    return [table(headers, rows[:MOST_ROWS]), *more] if rows else []
 
 
 def _run_blocks(run: Run) -> list[str]:
@@ -104,7 +145,7 @@ def _failure_blocks(run: Run) -> list[str]:
 
 
 def _bullets(notes: Sequence[str]) -> list[str]:
-    return ["\n".join(f"- {plain(note)}" for note in notes[:_MOST_ROWS])] if notes else []
+    return ["\n".join(f"- {plain(note)}" for note in notes[:MOST_ROWS])] if notes else []
 
 
 def _advice(advice: Advice) -> str:

@@ -5,12 +5,52 @@ from collections.abc import Mapping, Sequence
 from ragstage.diagnosis.advice import next_step
 from ragstage.records.run import Run, Slice
 from ragstage.reports import summary
+from ragstage.reports.blocks import Notes, Paragraph, Section, Table, for_medium, last_step
 from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, snippet
 from ragstage.triage.records import Tally
 from ragstage.triage.report import print_follow_up
 
 _MOST_TAGS = 6
+
+
+_STYLES = {"strong": "bold", "muted": "dim"}
+
+
+def print_sections(sections: Sequence[Section], *, everything: bool = False) -> None:
+    """Prints a report. With `everything`, tables show all of their rows."""
+    screen, started = Screen(), False
+    for section in for_medium(sections, "terminal"):
+        title = section.title if section.terminal_title is None else section.terminal_title
+        blocks = [block for block in section.blocks if isinstance(block, Paragraph | Table | Notes)]
+        if started and (title or blocks):
+            screen.line()
+        if title:
+            screen.line(title, style="bold")
+        for at, block in enumerate(blocks):
+            if isinstance(block, Paragraph):
+                screen.line(block.text, style=_STYLES.get(block.style, ""))
+                continue
+            # The report's own title stands apart from what follows it.
+            if at or (title and not started):
+                screen.line()
+            if isinstance(block, Table):
+                _print_table(screen, block, everything)
+            else:
+                screen.line("\n".join(block.lines))
+        started = True
+    if step := last_step(sections, "terminal"):
+        screen.next_step(step.text, step.command)
+
+
+def _print_table(screen: Screen, table: Table, everything: bool) -> None:
+    rows = table.texts(None if everything else table.shown)
+    if table.title:
+        screen.line(table.title, style="bold")
+    if rows:
+        screen.table(table.columns, rows)
+    if hidden := len(table.rows) - len(rows):
+        screen.line(f"and {hidden:,} more: {table.hint}", indent=2, style="dim")
 
 
 def print_run(run: Run, taxonomy: Sequence[Tally] = (), *, everything: bool = False) -> None:

@@ -33,3 +33,7 @@ def count(how_many: int, noun: str, plural: str | None = None) -> str:
 def snippet(text: str, length: int = 60) -> str:
     line = " ".join(text.split())
     return line if len(line) <= length else line[: length - 3].rstrip() + "..."
+
+
+def when(iso: str) -> str:
+    return f"{iso[:10]} {iso[11:16]} UTC" if iso else ""

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ragstage.monitor.records import DAY
-
 _MOST_MARKERS = 40
+
+_DAY = 86_400
 
 
 class Point(NamedTuple):
@@ -121,7 +121,7 @@ def line_chart(
 def time_ticks(first: float, last: float, step: int) -> list[Tick]:
     """For periods of `step` seconds since 1970, in UTC. Three short labels fit the narrowest chart."""
     span = last - first
-    layout = "%b %d" if step >= DAY or span > 6 * DAY else "%a %Hh" if span >= DAY else "%H:%M"
+    layout = "%b %d" if step >= _DAY or span > 6 * _DAY else "%a %Hh" if span >= _DAY else "%H:%M"
     moments = dict.fromkeys((first, first + span // (2 * step) * step, last))
     return [Tick(at, datetime.fromtimestamp(at, UTC).strftime(layout)) for at in moments]
 

@@ -1,5 +1,6 @@
 """The templates that the report and the web app share. Every value in them is escaped."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ragstage import __version__
-from ragstage.monitor.report import when
-from ragstage.reports import wording
+from ragstage.reports import blocks, wording
 
 STATIC = Path(__file__).parent / "static"
+MOST_ROWS = 200
 
 
 def package_folders(name: str) -> list[Path]:
@@ -34,11 +35,26 @@ def environment() -> Environment:
         "count": wording.count,
         "snippet": wording.snippet,
         "thousands": "{:,}".format,
-        "when": when,
+        "when": wording.when,
         "data": as_data,
     }
     templates.globals |= {"interval": wording.interval, "version": __version__}
+    templates.globals |= {
+        "for_medium": blocks.for_medium,
+        "bar_columns": _bar_columns,
+        "most_rows": MOST_ROWS,
+    }
+    for kind in (blocks.Paragraph, blocks.Table, blocks.Notes, blocks.NextStep):
+        templates.tests[kind.__name__] = _is_a(kind)
     return templates
+
+
+def _is_a(kind: type) -> Callable[[object], bool]:
+    return lambda value: isinstance(value, kind)
+
+
+def _bar_columns(rows: Sequence[Sequence[str | blocks.Cell]]) -> set[int]:
+    return {at for row in rows for at, cell in enumerate(row) if isinstance(cell, blocks.Cell) and cell.bar}
 
 
 def as_data(value: Any) -> Markup:
