@@ -13,6 +13,7 @@ from support.llm_server import LlmServer, error
 
 from ragstage.errors import InputError
 from ragstage.formats.cache_file import read_cache_file, write_cache_file
+from ragstage.judges.registry import open_judge
 from ragstage.records.case import Case
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.records.trace import Entry
@@ -130,7 +131,12 @@ def test_an_estimate_for_a_live_pipeline_states_its_assumptions(capsys):
     entries = [Entry(Case(str(n), "Fee?", ("10%",))) for n in range(8)]
     judge = JudgeSettings("openai:tiny", "http://127.0.0.1/v1")
     settings = RunSettings(pipeline="app.py", k=3, judge=judge)
-    costs = estimate(entries, ["faithfulness", "hallucination_rate", "correctness"], settings, MemoryCache())
+    costs = estimate(
+        entries,
+        ["faithfulness", "hallucination_rate", "correctness"],
+        settings,
+        open_judge(judge, MemoryCache()),
+    )
     assert (costs.usage.calls, costs.usage.cost) == (8 + 8 + 2, None)
     print_estimate(costs)
     screen = capsys.readouterr().out

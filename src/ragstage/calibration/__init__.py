@@ -25,7 +25,6 @@ _MODULES = (
 __all__ = [
     "ENOUGH_LABELS",
     "GOOD_AGREEMENT",
-    "NO_GENERATOR",
     "STORE",
     "UNCORRECTED",
     "LabelStore",
@@ -48,7 +47,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ragstage.calibration.agreement.records import ENOUGH_LABELS, GOOD_AGREEMENT, STORE, LoggedCalibration
-    from ragstage.calibration.families import NO_GENERATOR, same_family_generators
+    from ragstage.calibration.families import same_family_generators
     from ragstage.calibration.labels.labelling import rater_name, save_label, scale_for, withdraw_label
     from ragstage.calibration.labels.records import Level
     from ragstage.calibration.labels.subjects import (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from ragstage.judges.registry import capabilities_of
 from ragstage.records.run import Run
 
 _FAMILIES = {
@@ -26,13 +27,12 @@ _FAMILIES = {
 }
 # "openai:" names a protocol, which serves anyone's models.
 _PROTOCOL = re.compile(r"^(?:openai|anthropic):")
-NO_GENERATOR = ("local", "exact")
-"""Judges that write no text, and so have no kin."""
 
 
 def shared_family(judge_names: Iterable[str], generator: str) -> str | None:
     """The name of a family that the generator and the judge, by any of its names, are both of."""
-    judges = {family for name in judge_names if name not in NO_GENERATOR for family in _families(name)}
+    writers = [name for name in judge_names if capabilities_of(name).may_use_llm]
+    judges = {family for name in writers for family in _families(name)}
     return min(judges & _families(generator), default=None)
 
 

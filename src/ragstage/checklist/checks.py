@@ -8,7 +8,6 @@ from shlex import quote
 from ragstage.calibration import (
     ENOUGH_LABELS,
     GOOD_AGREEMENT,
-    NO_GENERATOR,
     STORE,
     LabelStore,
     LoggedCalibration,
@@ -22,6 +21,7 @@ from ragstage.checklist.records import Check, Checklist
 from ragstage.errors import InputError
 from ragstage.formats.config import Config
 from ragstage.formats.rubrics import unversioned_changes
+from ragstage.judges.registry import capabilities_of
 from ragstage.records.case import Case
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import Run
@@ -191,7 +191,7 @@ def _raters(name: str, criteria: Sequence[str], last: dict[str, LoggedCalibratio
 
 
 def _family(name: str, run: Run, judge: JudgeInfo) -> Check:
-    if judge.name in NO_GENERATOR:
+    if not capabilities_of(judge.name).may_use_llm:
         return Check(name, "ok", f"{judge.name} writes no answers")
     if not run.generators:
         return Check(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ragstage.diagnosis.gaps import shortfall
 from ragstage.records.run import MOST_FAILED_SHARE, Run, Stage, StageSummary
+from ragstage.records.settings import JudgeSettings
 
 HEALTHY_RECALL = 0.8
 _RANKING_GAP = 0.25
@@ -132,7 +133,7 @@ def rerun_command(run: Run, *more: str) -> str | None:
     words += ["--encoding", settings.encoding] if settings.encoding else []
     words += ["-k", str(settings.k)] if settings.k else []
     words += ["--candidates", str(settings.candidates)] if "rerank" in run.steps else []
-    words += ["--judge", settings.judge.name] if settings.judge.name != "local" else []
+    words += ["--judge", settings.judge.name] if settings.judge.name != JudgeSettings().name else []
     words += ["--base-url", settings.judge.base_url] if settings.judge.base_url else []
     words += ["--key-variable", settings.judge.key_variable] if settings.judge.key_variable else []
     return shlex.join([*words, *more])

@@ -7,7 +7,7 @@ import msgspec
 
 from ragstage.judges.protocol import Cache, Judge
 from ragstage.records.base import digest
-from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
+from ragstage.records.judgement import Assessment, Sample, Usage
 
 
 class Turns:
@@ -20,18 +20,14 @@ class Turns:
         return self._locks.setdefault(key, asyncio.Lock())
 
 
-class CachingJudge:
+class CachingJudge(Judge):
     """Keeps another judge's assessments, by its identity. A failure is never kept."""
 
     def __init__(self, judge: Judge, cache: Cache) -> None:
         self._judge = judge
         self._cache = cache
         self._turns = Turns()
-        self.criteria = judge.criteria
-
-    @property
-    def info(self) -> JudgeInfo:
-        return self._judge.info
+        self.info, self.criteria, self.capabilities = judge.info, judge.criteria, judge.capabilities
 
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
         key = digest(self.info.identity, criterion, sample)

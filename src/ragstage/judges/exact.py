@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from ragstage.judges.capabilities import EXACT
+from ragstage.judges.protocol import Judge
 from ragstage.judges.versions import identity_of
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.text.folding import fold
@@ -18,7 +20,8 @@ _WORD = re.compile(
 )
 
 
-class ExactJudge:
+class ExactJudge(Judge):
+    capabilities = EXACT
     criteria = ("correctness",)
     info = JudgeInfo("exact", identity_of("exact", "exact"))
 
@@ -44,9 +47,6 @@ class ExactJudge:
             return Assessment(label="correct", reason="The answer holds every fact.", claims=claims)
         label = "wrong" if len(missing) == len(claims) else "incomplete"
         return Assessment(label=label, reason=f'The answer does not hold "{missing[0]}".', claims=claims)
-
-    async def aclose(self) -> None:
-        pass
 
 
 def _words(text: str) -> str:

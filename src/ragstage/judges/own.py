@@ -17,7 +17,8 @@ from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.python import describe_exception
 from ragstage.formats.rubrics import read_rubrics
 from ragstage.formats.values import well_formed
-from ragstage.judges.protocol import CRITERIA
+from ragstage.judges.capabilities import CUSTOM
+from ragstage.judges.protocol import CRITERIA, Judge
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.settings import JudgeSettings
@@ -33,7 +34,9 @@ _LABELS = {
 }
 
 
-class OwnJudge:
+class OwnJudge(Judge):
+    capabilities = CUSTOM
+
     def __init__(self, own: Any, settings: JudgeSettings, name: str | None = None) -> None:
         self._assess: Callable[[str, Sample], Any] = getattr(own, "assess", own)
         described = getattr(own, "info", own)

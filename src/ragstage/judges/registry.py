@@ -1,64 +1,63 @@
-"""From the name that a user gives to the judge that it stands for."""
+"""Opens the judge that a name stands for. No other module interprets a judge's name."""
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.judges.caching import CachingJudge
+from ragstage.judges.capabilities import CUSTOM, EXACT, LLMS, LOCAL, Capabilities
 from ragstage.judges.protocol import Cache, Judge
 from ragstage.records.settings import JudgeSettings
 
-LLM_PROTOCOLS = ("openai", "anthropic")
-_BUILT_IN = ("local", "exact", "none")
+BUILT_IN = {"local": LOCAL, "exact": EXACT, "none": Capabilities(may_use_llm=False)}
+_OPENAI_COMPATIBLE = ("azure", "gemini", "google", "ollama", "vllm", "llamacpp", "openrouter")
 
 
-def protocol_of(name: str) -> str:
-    return name.partition(":")[0].strip().lower()
+def capabilities_of(name: str) -> Capabilities:
+    """What the named judge can do, for callers that have only settings or a stored run."""
+    name = name.strip().lower()
+    return BUILT_IN.get(name) or LLMS.get(name.partition(":")[0].strip(), CUSTOM)
 
 
-def is_llm(name: str) -> bool:
-    return protocol_of(name) in LLM_PROTOCOLS
+def turns_judging_off(name: str) -> bool:
+    return name.strip().lower() == "none"
 
 
 def can_be_opened(name: str) -> bool:
-    """Whether it has the form of a judge's name, and so is no run's."""
-    return name.strip().lower() in _BUILT_IN or _is_own(name)
+    """Whether the name has the form of a judge's, as opposed to a run's."""
+    return name.strip().lower() in BUILT_IN or ":" in name or name.endswith(".py")
 
 
 def open_judge(settings: JudgeSettings, cache: Cache, own: object | None = None) -> Judge | None:
-    """None for "none". `own` is a judge of the user's, which takes the place of `settings.name`."""
-    if own is None and is_llm(settings.name):
+    """Returns None for "none". `own` is a user's judge object, which takes the place of `settings.name`."""
+    capabilities = CUSTOM if own is not None else capabilities_of(settings.name)
+    if capabilities.protocol:
         from ragstage.judges.llm.judge import LlmJudge
 
         return LlmJudge(settings, cache)
-    if own is not None or _is_own(settings.name):
-        judge = _open_own(settings, own)
+    if capabilities is EXACT:
+        from ragstage.judges.exact import ExactJudge
+
+        return ExactJudge()
+    if capabilities is LOCAL:
+        from ragstage.judges.local.judge import LocalJudge
+
+        return CachingJudge(LocalJudge(settings.model_dir), cache)
+    if capabilities is CUSTOM:
+        judge = _open_custom(settings, own)
         return judge if judge.info.unversioned else CachingJudge(judge, cache)
-    match settings.name.strip().lower():
-        case "none":
-            return None
-        case "exact":
-            from ragstage.judges.exact import ExactJudge
-
-            return ExactJudge()
-        case "local":
-            from ragstage.judges.local.judge import LocalJudge
-
-            return CachingJudge(LocalJudge(settings.model_dir), cache)
-    raise InputError(
-        f"There is no judge '{settings.name}'.{did_you_mean(settings.name, _BUILT_IN)} Give "
-        "local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME."
-    )
+    return None
 
 
-def _is_own(name: str) -> bool:
-    return ":" in name or name.endswith(".py")
-
-
-def _open_own(settings: JudgeSettings, own: object | None) -> Judge:
+def _open_custom(settings: JudgeSettings, own: object | None) -> Judge:
     from ragstage.formats.python import load_object
     from ragstage.judges.own import OwnJudge
 
     if own is not None:
         return OwnJudge(own, settings)
+    if not can_be_opened(settings.name):
+        raise InputError(
+            f"There is no judge '{settings.name}'.{did_you_mean(settings.name, BUILT_IN)} Give "
+            "local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME."
+        )
     source, _, model = settings.name.partition(":")
-    if source.lower() in ("azure", "gemini", "google", "ollama", "vllm", "llamacpp", "openrouter"):
+    if source.lower() in _OPENAI_COMPATIBLE:
         raise InputError(f"For {source}, give --judge openai:{model} and the server's address as --base-url.")
     return OwnJudge(load_object(settings.name), settings, settings.name)

@@ -5,13 +5,12 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from ragstage.formats.otlp.trees import entry_of_spans
-from ragstage.judges.llm.limits import BudgetSpentError, Limits
-from ragstage.judges.registry import is_llm, open_judge
+from ragstage.judges.protocol import BudgetSpentError, Judge, Spending
+from ragstage.judges.registry import open_judge
 from ragstage.metrics.names import criterion_of
 from ragstage.monitor.records import DAY, JUDGED, MonitorSettings, Source
 from ragstage.monitor.signals import counted, signal_scores
@@ -26,9 +25,6 @@ from ragstage.run.examine import Examiner, Task
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job
 from ragstage.store.database import Database
-
-if TYPE_CHECKING:
-    from ragstage.judges.protocol import Judge
 
 _UNJUDGED_AT_ONCE = 500
 _ROUNDS_PER_SLOT = 16
@@ -56,7 +52,7 @@ class Scorer:
         )
         self._stack = AsyncExitStack()
         self._crew: Crew | None = None
-        self._limits: Limits | None = None
+        self._limits: Spending | None = None
         self._booked = 0.0
         self._spent_on: str | None = None
         self._judge: Judge | None = self._new_judge()
@@ -102,13 +98,9 @@ class Scorer:
             self._judge = None
             await judge.aclose()
 
-    def _new_judge(self) -> "Judge | None":
+    def _new_judge(self) -> Judge | None:
         judge = open_judge(self._settings.judge, self._cache)
-        if is_llm(self._settings.judge.name):
-            from ragstage.judges.llm.judge import LlmJudge
-
-            assert isinstance(judge, LlmJudge)
-            self._limits, self._booked = judge.client.limits, 0.0
+        self._limits, self._booked = judge.spending if judge else None, 0.0
         return judge
 
     async def _opened(self) -> Crew:

@@ -14,6 +14,7 @@ from ragstage.pipelines import wire
 from ragstage.pipelines.protocol import Abilities, StepError
 from ragstage.redaction import redact_message, redact_url, remember, remember_headers
 from ragstage.text.headers import UNSENDABLE, first_unsendable
+from ragstage.text.hosts import proxy_exemptions
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _LONGEST_SEARCHED = 4096
@@ -42,6 +43,7 @@ class Connection:
             headers=headers,
             timeout=None,  # the step's own time-out applies
             limits=httpx2.Limits(max_connections=None),
+            mounts=proxy_exemptions(self.url.host),
         )
 
     @asynccontextmanager

@@ -4,11 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ragstage.judges.llm.judge import LlmJudge
-from ragstage.judges.llm.prices import Tokens
-from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN
-from ragstage.judges.protocol import Cache
-from ragstage.judges.registry import is_llm
+from ragstage.judges.protocol import Judge
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.judged import sample_for
 from ragstage.metrics.lists import with_context
@@ -22,7 +18,7 @@ _CHUNK_WORDS, _ANSWER_SENTENCES, _SENTENCE_WORDS = 150, 4, 20
 _FAILING_ONE_IN = 4
 
 
-class _Job(NamedTuple):
+class _Ask(NamedTuple):
     row: str
     criterion: str
     trace: Trace
@@ -32,13 +28,12 @@ def estimate(
     entries: Sequence[Entry],
     metrics: Sequence[str],
     settings: RunSettings,
-    cache: Cache,
+    judge: Judge | None,
     corpus: CorpusIndex | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> CostEstimate:
-    if not is_llm(settings.judge.name):
+    if judge is None or not judge.capabilities.costs_money:
         return CostEstimate(settings.judge.name, len(entries), tuple(metrics))
-    judge = LlmJudge(settings.judge, cache)
     info = judge.info
     live = bool(settings.pipeline or settings.url or settings.command)
     rows: dict[str, list[str]] = defaultdict(list)
@@ -52,10 +47,10 @@ def estimate(
             jobs = _live_jobs(entry, number, list(rows), settings)
         else:
             trace = with_context(entry.trace or Trace(), settings.k, corpus)
-            jobs = (_Job(row, row, trace) for row in rows if not row.startswith("gold."))
+            jobs = (_Ask(row, row, trace) for row in rows if not row.startswith("gold."))
         for job in jobs:
             if isinstance(sample := sample_for(job.criterion, entry.case, job.trace, info), Sample):
-                usage = _usage(judge, job.criterion, sample, None if live else seen)
+                usage = judge.estimate(job.criterion, sample, None if live else seen)
                 totals[job.row] = totals.get(job.row, Usage()) + usage
         if progress:
             progress(number + 1, len(entries))
@@ -66,28 +61,13 @@ def estimate(
         tuple(metrics),
         total,
         {row: CriterionCost(tuple(rows.get(row, ())), usage) for row, usage in totals.items()},
-        tuple(_assumptions(settings, live)) if rows else (),
+        (*_assumptions(settings, live), *judge.estimate_assumptions) if rows else (),
         settings.judge.budget,
         60 * total.calls / settings.judge.rpm if settings.judge.rpm else None,
     )
 
 
-def _usage(judge: LlmJudge, criterion: str, sample: Sample, seen: set[str] | None) -> Usage:
-    """`seen` holds the requests counted so far; it is None where the sample is made up."""
-    usage = Usage()
-    for prompt in judge.prompts(criterion, sample):
-        if seen is not None:
-            key = judge.client.key(prompt)
-            if key in seen or judge.client.cached(prompt):
-                usage += Usage(cached=1)
-                continue
-            seen.add(key)
-        tokens = Tokens(prompt.estimated_tokens, prompt.expected_tokens)
-        usage += Usage(1, tokens.input, tokens.output, cost=judge.client.price.of(tokens))
-    return usage
-
-
-def _live_jobs(entry: Entry, number: int, rows: list[str], settings: RunSettings) -> Iterator[_Job]:
+def _live_jobs(entry: Entry, number: int, rows: list[str], settings: RunSettings) -> Iterator[_Ask]:
     chunk = Chunk("chunk " * _CHUNK_WORDS)
     answer = f"{'Words ' * (_SENTENCE_WORDS - 1)}here. " * _ANSWER_SENTENCES
     trace = Trace(context=(chunk,) * (settings.k or DEFAULT_K), answer=answer)
@@ -95,14 +75,14 @@ def _live_jobs(entry: Entry, number: int, rows: list[str], settings: RunSettings
     for row in rows:
         if not row.startswith("gold."):
             # Asking the generator again leaves the context, and so its assessment, as it is.
-            yield from [_Job(row, row, trace)] * (1 if row == "retrieval" else settings.repeat)
+            yield from [_Ask(row, row, trace)] * (1 if row == "retrieval" else settings.repeat)
         elif evidence:
-            yield _Job(row, row.removeprefix("gold."), Trace(context=(chunk,) * len(evidence), answer=answer))
+            yield _Ask(row, row.removeprefix("gold."), Trace(context=(chunk,) * len(evidence), answer=answer))
     probed = settings.probes and number % _FAILING_ONE_IN == 0
     if probed and "correctness" in rows:
-        yield _Job("probes: control", "correctness", trace)
+        yield _Ask("probes: control", "correctness", trace)
         if evidence:
-            yield _Job("probes: repair", "correctness", trace)
+            yield _Ask("probes: repair", "correctness", trace)
 
 
 def _assumptions(settings: RunSettings, live: bool) -> Iterator[str]:
@@ -114,8 +94,3 @@ def _assumptions(settings: RunSettings, live: bool) -> Iterator[str]:
         )
         if settings.probes:
             yield f"One case in {_FAILING_ONE_IN} is taken to fail, and so to be probed."
-    yield "Before a run uses the cache, one short call asks the server which model it serves now."
-    yield (
-        f"A token is taken to be {CHARACTERS_PER_TOKEN} bytes of text. Retries and a reasoning model's "
-        "hidden tokens come on top."
-    )

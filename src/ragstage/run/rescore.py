@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.encoding import named_encoding
+from ragstage.judges.registry import turns_judging_off
 from ragstage.records.settings import JudgeSettings
 from ragstage.run.loading import RunSource, load_run
 from ragstage.run.plan import Job
@@ -25,7 +26,7 @@ def rescoring(
         run.settings,
         judge=judge,
         metrics=metrics or run.settings.metrics,
-        gold=run.settings.gold and judge.name != "none",
+        gold=run.settings.gold and not turns_judging_off(judge.name),
         concurrency=judge.concurrency,
         scheduler=None,
         encoding=run.settings.encoding or named_encoding(),

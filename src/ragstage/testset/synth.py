@@ -13,7 +13,7 @@ from ragstage.errors import IncompleteError, InputError, did_you_mean
 from ragstage.formats.cases import case_to_row, read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.judges.llm.client import Client
-from ragstage.judges.registry import is_llm
+from ragstage.judges.registry import capabilities_of
 from ragstage.records.base import Record
 from ragstage.records.case import Case
 from ragstage.records.judgement import Usage
@@ -99,9 +99,10 @@ def _check_request(judge: JudgeSettings, kinds: Sequence[str]) -> bool:
             raise InputError(
                 f"There is no kind '{kind}'.{did_you_mean(kind, SHARES)} Give: {', '.join(SHARES)}."
             )
-    if is_llm(judge.name):
+    capabilities = capabilities_of(judge.name)
+    if capabilities.protocol:
         return False
-    if kinds or judge.name.strip().lower() not in ("none", "local", "exact"):
+    if kinds or capabilities.may_use_llm:
         raise InputError(
             "Only an LLM can write questions: give --judge openai:MODEL or anthropic:MODEL. "
             "Without --judge and --kind, keyword queries are made by rule."

@@ -12,7 +12,7 @@ from ragstage.calibration.labels.loading import LabelSet, require_labels
 from ragstage.calibration.labels.records import Rated, Verdict
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError, did_you_mean
-from ragstage.judges.registry import can_be_opened
+from ragstage.judges.registry import can_be_opened, turns_judging_off
 from ragstage.records.judgement import Usage
 from ragstage.store.database import Database
 
@@ -64,7 +64,8 @@ class VerdictSource:
         if any(item.subject for item in rated) and (judge := self.live(criterion)):
             verdicts = judge.verdicts(rated)
             return [Judged(judge.info.name, verdicts, judge.info)]
-        if self._choice.typed and self._choice.settings.name != "none" and not any(i.subject for i in rated):
+        named = self._choice.typed and not turns_judging_off(self._choice.settings.name)
+        if named and not any(i.subject for i in rated):
             raise InputError(
                 f"{self._labels.source}: a judge cannot be asked for '{criterion}'. It needs the answers, "
                 "what they are judged against, and a criterion of ours (--criterion)."
@@ -75,7 +76,7 @@ class VerdictSource:
         """The judge itself, if it can be asked this. A run's judge must still be what it was."""
         run = None if self._choice.typed else self._labels.run
         settings = self._choice.settings_for(run, self._database)
-        if self._stored or not self._calls or settings.name == "none":
+        if self._stored or not self._calls or turns_judging_off(settings.name):
             return None
         if self._assessor is None:
             try:

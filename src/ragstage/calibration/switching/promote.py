@@ -25,7 +25,7 @@ from ragstage.calibration.switching.sides import (
 from ragstage.errors import InputError, JudgeUnavailableError
 from ragstage.formats.config import Config
 from ragstage.formats.config_edit import set_run_options
-from ragstage.judges.registry import can_be_opened
+from ragstage.judges.registry import can_be_opened, turns_judging_off
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
@@ -43,7 +43,7 @@ def promote(
     progress: Progress,
 ) -> Promotion:
     """`options` go into the config beside the judge. Where `old` has no name, it is the judge in use."""
-    if not can_be_opened(new.name) or new.name == "none":
+    if not can_be_opened(new.name) or turns_judging_off(new.name):
         raise InputError(f"'{new.name}' cannot be pinned. Name a judge as for --judge, such as openai:MODEL.")
     require_labels(labels)
     subjects = labelled_subjects(labels)
@@ -80,7 +80,7 @@ def _in_use(
     runs = [(run, run.judge) for run in RunStore(database).headers() if run.judge]
     if pin is None:
         configured = config.values.get("run", {}).get("judge") or config.values.get("judge")
-        if isinstance(configured, str) and configured not in (new.name, "none"):
+        if isinstance(configured, str) and configured != new.name and not turns_judging_off(configured):
             return ask(configured)
         other = next((judge.identity for _, judge in runs if judge.identity != new.identity), None)
         return _kept([run for run, judge in runs if judge.identity == other], subjects, database)

@@ -11,7 +11,7 @@ from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Rated, Subject, Verdict
 from ragstage.calibration.labels.subjects import subject_in, verdict_from
 from ragstage.errors import InputError, did_you_mean
-from ragstage.judges.registry import can_be_opened, is_llm, protocol_of
+from ragstage.judges.registry import can_be_opened, capabilities_of
 from ragstage.records.judgement import Assessment, JudgeInfo, Usage
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
@@ -80,7 +80,7 @@ def kept_in(run: Run) -> Side:
 
 def with_server_of(old: JudgeSettings, new: JudgeSettings) -> JudgeSettings:
     """A server that was named for one protocol must not get the other's key."""
-    if old.base_url or (is_llm(new.name) and protocol_of(old.name) != protocol_of(new.name)):
+    if old.base_url or capabilities_of(new.name).protocol not in (None, capabilities_of(old.name).protocol):
         return old
     return replace(old, base_url=new.base_url, key_variable=new.key_variable)
 

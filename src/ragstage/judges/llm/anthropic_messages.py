@@ -1,6 +1,7 @@
 """Anthropic's Messages protocol. It has no temperature: repeatability comes from the cache."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -39,20 +40,12 @@ class _Response(msgspec.Struct):
 class AnthropicMessages:
     path = "/v1/messages"
     header_variables = "ANTHROPIC_CUSTOM_HEADERS"
+    sdk_class = "AsyncAnthropic"
+    sdk_options: Mapping[str, Any] = {"open_telemetry": False}
 
     def __init__(self, model: str) -> None:
         self._model = model
         self._takes_schema = True
-
-    def connect(self, url: str, key: str) -> Any:
-        from anthropic import AsyncAnthropic
-
-        return AsyncAnthropic(api_key=key, base_url=url, max_retries=0, timeout=None, open_telemetry=False)
-
-    def errors(self) -> type[Exception]:
-        from anthropic import APIError
-
-        return APIError
 
     def body(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """Which model is asked, where, and with what key."""
 
-import ipaddress
 import os
 import re
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from ragstage.errors import InputError, JudgeUnavailableError
 from ragstage.records.settings import JudgeSettings
 from ragstage.redaction import remember
+from ragstage.text.hosts import is_loopback
 
 _MAKERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _SECRET_PARAMETER = re.compile(r"key|token|secret|password|sig|code", re.IGNORECASE)
@@ -33,15 +33,9 @@ class Endpoint:
 
     @property
     def is_exposed(self) -> bool:
-        """Whether requests cross a network unencrypted. No name is looked up: its answer could change."""
+        """Whether requests cross a network unencrypted."""
         parts = urlsplit(self.url)
-        host = (parts.hostname or "").removesuffix(".")
-        if parts.scheme == "https" or host == "localhost":
-            return False
-        try:
-            return not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
-        except ValueError:
-            return True
+        return parts.scheme != "https" and not is_loopback(parts.hostname or "")
 
     def read_key(self, named: str | None = None) -> str:
         """The key in the variable that the user named or, unless it would be exposed, in the usual one."""

@@ -6,11 +6,13 @@ from typing import Any
 import msgspec
 
 from ragstage.formats.rubrics import read_rubrics
+from ragstage.judges.capabilities import LLMS
 from ragstage.judges.llm import answers, grounding, rubric
 from ragstage.judges.llm.client import Client
 from ragstage.judges.llm.plan import Numbered, Plan, halves
-from ragstage.judges.llm.prompt import Outcome, Prompt, system_message
-from ragstage.judges.protocol import Cache
+from ragstage.judges.llm.prices import Tokens
+from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN, Outcome, Prompt, system_message
+from ragstage.judges.protocol import Cache, Judge
 from ragstage.judges.versions import identity_of
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
@@ -31,9 +33,16 @@ _PROBE = Prompt(answers.REFUSAL, {"question": "Ready?", "answer": "Yes."}, answe
 _LONGEST_REASON = 500
 
 
-class LlmJudge:
+class LlmJudge(Judge):
+    estimate_assumptions = (
+        "Before a run uses the cache, one short call asks the server which model it serves now.",
+        f"A token is taken to be {CHARACTERS_PER_TOKEN} bytes of text. Retries and a reasoning model's "
+        "hidden tokens come on top.",
+    )
+
     def __init__(self, settings: JudgeSettings, cache: Cache) -> None:
         self.client = Client(settings, cache, _PROBE)
+        self.capabilities, self.spending = LLMS[self.client.endpoint.protocol], self.client.limits
         self._cache = cache
         rubrics = read_rubrics(settings.rubrics)
         self._planners: dict[str, Callable[[Sample], Plan[Any] | Assessment]] = {
@@ -53,7 +62,7 @@ class LlmJudge:
         self._info = JudgeInfo(model, identity, described)
 
     @property
-    def info(self) -> JudgeInfo:
+    def info(self) -> JudgeInfo:  # type: ignore[override]  # it grows as the server reports models
         models = tuple(sorted(self.client.reported_models))
         return msgspec.structs.replace(self._info, reported_models=models, offline=self.client.offline)
 
@@ -76,10 +85,18 @@ class LlmJudge:
             usage=sum((outcome.usage for outcome in outcomes), Usage()),
         )
 
-    def prompts(self, criterion: str, sample: Sample) -> list[Prompt[Any]]:
-        """What `assess` would ask, as far as that is known without asking."""
-        plan = self._planners[criterion](sample)
-        return [] if isinstance(plan, Assessment) else list(self._prompts(plan, plan.chunks))
+    def estimate(self, criterion: str, sample: Sample, counted: set[str] | None) -> Usage:
+        plan, usage = self._planners[criterion](sample), Usage()
+        for prompt in () if isinstance(plan, Assessment) else self._prompts(plan, plan.chunks):
+            if counted is not None:
+                key = self.client.key(prompt)
+                if key in counted or self.client.cached(prompt):
+                    usage += Usage(cached=1)
+                    continue
+                counted.add(key)
+            tokens = Tokens(prompt.estimated_tokens, prompt.expected_tokens)
+            usage += Usage(1, tokens.input, tokens.output, cost=self.client.price.of(tokens))
+        return usage
 
     async def aclose(self) -> None:
         await self.client.aclose()

@@ -7,15 +7,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ragstage.errors import IncompleteError, RagstageError
+from ragstage.judges.protocol import BudgetSpentError
 
 _RESUME = "Replies so far are kept: run the same command again to go on."
 _MOST_PAUSES_IN_A_ROW = 8  # together they outlast a limit that is counted by the minute
 _LONGEST_PAUSE = 300
 _OUTAGE_FAULTS, _OUTAGE_SECONDS = 32, 120
-
-
-class BudgetSpentError(IncompleteError):
-    """The user's own limit, as opposed to trouble with the server."""
 
 
 @dataclass

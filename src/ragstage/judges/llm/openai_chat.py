@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions protocol, which Azure, Gemini, Ollama, vLLM and llama.cpp also speak."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -50,20 +51,12 @@ class OpenAiChat:
 
     path = "/chat/completions"
     header_variables = "OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS"
+    sdk_class = "AsyncOpenAI"
+    sdk_options: Mapping[str, Any] = {}
 
     def __init__(self, model: str) -> None:
         self._model = model
         self._rejected: set[str] = set()
-
-    def connect(self, url: str, key: str) -> Any:
-        from openai import AsyncOpenAI
-
-        return AsyncOpenAI(api_key=key, base_url=url, max_retries=0, timeout=None)
-
-    def errors(self) -> type[Exception]:
-        from openai import APIError
-
-        return APIError
 
     def body(self, request: Request) -> dict[str, Any]:
         messages = [{"role": "system", "content": request.system}, {"role": "user", "content": request.user}]

@@ -15,6 +15,7 @@ from ragstage.judges.llm.openai_chat import OpenAiChat
 from ragstage.judges.llm.wire import Completion, Request, Wire
 from ragstage.redaction import is_secret_name, redact_message, redact_text, remember_headers
 from ragstage.text.headers import UNSENDABLE, first_unsendable
+from ragstage.text.hosts import proxy_exemptions
 
 _LONGEST_MESSAGE = 300
 
@@ -37,7 +38,7 @@ class Server:
             if self._sdk is None:
                 key = self._endpoint.read_key(self._key_variable)
                 try:
-                    sdk = await asyncio.to_thread(self._wire.connect, self._endpoint.url, key)
+                    sdk = await asyncio.to_thread(self._new_sdk_client, key)
                 except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
                     raise JudgeUnavailableError(
                         f"No connection to the judge can be set up: {str(error).rstrip('.')}. Check "
@@ -76,6 +77,14 @@ class Server:
             await self._sdk.close()
             self._sdk = None
 
+    def _new_sdk_client(self, key: str) -> Any:
+        """Its own retries and time-out are off, since `Client` has both."""
+        package, url = import_module(self._endpoint.protocol), self._endpoint.url
+        http = package.DefaultAsyncHttpxClient(mounts=proxy_exemptions(httpx2.URL(url).host))
+        return getattr(package, self._wire.sdk_class)(
+            api_key=key, base_url=url, max_retries=0, timeout=None, http_client=http, **self._wire.sdk_options
+        )
+
     async def _post(self, body: dict[str, Any]) -> Completion | Fault:
         # A redirect would take the user's text to a server that they did not name.
         options = {"follow_redirects": False, "params": dict(self._endpoint.query), "headers": self._withheld}
@@ -90,7 +99,7 @@ class Server:
                 )
         except TimeoutError:
             return Fault("lost", f"no reply within {self._timeout:g} s, the --judge-timeout")
-        except self._wire.errors() as error:
+        except import_module(self._endpoint.protocol).APIError as error:
             if (refusal := getattr(error, "response", None)) is not None:
                 return fault_from(refusal.status_code, refusal.headers, refusal.text)
             cause = error.__cause__ or error

@@ -1,5 +1,6 @@
 """What the two wire protocols have in common."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 import msgspec
@@ -29,12 +30,8 @@ class Wire(Protocol):
     path: str
     header_variables: str
     """The environment variables from which its SDK makes headers, the key aside."""
-
-    def connect(self, url: str, key: str) -> Any:
-        """The SDK's client, with its own retries off."""
-
-    def errors(self) -> type[Exception]:
-        """What that client raises."""
+    sdk_class: str
+    sdk_options: Mapping[str, Any]
 
     def body(self, request: Request) -> dict[str, Any]: ...
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import distributions
@@ -11,8 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ragstage.errors import InputError, RagstageError
+from ragstage.judges.capabilities import LOCAL
 from ragstage.judges.local.files import ENTAILMENT, RANKER
 from ragstage.judges.local.loading import caller_left
+from ragstage.judges.protocol import Judge
 from ragstage.judges.versions import identity_of
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.text.language import is_foreign
@@ -25,21 +26,17 @@ if TYPE_CHECKING:
 CRITERIA = ("faithfulness", "correctness", "answer_relevance", "retrieval")
 
 
-class LocalJudge:
+class LocalJudge(Judge):
     """`exact` runs the models unquantized, which is how they run on a CUDA device."""
+
+    capabilities = LOCAL
+    criteria = CRITERIA
 
     def __init__(self, model_dir: str | None = None, *, exact: bool = False) -> None:
         self._model_dir = model_dir
         self._exact = exact or _has_cuda_runtime()
         self._workers = ThreadPoolExecutor(thread_name_prefix="ragstage-judge")
-
-    @property
-    def info(self) -> JudgeInfo:
-        return JudgeInfo(name="local", identity=_identity(self._exact))
-
-    @property
-    def criteria(self) -> Collection[str]:
-        return CRITERIA
+        self.info = JudgeInfo(name="local", identity=_identity(self._exact))
 
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
         if criterion not in CRITERIA:
@@ -55,9 +52,6 @@ class LocalJudge:
             )
         finally:
             left.set()
-
-    async def aclose(self) -> None:
-        """The models are shared by the whole process, and stay loaded."""
 
     def _assess(self, criterion: str, sample: Sample, left: threading.Event) -> Assessment:
         caller_left.set(left)

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ragstage.errors import InputError, MissingExtraError
 from ragstage.judges.protocol import Cache, Judge
+from ragstage.judges.registry import capabilities_of
 from ragstage.records.run import CaseResult
 from ragstage.run.examine import Examiner, Task
 from ragstage.run.plan import Job
@@ -25,7 +26,7 @@ class Crew(Protocol):
 
 class _ThisProcess:
     def __init__(self, examiner: Examiner) -> None:
-        is_instant = examiner.settings.judge.name == "exact"
+        is_instant = capabilities_of(examiner.settings.judge.name).is_instant
         self.waits = examiner.driver is not None or (examiner.uses_judge and not is_instant)
         self.slots = self.most_slots = examiner.settings.cases_at_once if self.waits else 1
         self.examine = examiner.examine

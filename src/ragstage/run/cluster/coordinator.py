@@ -21,7 +21,6 @@ from msgspec.structs import replace
 from ragstage import __version__
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.judges.protocol import Cache, Judge
-from ragstage.judges.registry import is_llm
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.judgement import Assessment, Sample
 from ragstage.records.run import CaseResult
@@ -251,6 +250,6 @@ class Coordinator:
             corpus=list(examiner.corpus.entries) if examiner.corpus else None,
             judge=judge.info if judge else None,
             criteria=tuple(judge.criteria) if judge else (),
-            judged_there=job.judge is not None or is_llm(settings.judge.name),
+            judged_there=job.judge is not None or bool(judge and not judge.capabilities.runs_on_workers),
             slots=self._each,
         )

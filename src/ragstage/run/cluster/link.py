@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from distributed import Queue
 
 from ragstage.errors import IncompleteError, RagstageError
+from ragstage.judges.protocol import Judge
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample
 
 
@@ -100,7 +101,7 @@ class LinkedCache:
         self._link.tell("put", key, value)
 
 
-class LinkedJudge:
+class LinkedJudge(Judge):
     """The coordinator's judge."""
 
     def __init__(self, link: Link, info: JudgeInfo, criteria: Collection[str]) -> None:
@@ -110,9 +111,6 @@ class LinkedJudge:
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
         assessment: Assessment = await asyncio.wrap_future(self._link.ask("assess", criterion, sample))
         return assessment
-
-    async def aclose(self) -> None:
-        """It is the coordinator's to close."""
 
 
 class LinkedJournal:

@@ -22,7 +22,7 @@ from ragstage import __version__, user_thread
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.formats.encoding import reading_as
 from ragstage.judges.protocol import Judge
-from ragstage.judges.registry import open_judge
+from ragstage.judges.registry import capabilities_of, open_judge
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.pipelines.session import Driver, KindUnknownError
 from ragstage.records.endpoint import Endpoint
@@ -68,7 +68,7 @@ class Brief:
     @property
     def has_users_code(self) -> bool:
         name = self.settings.judge.name
-        own_judge = self.judge and not self.judged_there and (":" in name or name.endswith(".py"))
+        own_judge = self.judge and not self.judged_there and capabilities_of(name).runs_user_code
         return bool(own_judge or (self.live and not self.settings.url))
 
 
