@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
+from ragstage.calibration.bias.slopes import slope_within
 from ragstage.stats.agreement import UndefinedError, cohen_kappa, fleiss_kappa, krippendorff_alpha
-from ragstage.stats.effects import slope_within
 
 POPULATION = 100_000
 SIZES = {"30 cases": (30, 1), "100 cases": (100, 1), "25 groups of 20": (500, 20)}

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ragstage.monitor.drift import DriftTest, Sums, reference_period
 from ragstage.monitor.records import SIGNALS
-from ragstage.stats.drift import DriftTest, Sums, reference_period
 
 REFERENCE_DAYS = 7
 LEVELS = {

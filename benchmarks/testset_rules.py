@@ -16,8 +16,8 @@ from scipy.stats import kendalltau
 import ragstage
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
+from ragstage.metrics.passage_search import shared_share
 from ragstage.records.settings import JudgeSettings
-from ragstage.testset.search import shared_share
 from ragstage.testset.synth import synthesize
 
 METRICS = ["recall@5", "recall@1"]

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from ragstage.calibration import load_run
 from ragstage.reports.html import render_report
-from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "report.png"

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from ragstage import calibration
 from ragstage.compare.comparison import compare_runs
 from ragstage.compare.gate.decide import decide
 from ragstage.compare.gate.settings import GateSettings, merged_rules
@@ -24,8 +25,8 @@ from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.reports import progress as display
-from ragstage.run import loading as runs
 from ragstage.run.evaluate import run_job, score_job
+from ragstage.run.loading import RunSource
 from ragstage.run.parallel import run_to_end
 from ragstage.run.plan import Job
 from ragstage.run.rescore import rescoring
@@ -87,7 +88,8 @@ async def aevaluate(
         notify=display.notice,
     )
     with Database(store) as database, _showing(progress, "Scoring", display.READING_INPUTS) as advance:
-        return await run_job(dataclasses.replace(job, progress=advance), database)
+        run = await run_job(dataclasses.replace(job, progress=advance), database)
+        return calibration.with_current_status(run, database)
 
 
 async def adiagnose(
@@ -126,7 +128,7 @@ async def ascore(
 
 
 async def arescore(
-    run: runs.RunSource = "latest",
+    run: RunSource = "latest",
     *,
     judge: Any = "local",
     metrics: str | Iterable[str] | None = None,
@@ -145,7 +147,7 @@ async def arescore(
         with reading_as(encoding):
             job = rescoring(run, database, judging, _names(metrics))
         job = dataclasses.replace(job, judge=own, corpus=corpus, keep_details=True, progress=advance)
-        return await run_job(job, database)
+        return calibration.with_current_status(await run_job(job, database), database)
 
 
 evaluate = _blocking(aevaluate)
@@ -155,16 +157,16 @@ rescore = _blocking(arescore)
 
 
 def load_run(
-    run: runs.RunSource = "latest", *, store: Folder = None, details: bool = True, progress: bool = True
+    run: RunSource = "latest", *, store: Folder = None, details: bool = True, progress: bool = True
 ) -> Run:
     """A run by its id, "latest", "previous" or a run file; `details` are its labels, chunks and claims."""
     with Database(store, only_reading=True) as database, _showing(progress, "Reading the run"):
-        return runs.load_run(run, database, details=details)
+        return calibration.load_run(run, database, details=details)
 
 
 def compare(
-    before: runs.RunSource,
-    after: runs.RunSource,
+    before: RunSource,
+    after: RunSource,
     *,
     metrics: str | Iterable[str] | None = None,
     store: Folder = None,
@@ -172,11 +174,13 @@ def compare(
 ) -> Comparison:
     """What changed between two runs, on the cases that are the same in both."""
     with Database(store, only_reading=True) as database, _showing(progress, "Comparing"):
-        return compare_runs(runs.load_run(before, database), runs.load_run(after, database), _names(metrics))
+        return compare_runs(
+            calibration.load_run(before, database), calibration.load_run(after, database), _names(metrics)
+        )
 
 
 def gate(
-    run: runs.RunSource = "latest",
+    run: RunSource = "latest",
     *,
     min: Mapping[str, float] | None = None,
     max: Mapping[str, float] | None = None,
@@ -199,9 +203,9 @@ def gate(
     baseline, metrics = options.pop("baseline", None), _names(options.pop("metrics", None))
     with Database(store, only_reading=True) as database, _showing(progress, "Checking the run"):
         return decide(
-            runs.load_run(run, database),
+            calibration.load_run(run, database),
             GateSettings(rules, metrics, **options),
-            None if baseline is None else runs.load_run(baseline, database),
+            None if baseline is None else calibration.load_run(baseline, database),
         )
 
 

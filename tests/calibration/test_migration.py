@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from support.labelling import calibrated, fee_cases, make_run, truth, write_table
 from support.llm_server import LlmServer
 
+from ragstage.calibration import load_run
 from ragstage.calibration.labels.loading import Request, label_set
 from ragstage.calibration.store import LabelStore
 from ragstage.calibration.switching.compare import compare_judges
@@ -17,7 +18,6 @@ from ragstage.errors import InputError
 from ragstage.formats.config import read_config
 from ragstage.formats.config_edit import set_run_options
 from ragstage.records.settings import JudgeSettings
-from ragstage.run.loading import load_run
 from ragstage.store.runs import RunStore
 from ragstage.triage.store import TriageStore
 

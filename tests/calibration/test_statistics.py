@@ -8,6 +8,7 @@ from sklearn.metrics import cohen_kappa_score, confusion_matrix
 from statsmodels.stats import inter_rater
 from support.labelling import calibrated
 
+from ragstage.calibration.bias.slopes import slope_within
 from ragstage.stats.agreement import (
     MISSING,
     UndefinedError,
@@ -17,7 +18,6 @@ from ragstage.stats.agreement import (
     kappa_change,
     krippendorff_alpha,
 )
-from ragstage.stats.effects import slope_within
 
 
 def panel(seed, levels, cases=60, raters=4):

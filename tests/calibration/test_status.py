@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from support.labelling import calibrated, fee_cases, fill, make_run, read_sheet, truth, write_table
 from support.llm_server import LlmServer
 
+from ragstage.calibration import load_run
 from ragstage.calibration.families import shared_family
 from ragstage.calibration.labels.labelling import queue_for, random_sample, save_label
 from ragstage.calibration.labels.sheets import write_sheet
 from ragstage.calibration.status import with_current_status
 from ragstage.formats.run_file import encode_run
 from ragstage.records.judgement import Assessment, Claim
-from ragstage.run.loading import load_run
 from ragstage.stats import corrected_mean
 from ragstage.store.database import Database
 

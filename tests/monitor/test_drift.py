@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from ragstage.monitor.drift import DriftTest, Sums, _signed_root_deviance, reference_period
+from ragstage.monitor.sums import interval_of_sums
 from ragstage.stats import mean_interval
-from ragstage.stats.drift import DriftTest, Sums, _signed_root_deviance, reference_period
-from ragstage.stats.sums import interval_of_sums
 
 _spec = importlib.util.spec_from_file_location("drift", Path(__file__).parents[2] / "benchmarks" / "drift.py")
 _spec.loader.exec_module(simulation := importlib.util.module_from_spec(_spec))

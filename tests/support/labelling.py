@@ -4,6 +4,7 @@ import asyncio
 import csv
 from pathlib import Path
 
+from ragstage.calibration import with_current_status
 from ragstage.calibration.agreement.calibrate import calibrate
 from ragstage.calibration.assessor import JudgeChoice
 from ragstage.calibration.labels.loading import Request, label_set
@@ -51,7 +52,7 @@ def truth(answer):
 
 def make_run(database, cases, judge="exact", base_url=None, own=None, **settings):
     job = Job(RunSettings(judge=JudgeSettings(judge, base_url), **settings), cases=cases, judge=own)
-    return asyncio.run(run_job(job, database))
+    return with_current_status(asyncio.run(run_job(job, database)), database)
 
 
 def calibrated(database, *sources, judge=None, **request):

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ragstage.metrics.passage_search import PASSAGE_LENGTH, PassageSearch, passages_of
 from ragstage.records.trace import Chunk
 from ragstage.testset.repeats import AskedBefore
 from ragstage.testset.screening import DroppedError, screened_question, screened_quote
-from ragstage.testset.search import PASSAGE_LENGTH, PassageSearch, passages_of
 
 ENGLISH = (
     "Guests may park behind the hotel. "

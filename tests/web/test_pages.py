@@ -11,6 +11,7 @@ from support.browser import serving
 from support.sample_runs import recorded_case, recorded_run
 
 from ragstage.compare.comparison import compare_runs
+from ragstage.compare.pages import comparison_of
 from ragstage.pages.run_library import RunLibrary
 from ragstage.reports import summary
 from ragstage.run.loading import paired_cases
@@ -167,7 +168,7 @@ def test_the_app_compares_as_the_command_does_when_cases_moved_or_changed(two_ru
         store, library = RunStore(database), RunLibrary(database)
         store.save_header(after := replace(mended, id="shuffled"))
         store.save_results(after.id, list(enumerate(cases)))
-        comparison = library.comparison(built, after)
+        comparison = comparison_of(library, built, after)
     assert comparison == compare_runs(built, replace(after, cases=cases))
     gains = [
         b.value("mrr") - a.value("mrr")

@@ -12,9 +12,8 @@ from support.sample_runs import EMBELLISHMENT, recorded_case, recorded_run
 
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
-from ragstage.run.worst_cases import Grader, rank_run
+from ragstage.run.worst_cases import FailureKind, Grader, rank_run
 from ragstage.store.database import Database
-from ragstage.triage.records import Kind
 from ragstage.triage.review import analyse, file_case, follow_up
 from ragstage.triage.store import TriageStore, last_review
 
@@ -25,7 +24,7 @@ def database():
         yield opened
 
 
-def filed_run(database, rows, category=Kind.RETRIEVER_MISS):
+def filed_run(database, rows, category=FailureKind.RETRIEVER_MISS):
     run = recorded_run(rows)
     for result in run.cases:
         file_case(run, result, category, database, rater="ann")
@@ -106,10 +105,10 @@ def test_the_queue_is_the_worst_tenth_and_holds_no_clean_pass():
     rows[8]["answer"] += f" {EMBELLISHMENT}"
     rows[9] = {"id": "c9", "question": "Fee?", "reference": "1", "error": "generate: timed out"}
     assert [(result.id, kind) for result, kind in rank_run(recorded_run(rows)).queue] == [
-        ("c7", Kind.PROMPT_GAP),
-        ("c6", Kind.RETRIEVER_MISS),
-        ("c5", Kind.RETRIEVER_MISS),
-        ("c8", Kind.UNSUPPORTED_DETAIL),
+        ("c7", FailureKind.PROMPT_GAP),
+        ("c6", FailureKind.RETRIEVER_MISS),
+        ("c5", FailureKind.RETRIEVER_MISS),
+        ("c8", FailureKind.UNSUPPORTED_DETAIL),
     ]
     assert [result.id for result, _ in rank_run(recorded_run(rows[:20])).queue] == ["c7", "c6"]
     assert rank_run(recorded_run(rows[10:])).queue == []
@@ -118,15 +117,15 @@ def test_the_queue_is_the_worst_tenth_and_holds_no_clean_pass():
 def test_each_verdict_is_pre_filed():
     run = recorded_run([recorded_case(1, right=False)])
     expected = {
-        ("rerank", "demoted"): Kind.RETRIEVER_MISS,
-        ("retrieval", "stale"): Kind.STALE_VERSION,
-        ("chunking", None): Kind.CONTEXT_TRUNCATION,
-        ("context", None): Kind.CONTEXT_TRUNCATION,
-        ("generation", "unsupported"): Kind.UNSUPPORTED_DETAIL,
-        ("generation", "contradicts"): Kind.CONTRADICTION,
-        ("generation", "incomplete"): Kind.INCOMPLETE,
-        ("generation", "answered_unanswerable"): Kind.PROMPT_GAP,
-        ("unknown", "needs_evidence"): Kind.RETRIEVER_MISS,
+        ("rerank", "demoted"): FailureKind.RETRIEVER_MISS,
+        ("retrieval", "stale"): FailureKind.STALE_VERSION,
+        ("chunking", None): FailureKind.CONTEXT_TRUNCATION,
+        ("context", None): FailureKind.CONTEXT_TRUNCATION,
+        ("generation", "unsupported"): FailureKind.UNSUPPORTED_DETAIL,
+        ("generation", "contradicts"): FailureKind.CONTRADICTION,
+        ("generation", "incomplete"): FailureKind.INCOMPLETE,
+        ("generation", "answered_unanswerable"): FailureKind.PROMPT_GAP,
+        ("unknown", "needs_evidence"): FailureKind.RETRIEVER_MISS,
     }
     for (stage, detail), kind in expected.items():
         assert Grader(run).standing(replace(run.cases[0], stage=stage, detail=detail)).suggestion == kind
@@ -143,11 +142,13 @@ def test_only_a_pass_on_the_same_labels_by_the_same_judge_is_a_fix(database):
         recorded_case(4, answer=None, error="generate: timed out"),
     ]
     fates = {"fixed": ["c0"], "open": ["c1"], "moved": ["c2"], "edited": ["c3"], "unchecked": ["c4"]}
-    assert follow_up(recorded_run(later), database) == {Kind.RETRIEVER_MISS: fates | {"absent": ["c5"]}}
+    assert follow_up(recorded_run(later), database) == {
+        FailureKind.RETRIEVER_MISS: fates | {"absent": ["c5"]}
+    }
     for easier in ({"judge": "none"}, {"judge": lambda criterion, sample: True}, {"metrics": "recall"}):
         run = recorded_run([recorded_case(0, answer="It is free.")], **easier)
         assert run.cases[0].outcome == "pass"
-        assert follow_up(run, database)[Kind.RETRIEVER_MISS]["unchecked"] == ["c0"]
+        assert follow_up(run, database)[FailureKind.RETRIEVER_MISS]["unchecked"] == ["c0"]
 
 
 def test_a_flagged_pass_is_fixed_when_its_flaw_is_gone(database):
@@ -158,38 +159,40 @@ def test_a_flagged_pass_is_fixed_when_its_flaw_is_gone(database):
         (recorded_run([flawed], metrics="correctness"), "unchecked"),
         (recorded_run([recorded_case(1)]), "fixed"),
     ):
-        assert follow_up(run, database) == {Kind.RETRIEVER_MISS: {fate: ["c1"]}}
+        assert follow_up(run, database) == {FailureKind.RETRIEVER_MISS: {fate: ["c1"]}}
 
 
 def test_a_judge_error_is_fixed_by_a_better_reference(database):
-    filed_run(database, [recorded_case(1, answer="Eleven.")], Kind.JUDGE_ERROR)
+    filed_run(database, [recorded_case(1, answer="Eleven.")], FailureKind.JUDGE_ERROR)
     mended = recorded_run([recorded_case(1, answer="Eleven.", reference="eleven")])
-    assert follow_up(mended, database) == {Kind.JUDGE_ERROR: {"fixed": ["c1"]}}
+    assert follow_up(mended, database) == {FailureKind.JUDGE_ERROR: {"fixed": ["c1"]}}
 
 
 def test_a_judge_error_contradicts_the_judge_and_only_its_rater_takes_it_back(database):
-    run = filed_run(database, [recorded_case(1, answer=f"It is 11 euros. {EMBELLISHMENT}")], Kind.JUDGE_ERROR)
+    run = filed_run(
+        database, [recorded_case(1, answer=f"It is 11 euros. {EMBELLISHMENT}")], FailureKind.JUDGE_ERROR
+    )
     (result,), labels = run.cases, LabelStore(database)
     assert [(label.criterion, label.value) for label in labels.labels(blind=False)] == [("faithfulness", 1)]
     with pytest.raises(InputError, match="does not correct the judge"):
-        file_case(run, result, Kind.JUDGE_ERROR, database, rater="bo", correction=("correctness", 1))
-    file_case(run, result, Kind.INCOMPLETE, database, rater="bo")
+        file_case(run, result, FailureKind.JUDGE_ERROR, database, rater="bo", correction=("correctness", 1))
+    file_case(run, result, FailureKind.INCOMPLETE, database, rater="bo")
     assert [label.rater for label in labels.labels(blind=False)] == ["ann"]
-    file_case(run, result, Kind.INCOMPLETE, database, rater="Ann")
+    file_case(run, result, FailureKind.INCOMPLETE, database, rater="Ann")
     assert labels.labels(blind=False) == []
 
     unjudged = recorded_run([recorded_case(1, right=False)], judge="none")
     with pytest.raises(InputError, match="No judge scored"):
-        file_case(unjudged, unjudged.cases[0], Kind.JUDGE_ERROR, database, rater="ann")
+        file_case(unjudged, unjudged.cases[0], FailureKind.JUDGE_ERROR, database, rater="ann")
 
 
 def test_merged_and_renamed_categories_keep_their_cases_and_their_pre_filing(database):
     store, run = TriageStore(database), recorded_run([recorded_case(n, right=False) for n in range(20)])
     queue = rank_run(run).queue
-    file_case(run, queue[0][0], Kind.RETRIEVER_MISS, database, rater="ann")
+    file_case(run, queue[0][0], FailureKind.RETRIEVER_MISS, database, rater="ann")
     search = store.add_category("Search")
-    store.merge_category(Kind.RETRIEVER_MISS, Kind.STALE_VERSION)
-    store.merge_category(Kind.STALE_VERSION, search)
+    store.merge_category(FailureKind.RETRIEVER_MISS, FailureKind.STALE_VERSION)
+    store.merge_category(FailureKind.STALE_VERSION, search)
     store.edit_category(search, owner="Dana")
     store.edit_category(search, name="Index")
 
@@ -204,9 +207,9 @@ def test_merged_and_renamed_categories_keep_their_cases_and_their_pre_filing(dat
     )
     for refused in (
         lambda: store.add_category(" INDEX "),
-        lambda: store.merge_category(search, Kind.JUDGE_ERROR),
-        lambda: store.merge_category(search, Kind.RETRIEVER_MISS),
-        lambda: store.file(run.id, "c1", Kind.RETRIEVER_MISS, rater="ann"),
+        lambda: store.merge_category(search, FailureKind.JUDGE_ERROR),
+        lambda: store.merge_category(search, FailureKind.RETRIEVER_MISS),
+        lambda: store.file(run.id, "c1", FailureKind.RETRIEVER_MISS, rater="ann"),
     ):
         with pytest.raises(InputError):
             refused()

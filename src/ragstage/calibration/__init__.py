@@ -9,19 +9,10 @@ Other features import the names below from here. Each loads on first use, since 
 this package.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-_MODULES = (
-    "agreement.records",
-    "labels.records",
-    "families",
-    "store",
-    "labels.subjects",
-    "labels.labelling",
-    "status",
-)
-"""Where the names are defined, the cheapest to import first."""
+from ragstage.lazy import lazy_exports
+
 __all__ = [
     "ENOUGH_LABELS",
     "GOOD_AGREEMENT",
@@ -33,7 +24,9 @@ __all__ = [
     "criteria_of",
     "is_same_judge",
     "is_scored",
+    "labelling_state",
     "latest_calibrations",
+    "load_run",
     "main_criteria",
     "rater_name",
     "same_family_generators",
@@ -57,17 +50,13 @@ if TYPE_CHECKING:
         subject_in,
         verdict_from,
     )
+    from ragstage.calibration.loading import load_run
     from ragstage.calibration.status import (
         UNCORRECTED,
         is_same_judge,
         latest_calibrations,
         with_current_status,
     )
-    from ragstage.calibration.store import LabelStore
+    from ragstage.calibration.store import LabelStore, labelling_state
 else:
-
-    def __getattr__(name: str) -> object:
-        for module in _MODULES if name in __all__ else ():
-            if name in (found := vars(import_module(f"{__name__}.{module}"))):
-                return found[name]
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    __getattr__ = lazy_exports(__file__)

@@ -56,7 +56,7 @@ def _next_case(request: Request) -> Response:
         "place": place,
     }
     if criterion is None or not rater:
-        return page("label.html", "Label", **values)
+        return page(request, "label.html", **values)
     queue = labelling.queue_for(run, criterion, rater, place.size, database)
     subject = next(iter(queue.waiting[place.skipped :]), None)
     calibrations = [one for one in current_calibration(run, database) if one.criterion == criterion]
@@ -64,8 +64,8 @@ def _next_case(request: Request) -> Response:
     judges = [] if queue.waiting else [judge for one in calibrations for judge in one.judges]
     name = labelling.rater_name(rater)
     return page(
+        request,
         "label.html",
-        "Label",
         **values,
         differences=[one for judge in judges for one in judge.disagreements if name in one.ratings],
         queue=queue,

@@ -115,3 +115,9 @@ def _successor(last: Label | None, label: Label) -> Label | None:
         time=last.time,
     )
     return None if merged == last else replace(merged, time=label.time or now())
+
+
+def labelling_state(database: Database) -> tuple[int | None, ...]:
+    """Changes with each label, calibration and pinned judge, since those tables only grow."""
+    lasts = ", ".join(f"(SELECT max(number) FROM {table})" for table in ("labels", "calibrations", "pins"))
+    return tuple(database.rows(f"SELECT {lasts}")[0])

@@ -14,6 +14,7 @@ from ragstage.calibration import (
     criteria_of,
     is_same_judge,
     latest_calibrations,
+    load_run,
     main_criteria,
     same_family_generators,
 )
@@ -25,10 +26,9 @@ from ragstage.judges.registry import capabilities_of
 from ragstage.records.case import Case
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import Run
-from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.triage.store import last_review
+from ragstage.triage import last_review
 
 _CASES, _REAL_QUESTIONS, _EXAMPLES = 50, 20, 3
 _LONGEST_RUN, _REVIEW_EVERY = timedelta(minutes=10), timedelta(days=7)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
     from dataclasses import replace
 
+    from ragstage.calibration import with_current_status
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.run.evaluate import StoppedError, run_job
     from ragstage.run.parallel import run_to_end
@@ -32,7 +33,7 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
     try:
         with progress("Scoring", first=READING_INPUTS) as advance, _printing_to_stderr():
             job = replace(job, progress=advance, notify=notice, on_stuck=_exit_now)
-            result = run_to_end(run_job(job, database))
+            result = with_current_status(run_to_end(run_job(job, database)), database)
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
         sys.exit(INTERRUPTED)

@@ -38,9 +38,9 @@ _BY_SUFFIX: dict[str, Format] = {
 @options.out
 def report(name: str, kind: Format | None, baseline: str | None, out: Path | None) -> None:
     """Write a run as one HTML page, Markdown, JUnit XML or CSV."""
+    from ragstage.calibration import load_run
     from ragstage.compare.comparison import compare_runs
     from ragstage.formats.outputs import REPORTS, check_output
-    from ragstage.run.loading import load_run
 
     kind = kind or (format_of(out) if out else "html")
     if kind == "html" and out is None and sys.stdout.isatty():

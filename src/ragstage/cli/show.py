@@ -38,9 +38,10 @@ def show(
     full: bool,
 ) -> None:
     """Show a run, a list of its cases, or one case in full."""
+    from ragstage.calibration import load_run
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.reports.terminal_case import print_case, print_case_list
-    from ragstage.run.loading import filtered_cases, load_case, load_run
+    from ragstage.run.loading import filtered_cases, load_case
 
     if (worst or taxonomy) and (case or stage or outcome or tag):
         raise InputError(
@@ -68,8 +69,8 @@ def show(
 def _show_analysis(name: str, *, markdown: bool, everything: bool, json: bool, out: Path | None) -> None:
     import msgspec
 
+    from ragstage.calibration import load_run
     from ragstage.formats.outputs import ANALYSIS, TAXONOMY, files_of, write_output
-    from ragstage.run.loading import load_run
     from ragstage.run.worst_cases import rank_run
     from ragstage.triage.report import print_queue, render_taxonomy
     from ragstage.triage.review import analyse

@@ -1,11 +1,10 @@
 """How the test set changed between two runs, either of which may have covered only a part of it."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from ragstage.errors import InputError
-from ragstage.records.base import digest
+from ragstage.records.case import identity_of_cases
 from ragstage.records.run import Run
 
 
@@ -14,11 +13,6 @@ class CaseChanges(NamedTuple):
     removed: list[str]
     edited: list[str]
     unverified: bool
-
-
-def identity_of(fingerprints: Mapping[str, str]) -> str:
-    """Of a test set, from each case's fingerprint by id."""
-    return digest(sorted(fingerprints.items()))[:12]
 
 
 def changes_between(before: Run, after: Run) -> CaseChanges:
@@ -40,7 +34,7 @@ def _fingerprints(run: Run) -> dict[str, str]:
 
 
 def _is_whole(run: Run) -> bool:
-    return not run.test_set or identity_of(_fingerprints(run)) == run.test_set
+    return not run.test_set or identity_of_cases(_fingerprints(run)) == run.test_set
 
 
 def _from_its_file(run: Run) -> dict[str, str] | None:
@@ -53,5 +47,5 @@ def _from_its_file(run: Run) -> dict[str, str] | None:
             with reading_as(run.settings.encoding):
                 entries = read_test_set(run.settings.cases, columns=run.settings.columns).entries
             fingerprints = {entry.case.id: entry.case.fingerprint for entry in entries}
-            return fingerprints if identity_of(fingerprints) == run.test_set else None
+            return fingerprints if identity_of_cases(fingerprints) == run.test_set else None
     return None

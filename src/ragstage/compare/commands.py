@@ -24,9 +24,9 @@ def _limit(flag: str, name: str, meaning: str) -> Callable[[options.Command], op
 @options.json
 def compare(before: str, after: str, metrics: tuple[str, ...], everything: bool, json: bool) -> None:
     """Show what changed between two runs, and whether it is noise."""
+    from ragstage.calibration import load_run
     from ragstage.compare.comparison import compare_runs
     from ragstage.compare.terminal import print_comparison
-    from ragstage.run.loading import load_run
 
     with reading_store("Comparing") as database:
         old, new = load_run(before, database), load_run(after, database)
@@ -76,12 +76,12 @@ def gate(
     out: Path | None,
 ) -> None:
     """Pass or fail a run, for CI. Exits with 1 on a failure, and 3 if scores are missing."""
+    from ragstage.calibration import load_run
     from ragstage.cli.report import format_of, write_report
     from ragstage.compare.gate.decide import decide
     from ragstage.compare.gate.settings import GateSettings, merged_rules
     from ragstage.compare.terminal import print_gate
     from ragstage.formats.outputs import REPORTS, check_output
-    from ragstage.run.loading import load_run
 
     flags = {"min": minimum, "max": maximum, "target": target}
     limits = {kind: options.pairs(values, f"--{kind}") for kind, values in flags.items()}
@@ -105,11 +105,11 @@ def baseline(name: str, out: Path) -> None:
     """Write a run as a small file to commit, for gate --baseline."""
     import shlex
 
+    from ragstage.calibration import load_run
     from ragstage.compare.baseline import as_baseline
     from ragstage.formats.outputs import RUN_FILE, files_of, write_output
     from ragstage.formats.run_file import encode_run
     from ragstage.reports.screen import Screen
-    from ragstage.run.loading import load_run
 
     with reading_store() as database:
         run = load_run(name, database)

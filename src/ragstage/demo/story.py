@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ragstage.calibration import with_current_status
 from ragstage.compare.comparison import compare_runs
 from ragstage.compare.records import Comparison
 from ragstage.demo.bot import CASES, CORPUS, Design, HelpDeskBot
@@ -41,7 +42,7 @@ async def play(judge: JudgeSettings, database: Database, progress: Callable[[int
             keep_details=True,
             progress=lambda done, total: progress(runs_done * total + done, 2 * total),
         )
-        return await run_job(job, database)
+        return with_current_status(await run_job(job, database), database)
 
     before = await run(Design(), "demo: a help-desk bot", 0)
     fix, changes = _FIXES.get(worst_stage(before), _OTHERWISE)

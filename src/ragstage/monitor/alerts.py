@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
+from ragstage.monitor.drift import FEWEST_IN_REFERENCE, DriftTest, Shift, Sums, reference_period
 from ragstage.monitor.records import (
     DAY,
     HOUR,
@@ -28,9 +29,8 @@ from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import ALL, HourlySums
 from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.records.case import default_case_id
-from ragstage.stats.drift import FEWEST_IN_REFERENCE, DriftTest, Shift, Sums, reference_period
 from ragstage.store.database import Database
-from ragstage.testset.files import Addition, add_case
+from ragstage.testset import Addition, add_case
 
 MOST_TESTED_TAGS = 20
 EXAMPLES = 5

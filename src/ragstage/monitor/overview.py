@@ -10,8 +10,8 @@ from ragstage.monitor.records import HOUR, SIGNALS, Grain, MonitorReport, Period
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import ALL, EVERY_TRACE, LAST_HOUR, HourlySums, Totals
 from ragstage.monitor.store.traces import WatchedTraces
+from ragstage.monitor.sums import interval_of_sums
 from ragstage.records.run import MetricSummary
-from ragstage.stats.sums import interval_of_sums
 from ragstage.store.database import Database
 
 _HOURS = {"hour": 1, "day": 24}

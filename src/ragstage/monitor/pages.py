@@ -51,8 +51,8 @@ def _page(request: Request) -> Response:
     if view.by is None and 0 < len(report.periods) < 3:  # too few days to draw a line through
         report = overview(state.database, "hour", view.tag, view.last or _PERIODS["hour"])
     return page(
+        request,
         "monitoring.html",
-        "Production",
         report=report,
         panels=[
             _Panel(name, one, _chart(report, name)) for name, one in report.metrics.items() if one.scored

@@ -22,14 +22,6 @@ Shape = TypeVar("Shape")
 RaterName = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=80)]
 
 MOST_BODY_BYTES = 1_000_000
-_SECTIONS = (
-    ("Runs", "/"),
-    ("Compare", "/compare"),
-    ("Label", "/label"),
-    ("Error analysis", "/triage"),
-    ("Evidence", "/evidence"),
-    ("Production", "/monitor"),
-)
 _TEMPLATES = environment()
 
 
@@ -70,10 +62,14 @@ def rater_of(request: Request) -> str:
     return unquote(request.cookies.get("rater", "")).strip()
 
 
-def page(template: str, section: str = "", *, status: int = 200, **values: Any) -> Response:
-    """`section` is the entry of the navigation that the page belongs to."""
-    html = _TEMPLATES.get_template(template).render(values, sections=_SECTIONS, section=section)
-    return HTMLResponse(html, status)
+def page(request: Request, template: str, *, status: int = 200, **values: Any) -> Response:
+    """Renders a page under the navigation that the app registered. A visitor who is refused sees none."""
+    sections: dict[str, list[Route]] = request.app.state.sections if "app" in request.scope else {}
+    links = [
+        (name, routes[0].path, any(route.endpoint is request.scope.get("endpoint") for route in routes))
+        for name, routes in sections.items()
+    ]
+    return HTMLResponse(_TEMPLATES.get_template(template).render(values, navigation_links=links), status)
 
 
 def json(value: Any, status: int = 200) -> Response:
@@ -91,7 +87,7 @@ def problem(request: Request, status: int, message: str) -> Response:
     if "text/html" not in request.headers.get("accept", ""):
         return json({"error": message}, status)
     heading = "Not found" if status == 404 else "That did not work"
-    return page("problem.html", status=status, heading=heading, message=message)
+    return page(request, "problem.html", status=status, heading=heading, message=message)
 
 
 def query(request: Request, shape: type[Shape]) -> Shape:

@@ -1,25 +1,30 @@
 """What pages need to know of all of a run's cases, read once and kept small."""
 
 import threading
+from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from msgspec import to_builtins
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from ragstage.calibration.status import with_current_status
-from ragstage.compare.comparison import Scores, compare_runs
-from ragstage.compare.records import Comparison
 from ragstage.errors import InputError
 from ragstage.records.run import CaseResult, Run
-from ragstage.run.loading import load_run
+from ragstage.reports.html.case_view import case_details, case_row
+from ragstage.reports.html.chunk_lists import Texts
+from ragstage.run.loading import load_saved_run
 from ragstage.run.summarize import ScoreTable
 from ragstage.run.worst_cases import Grader, Ranking, rank
-from ragstage.store.browsing import count_results, labelling_state, pages_of_results
+from ragstage.store.browsing import count_results, pages_of_results
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 
+Result = TypeVar("Result")
+
 _RUNS_KEPT = 4
+_MOST_CHUNKS = 200
 
 
 class NotFoundError(InputError):
@@ -29,44 +34,37 @@ class NotFoundError(InputError):
 class Digest(NamedTuple):
     cases: list[CaseResult]
     """They carry no scores, which as records take several times the memory."""
-    scores: Scores
+    scores: dict[str, NDArray[np.float64]]
     ranking: Ranking
-
-
-class _Version(NamedTuple):
-    """Changes whenever a run is written to, as by --resume."""
-
-    id: str
-    status: str
-    seconds: float | None
-    results: int
 
 
 class RunLibrary:
     """Finds runs in the store and nowhere else: a name from a browser never opens a file."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
         self._store = RunStore(database)
-        # Whoever asks for what is being read waits for it, and does not read it a second time.
-        self._reading: dict[object, threading.RLock] = {}
-        self._summaries = lru_cache(_RUNS_KEPT)(self._summarize)
-        self._statuses = lru_cache(_RUNS_KEPT)(self._status)
-        self._digests = lru_cache(_RUNS_KEPT)(self._digest)
-        self._comparisons = lru_cache(_RUNS_KEPT)(self._compare)
+        self._locks: dict[object, threading.RLock] = {}
+        self._caches: dict[object, Callable[..., Any]] = {}
+
+    def cached(self, compute: Callable[..., Result], *runs: Run, state: Hashable = None) -> Result:
+        """Calls `compute(library, *runs)`, and again only when one of the runs or `state` has changed."""
+
+        def computed(ids: tuple[str, ...], version: Hashable) -> Result:
+            return compute(self, *map(self._find, ids))
+
+        cache = self._caches.setdefault(compute, lru_cache(_RUNS_KEPT)(computed))
+        ids = tuple(run.id for run in runs)
+        # A request for what is being computed waits for it, and does not compute it a second time.
+        with self._locks.setdefault(ids, threading.RLock()):
+            versions = ((run.status, run.seconds, count_results(self.database, run.id)) for run in runs)
+            result: Result = cache(ids, (*versions, state))
+        return result
 
     def header(self, name: str) -> Run:
-        """Without its cases. A run that is still going is summarized as far as it has come."""
+        """Returns a run without its cases. One that is still going is summarized as far as it has come."""
         run = self._find(name)
-        if run.status != "running":
-            return run
-        with self._turn(run.id):
-            return self._summaries(self._version(run))
-
-    def with_status(self, run: Run) -> Run:
-        """With the judge's calibration and the corrected means, as the labels stand now."""
-        with self._turn(run.id):
-            return self._statuses(self._version(run), labelling_state(self._database))
+        return self.cached(RunLibrary._summarize, run) if run.status == "running" else run
 
     def case(self, run: Run, case_id: str) -> CaseResult:
         for result in self._store.results(run.id, details=True, only=[case_id]):
@@ -74,15 +72,7 @@ class RunLibrary:
         raise NotFoundError(f"Run {run.id} has no case '{case_id}'.")
 
     def digest(self, run: Run) -> Digest:
-        with self._turn(run.id):
-            return self._digests(self._version(run))
-
-    def comparison(self, before: Run, after: Run) -> Comparison:
-        with self._turn((before.id, after.id)):
-            return self._comparisons(self._version(before), self._version(after))
-
-    def _turn(self, subject: object) -> "threading.RLock":
-        return self._reading.setdefault(subject, threading.RLock())
+        return self.cached(RunLibrary._digest, run)
 
     def _find(self, name: str) -> Run:
         run = self._store.find(name)
@@ -91,20 +81,13 @@ class RunLibrary:
             raise NotFoundError(f"There is no run '{name}' in the store.{advice}")
         return run
 
-    def _version(self, run: Run) -> _Version:
-        return _Version(run.id, run.status, run.seconds, count_results(self._database, run.id))
+    def _summarize(self, run: Run) -> Run:
+        return replace(load_saved_run(run, self.database), cases=[])
 
-    def _summarize(self, version: _Version) -> Run:
-        return replace(load_run(self._find(version.id), self._database), cases=[])
-
-    def _status(self, version: _Version, labelling: object) -> Run:
-        return with_current_status(self.header(version.id), self._database)
-
-    def _digest(self, version: _Version) -> Digest:
-        run = self._find(version.id)
+    def _digest(self, run: Run) -> Digest:
         grader, cases, standings = Grader(run), [], []
         parts = {name: [np.empty(0)] for name in run.metrics}
-        for page in pages_of_results(self._database, run.id):
+        for page in pages_of_results(self.database, run.id):
             cases += [replace(result, scores={}) for result in page]
             standings += [grader.standing(result) for result in page]
             for name, values in ScoreTable(page, run.metrics, run.judge).values.items():
@@ -112,9 +95,9 @@ class RunLibrary:
         scores = {name: np.concatenate(values) for name, values in parts.items()}
         return Digest(cases, scores, rank(zip(cases, standings, strict=True)))
 
-    def _compare(self, earlier: _Version, later: _Version) -> Comparison:
-        before, after = self.header(earlier.id), self.header(later.id)
-        old, new = self.digest(before), self.digest(after)
-        return compare_runs(
-            replace(before, cases=old.cases), replace(after, cases=new.cases), scores=(old.scores, new.scores)
-        )
+
+def case_data(run: Run, result: CaseResult) -> dict[str, object]:
+    """Returns the arguments of `caseView` in case.js."""
+    texts = Texts()
+    view = to_builtins(case_row(result)) | to_builtins(case_details(run, result, texts, _MOST_CHUNKS))
+    return {"view": view, "texts": list(texts)}

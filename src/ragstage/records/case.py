@@ -92,3 +92,8 @@ class Case(Record, frozen=True):
 
 def default_case_id(question: str, history: tuple[Turn, ...], inputs: dict[str, Any]) -> str:
     return digest(question, history, inputs)[:12]
+
+
+def identity_of_cases(fingerprints: dict[str, str]) -> str:
+    """Identifies a test set, given each case's fingerprint by id."""
+    return digest(sorted(fingerprints.items()))[:12]

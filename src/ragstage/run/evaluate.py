@@ -6,7 +6,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ragstage.calibration.status import with_current_status
 from ragstage.errors import IncompleteError, InputError
 from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.lists import with_context
@@ -71,7 +70,7 @@ async def _run(job: Job, database: Database) -> Run:
                         store.delete(run.id)  # nothing in it was paid for
                 raise
             _suggest_threads(plan)
-            return with_current_status(recorder.close("finished"), database)
+            return recorder.close("finished")
 
 
 async def score_job(job: Job, database: Database) -> list[CaseResult]:

@@ -7,7 +7,6 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from ragstage.calibration.status import with_current_status
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.run_file import read_run
 from ragstage.records.run import STAGES, CaseResult, Outcome, Run
@@ -18,15 +17,18 @@ from ragstage.store.runs import RunStore
 RunSource = str | os.PathLike[str] | Run
 
 
-def load_run(source: RunSource, database: Database, *, details: bool = False) -> Run:
-    """With every case's verdict and scores; `details` adds its labels, chunks and assessments where known."""
+def load_saved_run(source: RunSource, database: Database, *, details: bool = False) -> Run:
+    """Loads a run with each case's verdict and scores. `details` adds labels, chunks and assessments.
+
+    The run is as it was saved. `calibration.load_run` adds what labels have shown since.
+    """
     store = RunStore(database)
     run = _read_or_find(source, store)
     if not run.cases:
         results = store.results(run.id, details=details)
         # A run that was killed, or is still going, has not been summarized yet.
         run = summarized(run, results) if run.status == "running" else replace(run, cases=results)
-    return with_current_status(with_details(run, database) if details else run, database)
+    return with_details(run, database) if details else run
 
 
 def load_case(source: RunSource, case_id: str, database: Database) -> tuple[Run, CaseResult]:
@@ -35,7 +37,7 @@ def load_case(source: RunSource, case_id: str, database: Database) -> tuple[Run,
     run = _read_or_find(source, store)
     for result in (*store.results(run.id, details=True, only=[case_id]), *run.cases):
         if result.id == case_id:
-            return with_current_status(replace(run, cases=[]), database), result
+            return replace(run, cases=[]), result
     ids = [result.id for result in run.cases or store.results(run.id)]
     raise InputError(f"Run {run.id} has no case '{case_id}'.{did_you_mean(case_id, ids[:5000])}")
 

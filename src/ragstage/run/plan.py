@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from ragstage import user_thread
-from ragstage.compare.case_changes import identity_of
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
@@ -26,6 +25,7 @@ from ragstage.metrics.selection import choose_metrics
 from ragstage.pipelines.protocol import Abilities, Pipeline
 from ragstage.pipelines.registry import open_pipeline
 from ragstage.pipelines.session import Driver
+from ragstage.records.case import identity_of_cases
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.run import Run
 from ragstage.records.settings import DEFAULT_K, RunSettings, checked, plain
@@ -169,7 +169,7 @@ def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
     test_set = read_test_set(cases, traces=traces, columns=settings.columns)
     for notice in test_set.notices:
         job.notify(notice)
-    identity = identity_of({entry.case.id: entry.case.fingerprint for entry in test_set.entries})
+    identity = identity_of_cases({entry.case.id: entry.case.fingerprint for entry in test_set.entries})
     return (
         chosen_entries(test_set.entries, settings),
         identity,

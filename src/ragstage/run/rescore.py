@@ -6,7 +6,7 @@ from ragstage.errors import InputError
 from ragstage.formats.encoding import named_encoding
 from ragstage.judges.registry import turns_judging_off
 from ragstage.records.settings import JudgeSettings
-from ragstage.run.loading import RunSource, load_run
+from ragstage.run.loading import RunSource, load_saved_run
 from ragstage.run.plan import Job
 from ragstage.store.database import Database
 
@@ -15,7 +15,7 @@ def rescoring(
     source: RunSource, database: Database, judge: JudgeSettings, metrics: tuple[str, ...] = ()
 ) -> Job:
     """The job that makes a new run from the traces, and the probes' answers, of a saved one."""
-    run = load_run(source, database, details=True)
+    run = load_saved_run(source, database, details=True)
     if not run.cases or not all(result.case and result.trace for result in run.cases):
         raise InputError(
             f"The traces of run {run.id} are not in this store or in its run file, so it cannot be "

@@ -3,39 +3,53 @@
 import math
 import zlib
 from collections.abc import Iterable
+from enum import IntEnum
 from typing import NamedTuple
 
 from ragstage.metrics.names import bounds_of, lower_is_better
 from ragstage.records.run import CaseResult, Outcome, Run, Stage
-from ragstage.triage.records import Kind
 
 WORST_SHARE = 0.1
 _POOR = 0.5
 """A score that falls this far short, as a share of its scale, makes even a pass worth a look."""
 
+
+class FailureKind(IntEnum):
+    """What went wrong in a case. The numbers are those of the categories that every store starts with."""
+
+    RETRIEVER_MISS = 1
+    STALE_VERSION = 2
+    CONTEXT_TRUNCATION = 3
+    UNSUPPORTED_DETAIL = 4
+    CONTRADICTION = 5
+    INCOMPLETE = 6
+    PROMPT_GAP = 7
+    JUDGE_ERROR = 8
+
+
 _SEVERITY: dict[Outcome, int] = {"fail": 3, "error": 2, "unjudged": 1, "pass": 0}
-_BY_STAGE: dict[Stage | None, Kind] = {
-    **dict.fromkeys(("corpus", "query", "retrieval", "ranking", "rerank"), Kind.RETRIEVER_MISS),
-    **dict.fromkeys(("chunking", "context"), Kind.CONTEXT_TRUNCATION),
-    **dict.fromkeys(("distraction", "generation"), Kind.PROMPT_GAP),
+_BY_STAGE: dict[Stage | None, FailureKind] = {
+    **dict.fromkeys(("corpus", "query", "retrieval", "ranking", "rerank"), FailureKind.RETRIEVER_MISS),
+    **dict.fromkeys(("chunking", "context"), FailureKind.CONTEXT_TRUNCATION),
+    **dict.fromkeys(("distraction", "generation"), FailureKind.PROMPT_GAP),
 }
-_BY_DETAIL: dict[str | None, Kind] = {
-    "stale": Kind.STALE_VERSION,
-    "unsupported": Kind.UNSUPPORTED_DETAIL,
-    "contradicts": Kind.CONTRADICTION,
-    "incomplete": Kind.INCOMPLETE,
+_BY_DETAIL: dict[str | None, FailureKind] = {
+    "stale": FailureKind.STALE_VERSION,
+    "unsupported": FailureKind.UNSUPPORTED_DETAIL,
+    "contradicts": FailureKind.CONTRADICTION,
+    "incomplete": FailureKind.INCOMPLETE,
 }
 _BY_FLAG = {
-    "unsupported_extras": Kind.UNSUPPORTED_DETAIL,
-    "right_without_evidence": Kind.RETRIEVER_MISS,
-    "varies": Kind.PROMPT_GAP,
+    "unsupported_extras": FailureKind.UNSUPPORTED_DETAIL,
+    "right_without_evidence": FailureKind.RETRIEVER_MISS,
+    "varies": FailureKind.PROMPT_GAP,
 }
 
 
 class Standing(NamedTuple):
     badness: tuple[float, ...]
     """Greater is worse."""
-    suggestion: Kind | None
+    suggestion: FailureKind | None
     """None where there is nothing to analyse: a clean pass, or a crash."""
 
 
@@ -45,13 +59,13 @@ class Grader:
     def __init__(self, run: Run) -> None:
         recall = "context.recall" if "context.recall" in run.metrics else f"recall@{run.k}"
         kinds = {
-            "hallucination_rate": Kind.UNSUPPORTED_DETAIL,
-            "faithfulness": Kind.UNSUPPORTED_DETAIL,
-            recall: Kind.RETRIEVER_MISS,
-            "correctness": Kind.RETRIEVER_MISS,  # wrong, yet faithful to its context
-            "keywords": Kind.INCOMPLETE,
-            "answer_relevance": Kind.PROMPT_GAP,
-            **{name: Kind.PROMPT_GAP for name in run.metrics if name.startswith("rubric.")},
+            "hallucination_rate": FailureKind.UNSUPPORTED_DETAIL,
+            "faithfulness": FailureKind.UNSUPPORTED_DETAIL,
+            recall: FailureKind.RETRIEVER_MISS,
+            "correctness": FailureKind.RETRIEVER_MISS,  # wrong, yet faithful to its context
+            "keywords": FailureKind.INCOMPLETE,
+            "answer_relevance": FailureKind.PROMPT_GAP,
+            **{name: FailureKind.PROMPT_GAP for name in run.metrics if name.startswith("rubric.")},
         }
         self._metrics = []
         for name in (name for name in kinds if name in run.metrics):
@@ -68,7 +82,7 @@ class Grader:
             _BY_DETAIL.get(result.detail)
             or _BY_STAGE.get(result.stage)
             or next((_BY_FLAG[flag] for flag in result.flags if flag in _BY_FLAG), poor)
-            or (Kind.RETRIEVER_MISS if result.outcome == "fail" else None)
+            or (FailureKind.RETRIEVER_MISS if result.outcome == "fail" else None)
         )
         if suggestion is None or result.outcome == "error":
             return Standing((_SEVERITY[result.outcome],), None)
@@ -79,7 +93,7 @@ class Grader:
 
 class Ranking(NamedTuple):
     worst_first: list[CaseResult]
-    queue: list[tuple[CaseResult, Kind]]
+    queue: list[tuple[CaseResult, FailureKind]]
     """The worst tenth, less any with nothing to analyse, each with its suggested category."""
 
 

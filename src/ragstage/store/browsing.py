@@ -33,12 +33,6 @@ def count_results(database: Database, run_id: str) -> int:
     return int(database.rows(f"SELECT count(*) FROM results WHERE run = {RUN_NUMBER}", (run_id,))[0][0])
 
 
-def labelling_state(database: Database) -> tuple[int | None, ...]:
-    """Changes with each label, calibration and pinned judge, since those tables only grow."""
-    lasts = ", ".join(f"(SELECT max(number) FROM {table})" for table in ("labels", "calibrations", "pins"))
-    return tuple(database.rows(f"SELECT {lasts}")[0])
-
-
 def pages_of_results(database: Database, run_id: str) -> Iterator[list[CaseResult]]:
     """Without details, in the order of the test set."""
     query = (

@@ -8,11 +8,11 @@ from functools import partial
 from itertools import cycle, islice
 from typing import NamedTuple
 
+from ragstage.metrics.passage_search import Passage
 from ragstage.records.case import Case
 from ragstage.testset.repeats import AskedBefore, setting_of
 from ragstage.testset.sampling import across_documents
 from ragstage.testset.screening import DroppedError
-from ragstage.testset.search import Passage
 from ragstage.testset.writer import Drafts, Writer
 
 PLAIN_KINDS = ("specific", "broad", "terse")

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ragstage.metrics.passage_search import SPACED_WORD, UNSPACED, Passage
 from ragstage.records.case import Case, default_case_id
 from ragstage.testset.repeats import AskedBefore
 from ragstage.testset.sampling import across_documents
 from ragstage.testset.screening import is_too_long
-from ragstage.testset.search import SPACED_WORD, UNSPACED, Passage
 from ragstage.text.sentences import split_sentences
 from ragstage.text.terms import FUNCTION_WORDS
 

@@ -11,6 +11,7 @@ from rapidfuzz import fuzz
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.passage_search import PassageSearch, passages_of
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
@@ -18,7 +19,6 @@ from ragstage.stats import cases_needed, detectable_change
 from ragstage.testset.files import SUGGESTED_EVIDENCE
 from ragstage.testset.repeats import AskedBefore, setting_of
 from ragstage.testset.screening import is_too_long
-from ragstage.testset.search import PassageSearch, passages_of
 from ragstage.text.folding import squeeze
 from ragstage.text.sentences import split_sentences
 

@@ -1,12 +1,12 @@
 """Questions that wait for their evidence, and the passages in which a person can point it out."""
 
 from ragstage.formats.evidence import evidence_from
+from ragstage.metrics.passage_search import PassageSearch
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 from ragstage.testset.files import SUGGESTED_EVIDENCE
-from ragstage.testset.search import PassageSearch
 
 _MOST_PASSAGES = 8
 _RUNS_SEARCHED = 10

@@ -14,13 +14,13 @@ from ragstage.errors import InputError
 from ragstage.formats.cases import case_to_row, read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.passage_search import PassageSearch, keywords, passages_of
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.trace import Chunk, Entry, Trace
 from ragstage.stats.inputs import Floats
 from ragstage.testset.files import SUGGESTED_EVIDENCE, check_test_set_output, write_test_set
 from ragstage.testset.repeats import AskedBefore, setting_of
-from ragstage.testset.search import PassageSearch, keywords, passages_of
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
 

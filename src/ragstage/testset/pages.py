@@ -39,12 +39,12 @@ def _question(request: Request) -> Response:
     if place.id and not wanted:
         raise NotFoundError(f"The test set has no case '{place.id}'.")
     if place.end or not wanted:
-        return page("evidence.html", "Evidence", case=None, **values)
+        return page(request, "evidence.html", case=None, **values)
     case, corpus = cases[wanted[0]], request.app.state.corpus
     items = case.evidence or suggestions(case)
     return page(
+        request,
         "evidence.html",
-        "Evidence",
         **values,
         case=case,
         following=next((cases[at].id for at in waiting if at > wanted[0]), None),

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import OSA
 
+from ragstage.metrics.passage_search import UNSPACED
 from ragstage.records.base import digest
 from ragstage.records.case import Case
-from ragstage.testset.search import UNSPACED
 
 _TOKEN = re.compile(rf"[{UNSPACED}]|-?\d+(?:[.,]\d+)*|[^\s{UNSPACED}.,;:!?¿¡'\"‘’“”„«»()\[\]、。「」–—-]+")
 # Question words, negations and prepositions change what is asked, so they are not here.

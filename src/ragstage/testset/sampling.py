@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from ragstage.testset.search import Passage
+from ragstage.metrics.passage_search import Passage
 
 _SHORTEST_USEFUL = 100
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from ragstage.testset.search import words_of
+from ragstage.metrics.passage_search import words_of
 from ragstage.text.folding import squeeze
 from ragstage.text.language import is_foreign
 from ragstage.text.sentences import split_sentences

@@ -14,6 +14,7 @@ from ragstage.formats.cases import case_to_row, read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.judges.llm.client import Client
 from ragstage.judges.registry import capabilities_of
+from ragstage.metrics.passage_search import Passage, PassageSearch, passages_of, shared_share
 from ragstage.records.base import Record
 from ragstage.records.case import Case
 from ragstage.records.judgement import Usage
@@ -24,7 +25,6 @@ from ragstage.store.database import Database
 from ragstage.testset.by_model import SHARES, Commission
 from ragstage.testset.by_rule import queries_by_rule
 from ragstage.testset.files import check_test_set_output, would_lose_lines, write_test_set
-from ragstage.testset.search import Passage, PassageSearch, passages_of, shared_share
 from ragstage.testset.writer import Writer
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from ragstage.judges.llm.client import Client
 from ragstage.judges.llm.prompt import Prompt
 from ragstage.judges.llm.shapes import Reply
+from ragstage.metrics.passage_search import Passage, PassageSearch
 from ragstage.records.base import digest
 from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.judgement import Usage
 from ragstage.testset import prompts
 from ragstage.testset.screening import DroppedError, screened_question, screened_quote
-from ragstage.testset.search import Passage, PassageSearch
 from ragstage.text.folding import squeeze
 
 Drafts = list[Case | DroppedError]

@@ -20,16 +20,16 @@ from ragstage.pages.responses import (
     query,
     rater_of,
 )
+from ragstage.pages.run_library import case_data
 from ragstage.records.base import Record
 from ragstage.records.run import Run
-from ragstage.run.worst_cases import Grader
+from ragstage.run.worst_cases import FailureKind, Grader
 from ragstage.store.browsing import run_names
-from ragstage.testset.add import add_from_run
+from ragstage.testset import add_from_run
 from ragstage.triage import report as words
-from ragstage.triage.records import Analysis, Kind
+from ragstage.triage.records import Analysis
 from ragstage.triage.review import analyse, corrections_for, file_case
 from ragstage.triage.store import TriageStore
-from ragstage.web.runs import case_data
 
 _CASES_A_PAGE = 50
 _Number = Annotated[int, Meta(ge=1, le=2**31)]
@@ -78,15 +78,15 @@ def _analysis(request: Request) -> tuple[Run, Analysis]:
 def _overview(request: Request) -> Response:
     run, analysis = _analysis(request)
     return page(
+        request,
         "triage.html",
-        "Error analysis",
         runs=run_names(database_of(request)),
         run=run,
         analysis=analysis,
         words=words,
         paging=Paging.of(query(request, _Place).page, len(analysis.queue), _CASES_A_PAGE),
         waiting=next((case for case in analysis.queue if case.filed_by is None), None),
-        judge_error=Kind.JUDGE_ERROR,
+        judge_error=FailureKind.JUDGE_ERROR,
     )
 
 
@@ -99,8 +99,8 @@ def _case(request: Request) -> Response:
     onward = [] if at is None else queue[at + 1 :] + queue[:at]
     suggestion = Grader(run).standing(result).suggestion
     return page(
+        request,
         "triage_case.html",
-        "Error analysis",
         run=run,
         result=result,
         case=case_data(run, result),
@@ -109,7 +109,7 @@ def _case(request: Request) -> Response:
         filing=filings.get(result.id),
         suggestion=suggestion and store.successors()[suggestion],
         corrections=corrections_for(run, result),
-        judge_error=Kind.JUDGE_ERROR,
+        judge_error=FailureKind.JUDGE_ERROR,
         at=at,
         queue=queue,
         reviewed=sum(case_id in filings for case_id in queue),

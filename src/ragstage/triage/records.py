@@ -1,23 +1,9 @@
 """Error analysis: categories of failure, and cases filed into them."""
 
-from enum import IntEnum
 from typing import Literal
 
 from ragstage.records.base import Record
 from ragstage.records.run import Outcome, Stage
-
-
-class Kind(IntEnum):
-    """The numbers of the categories that every store starts with."""
-
-    RETRIEVER_MISS = 1
-    STALE_VERSION = 2
-    CONTEXT_TRUNCATION = 3
-    UNSUPPORTED_DETAIL = 4
-    CONTRADICTION = 5
-    INCOMPLETE = 6
-    PROMPT_GAP = 7
-    JUDGE_ERROR = 8
 
 
 class Category(Record, frozen=True):

@@ -18,10 +18,10 @@ from ragstage.calibration import (
 from ragstage.errors import InputError
 from ragstage.metrics.names import criterion_of
 from ragstage.records.run import CaseResult, Run
-from ragstage.run.worst_cases import Grader
+from ragstage.run.worst_cases import FailureKind, Grader
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.triage.records import Analysis, Fate, Filing, Kind, QueuedCase, Tally
+from ragstage.triage.records import Analysis, Fate, Filing, QueuedCase, Tally
 from ragstage.triage.store import TriageStore
 
 
@@ -34,7 +34,7 @@ class Correction(NamedTuple):
     """Whether it is better than what the judge said."""
 
 
-def analyse(run: Run, queue: Sequence[tuple[CaseResult, Kind]], database: Database) -> Analysis:
+def analyse(run: Run, queue: Sequence[tuple[CaseResult, FailureKind]], database: Database) -> Analysis:
     """`run` may be a bare header: only the cases that were filed are read."""
     store = TriageStore(database)
     categories, successors, filings = store.categories(), store.successors(), store.filings(run.id)
@@ -95,7 +95,7 @@ def file_case(
     store, rater = TriageStore(database), rater_name(rater)
     possible = [(one.criterion, one.level.value) for one in corrections_for(run, result)]
     kept = None
-    if category == Kind.JUDGE_ERROR:
+    if category == FailureKind.JUDGE_ERROR:
         if not possible:
             raise InputError(
                 f"No judge scored case '{result.id}', so it is no judge error. Pick another category."
@@ -128,7 +128,7 @@ def _fate(
     if now is None:
         return "absent"
     # For a judge error, another judge or a better reference is the very fix.
-    is_judge_error = filing.category == Kind.JUDGE_ERROR
+    is_judge_error = filing.category == FailureKind.JUDGE_ERROR
     if now.fingerprint != earlier.fingerprint and not is_judge_error:
         return "edited"
     if now.outcome == "fail":

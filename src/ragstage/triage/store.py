@@ -4,8 +4,9 @@ import sqlite3
 from datetime import UTC, datetime
 
 from ragstage.errors import InputError
+from ragstage.run.worst_cases import FailureKind
 from ragstage.store.database import Database
-from ragstage.triage.records import Category, Filing, Kind
+from ragstage.triage.records import Category, Filing
 
 _FILINGS = """
     SELECT run_id, case_id, coalesce(merged_into, category), note, rater, filed
@@ -58,7 +59,7 @@ class TriageStore:
             )
 
     def merge_category(self, number: int, into: int) -> None:
-        if Kind.JUDGE_ERROR in (number, into):
+        if FailureKind.JUDGE_ERROR in (number, into):
             raise InputError("Judge errors each carry a label, so their category merges with no other.")
         if number == into:
             raise InputError("A category cannot merge into itself. Pick another.")

@@ -14,7 +14,9 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ragstage.calibration import pages as labelling
+from ragstage.compare import pages as comparing
 from ragstage.errors import InputError, RagstageError
+from ragstage.metrics.passage_search import PassageSearch, passages_of
 from ragstage.monitor import pages as monitoring
 from ragstage.monitor.records import MonitorSettings
 from ragstage.monitor.service import Production
@@ -25,12 +27,20 @@ from ragstage.reports.html.pages import STATIC, package_folders
 from ragstage.store.database import Database
 from ragstage.testset import pages as evidence
 from ragstage.testset.files import require_json_lines
-from ragstage.testset.search import PassageSearch, passages_of
 from ragstage.triage import pages as triage
 from ragstage.web import runs
 from ragstage.web.guards import Access, Guard, sign_in_route
 
 _SECONDS_TO_FINISH = 5
+_SECTIONS = {
+    "Runs": [*comparing.history_routes, *runs.routes],
+    "Compare": comparing.compare_routes,
+    "Label": labelling.routes,
+    "Error analysis": triage.routes,
+    "Evidence": evidence.routes,
+    "Production": monitoring.routes,
+}
+"""The routes that features offer, by their entry in the navigation, which links to the first."""
 
 
 def create_app(
@@ -48,11 +58,7 @@ def create_app(
     app = Starlette(
         routes=[
             sign_in_route(access),
-            *runs.routes,
-            *labelling.routes,
-            *triage.routes,
-            *evidence.routes,
-            *monitoring.routes,
+            *(route for routes in _SECTIONS.values() for route in routes),
             production.route,
             Mount(
                 "/static",
@@ -63,6 +69,7 @@ def create_app(
         exception_handlers={RagstageError: _explain, HTTPException: _explain},
         lifespan=production.lifespan,
     )
+    app.state.sections = _SECTIONS
     app.state.database = database
     app.state.library = RunLibrary(database)
     app.state.cases = cases

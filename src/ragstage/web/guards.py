@@ -115,7 +115,7 @@ class Guard:
         if path == _SIGN_IN or path.startswith(_ASSETS) or self._access.admits(request):
             return None
         if "text/html" in request.headers.get("accept", ""):
-            refusal = page("sign_in.html", status=401)
+            refusal = page(request, "sign_in.html", status=401)
         else:
             refusal = problem(request, 401, "Sign in, or send the token as 'Authorization: Bearer TOKEN'.")
         refusal.headers["WWW-Authenticate"] = "Bearer"

@@ -1,39 +1,25 @@
-"""The history, a run and its cases, and comparisons."""
+"""The pages of a run and its cases, with what each feature adds to them."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
-from msgspec import Meta, to_builtins
+from msgspec import Meta
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ragstage.compare.history import HistoryLine, history
-from ragstage.compare.html import changes
-from ragstage.compare.report import comparison_next_step
-from ragstage.errors import InputError
-from ragstage.pages.responses import Paging, database_of, download, json, library_of, page, query
+from ragstage.calibration import labelling_state, load_run, with_current_status
+from ragstage.pages.responses import database_of, download, json, library_of, page, query
+from ragstage.pages.run_library import RunLibrary, case_data
 from ragstage.records.base import Record
-from ragstage.records.run import CaseResult, MetricSummary, Run
+from ragstage.records.run import CaseResult, Run
 from ragstage.reports.html import render_report, with_shown_details
-from ragstage.reports.html.case_view import case_details, case_row
-from ragstage.reports.html.charts import LineChart, Point, Series, Tick, line_chart, thinned
-from ragstage.reports.html.chunk_lists import Texts
+from ragstage.reports.html.case_view import case_row
 from ragstage.reports.html.overview import histograms, overview
-from ragstage.run.loading import load_run
-from ragstage.store.browsing import run_before, run_names
+from ragstage.store.browsing import run_before
 from ragstage.store.runs import RunStore
 from ragstage.triage.report import fates_sentence
 from ragstage.triage.review import analyse
-
-_RUNS_A_PAGE = 50
-_MOST_CHUNKS = 200
-_NO_MEAN = MetricSummary(None, None, None, 0, 0, 0)
-
-
-class _Page(Record, frozen=True):
-    page: int = 1
 
 
 class _Filter(Record, frozen=True):
@@ -45,70 +31,25 @@ class _Filter(Record, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=200)] = 25
 
 
-class _Pair(Record, frozen=True):
-    before: str = ""
-    after: str = "latest"
-
-
-def case_data(run: Run, result: CaseResult) -> dict[str, object]:
-    """The arguments of `caseView` in case.js."""
-    texts = Texts()
-    view = to_builtins(case_row(result)) | to_builtins(case_details(run, result, texts, _MOST_CHUNKS))
-    return {"view": view, "texts": list(texts)}
-
-
-def _history(request: Request) -> Response:
-    database = database_of(request)
-    paging = Paging.of(query(request, _Page).page, RunStore(database).count(), _RUNS_A_PAGE)
-    lines = history(database, paging.size, paging.offset)
-    # Runs with different k share the column of recall.
-    columns = list(dict.fromkeys(name.partition("@")[0] for line in lines for name in line.metrics))
-    columns.sort(key=lambda name: (name != "recall", name != "mrr", name))
-    trends = {name: _trend(name, lines) for name in columns if len(lines) > 1}
-    return page(
-        "history.html", "Runs", lines=lines, columns=columns, trends=trends, paging=paging, cell=_cell
-    )
-
-
-def _cell(line: HistoryLine, column: str) -> tuple[str, MetricSummary]:
-    found = (pair for pair in line.metrics.items() if pair[0].partition("@")[0] == column)
-    return next(found, (column, _NO_MEAN))
-
-
-def _trend(column: str, lines: Sequence[HistoryLine]) -> LineChart:
-    """Whole runs only. The line breaks where the two sides were not measured alike."""
-    points: list[Point] = []
-    last_name, changed = None, False
-    for at, line in enumerate(lines):
-        name, value = _cell(line, column)
-        changed |= line.test_set_changed or (line.judge_changed and column not in ("recall", "mrr"))
-        if value.mean is not None and not (line.subset or line.incomplete):
-            if changed or name != last_name:
-                points.append(Point(at, None))
-            label = " ".join(filter(None, (name, line.id, line.note)))
-            points.append(Point(at, value.mean, value.low, value.high, label, f"/runs/{line.id}"))
-            last_name, changed = name, False
-    one_day = lines[0].started[:10] == lines[-1].started[:10]
-    ticks = [
-        Tick(at, line.started[11:16] if one_day else line.started[5:10]) for at, line in enumerate(lines)
-    ]
-    return line_chart(f"{column} by run", [Series("", points)], thinned(ticks, 3))
-
-
 def _run(request: Request) -> Response:
     database, library = database_of(request), library_of(request)
-    run = library.with_status(library.header(request.path_params["run"]))
+    header = library.header(request.path_params["run"])
+    run = library.cached(_with_status, header, state=labelling_state(database))
     digest = library.digest(run)
     followed = [tally for tally in analyse(run, [], database).taxonomy if tally.earlier]
     return page(
+        request,
         "run.html",
-        "Runs",
         **overview(replace(run, cases=digest.ranking.worst_first), histograms(run, digest.scores)),
         previous=run_before(database, run.id),
         followed=followed,
         fates_sentence=fates_sentence,
         left_out=(),
     )
+
+
+def _with_status(library: RunLibrary, run: Run) -> Run:
+    return with_current_status(library.header(run.id), library.database)
 
 
 def _cases(request: Request) -> Response:
@@ -151,29 +92,9 @@ def _report(request: Request) -> Response:
     return download(render_report(run), f"ragstage-{run.id}.html", "text/html")
 
 
-def _compare(request: Request) -> Response:
-    database, library, pair = database_of(request), library_of(request), query(request, _Pair)
-    runs = run_names(database)
-    if len(runs) < 2:
-        return page("compare.html", "Compare", runs=runs)
-    after = library.header(pair.after)
-    before = library.header(pair.before or run_before(database, after.id) or runs[-2].id)
-    picked: dict[str, Any] = {"runs": runs, "before": before, "after": after}
-    try:
-        comparison = library.comparison(before, after)
-    except InputError as error:
-        return page("compare.html", "Compare", obstacle=str(error), **picked)
-    advice = comparison_next_step(comparison)
-    return page(
-        "compare.html", "Compare", obstacle=None, advice=advice, **picked, **changes(comparison, after)
-    )
-
-
 routes = [
-    Route("/", _history),
     Route("/runs/{run}", _run),
     Route("/runs/{run}/cases", _cases),
     Route("/runs/{run}/case", _case),
     Route("/runs/{run}/report", _report),
-    Route("/compare", _compare),
 ]

@@ -25,6 +25,7 @@ from ragstage.calibration.bias.pairwise import (
     stored_preferences,
 )
 from ragstage.calibration.bias.records import Biases, BiasReport, GeneratorGap, Pair, Position
+from ragstage.calibration.bias.slopes import slope_within
 from ragstage.calibration.families import shared_family
 from ragstage.calibration.labels.labelling import USUAL_SAMPLE, random_sample, scale_for
 from ragstage.calibration.labels.loading import LabelSet, require_labels
@@ -33,7 +34,6 @@ from ragstage.calibration.labels.subjects import drawing_place, is_example, main
 from ragstage.errors import InputError
 from ragstage.records.judgement import Usage
 from ragstage.stats import paired_difference
-from ragstage.stats.effects import slope_within
 from ragstage.store.database import Database
 
 T = TypeVar("T")

@@ -25,11 +25,12 @@ from ragstage.calibration.labels.loading import is_table
 from ragstage.calibration.labels.records import Verdict
 from ragstage.calibration.labels.scales import scale_of
 from ragstage.calibration.labels.subjects import subject_of, verdict_from
+from ragstage.calibration.loading import load_run
 from ragstage.errors import InputError
 from ragstage.judges.protocol import CRITERIA
 from ragstage.records.judgement import Assessment, Sample, Usage
 from ragstage.records.run import Run
-from ragstage.run.loading import load_run, paired_cases
+from ragstage.run.loading import paired_cases
 from ragstage.stats import mean_interval, paired_difference
 from ragstage.store.database import Database
 

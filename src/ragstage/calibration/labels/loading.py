@@ -19,13 +19,13 @@ from ragstage.calibration.labels.records import Rated, Scale
 from ragstage.calibration.labels.scales import known_criteria, scale_of
 from ragstage.calibration.labels.standalone import rated_in_file
 from ragstage.calibration.labels.subjects import rubrics_of
+from ragstage.calibration.loading import load_run
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.formats.reading import open_bytes, suffix_of
 from ragstage.formats.rubrics import read_rubrics
 from ragstage.records.judgement import RubricInfo
 from ragstage.records.run import Run
-from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 

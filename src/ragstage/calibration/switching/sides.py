@@ -10,12 +10,12 @@ from ragstage.calibration.assessor import Progress, opened
 from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Rated, Subject, Verdict
 from ragstage.calibration.labels.subjects import subject_in, verdict_from
+from ragstage.calibration.loading import load_run
 from ragstage.errors import InputError, did_you_mean
 from ragstage.judges.registry import can_be_opened, capabilities_of
 from ragstage.records.judgement import Assessment, JudgeInfo, Usage
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
-from ragstage.run.loading import load_run
 from ragstage.store.database import Database
 
 _UNSCORED = Verdict(None, "it gave no verdict")
