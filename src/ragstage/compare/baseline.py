@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ragstage.diagnosis.gaps import shortfall
 from ragstage.errors import IncompleteError
+from ragstage.metrics import metric_of
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, Run, Score
 
@@ -16,7 +17,9 @@ def as_baseline(run: Run) -> Run:
             f"'ragstage show {run.id}' says how to complete it."
         )
     metrics = {
-        name: replace(summary, reason=None) for name, summary in run.metrics.items() if name != "latency"
+        name: replace(summary, reason=None)
+        for name, summary in run.metrics.items()
+        if metric_of(run, name).repeatable
     }
     cases = [
         CaseResult(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ragstage.compare.case_changes import changes_between
 from ragstage.compare.records import Change, Comparison, Move
 from ragstage.errors import InputError, did_you_mean
-from ragstage.metrics.names import bounds_of, checked_name, criterion_of, ranking_metric
+from ragstage.metrics.names import checked_name, criterion_of, metric_of, ranking_metric
 from ragstage.records.run import STAGES, CaseResult, Run
 from ragstage.run.loading import paired_cases
 from ragstage.run.paired import Paired, change_of, levels_of
@@ -36,7 +36,7 @@ def compare_runs(
             "Run both versions of the pipeline on one test set."
         )
     names, refused = _comparable_metrics(before, after, metrics)
-    tables = scores or (ScoreTable(run.cases, run.metrics, run.judge).values for run in (before, after))
+    tables = scores or (ScoreTable(run.cases, run.metrics).values for run in (before, after))
     rows = _rows_of([a for a, _ in pairs], before), _rows_of([b for _, b in pairs], after)
     old, new = ({name: values[at] for name, values in t.items()} for t, at in zip(tables, rows, strict=True))
     groups = group_numbers([b for _, b in pairs])
@@ -51,9 +51,10 @@ def compare_runs(
                 old[name][both],
                 new[name][both],
                 None if groups is None else groups[both],
-                bounds_of(name, after.judge),
+                metric_of(after, name).bounds,
                 headline=name == headline and not whole,
                 whole=whole.get(name),
+                direction=metric_of(after, name).direction,
             )
             for name in names
             if len(both := rows[scored[name][rows]])
@@ -84,7 +85,7 @@ def compare_runs(
         return [
             name
             for name, summary in run.metrics.items()
-            if summary.scored and (name in names or not (metrics or name == "latency"))
+            if summary.scored and (name in names or (metric_of(run, name).repeatable and not metrics))
             if name not in overall and name not in refused
         ]
 
@@ -156,7 +157,8 @@ def place_of(result: CaseResult) -> str:
 def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[list[str], list[str]]:
     """Those to compare, and those that are refused. Latency depends on the machine, so it must be named."""
     shared = [name for name in after.metrics if name in before.metrics]
-    names = [checked_name(name) for name in typed] or [name for name in shared if name != "latency"]
+    names = [checked_name(name, before, after) for name in typed]
+    names = names or [name for name in shared if metric_of(after, name).repeatable]
     for name in (name for name in names if name not in shared):
         raise InputError(
             f"The two runs do not both have {name}.{did_you_mean(name, shared)} They share: "

@@ -1,5 +1,6 @@
 """The runs in the store, a line each."""
 
+from ragstage.metrics import metrics_of
 from ragstage.records.base import Record
 from ragstage.records.run import MetricSummary, Run
 from ragstage.store.database import Database
@@ -16,7 +17,7 @@ class HistoryLine(Record, frozen=True, omit_defaults=False):
     commit: str | None
     cases: int
     metrics: dict[str, MetricSummary]
-    """Those of recall@k, mrr, correctness and hallucination_rate that the run has."""
+    """Recall at k, and the metrics that are shown in the history."""
     judge: str | None
     test_set_changed: bool
     judge_changed: bool
@@ -45,16 +46,16 @@ def _line(run: Run, test_set_changed: bool, judge_changed: bool) -> HistoryLine:
     recall = [
         name
         for name in (f"recall@{run.k}", *run.metrics)
-        if name in run.metrics and name.startswith("recall")
+        if name in run.metrics and name.partition("@")[0] == "recall"
     ]
-    names = (*recall[:1], "mrr", "correctness", "hallucination_rate")
+    names = recall[:1] + [name for name, metric in metrics_of(run).items() if metric.shown_in == "history"]
     return HistoryLine(
         run.id,
         run.started,
         run.note,
         run.commit,
         run.total,
-        {name: run.metrics[name] for name in names if name in run.metrics},
+        {name: run.metrics[name] for name in names},
         run.judge.name if run.judge else None,
         test_set_changed,
         judge_changed,

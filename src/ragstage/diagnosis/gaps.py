@@ -1,12 +1,13 @@
 """A case passes only on what its run set out to check. These rules find what could not be checked."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from msgspec.structs import replace
 
-from ragstage.metrics.names import criterion_of, ranking_metric
-from ragstage.metrics.selection import DEFAULT
+from ragstage.metrics.metric import Metric
+from ragstage.metrics.names import DEFAULT, built_in, criterion_of
+from ragstage.metrics.selection import typed_names
 from ragstage.records.case import Case
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.records.settings import RunSettings
@@ -31,15 +32,15 @@ def shown_outputs(trace: Trace) -> set[Output]:
     return shown
 
 
-def expected_outputs(settings: RunSettings, metrics: Iterable[str], shown: set[Output]) -> set[Output]:
+def expected_outputs(settings: RunSettings, metrics: Mapping[str, Metric], shown: set[Output]) -> set[Output]:
     """What the metrics that the user named need. By default, also all that the pipeline has `shown`."""
-    named = {part.strip().lower() for name in settings.metrics for part in name.split(",")}
+    named = {name.lower() for name in typed_names(settings)}
     needed: set[Output] = {
-        "chunks" if ranking_metric(name) or name.startswith("context_") else "answer"
-        for name in metrics
-        if name != "latency" and name.lower() in named
+        "answer" if "answer" in metric.needs else "chunks"
+        for name, metric in metrics.items()
+        if (name.lower() in named or not built_in(name)) and {"answer", "context"}.intersection(metric.needs)
     }
-    return needed | shown if DEFAULT in named or not named else needed
+    return needed | shown if DEFAULT in named else needed
 
 
 def absent_outputs(case: Case, trace: Trace, result: CaseResult) -> set[Output]:

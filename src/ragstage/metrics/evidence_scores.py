@@ -1,32 +1,34 @@
 """Evidence metrics for a batch of cases, through the same formulas that score TREC runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from ragstage.metrics.lists import EvidenceMap, Sighting
-from ragstage.metrics.names import RankingMetric, ranking_metric
+from ragstage.metrics.metric import Metric, RankingMetric, not_recorded
 from ragstage.metrics.ranking import MEASURES, NO_CUT, Findings
-from ragstage.metrics.unscored import NO_EVIDENCE, NO_SEARCH, not_recorded
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
 
+_NO_EVIDENCE = Score("skipped", reason="the case has no evidence labels")
+_NO_SEARCH = Score("skipped", reason="the case brings its own context")
+
 
 def evidence_scores(
-    metrics: Sequence[str], cases: Sequence[tuple[EvidenceMap, Trace]]
+    metrics: Mapping[str, Metric], cases: Sequence[tuple[EvidenceMap, Trace]]
 ) -> list[dict[str, Score]]:
     """For each case, its scores on those of the metrics that need evidence labels."""
     scores: list[dict[str, Score]] = [{} for _ in cases]
     labelled = [any(item.grade > 0 for item in evidence.items) for evidence, _ in cases]
     by_list: dict[str, tuple[Findings, list[Score | None]]] = {}
     for name in metrics:
-        if (metric := ranking_metric(name)) is None:
+        if (metric := metrics[name].ranking) is None:
             continue
         if metric.list not in by_list:
             unscored = [
-                _why_unscored(metric.list, evidence, trace) if has_labels else NO_EVIDENCE
+                _why_unscored(metric.list, evidence, trace) if has_labels else _NO_EVIDENCE
                 for (evidence, trace), has_labels in zip(cases, labelled, strict=True)
             ]
             by_list[metric.list] = _findings([evidence for evidence, _ in cases], metric.list), unscored
@@ -43,7 +45,7 @@ def _why_unscored(name: str, evidence: EvidenceMap, trace: Trace) -> Score | Non
     if name in evidence.lists and not (name == "final" and (trace.error or "").startswith("rerank")):
         return None
     if not (evidence.searches or trace.error):
-        return NO_SEARCH
+        return _NO_SEARCH
     return not_recorded("chunks" if name == "final" else f"{name} chunks", trace)
 
 

@@ -1,10 +1,9 @@
 """What a judge is shown for each criterion, and the scores that follow from its assessment."""
 
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from ragstage.metrics.names import CRITERIA
-from ragstage.metrics.unscored import NOT_RECORDED, not_recorded
+from ragstage.metrics.metric import NOT_RECORDED, FromJudge, Metric, Outcome, cited_chunks, not_recorded
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.run import Score
@@ -16,15 +15,11 @@ _INPUTS = {
     "retrieval": ("question", "context"),
     "answer_relevance": ("question", "answer"),
 }
-_CITATION_MARK = re.compile(r"\[\^?(\d{1,3}(?:\s*,\s*\d{1,3})*)\]")
 _NO_EXPECTATION = "the case has no reference, facts or 'answerable'"
 _NO_REFERENCE = "the case has no reference or facts"
 _NOT_ANSWERABLE = "the question is not answerable, so no chunk can be useful"
 _NOT_CALLED_FOR = (_NO_EXPECTATION, _NO_REFERENCE, _NOT_ANSWERABLE)
 _EMPTY = "the answer is empty"
-
-Outcome = tuple[float | None, str]
-"""A value with its reason. Without a value, the metric does not apply."""
 
 
 def sample_for(
@@ -62,12 +57,16 @@ def sample_for(
 def judged_score(
     metric: str, assessment: Assessment, case: Case, trace: Trace, identity: str | None
 ) -> Score:
+    """The score that follows from an assessment. `identity` is the judge's."""
+    metric = metric.removeprefix("gold.")
+    function = (_BY_NAME.get(metric) or rubric_metric(metric, None)).function
+    assert isinstance(function, FromJudge)
     if assessment.status != "scored":
         missing = assessment.status == "skipped" and _applies(metric, assessment, case)
         return Score(assessment.status, None, assessment.reason, identity, missing)
-    if CRITERIA.get(metric) == "correctness" and assessment.reason == _EMPTY:
+    if function.criterion == "correctness" and assessment.reason == _EMPTY:
         return Score("scored", 0.0, _EMPTY, identity)
-    value, reason = _FORMULAS.get(metric, _as_given)(assessment, case, trace)
+    value, reason = function.formula(assessment, case, trace)
     return Score("skipped" if value is None else "scored", value, reason or None, identity)
 
 
@@ -133,25 +132,6 @@ def _citation_precision(assessment: Assessment, case: Case, trace: Trace) -> Out
     return 1 - len(idle) / len(cited), f"supports no claim: {', '.join(idle)}" if idle else ""
 
 
-def cited_chunks(trace: Trace) -> dict[str, list[int]]:
-    """Each citation with the context positions that it names: from `citations`, or else marks like [1]."""
-    context = trace.context or ()
-    if trace.citations is None:
-        marks = [
-            mark.strip() for group in _CITATION_MARK.findall(trace.answer or "") for mark in group.split(",")
-        ]
-        return {f"[{mark}]": [int(mark) - 1] for mark in marks}
-    unnamed = all(chunk.id is None for chunk in context)
-    return {
-        name: [
-            at
-            for at, chunk in enumerate(context)
-            if name in (chunk.id, chunk.doc_id) or (unnamed and name == str(at + 1))
-        ]
-        for name in trace.citations
-    }
-
-
 def _correctness(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
     refused = assessment.label == "refused"
     if not case.expects_answer:
@@ -193,13 +173,78 @@ def _as_given(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
     return assessment.value, assessment.reason
 
 
-_FORMULAS: dict[str, Callable[[Assessment, Case, Trace], Outcome]] = {
-    "faithfulness": _faithfulness,
-    "hallucination_rate": _hallucination_rate,
-    "citation_precision": _citation_precision,
-    "correctness": _correctness,
-    "refusal_accuracy": _refusal_accuracy,
-    "answer_relevance": _answer_relevance,
-    "context_precision": _context_precision,
-    "context_recall": _context_recall,
-}
+JUDGED = (
+    Metric(
+        "correctness",
+        FromJudge("correctness", _correctness),
+        description="1 if the answer agrees with a reference and states all facts",
+        needs=("answer", "expected answer"),
+    ),
+    Metric(
+        "refusal_accuracy",
+        FromJudge("correctness", _refusal_accuracy),
+        description="1 if the answer declines exactly when the case is not answerable",
+        needs=("answer", "answerability"),
+        shown_in="details",
+    ),
+    Metric(
+        "faithfulness",
+        FromJudge("faithfulness", _faithfulness),
+        description="The share of the answer's claims that the context supports",
+        needs=("answer", "context"),
+        shown_in="headline",
+    ),
+    Metric(
+        "hallucination_rate",
+        FromJudge("faithfulness", _hallucination_rate),
+        higher_is_better=False,
+        description="1 if any claim of the answer is unsupported",
+        needs=("answer", "context"),
+    ),
+    Metric(
+        "answer_relevance",
+        FromJudge("answer_relevance", _answer_relevance),
+        description="How far the answer addresses the question",
+        needs=("answer",),
+        shown_in="headline",
+    ),
+    Metric(
+        "citation_precision",
+        FromJudge("faithfulness", _citation_precision),
+        description="The share of cited chunks that support a claim",
+        needs=("answer", "citations", "context"),
+        shown_in="details",
+    ),
+    Metric(
+        "context_precision",
+        FromJudge("retrieval", _context_precision),
+        description="The mean of the precision at each useful chunk of the context",
+        needs=("context",),
+        shown_in="details",
+    ),
+    Metric(
+        "context_recall",
+        FromJudge("retrieval", _context_recall),
+        description="The share of the reference's parts that the context supports",
+        needs=("context", "reference"),
+        shown_in="details",
+    ),
+)
+"""In the order of a report. A run scores each by default if its inputs meet the metric's needs."""
+_BY_NAME = {metric.name: metric for metric in JUDGED}
+GOLD = tuple(
+    replace(
+        metric,
+        name=f"gold.{metric.name}",
+        description=f"{metric.description}, for the generator on the evidence alone",
+        shown_in="headline",
+    )
+    for metric in map(_BY_NAME.__getitem__, ("faithfulness", "answer_relevance", "correctness"))
+)
+
+
+def rubric_metric(name: str, judge: JudgeInfo | None) -> Metric:
+    """The metric `rubric.NAME`, on the scale that the judge has for it."""
+    rubric = judge.rubrics.get(name.removeprefix("rubric.")) if judge else None
+    bounds = (rubric.low, rubric.high) if rubric else (0, 1)
+    return Metric(name, FromJudge(name, _as_given), bounds, needs=("answer",), shown_in="details")

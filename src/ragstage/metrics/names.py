@@ -1,73 +1,96 @@
-"""Metric names: one spelling in Python, flags, config and output."""
+"""Looking a metric up by its name, which has one spelling in Python, options, config and output."""
 
 import math
-import re
-from dataclasses import dataclass
-from functools import lru_cache
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.metrics.ranking import MEASURES, NO_CUT
+from ragstage.metrics.judged import GOLD, JUDGED, rubric_metric
+from ragstage.metrics.metric import LABELS, OUTPUTS, Metric
+from ragstage.metrics.metric import RankingMetric as RankingMetric
+from ragstage.metrics.plain import PLAIN
+from ragstage.metrics.ranking import MEASURES, measure_named
+from ragstage.records.case import Case
 from ragstage.records.judgement import JudgeInfo
+from ragstage.records.run import Run, Score
+from ragstage.records.trace import Trace
 
-LISTS = ("retrieved", "reranked", "context")
-CRITERIA = {
-    "faithfulness": "faithfulness",
-    "hallucination_rate": "faithfulness",
-    "citation_precision": "faithfulness",
-    "correctness": "correctness",
-    "refusal_accuracy": "correctness",
-    "answer_relevance": "answer_relevance",
-    "context_precision": "retrieval",
-    "context_recall": "retrieval",
-}
-"""Each judged metric, with the criterion whose assessment it is computed from."""
-GOLD = ("gold.faithfulness", "gold.answer_relevance", "gold.correctness")
-PLAIN = ("keywords", "latency")
-
-_RANKING = re.compile(rf"(?:({'|'.join(LISTS)})\.)?({'|'.join(MEASURES)})(?:@([1-9]\d{{0,8}}))?")
+DEFAULT = "default"
+_FIXED_NAMES = {metric.name: metric for metric in (*JUDGED, *PLAIN, *GOLD)}
 
 
-@dataclass(frozen=True)
-class RankingMetric:
-    measure: str
-    k: float
-    list: str
-    """One of LISTS, or "final"."""
+def built_in(name: str, judge: JudgeInfo | None = None) -> Metric | None:
+    """The built-in metric of that name. A rubric takes its scale from the `judge`."""
+    if name.startswith("rubric."):
+        return rubric_metric(name, judge)
+    return _FIXED_NAMES.get(name) or measure_named(name)
 
 
-@lru_cache(maxsize=1024)
+def metric_of(run: Run, name: str) -> Metric:
+    """A metric as the run defined it. This needs none of the user's code."""
+    if (stored := run.definitions.get(name)) is None:
+        return built_in(name, run.judge) or Metric(name, not_loaded, (-math.inf, math.inf))
+    return Metric(
+        name,
+        not_loaded,
+        (-math.inf if stored.low is None else stored.low, math.inf if stored.high is None else stored.high),
+        stored.higher_is_better,
+        description=stored.description,
+        needs=tuple(need for need in stored.needs if need in LABELS | OUTPUTS),
+        unit=stored.unit,
+        version=stored.version,
+        shown_in=stored.shown_in,
+        repeatable=stored.repeatable,
+    )
+
+
+def metrics_of(run: Run) -> dict[str, Metric]:
+    """All of a run's metrics, by name."""
+    return {name: metric_of(run, name) for name in run.metrics}
+
+
+def not_loaded(case: Case, trace: Trace) -> Score:
+    """Stands for the function of a metric that is known only from a stored run."""
+    return Score("failed", reason="the code of the metric is not loaded")
+
+
 def ranking_metric(name: str) -> RankingMetric | None:
-    found = _RANKING.fullmatch(name)
-    return RankingMetric(found[2], float(found[3] or NO_CUT), found[1] or "final") if found else None
+    metric = measure_named(name)
+    return metric.ranking if metric else None
 
 
 def criterion_of(name: str) -> str | None:
     """What a judge must assess for this metric; None if it needs no judge."""
-    return name if name.startswith("rubric.") else CRITERIA.get(name.removeprefix("gold."))
+    metric = built_in(name)
+    return metric.criterion if metric else None
 
 
-def checked_name(typed: str) -> str:
+def spelled(typed: str) -> str:
+    """A built-in metric's name in its one spelling. Any other name is left as it is."""
     name = typed.strip()
-    if name.startswith("rubric."):
-        return name
-    name = name.lower()
-    if name in CRITERIA or name in GOLD or name in PLAIN or ranking_metric(name):
+    return name.lower() if not name.startswith("rubric.") and built_in(name.lower()) else name
+
+
+def checked_name(typed: str, *runs: Run) -> str:
+    """The name of a built-in metric, or of one that the user defined in these runs."""
+    own = {name: definition for run in runs for name, definition in run.definitions.items()}
+    for name, definition in own.items():
+        if typed.strip().lower() == name.lower() or typed.strip() == definition.source:
+            return name
+    if built_in(name := spelled(typed)):
         return name
     cut = "@" + (name.partition("@")[2].lstrip("0") or "5") if "@" in name else ""
-    hint = did_you_mean(name, [*(measure + cut for measure in MEASURES), *CRITERIA, *GOLD, *PLAIN])
+    hint = did_you_mean(name.lower(), [*(measure + cut for measure in MEASURES), *_FIXED_NAMES, *own])
     raise InputError(
         f"There is no metric '{typed}'.{hint} The metrics are {', '.join(MEASURES)} (each with an optional "
-        f"@k), {', '.join([*CRITERIA, *PLAIN, *GOLD])} and rubric.NAME."
+        f"@k), {', '.join([*_FIXED_NAMES, *own])} and rubric.NAME. A run takes your own as FILE.py:NAME."
     )
 
 
-def lower_is_better(name: str) -> bool:
-    return name in ("hallucination_rate", "latency")
-
-
 def bounds_of(name: str, judge: JudgeInfo | None) -> tuple[float, float]:
-    if name == "latency":
-        return 0, math.inf
-    if name.startswith("rubric.") and judge and (rubric := judge.rubrics.get(name.removeprefix("rubric."))):
-        return rubric.low, rubric.high
-    return 0, 1
+    """The bounds of a built-in metric."""
+    metric = built_in(name, judge)
+    return metric.bounds if metric else (-math.inf, math.inf)
+
+
+def lower_is_better(name: str) -> bool:
+    metric = built_in(name)
+    return bool(metric and not metric.higher_is_better)

@@ -1,28 +1,38 @@
-"""Metrics that need neither evidence nor a judge."""
+"""Built-in metrics that need neither evidence nor a judge."""
 
-from collections.abc import Callable
+import math
 
+from ragstage.metrics.metric import Metric
 from ragstage.metrics.quotes import Quote
-from ragstage.metrics.unscored import not_recorded
 from ragstage.records.case import Case
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
 
 
-def keywords(case: Case, trace: Trace) -> Score:
-    if not case.keywords:
-        return Score("skipped", reason="the case has no keywords")
-    if trace.answer is None:
-        return not_recorded("answer", trace)
-    absent = [keyword for keyword in case.keywords if not Quote(keyword).stands_in(trace.answer)]
+def _keywords(case: Case, trace: Trace) -> Score:
+    absent = [keyword for keyword in case.keywords if not Quote(keyword).stands_in(trace.answer or "")]
     reason = f"missing: {', '.join(absent)}" if absent else None
     return Score("scored", 1 - len(absent) / len(case.keywords), reason)
 
 
-def latency(case: Case, trace: Trace) -> Score:
-    if trace.latency is None or trace.error:
-        return not_recorded("latency", trace)
-    return Score("scored", round(trace.latency, 6))
-
-
-PLAIN_METRICS: dict[str, Callable[[Case, Trace], Score]] = {"keywords": keywords, "latency": latency}
+PLAIN = (
+    Metric(
+        "keywords",
+        _keywords,
+        description="The share of the case's keywords that are in the answer",
+        needs=("keywords", "answer"),
+        shown_in="headline",
+    ),
+    Metric(
+        "latency",
+        lambda case, trace: round(trace.latency or 0, 6),
+        bounds=(0, math.inf),
+        higher_is_better=False,
+        description="The seconds spent in the pipeline's steps",
+        needs=("latency",),
+        unit="s",
+        shown_in="details",
+        repeatable=False,
+    ),
+)
+"""In the order of a report. A run scores each by default if its inputs meet the metric's needs."""

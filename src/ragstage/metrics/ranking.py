@@ -1,11 +1,14 @@
 """The ranking measures, each written once over "the ranks at which relevant items were found"."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ragstage.metrics.metric import Metric, RankingMetric
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -65,23 +68,28 @@ NO_CUT = float(2**53)
 
 
 def recall(findings: Findings, k: float) -> Floats:
+    """The share of evidence items that are found."""
     return _share(findings.found(k), findings.wanted)
 
 
 def precision(findings: Findings, k: float) -> Floats:
+    """The share of chunks that contribute to an item that is found."""
     useful = findings.total(findings.useful_query, findings.useful_rank <= k)
     return _share(useful, findings.returned) if k == NO_CUT else useful / k
 
 
 def hit(findings: Findings, k: float) -> Floats:
+    """1 if any evidence item is found."""
     return (findings.found(k) > 0).astype(np.float64)
 
 
 def coverage(findings: Findings, k: float) -> Floats:
+    """1 if every evidence item is found."""
     return np.floor(recall(findings, k))
 
 
 def mrr(findings: Findings, k: float) -> Floats:
+    """1 over the rank of the first evidence item found."""
     counted = findings.relevant & (findings.rank <= k)
     best = np.zeros(len(findings.returned))
     np.maximum.at(best, findings.query[counted], 1 / findings.rank[counted])
@@ -89,11 +97,14 @@ def mrr(findings: Findings, k: float) -> Floats:
 
 
 def average_precision(findings: Findings, k: float) -> Floats:
+    """The mean of the precision at the rank of each evidence item."""
     order, place, rank = findings.in_order(findings.relevant & (findings.rank <= k))
     return _share(findings.total(findings.query[order], place / rank), findings.wanted)
 
 
 def ndcg(findings: Findings, k: float) -> Floats:
+    """The gain of the items found, discounted by rank, over that of the best order."""
+
     def discounted(order: Ints, rank: Floats | Ints) -> Floats:
         return findings.total(findings.query[order], findings.gain[order] / np.log2(rank + 1) * (rank <= k))
 
@@ -111,3 +122,30 @@ MEASURES: dict[str, Callable[[Findings, float], Floats]] = {
     "mrr": mrr,
     "map": average_precision,
 }
+"""Each is a metric, with an optional list and cut-off: `retrieved.recall@50`. Its docstring describes it."""
+_NAME = re.compile(r"(?:(retrieved|reranked|context)\.)?(\w+)(?:@([1-9]\d{0,8}))?")
+
+
+@lru_cache(maxsize=1024)
+def measure_named(name: str) -> Metric | None:
+    found = _NAME.fullmatch(name)
+    if not found or found[2] not in MEASURES:
+        return None
+    return Metric(
+        name,
+        RankingMetric(found[2], float(found[3] or NO_CUT), found[1] or "final"),
+        description=(MEASURES[found[2]].__doc__ or "").removesuffix("."),
+        needs=("evidence", "context"),
+        shown_in="history" if name == "mrr" else "details",
+    )
+
+
+def default_measures(k: int, reranked: bool) -> list[str]:
+    """The ranking metrics of a run that names none."""
+    return [
+        *(f"recall@{cutoff}" for cutoff in sorted({1, 3, 5, 10, k})),
+        *(f"{measure}@{k}" for measure in ("precision", "hit", "coverage", "ndcg")),
+        *("ndcg@10", "mrr", "map"),
+        *((f"retrieved.recall@{k}", "retrieved.recall") if reranked else ()),
+        "context.recall",
+    ]

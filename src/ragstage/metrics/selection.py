@@ -1,97 +1,74 @@
 """Which metrics a run reports: those asked for, or whatever its inputs allow."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.metrics.judged import cited_chunks
-from ragstage.metrics.names import GOLD, checked_name, criterion_of
+from ragstage.metrics.judged import GOLD, JUDGED
+from ragstage.metrics.metric import LABELS, OUTPUTS, Metric
+from ragstage.metrics.names import DEFAULT, built_in, checked_name
+from ragstage.metrics.plain import PLAIN
+from ragstage.metrics.ranking import default_measures
 from ragstage.records.settings import DEFAULT_K, RunSettings
 from ragstage.records.trace import Entry
 
-CUTOFFS = (1, 3, 5, 10)
-DEFAULT = "default"
-
 
 def choose_metrics(
-    settings: RunSettings, entries: Sequence[Entry], steps: Collection[str], criteria: Collection[str]
-) -> list[str]:
-    """`steps` are the live pipeline's, and `criteria` the judge's; either may be empty."""
-    chosen: list[str] = []
-    for typed in (part for name in settings.metrics or (DEFAULT,) for part in name.split(",")):
-        if typed == DEFAULT:
-            allowed = _allowed(settings.k or DEFAULT_K, _labels(entries), _outputs(entries, steps))
-            chosen += [name for name in allowed if criterion_of(name) in (None, *criteria)]
-        else:
-            chosen.append(_assessable(checked_name(typed), settings.judge.name, criteria))
+    settings: RunSettings,
+    entries: Sequence[Entry],
+    steps: Collection[str],
+    criteria: Collection[str],
+    own: Mapping[str, Metric] | None = None,
+) -> dict[str, Metric]:
+    """The run's metrics, by name.
+
+    `steps` are the live pipeline's, and `criteria` the judge's; either may be empty. `own` holds the
+    user's metrics, each under the words that `settings.metrics` has for it.
+    """
+    chosen: list[Metric | None] = []
+    for typed in typed_names(settings):
+        if own and typed in own:
+            chosen.append(own[typed])
+        elif typed == DEFAULT:
+            available = _available(entries, steps)
+            ranking = map(built_in, default_measures(settings.k or DEFAULT_K, "reranked" in available))
+            chosen += [
+                metric
+                for metric in (*ranking, *JUDGED, *PLAIN)
+                if metric and available.issuperset(metric.needs) and metric.criterion in (None, *criteria)
+            ]
+        elif metric := built_in(checked_name(typed)):
+            _check_judge(metric, settings.judge.name, criteria)
+            chosen.append(metric)
     if settings.gold:
-        gold = [name for name in GOLD if criterion_of(name) in criteria]
+        gold = [metric for metric in GOLD if metric.criterion in criteria]
         if not gold:
             raise InputError("--gold needs a judge for the generator's answers. Leave out --judge none.")
         chosen += gold
-    return list(dict.fromkeys(chosen))
+    return {metric.name: metric for metric in chosen if metric}
 
 
-def _assessable(name: str, judge: str, criteria: Collection[str]) -> str:
-    criterion = criterion_of(name)
-    if criterion is None or criterion in criteria:
-        return name
-    rubrics = [known for known in criteria if known.startswith("rubric.")]
-    if name.startswith("rubric.") and rubrics:
+def typed_names(settings: RunSettings) -> list[str]:
+    return [part.strip() for name in settings.metrics or (DEFAULT,) for part in name.split(",")]
+
+
+def _check_judge(metric: Metric, judge: str, criteria: Collection[str]) -> None:
+    name, is_rubric = metric.name, metric.name.startswith("rubric.")
+    if metric.criterion in (None, *criteria):
+        return
+    if is_rubric and (rubrics := [known for known in criteria if known.startswith("rubric.")]):
         raise InputError(f"There is no {name}.{did_you_mean(name, rubrics)} There are {', '.join(rubrics)}.")
-    needed = (
-        "an LLM judge, such as --judge openai:MODEL"
-        if name.startswith("rubric.")
-        else "--judge local or an LLM"
-    )
+    needed = "an LLM judge, such as --judge openai:MODEL" if is_rubric else "--judge local or an LLM"
     raise InputError(f"The judge '{judge}' cannot score {name}. That needs {needed}.")
 
 
-def _labels(entries: Sequence[Entry]) -> set[str]:
-    cases = [entry.case for entry in entries]
-    present = {
-        "evidence": any(case.evidence for case in cases),
-        "reference": any(case.reference or case.facts for case in cases),
-        "answerable": any(case.answerable is not None for case in cases),
-        "keywords": any(case.keywords for case in cases),
-    }
-    return {label for label, found in present.items() if found}
-
-
-def _outputs(entries: Sequence[Entry], steps: Collection[str]) -> set[str]:
-    if steps:  # what one opaque function returns shows only when it has run
-        opaque, answers = "answer" in steps, "answer" in steps or "generate" in steps
-        present = {"context": True, "latency": True, "answer": answers, "citations": answers}
-        present["reranked"] = opaque or "rerank" in steps
-    else:
+def _available(entries: Sequence[Entry], steps: Collection[str]) -> set[str]:
+    """The needs that at least one case meets, or that a live pipeline with these steps may meet."""
+    labels = {need for need, has in LABELS.items() if any(has(entry.case) for entry in entries)}
+    if not steps:
         traces = [entry.trace for entry in entries if entry.trace]
-        present = {
-            "context": any(trace.context is not None or trace.all_searches for trace in traces),
-            "latency": any(trace.latency is not None for trace in traces),
-            "answer": any(trace.answer is not None for trace in traces),
-            "citations": any(map(cited_chunks, traces)),
-            "reranked": any(
-                s.reranked is not None and s.retrieved is not None for t in traces for s in t.all_searches
-            ),
-        }
-    return {output for output, found in present.items() if found}
-
-
-def _allowed(k: int, labels: set[str], outputs: set[str]) -> list[str]:
-    recall = [f"recall@{cutoff}" for cutoff in sorted({*CUTOFFS, k})]
-    at_k = [f"{measure}@{k}" for measure in ("precision", "hit", "coverage", "ndcg")]
-    needs = [
-        ({"evidence", "context"}, [*recall, *at_k, "ndcg@10", "mrr", "map"]),
-        ({"evidence", "reranked"}, [f"retrieved.recall@{k}", "retrieved.recall"]),
-        ({"evidence", "context"}, ["context.recall"]),
-        ({"answer", "reference"}, ["correctness", "refusal_accuracy"]),
-        ({"answer", "answerable"}, ["correctness", "refusal_accuracy"]),
-        ({"answer", "evidence"}, ["refusal_accuracy"]),
-        ({"answer", "context"}, ["faithfulness", "hallucination_rate"]),
-        ({"answer"}, ["answer_relevance"]),
-        ({"citations", "context"}, ["citation_precision"]),
-        ({"context"}, ["context_precision"]),
-        ({"context", "reference"}, ["context_recall"]),
-        ({"answer", "keywords"}, ["keywords"]),
-        ({"latency"}, ["latency"]),
-    ]
-    return [name for needed, names in needs if needed <= labels | outputs for name in names]
+        return labels | {need for need, has in OUTPUTS.items() if any(map(has, traces))}
+    outputs = set(OUTPUTS)
+    if "answer" not in steps:  # what that one function returns shows only when it has run
+        outputs -= set() if "generate" in steps else {"answer", "citations"}
+        outputs -= set() if "rerank" in steps else {"reranked"}
+    return labels | outputs

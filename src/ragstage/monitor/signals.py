@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from ragstage.metrics.unscored import NOT_RECORDED
+from ragstage.metrics.metric import NOT_RECORDED
 from ragstage.monitor.records import HOUR, JUDGED, LOG_LATENCY, Counted, seconds_of
 from ragstage.records.run import Score
 from ragstage.records.trace import Entry, Trace

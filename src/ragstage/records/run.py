@@ -1,5 +1,6 @@
 """A run and its results: what the store keeps, and what a run file holds."""
 
+from operator import attrgetter
 from typing import Any, Literal, get_args
 
 from msgspec import field
@@ -81,6 +82,28 @@ class MetricSummary(Record, frozen=True):
     @property
     def incomplete(self) -> bool:
         return self.failed > MOST_FAILED_SHARE * (self.scored + self.failed)
+
+
+class MetricDefinition(Record, frozen=True):
+    """What a run keeps of a user's own metric, so that it can be read without the user's code."""
+
+    low: float | None
+    high: float | None
+    """The bounds; None where there is none."""
+    higher_is_better: bool
+    version: str
+    description: str = ""
+    unit: str = ""
+    needs: tuple[str, ...] = ()
+    shown_in: Literal["details", "headline", "history"] = "history"
+    repeatable: bool = True
+    source: str | None = None
+    """The FILE.py:NAME that it was loaded from."""
+
+    def measures_as(self, other: "MetricDefinition | None") -> bool:
+        """Whether the scores of the two definitions can be compared."""
+        essentials = attrgetter("low", "high", "higher_is_better", "version")
+        return other is not None and essentials(self) == essentials(other)
 
 
 class StageSummary(Record, frozen=True):
@@ -245,6 +268,8 @@ class Run(Record, frozen=True):
     latency: dict[str, StepLatency] = {}
     usage_by_criterion: dict[str, Usage] = {}
     warnings: tuple[str, ...] = ()
+    definitions: dict[str, MetricDefinition] = {}
+    """The user's own metrics, by name."""
 
     def __repr__(self) -> str:
         """Short: a notebook shows it, and asyncio formats the result of every run."""
@@ -265,6 +290,11 @@ class Run(Record, frozen=True):
         """Whether both runs had one judge. A server may put another model behind the same name."""
         ours, theirs = (set(run.judge.reported_models if run.judge else ()) for run in (self, other))
         return self.judge_identity == other.judge_identity and (ours == theirs or not (ours and theirs))
+
+    def same_definition(self, other: "Run", metric: str) -> bool:
+        """Whether a metric of this name means the same in both runs."""
+        ours, theirs = self.definitions.get(metric), other.definitions.get(metric)
+        return ours.measures_as(theirs) if ours else theirs is None
 
     @property
     def total(self) -> int:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from ragstage.judges.protocol import Judge
 from ragstage.metrics.judged import judged_score, sample_for
 from ragstage.metrics.names import criterion_of
-from ragstage.metrics.plain import PLAIN_METRICS
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Usage
 from ragstage.records.run import Score
@@ -45,17 +44,13 @@ class AnswerScorer:
     def scores(
         self, metrics: Iterable[str], assessments: Mapping[str, Assessment], case: Case, trace: Trace
     ) -> dict[str, Score]:
-        """Those of the metrics that need no evidence labels."""
+        """The scores of those metrics that follow from the assessments."""
         identity = self._info.identity if self._info else None
-        scores = {}
-        for name in metrics:
-            if name in PLAIN_METRICS:
-                scores[name] = PLAIN_METRICS[name](case, trace)
-            elif (criterion := criterion_of(name) or "") in assessments:
-                scores[name] = judged_score(
-                    name.removeprefix("gold."), assessments[criterion], case, trace, identity
-                )
-        return scores
+        return {
+            name: judged_score(name, assessments[criterion], case, trace, identity)
+            for name in metrics
+            if (criterion := criterion_of(name) or "") in assessments
+        }
 
     async def _assess(self, criterion: str, case: Case, trace: Trace) -> Assessment:
         assert self._judge

@@ -1,6 +1,6 @@
 """From a case to its result: trace, scores, probes and verdict. The same code runs on any worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,9 +20,12 @@ from ragstage.metrics.comparability import check_comparable
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.evidence_scores import evidence_scores
 from ragstage.metrics.lists import EvidenceMap, with_context
-from ragstage.metrics.names import ranking_metric
+from ragstage.metrics.metric import Metric
+from ragstage.metrics.names import built_in, not_loaded
+from ragstage.metrics.own import own_score
 from ragstage.pipelines.session import Driver, Journal, Session
 from ragstage.records.case import Case
+from ragstage.records.judgement import Assessment
 from ragstage.records.run import Attempt, CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Trace
@@ -44,24 +47,30 @@ class Task(NamedTuple):
 @dataclass
 class Examiner:
     settings: RunSettings
-    metrics: Sequence[str]
+    metrics: Mapping[str, Metric] | Sequence[str]
+    """Names are enough for built-in metrics."""
     scorer: AnswerScorer
     corpus: CorpusIndex | None = None
     driver: Driver | None = None
     journal_for: Callable[[str], Journal | None] = field(default=lambda case_id: None)
 
     def __post_init__(self) -> None:
-        self._gold_metrics = [name for name in self.metrics if name.startswith("gold.")]
+        given = self.metrics if isinstance(self.metrics, Mapping) else {}
+        found = (given.get(name) or built_in(name) for name in self.metrics)
+        self._metrics = {metric.name: metric for metric in found if metric}
+        self._gold_metrics = [name for name in self._metrics if name.startswith("gold.")]
         self._answer_metrics = [
-            n for n in self.metrics if not ranking_metric(n) and n not in self._gold_metrics
+            name
+            for name, metric in self._metrics.items()
+            if not (metric.ranking or name in self._gold_metrics)
         ]
-        self._criteria = criteria_for(self._answer_metrics)
+        self.own_metrics = {name: metric for name, metric in self._metrics.items() if not built_in(name)}
         self.uses_judge = bool(criteria_for(self.metrics))
 
     async def examine(self, tasks: Sequence[Task]) -> list[CaseResult]:
         """One case after the other. Evidence metrics are computed for all at once, which is faster."""
         examined = [await self._examine(task) for task in tasks]
-        on_evidence = evidence_scores(self.metrics, [(evidence, trace) for _, evidence, trace in examined])
+        on_evidence = evidence_scores(self._metrics, [(evidence, trace) for _, evidence, trace in examined])
         return [
             redact(replace(result, scores=scores | result.scores))  # only now, so that no score changes
             for (result, _, _), scores in zip(examined, on_evidence, strict=True)
@@ -80,13 +89,13 @@ class Examiner:
             session.adopt_context(trace)
             probes = LiveProbes(session, evidence, self.corpus, self.settings.probes)
 
-        assessments = await self.scorer.assess(self._criteria, case, trace)
+        scores, assessments = await self._scored(self._answer_metrics, case, trace, task.earlier)
         result = CaseResult(
             case.id,
             outcome="error",
             stage=None,
             detail=None,
-            scores=self.scorer.scores(self._answer_metrics, assessments, case, trace),
+            scores=scores,
             reason=trace.error,
             question=case.question,
             answer=trace.answer,
@@ -107,7 +116,7 @@ class Examiner:
                 result = await self._with_repeats(result, case, trace, probes)
             if absent := absent_outputs(case, trace, result):
                 # The recorder adds what only the other cases of the run show to be lost.
-                expected = expected_outputs(self.settings, self.metrics, shown_outputs(trace))
+                expected = expected_outputs(self.settings, self._metrics, shown_outputs(trace))
                 result = with_lost_outputs(result, absent & expected)
         if self._gold_metrics:
             result = await self._with_gold(result, case, probes)
@@ -157,24 +166,41 @@ class Examiner:
     async def _attempt(self, case: Case, trace: Trace | None) -> Attempt | None:
         if trace is None:
             return None
-        assessments = await self.scorer.assess(["correctness"], case, trace)
-        return _as_attempt(
-            trace, self.scorer.scores(["correctness"], assessments, case, trace)["correctness"]
-        )
+        scores, _ = await self._scored(["correctness"], case, trace)
+        return _as_attempt(trace, scores["correctness"])
 
-    async def _scored(self, metrics: Sequence[str], case: Case, trace: Trace) -> dict[str, Score]:
-        return self.scorer.scores(
-            metrics, await self.scorer.assess(criteria_for(metrics), case, trace), case, trace
-        )
+    async def _scored(
+        self, metrics: Sequence[str], case: Case, trace: Trace, earlier: CaseResult | None = None
+    ) -> tuple[dict[str, Score], dict[str, Assessment]]:
+        """The scores of metrics that are not ranking metrics, and the assessments behind them."""
+        assessments = await self.scorer.assess(criteria_for(metrics), case, trace)
+        judged, scores = self.scorer.scores(metrics, assessments, case, trace), {}
+        for name in metrics:
+            if name in judged:
+                scores[name] = judged[name]
+            elif (
+                (metric := self._metrics[name]).function is not_loaded and earlier and name in earlier.scores
+            ):
+                scores[name] = earlier.scores[name]
+            elif name in self.own_metrics:
+                scores[name] = await own_score(metric, case, trace, self.settings.timeout)
+            else:
+                scores[name] = metric.score(case, trace)
+        return scores, assessments
 
     async def _with_repeats(self, result: CaseResult, case: Case, trace: Trace, probes: Probes) -> CaseResult:
-        metrics = [name for name in self._answer_metrics if name != "latency"]
+        metrics = [
+            name
+            for name in self._answer_metrics
+            if self._metrics[name].repeatable and self._metrics[name].function is not not_loaded
+        ]
         rounds, attempts = [result.scores], []
         for number in range(self.settings.repeat - 1):
             if again := await probes.repeat(number):
-                rounds.append(
-                    await self._scored(metrics, case, with_context(again, self.settings.k, self.corpus))
+                scores, _ = await self._scored(
+                    metrics, case, with_context(again, self.settings.k, self.corpus)
                 )
+                rounds.append(scores)
                 attempts.append(_as_attempt(again, rounds[-1].get("correctness")))
         scores = result.scores | {name: mean_score([scores[name] for scores in rounds]) for name in metrics}
         varies = "correctness" in scores and 0 < (scores["correctness"].value or 0) < 1
@@ -186,7 +212,7 @@ class Examiner:
         trace = await probes.gold() if case.evidence or case.expects_answer is False else None
         if trace is None:
             return replace(result, scores=result.scores | dict.fromkeys(self._gold_metrics, _NO_GOLD))
-        scores = await self._scored(self._gold_metrics, case, trace)
+        scores, _ = await self._scored(self._gold_metrics, case, trace)
         return replace(
             result,
             scores=result.scores | scores,

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ragstage.compare.records import Change
-from ragstage.metrics.names import lower_is_better
 from ragstage.stats import FEW_GROUPS, paired_difference
 from ragstage.stats.inputs import Bounds, Floats, Ints
 from ragstage.stats.significance import (
@@ -45,6 +44,8 @@ class Paired:
     headline: bool = False
     whole: "Paired | None" = None
     """For the cases of one tag, the same metric on all cases."""
+    direction: int = 1
+    """-1 if lower is better."""
 
     @cached_property
     def units(self) -> Ints | None:
@@ -56,7 +57,7 @@ class Paired:
     @cached_property
     def case_gains(self) -> Floats:
         """Below 0 is worse."""
-        return (self.after - self.before) * direction(self.metric)
+        return (self.after - self.before) * self.direction
 
     @cached_property
     def gains(self) -> Floats:
@@ -66,19 +67,15 @@ class Paired:
     @property
     def scale(self) -> float:
         low, high = self.bounds
-        return high - low if np.isfinite(high) else float(self.before.mean()) or 1.0
+        return high - low if math.isfinite(high - low) else float(np.abs(self.before).mean()) or 1.0
 
 
-class Finding(NamedTuple):
+class ChangeVerdict(NamedTuple):
     verdict: Literal["worse", "better", "unclear", "same"]
     p_worse: float
     """The chance of such a drop if nothing had changed."""
     units: Ints | None
     """The groups that the test took as wholes, or None if it went case by case."""
-
-
-def direction(metric: str) -> int:
-    return -1 if lower_is_better(metric) else 1
 
 
 def _are_few(groups: Ints) -> bool:
@@ -109,15 +106,15 @@ def change_of(paired: Paired, level: float) -> Change:
     )
 
 
-def verdict_of(paired: Paired, level: float) -> Finding:
+def verdict_of(paired: Paired, level: float) -> ChangeVerdict:
     p_worse, units = chance_of_drop(paired.gains), paired.units
     if min(p_worse, 1 - p_worse) > level:
         by_case = _chance_of_collapse(paired)
         if min(by_case, 1 - by_case) <= min(level, _BEYOND_DOUBT):
             p_worse, units = by_case, None
     if abs(paired.case_gains.mean()) > _NEGLIGIBLE * paired.scale and min(p_worse, 1 - p_worse) <= level:
-        return Finding("worse" if p_worse < 0.5 else "better", p_worse, units)
-    return Finding("unclear" if len(group_totals(paired.case_gains, None)) else "same", p_worse, units)
+        return ChangeVerdict("worse" if p_worse < 0.5 else "better", p_worse, units)
+    return ChangeVerdict("unclear" if len(group_totals(paired.case_gains, None)) else "same", p_worse, units)
 
 
 def _chance_of_collapse(paired: Paired) -> float:
@@ -144,7 +141,7 @@ def _is_collapse(paired: Paired) -> bool:
     change = abs(float(paired.case_gains.mean()))
     if change < _LEAST_COLLAPSE * paired.scale:
         return False
-    worst = paired.bounds[direction(paired.metric) < 0]
+    worst = paired.bounds[paired.direction < 0]
     worst = worst if math.isfinite(worst) else 0
     at_stake = max(abs(scores.mean() - worst) for scores in (paired.before, paired.after))
     spread_over = paired.gains.sum() ** 2 / (paired.gains @ paired.gains)

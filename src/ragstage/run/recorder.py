@@ -7,8 +7,9 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ragstage.diagnosis.gaps import Output, absent_outputs, expected_outputs, shown_outputs, with_lost_outputs
+from ragstage.metrics import metrics_of
 from ragstage.metrics.comparability import IdAgreement
-from ragstage.metrics.unscored import NOT_RECORDED
+from ragstage.metrics.metric import NOT_RECORDED
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, Run
 from ragstage.run.plan import Plan
@@ -77,7 +78,7 @@ class Recorder:
             and (not mapped or "answer" in mapped)
         ):
             self._shown.add("answer")
-        expected = expected_outputs(self._run.settings, self._plan.metrics, self._shown)
+        expected = expected_outputs(self._run.settings, metrics_of(self._run), self._shown)
         marked = {
             position: with_lost_outputs(self._results[position], absent & expected)
             for position, absent in self._absent.items()

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ragstage.diagnosis.stages import summarize_stages
-from ragstage.metrics.names import bounds_of
-from ragstage.records.judgement import JudgeInfo
+from ragstage.metrics import Metric, metrics_of
 from ragstage.records.run import CaseResult, MetricSummary, Run, Score, Slice, StepLatency
 from ragstage.stats import inputs, mean_interval
 
@@ -19,10 +18,7 @@ _ABSENT = Score("skipped")
 class ScoreTable:
     """A run's scores by metric, as arrays, so that any slice of it is quick to summarize."""
 
-    def __init__(
-        self, results: Sequence[CaseResult], metrics: Iterable[str], judge: JudgeInfo | None
-    ) -> None:
-        self._judge = judge
+    def __init__(self, results: Sequence[CaseResult], metrics: Iterable[str], _judge: object = None) -> None:
         self._passed = np.array([result.outcome == "pass" for result in results], dtype=bool)
         self._scores = {name: [result.scores.get(name, _ABSENT) for result in results] for name in metrics}
         self.values = {
@@ -31,7 +27,8 @@ class ScoreTable:
         """NaN where a case is not scored."""
         self.groups = group_numbers(results)
 
-    def summary(self, name: str, rows: NDArray[np.intp]) -> MetricSummary:
+    def summary(self, metric: Metric, rows: NDArray[np.intp]) -> MetricSummary:
+        name = metric.name
         values = self.values[name][rows]
         scored = ~np.isnan(values)
         unscored = [self._scores[name][row] for row in rows[~scored].tolist()]
@@ -43,14 +40,14 @@ class ScoreTable:
         if not scored.any():
             return MetricSummary(None, None, None, *counts, reason, missing=len(missing))
         groups = None if self.groups is None else self.groups[rows][scored]
-        estimate = mean_interval(values[scored], groups=groups, bounds=bounds_of(name, self._judge))
+        estimate = mean_interval(values[scored], groups=groups, bounds=metric.bounds)
         return MetricSummary(
             estimate.mean, estimate.low, estimate.high, *counts, reason, missing=len(missing)
         )
 
-    def slice(self, rows: Sequence[int]) -> Slice:
+    def slice(self, metrics: Iterable[Metric], rows: Sequence[int]) -> Slice:
         picked = np.asarray(rows, dtype=np.intp)
-        summaries = {name: self.summary(name, picked) for name in self._scores}
+        summaries = {metric.name: self.summary(metric, picked) for metric in metrics}
         return Slice(len(picked), int(self._passed[picked].sum()), summaries)
 
 
@@ -69,20 +66,20 @@ def rows_by(keys_of_each: Iterable[Iterable[str]]) -> dict[str, list[int]]:
 
 def summarized(run: Run, results: list[CaseResult], timings: Iterable[Mapping[str, float]] = ()) -> Run:
     """The run with these results, and all that follows from them."""
-    table = ScoreTable(results, run.metrics, run.judge)
+    table, metrics = ScoreTable(results, run.metrics), metrics_of(run).values()
     tags = rows_by(result.tags for result in results)
     has_origins = any(result.origin for result in results)
     origins = rows_by([result.origin or "unmarked"] for result in results) if has_origins else {}
     return replace(
         run,
         cases=results,
-        metrics=table.slice(range(len(results))).metrics,
+        metrics=table.slice(metrics, range(len(results))).metrics,
         stages=summarize_stages(results),
         outcomes=dict(Counter(result.outcome for result in results)),
         flags=dict(Counter(flag for result in results for flag in result.flags)),
         groups=None if table.groups is None else int(table.groups.max()) + 1,
-        tags={tag: table.slice(rows) for tag, rows in tags.items()},
-        origins={origin: table.slice(rows) for origin, rows in origins.items()},
+        tags={tag: table.slice(metrics, rows) for tag, rows in tags.items()},
+        origins={origin: table.slice(metrics, rows) for origin, rows in origins.items()},
         latency=_latencies(timings) or run.latency,
     )
 

@@ -9,10 +9,11 @@ from ragstage.compare.comparison import judge_changed
 from ragstage.compare.gate.settings import GateSettings
 from ragstage.compare.records import Change, Check, Comparison
 from ragstage.errors import InputError
-from ragstage.metrics.names import bounds_of, criterion_of, ranking_metric
+from ragstage.metrics import Metric, metric_of
+from ragstage.metrics.names import criterion_of, ranking_metric
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.run.loading import paired_cases
-from ragstage.run.paired import Paired, change_of, direction
+from ragstage.run.paired import Paired, change_of
 from ragstage.run.summarize import group_numbers
 from ragstage.stats import cases_needed
 
@@ -37,13 +38,14 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
     for metric in comparison.unshared:
         yield _check_unshared(metric, baseline, run, comparison, pairs)
     for metric, change in comparison.metrics.items():
-        yield _check_metric(metric, change, run, pairs, settings)
+        yield _check_metric(metric_of(run, metric), change, run, pairs, settings)
     for tag, changes in comparison.tags.items():
         for metric, change in changes.items():
             if change.verdict == "worse" and comparison.metrics[metric].verdict != "worse":
                 tagged = [(old, new) for old, new in pairs if tag in new.tags]
-                reason = f"{_moved(change)}: a significant drop"
-                yield Check(f"{metric} [{tag}] vs baseline", "fail", reason, _fell_most(metric, tagged))
+                found = metric_of(run, metric)
+                reason = f"{_moved(change)}: {_failure(found, change, settings)}"
+                yield Check(f"{metric} [{tag}] vs baseline", "fail", reason, _fell_most(found, tagged))
 
 
 def _check_test_set(comparison: Comparison, settings: GateSettings) -> Iterator[Check]:
@@ -106,49 +108,54 @@ def _check_unshared(metric: str, baseline: Run, run: Run, comparison: Comparison
     )
 
 
-def _check_metric(metric: str, change: Change, run: Run, pairs: Pairs, settings: GateSettings) -> Check:
-    name, moved = f"{metric} vs baseline", _moved(change)
+def _check_metric(metric: Metric, change: Change, run: Run, pairs: Pairs, settings: GateSettings) -> Check:
+    name, moved = f"{metric.name} vs baseline", _moved(change)
     if failure := _failure(metric, change, settings):
         return Check(name, "fail", f"{moved}: {failure}", _fell_most(metric, pairs))
-    expected = [(old, new) for old, new in pairs if old.value(metric) is not None]
+    expected = [(old, new) for old, new in pairs if old.value(metric.name) is not None]
     # A metric that applies to few cases is no reason to stop; one that has lost its cases is.
     if len(pairs) < settings.cases_required(len(run.cases)) or 2 * change.pairs < len(expected):
         reason = f"only {change.pairs} cases are scored in both runs, which is too few"
         return Check(name, "incomplete", reason)
     paired, lacking = _at_worst(metric, run, expected)
-    if lacking > MOST_FAILED_SHARE * len(expected) or (
-        lacking and _failure(metric, change_of(paired, change.level), settings)
+    if lacking and (
+        lacking > MOST_FAILED_SHARE * len(expected)
+        or np.isinf(paired.after).any()  # without a bound, one missing score could outweigh the rest
+        or _failure(metric, change_of(paired, change.level), settings)
     ):
         return Check(name, "incomplete", f"{moved}, but {lacking} missing scores leave the outcome open")
-    sign = direction(metric)
+    sign = metric.direction
     drop, largest = -sign * change.mean, max(-sign * change.low, -sign * change.high)
     margin = settings.max_drop or DROP_THAT_MATTERS * paired.scale
     if drop > _ROUNDING and largest > margin:
         needed = _cases_to_settle(paired, change, drop, largest, margin)
         cases = f"{needed:,} cases" + ", from more groups," * (paired.units is not None)
-        reason = f"{moved} may be noise, or a drop of {largest:.2f}: about {cases} would settle it"
+        loss = "drop" if metric.higher_is_better else "rise"
+        reason = f"{moved} may be noise, or a {loss} of {largest:.2f}: about {cases} would settle it"
         return Check(name, "inconclusive", reason, _fell_most(metric, pairs), needed)
     return Check(name, "pass", moved)
 
 
-def _failure(metric: str, change: Change, settings: GateSettings) -> str | None:
+def _failure(metric: Metric, change: Change, settings: GateSettings) -> str | None:
     if change.verdict == "worse":
-        return "a significant drop" if direction(metric) > 0 else "a significant rise"
-    if settings.max_drop is not None and -direction(metric) * change.mean > settings.max_drop + _ROUNDING:
+        return "a significant drop" if metric.direction > 0 else "a significant rise"
+    if settings.max_drop is not None and -metric.direction * change.mean > settings.max_drop + _ROUNDING:
         return f"past max_drop {settings.max_drop:g}"
     return None
 
 
-def _at_worst(metric: str, run: Run, expected: Pairs) -> tuple[Paired, int]:
+def _at_worst(metric: Metric, run: Run, expected: Pairs) -> tuple[Paired, int]:
     """The pairs with each failed or missing score at its worst, and how many of those there are."""
-    bounds = bounds_of(metric, run.judge)
-    kept = [(old, new) for old, new in expected if new.value(metric) is not None or new.lacks(metric)]
-    before = np.array([old.value(metric) for old, _ in kept], dtype=float)
-    after = np.array([new.value(metric) for _, new in kept], dtype=float)
+    kept = [
+        (old, new) for old, new in expected if new.value(metric.name) is not None or new.lacks(metric.name)
+    ]
+    before = np.array([old.value(metric.name) for old, _ in kept], dtype=float)
+    after = np.array([new.value(metric.name) for _, new in kept], dtype=float)
     lacking = np.isnan(after)
-    worst = bounds[direction(metric) < 0]
-    after[lacking] = worst if math.isfinite(worst) else run.settings.timeout
-    return Paired(metric, before, after, group_numbers([new for _, new in kept]), bounds), int(lacking.sum())
+    after[lacking] = run.settings.timeout if metric.name == "latency" else metric.worst
+    groups = group_numbers([new for _, new in kept])
+    paired = Paired(metric.name, before, after, groups, metric.bounds, direction=metric.direction)
+    return paired, int(lacking.sum())
 
 
 def _cases_to_settle(paired: Paired, change: Change, drop: float, largest: float, margin: float) -> int:
@@ -167,10 +174,10 @@ def _moved(change: Change) -> str:
     return f"{change.before:.3f} to {change.after:.3f} ({change.low:+.3f} to {change.high:+.3f})"
 
 
-def _fell_most(metric: str, pairs: Pairs) -> tuple[str, ...]:
+def _fell_most(metric: Metric, pairs: Pairs) -> tuple[str, ...]:
     gains = {
-        new.id: direction(metric) * (after - before)
+        new.id: metric.direction * (after - before)
         for old, new in pairs
-        if (before := old.value(metric)) is not None and (after := new.value(metric)) is not None
+        if (before := old.value(metric.name)) is not None and (after := new.value(metric.name)) is not None
     }
     return tuple(case for case in sorted(gains, key=gains.__getitem__)[:_MOST_NAMED] if gains[case] < 0)

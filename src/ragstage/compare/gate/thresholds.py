@@ -10,7 +10,7 @@ from ragstage.calibration import UNCORRECTED
 from ragstage.compare.gate.settings import EVERY_RUBRIC, GateSettings
 from ragstage.compare.records import Check, Rule
 from ragstage.errors import InputError, did_you_mean
-from ragstage.metrics.names import bounds_of, lower_is_better
+from ragstage.metrics.names import checked_name, metric_of
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Estimate, Run
 from ragstage.stats import mean_interval
 
@@ -51,15 +51,15 @@ def _metrics(rule: Rule, run: Run) -> list[str]:
         return [
             name
             for name in run.metrics
-            if name.startswith("rubric.") and bounds_of(name, run.judge) == (1, 5)
+            if name.startswith("rubric.") and metric_of(run, name).bounds == (1, 5)
         ]
-    if rule.metric not in run.metrics:
+    if (name := checked_name(rule.metric, run)) not in run.metrics:
         raise InputError(
             f"The gate has a rule for {rule.metric}, which run {run.id} "
             f"lacks.{did_you_mean(rule.metric, run.metrics)} "
             f"Take the rule out of ragstage.toml or the command, or run with -m default -m {rule.metric}."
         )
-    return [rule.metric]
+    return [name]
 
 
 def _tags(rule: Rule, run: Run) -> list[str | None]:
@@ -91,7 +91,8 @@ def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: l
         elif known:
             values[case.id] = known[0] if cut is None else float(is_low)
             groups.append(case.group)
-    bounds = bounds_of(metrics[0], run.judge) if cut is None else (0, 1)
+    metric = metric_of(run, metrics[0])
+    bounds = metric.bounds if cut is None else (0, 1)
     name = _name(rule, metrics[0], tag)
     for limit in (rule.min, rule.max, rule.target):
         if limit is not None and not bounds[0] <= limit <= bounds[1]:
@@ -106,7 +107,7 @@ def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: l
         raw = mean_interval(list(values.values()), groups=groups, bounds=bounds)
         estimate = Estimate(raw.mean, raw.low, raw.high)
     return _Measured(
-        name, values, lacking, len(cases), estimate, bounds, cut is not None or lower_is_better(metrics[0])
+        name, values, lacking, len(cases), estimate, bounds, cut is not None or not metric.higher_is_better
     )
 
 
