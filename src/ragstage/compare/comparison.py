@@ -35,7 +35,7 @@ def compare_runs(
             f"Runs {before.id} and {after.id} have no unchanged case in common, so they cannot be compared. "
             "Run both versions of the pipeline on one test set."
         )
-    names, refused = _comparable_metrics(before, after, metrics)
+    names, refused, redefined = _comparable_metrics(before, after, metrics)
     tables = scores or (ScoreTable(run.cases, run.metrics).values for run in (before, after))
     rows = _rows_of([a for a, _ in pairs], before), _rows_of([b for _, b in pairs], after)
     old, new = ({name: values[at] for name, values in t.items()} for t, at in zip(tables, rows, strict=True))
@@ -86,7 +86,7 @@ def compare_runs(
             name
             for name, summary in run.metrics.items()
             if summary.scored and (name in names or (metric_of(run, name).repeatable and not metrics))
-            if name not in overall and name not in refused
+            if name not in (*overall, *refused, *redefined)
         ]
 
     return Comparison(
@@ -101,7 +101,8 @@ def compare_runs(
         stages={s: (lost_before[s], lost_after[s]) for s in STAGES if lost_before[s] or lost_after[s]},
         **changes_between(before, after)._asdict(),
         refused=refused,
-        rescore_command=_rescore_command(before, after) if refused else None,
+        rescore_command=_rescore_command(before, after) if refused or redefined else None,
+        redefined=redefined,
         unshared=unpaired(before),
         groups=None if groups is None else int(groups.max()) + 1,
         outcomes_compared=len(comparable),
@@ -154,8 +155,10 @@ def place_of(result: CaseResult) -> str:
     return result.stage or result.outcome
 
 
-def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Those to compare, and those that are refused. Latency depends on the machine, so it must be named."""
+def _comparable_metrics(
+    before: Run, after: Run, typed: Sequence[str]
+) -> tuple[list[str], list[str], list[str]]:
+    """The metrics to compare, those whose judge changed, and those whose definition changed."""
     shared = [name for name in after.metrics if name in before.metrics]
     names = [checked_name(name, before, after) for name in typed]
     names = names or [name for name in shared if metric_of(after, name).repeatable]
@@ -164,10 +167,14 @@ def _comparable_metrics(before: Run, after: Run, typed: Sequence[str]) -> tuple[
             f"The two runs do not both have {name}.{did_you_mean(name, shared)} They share: "
             f"{', '.join(shared)}."
         )
-    refused = [name for name in names if criterion_of(name) and not before.same_judge(after)]
+    redefined = [name for name in names if not before.same_definition(after, name)]
+    if redefined and (typed or redefined == names):
+        raise definition_changed(redefined, _rescore_command(before, after))
+    names = [name for name in names if name not in redefined]
+    refused = [name for name in names if metric_of(after, name).criterion and not before.same_judge(after)]
     if refused and (typed or refused == names):
         raise judge_changed(refused, _rescore_command(before, after))
-    return [name for name in names if name not in refused], refused
+    return [name for name in names if name not in refused], refused, redefined
 
 
 def judge_changed(refused: Sequence[str], command: str | None) -> InputError:
@@ -177,8 +184,20 @@ def judge_changed(refused: Sequence[str], command: str | None) -> InputError:
     )
 
 
+def definition_changed(redefined: Sequence[str], command: str | None) -> InputError:
+    return InputError(
+        f"The definition of {', '.join(redefined)} (its code, bounds or direction) changed between the runs, "
+        "so the scores cannot be compared. If the meaning is the same, give the Metric a fixed 'version'. "
+        f"Score the earlier run again with today's definition:\n  {command}"
+    )
+
+
 def _rescore_command(before: Run, after: Run) -> str:
     judge = after.settings.judge
     words = ["ragstage", "rescore", before.id, "--judge", judge.name]
+    words += [word for typed in after.settings.metrics if after.definitions for word in ("-m", typed)]
     words += ["--key-variable", judge.key_variable] if judge.key_variable else []
+    if objects := [name for name, definition in after.definitions.items() if not definition.source]:
+        if not all(before.same_definition(after, name) for name in objects):  # only Python has their code
+            return f'ragstage.rescore("{before.id}", judge=..., metrics=[...])'
     return shlex.join(words + (["--base-url", judge.base_url] if judge.base_url else []))

@@ -68,6 +68,8 @@ class Comparison(Record, frozen=True, omit_defaults=False):
     """By metric, the cases that were scored before and are not now."""
     newly_scored: list[str] = []
     """Metrics that are scored now, and have no earlier scores to be paired with."""
+    redefined: list[str] = []
+    """The user's own metrics that are not compared, since their definition changed."""
 
 
 CheckStatus = Literal["pass", "skipped", "warn", "inconclusive", "incomplete", "fail"]

@@ -3,8 +3,11 @@
 import asyncio
 import inspect
 import math
+import pickle
 from collections.abc import Iterable, Mapping
+from contextlib import chdir
 from functools import partial
+from pathlib import Path
 
 from ragstage import user_thread
 from ragstage.errors import InputError
@@ -20,6 +23,7 @@ from ragstage.records.trace import Trace
 from ragstage.redaction import redact
 
 MetricChoice = str | Metric | MetricFunction
+_BY_FILE = 'Put it in a file that every worker has, and name it as "FILE.py:NAME".'
 _RESERVED = {DEFAULT, *CaseResult.__struct_fields__} - {"repeats", "control", "repair", "timings"}
 """In a table of results, a metric's column stands beside these."""
 
@@ -89,6 +93,32 @@ def stored_names(run: Run) -> tuple[str, ...]:
     return tuple(name for name in asked if not is_spec(name))
 
 
+def pack_for_workers(settings: RunSettings, own: Mapping[str, Metric]) -> bytes:
+    """What a Dask worker needs in order to have the same metrics: the objects, and every version."""
+    import cloudpickle
+
+    objects = [metric for name, metric in own.items() if name in typed_names(settings)]
+    versions = {name: stored.version for name, stored in definitions_of(own).items()}
+    try:
+        return bytes(cloudpickle.dumps((objects, versions)))
+    except Exception as error:
+        raise InputError(f"A metric cannot be sent to the workers ({error}). {_BY_FILE}") from None
+
+
+def unpack_on_worker(settings: RunSettings, names: Iterable[str], packed: bytes) -> dict[str, Metric]:
+    """All of the job's metrics. Those that are named as FILE.py:NAME are loaded from the worker's copy."""
+    try:
+        objects, versions = pickle.loads(packed)
+    except Exception as error:
+        raise InputError(f"a metric cannot be loaded ({error}). {_BY_FILE}") from None
+    own = load_own(settings, objects)
+    for name, stored in definitions_of(own).items():
+        if stored.source and versions.get(name) != stored.version:
+            raise InputError(f"{stored.source} is not the same code as here. Copy it there again.")
+    by_name = {metric.name: metric for metric in own.values()}
+    return {name: metric for name in names if (metric := by_name.get(name) or built_in(name))}
+
+
 async def own_score(metric: Metric, case: Case, trace: Trace, timeout: float) -> Score:
     """Calls the user's function on the user's thread. Whatever goes wrong there gives a failed score."""
     assert callable(metric.function)
@@ -109,7 +139,8 @@ async def own_score(metric: Metric, case: Case, trace: Trace, timeout: float) ->
 
 
 def _loaded(spec: str) -> Metric:
-    found = load_object(spec)
+    with chdir(Path.cwd()):  # the file may change the working folder, and other paths start from it
+        found = load_object(spec)
     if inspect.ismodule(found):
         raise InputError(f"Name the metric in {spec} too, as in -m {spec}:NAME.")
     return _as_metric(found, spec.rpartition(":")[2].rpartition(".")[2])

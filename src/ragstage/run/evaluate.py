@@ -142,6 +142,7 @@ def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> lis
     results = {result.id: result for result in earlier.cases} if earlier else {}
     may_have_changed = run.judge and run.judge.may_change_unseen
     same_scoring = earlier and earlier.judge_identity == run.judge_identity and not may_have_changed
+    same_scoring = same_scoring and earlier and earlier.definitions == run.definitions
     kept, tasks = [], []
     for position, entry in enumerate(plan.entries):
         result = results.get(entry.case.id)

@@ -21,7 +21,7 @@ from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.evidence_scores import evidence_scores
 from ragstage.metrics.lists import EvidenceMap, with_context
 from ragstage.metrics.metric import Metric
-from ragstage.metrics.names import built_in, not_loaded
+from ragstage.metrics.names import built_in, checked_name, not_loaded
 from ragstage.metrics.own import own_score
 from ragstage.pipelines.session import Driver, Journal, Session
 from ragstage.records.case import Case
@@ -56,7 +56,7 @@ class Examiner:
 
     def __post_init__(self) -> None:
         given = self.metrics if isinstance(self.metrics, Mapping) else {}
-        found = (given.get(name) or built_in(name) for name in self.metrics)
+        found = (given.get(name) or built_in(checked_name(name)) for name in self.metrics)
         self._metrics = {metric.name: metric for metric in found if metric}
         self._gold_metrics = [name for name in self._metrics if name.startswith("gold.")]
         self._answer_metrics = [

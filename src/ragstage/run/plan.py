@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, chdir
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,8 +18,10 @@ from ragstage.formats.corpus import read_corpus
 from ragstage.formats.encoding import reading_as
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import open_judge
+from ragstage.metrics import Metric
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.names import ranking_metric
+from ragstage.metrics.own import definitions_of, load_own
 from ragstage.metrics.ranking import NO_CUT
 from ragstage.metrics.selection import choose_metrics
 from ragstage.pipelines.protocol import Abilities, Pipeline
@@ -27,7 +29,7 @@ from ragstage.pipelines.registry import open_pipeline
 from ragstage.pipelines.session import Driver
 from ragstage.records.case import identity_of_cases
 from ragstage.records.endpoint import Endpoint
-from ragstage.records.run import Run
+from ragstage.records.run import MetricDefinition, Run
 from ragstage.records.settings import DEFAULT_K, RunSettings, checked, plain
 from ragstage.records.trace import Entry
 from ragstage.run.parallel import beside_this_thread
@@ -48,6 +50,7 @@ class Job:
     corpus: Any = None
     pipeline: Any = None
     judge: Any = None
+    own_metrics: tuple[Metric, ...] = ()
     endpoint: Endpoint = field(default_factory=Endpoint)
     note: str | None = None
     resume: bool = False
@@ -75,10 +78,11 @@ class Plan:
     job: Job
     entries: list[Entry]
     test_set: str
-    metrics: list[str]
+    metrics: dict[str, Metric]
     judge: Judge | None
     corpus: CorpusIndex | None
     driver: Driver | None
+    definitions: dict[str, MetricDefinition]
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -97,6 +101,7 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
     settings = job.settings
     async with AsyncExitStack() as stack:
         stack.enter_context(chdir(job.folder))  # goes back there at the end
+        own = await user_thread.call_there(partial(load_own, settings, job.own_metrics, job.rescore))
         judging = settings.judge
         if judging.model_dir:  # it is read only when the first answer is judged
             judging = msgspec.structs.replace(judging, model_dir=str(job.folder / judging.model_dir))
@@ -109,14 +114,14 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
         )
         abilities = await _started(pipeline, settings, stack) if pipeline else None
         metrics = choose_metrics(
-            settings, entries, abilities.steps if abilities else (), judge.criteria if judge else ()
+            settings, entries, abilities.steps if abilities else (), judge.criteria if judge else (), own
         )
         metrics = _within_reach(metrics, settings, job.rescore) if job.rescore else metrics
         _check_feasible(job, entries, metrics, abilities)
         if abilities and any(entry.trace for entry in entries):
             job.notify("The cases hold recorded traces too. The pipeline is called, and those are not used.")
         driver = driver_for(pipeline, abilities, settings, metrics) if pipeline and abilities else None
-        yield Plan(job, entries, test_set, metrics, judge, corpus, driver)
+        yield Plan(job, entries, test_set, metrics, judge, corpus, driver, definitions_of(own))
 
 
 async def opened_pipeline(
@@ -131,7 +136,9 @@ async def opened_pipeline(
     return pipeline
 
 
-def driver_for(pipeline: Pipeline, abilities: Abilities, settings: RunSettings, metrics: list[str]) -> Driver:
+def driver_for(
+    pipeline: Pipeline, abilities: Abilities, settings: RunSettings, metrics: Collection[str]
+) -> Driver:
     k = settings.k or DEFAULT_K
     depth = settings.candidates if "rerank" in abilities.steps else max([k, *map(_cutoff, metrics)])
     return Driver(pipeline, abilities, k, depth, settings.timeout, settings.repeat)
@@ -142,7 +149,7 @@ def _cutoff(name: str) -> int:
     return int(metric.k) if metric and metric.k != NO_CUT else 0
 
 
-def _within_reach(metrics: list[str], settings: RunSettings, earlier: Run) -> list[str]:
+def _within_reach(metrics: dict[str, Metric], settings: RunSettings, earlier: Run) -> dict[str, Metric]:
     """A saved run holds only as many chunks as its own metrics asked the retriever for."""
     if "retrieve" not in earlier.steps or "rerank" in earlier.steps:
         return metrics
@@ -154,7 +161,7 @@ def _within_reach(metrics: list[str], settings: RunSettings, earlier: Run) -> li
             f"Run {earlier.id} retrieved {depth} chunks a case, too few for {name}. "
             f"Run the pipeline again with -m {name}."
         )
-    return [name for name in metrics if _cutoff(name) <= depth]
+    return {name: metric for name, metric in metrics.items() if _cutoff(name) <= depth}
 
 
 def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
@@ -194,7 +201,9 @@ async def _started(pipeline: Pipeline, settings: RunSettings, stack: AsyncExitSt
         ) from None
 
 
-def _check_feasible(job: Job, entries: list[Entry], metrics: list[str], abilities: Abilities | None) -> None:
+def _check_feasible(
+    job: Job, entries: list[Entry], metrics: Collection[str], abilities: Abilities | None
+) -> None:
     if abilities is None and not any(entry.trace for entry in entries):
         raise InputError(
             "The cases hold no answers or retrieved chunks, so there is nothing to score. Name the "

@@ -50,6 +50,7 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         judge=judge,
         calibration=CalibrationStatus() if judge else None,
         warnings=warnings,
+        definitions=plan.definitions,
     )
 
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.formats.encoding import named_encoding
 from ragstage.judges.registry import turns_judging_off
+from ragstage.metrics.own import stored_names
 from ragstage.records.settings import JudgeSettings
 from ragstage.run.loading import RunSource, load_saved_run
 from ragstage.run.plan import Job
@@ -25,7 +26,7 @@ def rescoring(
     settings = replace(
         run.settings,
         judge=judge,
-        metrics=metrics or run.settings.metrics,
+        metrics=metrics or stored_names(run),
         gold=run.settings.gold and not turns_judging_off(judge.name),
         concurrency=judge.concurrency,
         scheduler=None,

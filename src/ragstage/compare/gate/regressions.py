@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ragstage.compare.comparison import judge_changed
+from ragstage.compare.comparison import definition_changed, judge_changed
 from ragstage.compare.gate.settings import GateSettings
 from ragstage.compare.records import Change, Check, Comparison
 from ragstage.errors import InputError
@@ -28,6 +28,8 @@ Pairs = list[tuple[CaseResult, CaseResult]]
 def check_against(baseline: Run, run: Run, comparison: Comparison, settings: GateSettings) -> Iterator[Check]:
     if comparison.refused:
         raise judge_changed(comparison.refused, comparison.rescore_command)
+    if comparison.redefined:
+        raise definition_changed(comparison.redefined, comparison.rescore_command)
     yield from _check_test_set(comparison, settings)
     pairs = paired_cases(baseline, run)
     if run.judge and run.judge.unversioned and any(map(criterion_of, comparison.metrics)):

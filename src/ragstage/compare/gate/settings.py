@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ragstage.compare.records import Rule
 from ragstage.errors import InputError
 from ragstage.formats.config import Config
-from ragstage.metrics.names import checked_name, criterion_of
+from ragstage.metrics.names import criterion_of, spelled
 
 FEWEST_CASES = 5
 EVERY_RUBRIC = "rubric.*"
@@ -39,11 +39,11 @@ def merged_rules(
     Each takes the place of the same limit in a configured rule, or makes a new rule.
     """
     configured = config.section("gate.rules", list[Rule], [])
-    rules = [replace(rule, metric=checked_name(rule.metric)) for rule in configured]
+    rules = [replace(rule, metric=spelled(rule.metric)) for rule in configured]
     for kind, values in limits.items():
         for subject, value in (*_configured_limits(config, kind), *values.items()):
             tag, _, metric = subject.rpartition(":")
-            blank = Rule(checked_name(metric), tag=tag or None)
+            blank = Rule(spelled(metric), tag=tag or None)
             same = (
                 at
                 for at, rule in enumerate(rules)
