@@ -11,7 +11,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from ragstage.judges.local.models import Reading, shared_models
+from ragstage.judges.local.models import Entailment, shared_models
 
 
 def load(folder, name):
@@ -42,7 +42,7 @@ class KeptModels:
         def compute(new):
             return [np.append(*reading) for reading in self.models.read(new)]
 
-        return [Reading(row[:3], row[3:].reshape(-1, 768)) for row in self._kept(b"read", pairs, compute)]
+        return [Entailment(row[:3], row[3:].reshape(-1, 768)) for row in self._kept(b"read", pairs, compute)]
 
     def rank(self, pairs):
         return [float(row[0]) for row in self._kept(b"rank", pairs, self.models.rank)]

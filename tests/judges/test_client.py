@@ -11,7 +11,7 @@ from support.llm_server import LlmServer, Raw, Text, error
 
 from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError
 from ragstage.judges.llm import limits
-from ragstage.judges.llm.endpoint import Endpoint
+from ragstage.judges.llm.endpoint import LlmEndpoint
 from ragstage.judges.llm.faults import fault_from
 from ragstage.judges.registry import open_judge
 from ragstage.records.judgement import Usage
@@ -173,8 +173,8 @@ def test_a_server_that_is_not_running_ends_the_run():
         (429, "Request too large for this model on tokens per min", "length"),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", "length"),
         (400, "the request exceeds the available context size", "length"),
-        (400, "you requested 5000 tokens (1000 in the messages, 4000 in the completion)", "room"),
-        *((status, "", "passing") for status in (408, 409, 503, 529)),
+        (400, "you requested 5000 tokens (1000 in the messages, 4000 in the completion)", "max_tokens"),
+        *((status, "", "transient") for status in (408, 409, 503, 529)),
     ],
 )
 def test_kinds_of_error(status, text, kind):
@@ -363,7 +363,7 @@ def test_a_variable_that_cannot_be_sent_is_named_and_not_shown(monkeypatch, vari
 
 def test_the_makers_own_server_needs_a_key():
     with pytest.raises(JudgeUnavailableError, match="Set OPENAI_API_KEY"):
-        Endpoint("openai", "tiny", "https://api.openai.com/v1").read_key()
+        LlmEndpoint("openai", "tiny", "https://api.openai.com/v1").read_key()
 
 
 def test_the_address_may_come_from_the_environment_with_a_query(monkeypatch):

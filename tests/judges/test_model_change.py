@@ -50,7 +50,7 @@ def test_offline_the_cache_serves_and_the_run_says_so(fault):
 
 
 def test_a_servers_word_on_its_model_expires(monkeypatch):
-    kept = replies.Replies(MemoryCache())
+    kept = replies.ModelReplyCache(MemoryCache())
     kept.note_model("a")
     assert kept.current_models == ["a"]
     monkeypatch.setattr(replies, "CONFIRMED_FOR", -1)

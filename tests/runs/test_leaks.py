@@ -15,7 +15,7 @@ from support.llm_server import LlmServer, error
 
 import ragstage
 from ragstage.errors import JudgeUnavailableError
-from ragstage.judges.llm.endpoint import NO_KEY, Endpoint
+from ragstage.judges.llm.endpoint import NO_KEY, LlmEndpoint
 from ragstage.records.judgement import Sample
 
 FEE = "Late payments incur a fee of 10% of the invoice."
@@ -129,14 +129,14 @@ def test_a_secret_that_an_earlier_release_stored_is_not_passed_on(cli):
 )
 def test_a_key_crosses_a_network_in_the_clear_only_if_it_was_named(monkeypatch, url, is_sent):
     monkeypatch.setenv("OPENAI_API_KEY", "usual-k3y")
-    endpoint = Endpoint("openai", "tiny", url)  # no request is made
+    endpoint = LlmEndpoint("openai", "tiny", url)  # no request is made
     assert endpoint.read_key() == ("usual-k3y" if is_sent else NO_KEY)
     assert endpoint.read_key("OPENAI_API_KEY") == "usual-k3y"
 
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic"])
 def test_an_exposed_server_gets_the_named_key_and_no_other(monkeypatch, protocol):
-    monkeypatch.setattr(Endpoint, "is_exposed", True)  # the loopback server stands in for a remote one
+    monkeypatch.setattr(LlmEndpoint, "is_exposed", True)  # the loopback server stands in for a remote one
     for name in (f"{protocol.upper()}_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
         monkeypatch.setenv(name, "usual-k3y")
     monkeypatch.setenv("TEAM", "named-k3y")

@@ -1,1 +1,8 @@
-"""Judges: one protocol, one adapter per kind."""
+"""Judges read an answer, its context and its reference, and give the verdicts that scores are made from.
+
+- `protocol`: `Judge`, the base class of every judge.
+- `capabilities`: what a judge can do, such as cost money or run on a worker.
+- `registry`: `open_judge` and `capabilities_of`, which take a judge's name.
+- `local`, `exact`, `llm` and `own`: the judges themselves. `caching` stores the verdicts of any of them.
+- `versions`: the built-in judges' identities.
+"""

@@ -1,6 +1,7 @@
-"""Paying once for each piece of work, whether it was done in an earlier run or is in flight now."""
+"""Avoids repeating work that an earlier run did, or that is in progress now."""
 
 import asyncio
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -9,31 +10,36 @@ from ragstage.judges.protocol import Cache, Judge
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Sample, Usage
 
+T = TypeVar("T")
 
-class Turns:
-    """A lock for each cache key. Whoever comes second waits, and then finds the result in the cache."""
 
-    def __init__(self) -> None:
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+class KeyedLocks(WeakValueDictionary[str, asyncio.Lock]):
+    """A lock for each cache key. A second caller waits, and then finds the result in the cache."""
 
     def at(self, key: str) -> asyncio.Lock:
-        return self._locks.setdefault(key, asyncio.Lock())
+        return self.setdefault(key, asyncio.Lock())
+
+
+def read_cached(cache: Cache, key: str, kind: type[T]) -> T | None:
+    """Returns None for a missing entry, and for one that was restored from a damaged file."""
+    try:
+        return msgspec.json.decode(cache.get(key) or b"", type=kind)
+    except ValueError:
+        return None
 
 
 class CachingJudge(Judge):
-    """Keeps another judge's assessments, by its identity. A failure is never kept."""
+    """Caches a free judge's assessments under its identity. A failure is never cached."""
 
     def __init__(self, judge: Judge, cache: Cache) -> None:
-        self._judge = judge
-        self._cache = cache
-        self._turns = Turns()
         self.info, self.criteria, self.capabilities = judge.info, judge.criteria, judge.capabilities
+        self._judge, self._cache, self._locks = judge, cache, KeyedLocks()
 
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
         key = digest(self.info.identity, criterion, sample)
-        async with self._turns.at(key):
-            if kept := self._kept(key):
-                return msgspec.structs.replace(kept, usage=Usage(cached=1)) if kept.usage else kept
+        async with self._locks.at(key):
+            if cached := read_cached(self._cache, key, Assessment):
+                return msgspec.structs.replace(cached, usage=Usage(cached=1)) if cached.usage else cached
             assessment = await self._judge.assess(criterion, sample)
             if assessment.status != "failed":
                 self._cache.put(key, msgspec.json.encode(assessment))
@@ -41,9 +47,3 @@ class CachingJudge(Judge):
 
     async def aclose(self) -> None:
         await self._judge.aclose()
-
-    def _kept(self, key: str) -> Assessment | None:
-        try:
-            return msgspec.json.decode(self._cache.get(key) or b"null", type=Assessment | None)
-        except msgspec.DecodeError:  # restored from a damaged file: assess again
-            return None

@@ -45,8 +45,8 @@ class OwnJudge(Judge):
             inspect.signature(self._assess).bind("criterion", "sample")
         except (TypeError, ValueError):
             raise InputError(
-                f"{name} is no judge. Give a function that takes (criterion, sample), or an object with such "
-                "an `assess` method."
+                f"{name} is not a judge. Give a function that takes (criterion, sample), or an object with "
+                "such an `assess` method."
             ) from None
         criteria = getattr(own, "criteria", CRITERIA)
         self.criteria = (criteria,) if isinstance(criteria, str) else tuple(criteria)
@@ -100,14 +100,13 @@ class OwnJudge(Judge):
             labels = ("answered", "refused")
         if assessment.label not in labels:
             raise ValueError(f"its label is {assessment.label!r}, not {' or '.join(filter(None, labels))}")
+        has_verdict = assessment.claims or assessment.label or assessment.grades
         rubric = self.info.rubrics.get(criterion.removeprefix("rubric.")) if "." in criterion else None
         if rubric or criterion == "answer_relevance":
             low, high = (rubric.low, rubric.high) if rubric else (0, 1)
             if assessment.value is None or not low <= assessment.value <= high:
                 raise ValueError(f"its value is {assessment.value}, not from {low:g} to {high:g}")
-        elif assessment.value is not None and not (
-            assessment.claims or assessment.label or assessment.grades
-        ):
+        elif assessment.value is not None and not has_verdict:
             raise ValueError("it has a value, which this criterion does not use, and nothing else")
         if criterion == "retrieval" and (
             len(assessment.grades) != len(sample.context) or not set(assessment.grades) <= {0, 1, 2, 3}
@@ -127,7 +126,7 @@ def _definition(own: Any) -> Any:
 
 
 def _place(definition: Any) -> tuple[str, str]:
-    """Its file's name and its own, so that two judges that both declare version "1" stay apart."""
+    """Returns its file and name, which tell apart two judges that both declare version "1"."""
     file = getattr(sys.modules.get(definition.__module__), "__file__", None)
     return Path(file or "").name, definition.__qualname__
 
@@ -150,26 +149,24 @@ def _assessment_from(returned: Any, criterion: str, sample: Sample) -> Assessmen
                 raise ValueError(f"an assessment has no field '{min(unknown)}'")
             return msgspec.convert(returned, Assessment)
         case "faithfulness", bool():
-            verdict = Claim(
-                sample.answer, "supported" if returned else "unsupported", None, 0, len(sample.answer)
-            )
-            return Assessment(claims=(verdict,))
+            claim = Claim(sample.answer, "supported" if returned else "unsupported")
+            return Assessment(claims=(msgspec.structs.replace(claim, start=0, end=len(sample.answer)),))
         case "correctness", bool() | "correct" | "incomplete" | "wrong" if not (
             sample.reference or sample.facts
         ):
             return Assessment(label="refused" if is_refusal(sample.answer) else "answered")
         case "correctness", bool():
             return Assessment(label="correct" if returned else "wrong")
-        case "retrieval", list() | tuple():
+        case "retrieval", list():
             return msgspec.convert({"grades": returned}, Assessment)
         case _, str():
             return Assessment(label=returned)
         case _, Real():
             return Assessment(value=float(returned))
-    raise ValueError(f"a {type(returned).__name__} is none")
+    raise ValueError(f"unsupported return type: {type(returned).__name__}")
 
 
 def _from_numpy(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
-    raise TypeError(f"a {type(value).__name__} is none")
+    raise TypeError(f"unsupported return type: {type(value).__name__}")

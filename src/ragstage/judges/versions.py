@@ -17,7 +17,7 @@ _PUBLISHED = {
 
 
 def identity_of(judge: str, *data: object) -> str:
-    """`data` is what decides its verdicts besides its code, such as prompts or fitted weights."""
+    """Hashes a judge's version with the `data` that decides its verdicts, such as prompts or weights."""
     version = VERSIONS[judge]
     identity = digest(*data) if version == 1 else digest(*data, version)
     return _PUBLISHED.get(identity, identity)

@@ -1,6 +1,7 @@
 """A pipeline in another process, spoken to in JSON Lines on its standard input and output."""
 
 import asyncio
+import json
 import os
 import shlex
 import sys
@@ -9,22 +10,20 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-import msgspec
-
 from ragstage.errors import InputError
 from ragstage.pipelines import wire
-from ragstage.pipelines.protocol import Abilities, StepError
+from ragstage.pipelines.protocol import Abilities, Pipeline, StepError
 from ragstage.redaction import redact_command, redact_message
 
 _SECONDS_TO_EXIT = 2
 _LONGEST_LOG_LINE = 2**20
 
 
-class _DiedError(StepError):
+class _ProcessExitedError(StepError):
     pass
 
 
-def _pass_on_log(descriptor: int) -> None:
+def _forward_log(descriptor: int) -> None:
     """Copies a program's standard error to ours, a line at a time and without secrets."""
     with open(descriptor, errors="replace", newline="") as log:
         while line := log.readline(_LONGEST_LOG_LINE):
@@ -36,7 +35,7 @@ class _Process:
     def __init__(self, process: asyncio.subprocess.Process, log: threading.Thread) -> None:
         self._log = log
         self._process = process
-        self._pending: dict[int, asyncio.Future[wire.Reply]] = {}
+        self._pending: dict[int, asyncio.Future[Any]] = {}
         self._numbers = count(1)
         self._reader = asyncio.create_task(self._read())
         self.usable = True
@@ -47,7 +46,7 @@ class _Process:
         reply = self._pending[number] = asyncio.get_running_loop().create_future()
         try:
             self._process.stdin.write(wire.request(number, step, arguments) + b"\n")
-            return (await reply).unwrapped()
+            return wire.result_of(await reply)
         except asyncio.CancelledError:
             self.usable = False  # it may be stuck for good
             raise
@@ -81,21 +80,20 @@ class _Process:
             cause = f"a reply is longer than {wire.LARGEST_REPLY >> 20} MiB"
         for reply in self._pending.values():
             if not reply.done():
-                reply.set_exception(_DiedError(cause))
+                reply.set_exception(_ProcessExitedError(cause))
 
     def _deliver(self, line: bytes) -> None:
-        try:
-            reply = msgspec.convert(wire.parsed(line), wire.Reply)
-        except (ValueError, RecursionError):
-            reply = wire.Reply()
-        waiting = self._pending.get(reply.id or 0)
+        waiting = None
+        with suppress(ValueError, RecursionError, LookupError, TypeError):
+            reply = json.loads(line)
+            waiting = self._pending[reply["id"]] if type(reply["id"]) is int else None
         if waiting is None:  # the program's own logging
             sys.stderr.write(redact_message(line.decode(errors="replace")))
         elif not waiting.done():
             waiting.set_result(reply)
 
 
-class CommandPipeline:
+class CommandPipeline(Pipeline):
     def __init__(self, command: str) -> None:
         self._command = command
         self._name = redact_command(command)
@@ -105,21 +103,16 @@ class CommandPipeline:
         self._one_at_a_time = asyncio.Lock()
 
     async def start(self) -> Abilities:
-        try:
-            description = await (await self._process("shared")).ask(wire.DESCRIBE, {})
-            self._abilities = wire.described(self._name, description, concurrent_unless_told=False)
-        except StepError as error:
-            raise InputError(
-                f"'{self._name}' did not answer the '{wire.DESCRIBE}' request: "
-                f"{error}. docs/pipelines.md describes the protocol."
-            ) from None
-        return self._abilities
+        reply = (await self._process("shared")).ask(wire.DESCRIBE, {})
+        advice = "docs/pipelines.md describes the protocol."
+        self.abilities = await wire.describe(f"'{self._name}'", reply, concurrent=False, advice=advice)
+        return self.abilities
 
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
         try:
             return await (await self._process("shared")).ask(step, arguments | extras)
-        except _DiedError:
-            if self._abilities.serial:
+        except _ProcessExitedError:
+            if self.abilities.serial:
                 raise
         # Any request in flight may have killed it. Asking again alone fails only the one that did.
         async with self._one_at_a_time:
@@ -132,7 +125,7 @@ class CommandPipeline:
         async with self._starting:
             if role not in self._current or not self._current[role].usable:
                 reading, writing = os.pipe()
-                log = threading.Thread(target=_pass_on_log, args=(reading,), daemon=True)
+                log = threading.Thread(target=_forward_log, args=(reading,), daemon=True)
                 log.start()
                 try:
                     process = await asyncio.create_subprocess_exec(

@@ -1,5 +1,6 @@
 """An existing HTTP service as an opaque pipeline: its request and its reply are mapped from config."""
 
+import json
 import re
 from collections.abc import AsyncIterator
 from typing import Any
@@ -11,7 +12,7 @@ from jmespath.parser import ParsedResult
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.pipelines import wire
-from ragstage.pipelines.http import Connection, check_size, decoded, whole_body
+from ragstage.pipelines.http import Connection, HttpPipeline, check_size, decoded, whole_body
 from ragstage.pipelines.protocol import OPAQUE, Abilities, StepError
 from ragstage.records.endpoint import Endpoint
 
@@ -24,23 +25,19 @@ _LAST_EVENT = (
 _ENDS_BY_CLOSING = "close"
 
 
-class MappedEndpoint:
+class MappedEndpoint(HttpPipeline):
     def __init__(self, connection: Connection, endpoint: Endpoint) -> None:
         for field in endpoint.response.keys() - set(_FIELDS):
             raise InputError(f"[endpoint.response] has no field '{field}'.{did_you_mean(field, _FIELDS)}")
         self._placeholders = set(_PLACEHOLDER.findall(wire.encoded(endpoint.request).decode()))
         if not endpoint.response or self._placeholders.isdisjoint(("question", "messages")):
             raise InputError(
-                '[endpoint] needs a request that holds "{question}" or "{messages}", and a '
-                "response that says "
-                'where the answer or the chunks are, such as response = { answer = "text", retrieved = '
-                '"sources" }.'
+                '[endpoint] needs a request that holds "{question}" or "{messages}", and a response that '
+                'locates the answer or the chunks, as in response = { answer = "text", retrieved = "docs" }.'
             )
-        self._connection = connection
+        super().__init__(connection)
         self._endpoint = endpoint
-        self._fields = {
-            field: _compiled(path, f"response.{field}") for field, path in endpoint.response.items()
-        }
+        self._fields = {name: _compiled(path, f"response.{name}") for name, path in endpoint.response.items()}
         self._done = _compiled(endpoint.done or _LAST_EVENT, "done")
         self._error = _compiled(endpoint.error, "error")
 
@@ -58,9 +55,6 @@ class MappedEndpoint:
             except JMESPathError as error:
                 raise StepError(f"[endpoint] does not fit the reply: {error}") from None
 
-    async def aclose(self) -> None:
-        await self._connection.aclose()
-
     async def _trace(self, response: httpx2.Response) -> dict[str, Any]:
         kind = response.headers.get("content-type", "").lower()
         if "event-stream" in kind:
@@ -68,7 +62,7 @@ class MappedEndpoint:
         else:
             body = await whole_body(response)
             try:
-                reply = wire.parsed(body)
+                reply = json.loads(body)
                 promises_more = isinstance(reply, dict) and reply.get("done") is False
                 streamed = "ndjson" in kind or "jsonl" in kind or self._endpoint.done or promises_more
             except (ValueError, RecursionError):
@@ -112,7 +106,7 @@ class MappedEndpoint:
 
 
 async def _server_sent_events(response: httpx2.Response) -> AsyncIterator[dict[str, Any]]:
-    """Each as an object: `event` is its name and `data` its data, whose own fields are there too."""
+    """Yields each event as a dict with `event`, `data`, and the fields of the data."""
     async for event in httpx2.EventSource(response, max_event_size=wire.LARGEST_REPLY):
         check_size(response, 0)
         try:
@@ -137,7 +131,7 @@ def _compiled(expression: str, key: str) -> ParsedResult:
 
 
 def _filled(template: Any, values: dict[str, Any]) -> Any:
-    """A placeholder alone keeps its value's type. Values are never read as templates."""
+    """Fills in placeholders. One that stands alone keeps its value's type. Values are not expanded."""
     if isinstance(template, dict):
         filled = {key: _filled(value, values) for key, value in template.items()}
         return {key: value for key, value in filled.items() if value is not None}

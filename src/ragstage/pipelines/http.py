@@ -1,5 +1,6 @@
 """A pipeline behind a URL that speaks ragstage's protocol, and the connection that any URL is called over."""
 
+import json
 import os
 import re
 from collections.abc import AsyncIterator
@@ -7,11 +8,10 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import httpx2
-import msgspec
 
 from ragstage.errors import InputError
 from ragstage.pipelines import wire
-from ragstage.pipelines.protocol import Abilities, StepError
+from ragstage.pipelines.protocol import Abilities, Pipeline, StepError
 from ragstage.redaction import redact_message, redact_url, remember, remember_headers
 from ragstage.text.headers import UNSENDABLE, first_unsendable
 from ragstage.text.hosts import proxy_exemptions
@@ -21,7 +21,7 @@ _LONGEST_SEARCHED = 4096
 
 
 class Connection:
-    """Its credentials, and the variables that it expands, are remembered as secrets."""
+    """An HTTP client for one URL. Its credentials and expanded variables are redacted from output."""
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         url = _expanded(url)
@@ -77,7 +77,7 @@ def _expanded(text: str) -> str:
 
 
 def _start(body: bytes | str, length: int) -> str:
-    """The start of a reply on one line. Secrets go first, so that the cut leaves no part of one."""
+    """Returns the start of a reply on one line. It is redacted before the cut, which could split a key."""
     start = body[:_LONGEST_SEARCHED]
     text = start.decode(errors="replace") if isinstance(start, bytes) else start
     return " ".join(redact_message(text).split())[:length]
@@ -98,33 +98,26 @@ async def whole_body(response: httpx2.Response) -> bytes:
 
 def decoded(body: bytes | str) -> Any:
     try:
-        return wire.parsed(body)
+        return json.loads(body)
     except (ValueError, RecursionError):
         raise StepError(f"the reply is not JSON: {_start(body, 80)!r}") from None
 
 
-class HttpPipeline:
+class HttpPipeline(Pipeline):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     async def start(self) -> Abilities:
-        try:
-            description = await self.call(wire.DESCRIBE, {}, {})
-            return wire.described(self._connection.name, description, concurrent_unless_told=True)
-        except StepError as error:
-            raise InputError(
-                f"{self._connection.name} did not answer the '{wire.DESCRIBE}' request: {error}. If "
-                "the service "
-                "is running and has an API of its own, map it under [endpoint] in ragstage.toml: see "
-                "docs/pipelines.md."
-            ) from None
+        advice = (
+            "If the service is running and has an API of its own, map it under [endpoint] in ragstage.toml: "
+            "see docs/pipelines.md."
+        )
+        reply = self.call(wire.DESCRIBE, {}, {})
+        return await wire.describe(self._connection.name, reply, concurrent=True, advice=advice)
 
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
         async with self._connection.send("POST", wire.request(1, step, arguments | extras)) as response:
-            reply = decoded(await whole_body(response))
-            if not isinstance(reply, dict):
-                raise StepError("the reply is not a JSON object")
-            return wire.Reply(None, reply.get("result", msgspec.UNSET), reply.get("error")).unwrapped()
+            return wire.result_of(decoded(await whole_body(response)))
 
     async def aclose(self) -> None:
         await self._connection.aclose()

@@ -1,4 +1,4 @@
-"""Giving a chunk the form that a pipeline's own chunks have, without importing its framework."""
+"""Converts a chunk to the type of a pipeline's own chunks, without importing its framework."""
 
 import copy
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ def is_like(model: Any, other: Any) -> bool:
 
 
 def like(model: Any, chunk: Chunk) -> Any:
-    """`chunk`, as the same kind of object as `model`."""
+    """Returns `chunk` as an object of the same type as `model`."""
     text, metadata = chunk.text or "", dict(chunk.metadata or {})
     if isinstance(model, str):
         return text
@@ -26,12 +26,8 @@ def like(model: Any, chunk: Chunk) -> Any:
     if isinstance(model, tuple | list) and not hasattr(model, "_asdict"):  # (document, score)
         return type(model)(part if isinstance(part, float) else like(part, chunk) for part in model)
     if hasattr(model, "page_content"):
-        changes = {
-            "page_content": text,
-            "metadata": _metadata_like(model.metadata, model, chunk),
-            "id": chunk.id,
-        }
-        return _with(model, changes)
+        metadata = _metadata_like(model.metadata, model, chunk)
+        return _with(model, {"page_content": text, "metadata": metadata, "id": chunk.id})
     if hasattr(model, "node"):
         return _with(model, {"node": like(model.node, chunk)})
     if hasattr(model, "get_content"):
@@ -57,7 +53,7 @@ def _fields(model: Any) -> Mapping[str, Any]:
 
 
 def _fields_like(fields: Mapping[str, Any], model: Any, chunk: Chunk) -> dict[str, Any]:
-    """Each field gets what it held in the model: the text, an id, or metadata of that name.
+    """Each field gets what it output in the model: the text, an id, or metadata of that name.
 
     The generator may read any of them, so none is left out; and none keeps the model's own content.
     """

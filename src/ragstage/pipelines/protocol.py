@@ -1,9 +1,10 @@
-"""What ragstage asks of a pipeline, whatever carries the calls."""
+"""The interface that every pipeline adapter implements."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ragstage.errors import InputError
 
@@ -14,7 +15,11 @@ OPAQUE = "answer"
 
 
 class StepError(Exception):
-    """One call failed. It costs its case, and not the run."""
+    """One call failed. Its case becomes an error, and the run goes on."""
+
+    @classmethod
+    def timed_out(cls, timeout: float) -> "StepError":
+        return cls(f"timed out after {timeout:g} s (--timeout)")
 
 
 @dataclass(frozen=True)
@@ -24,33 +29,35 @@ class Abilities:
     """Whether the generator can be asked with a context that ragstage supplies."""
     serial: bool = False
     """Whether it takes one case at a time, and so may keep state from one step to the next."""
-    keeps_time: bool = False
-    """Whether the adapter holds each call to the time limit itself."""
 
 
 class Timed(NamedTuple):
-    """A result, from an adapter that can time a step more exactly than its caller can."""
+    """A step's result, and how long the step took."""
 
     result: Any
     seconds: float
     was_async: bool = False
 
 
-class Pipeline(Protocol):
-    async def start(self) -> Abilities: ...
+class Pipeline(ABC):
+    abilities: Abilities
+    enforces_timeout = False
+    """Whether `call` applies the time limit itself, and returns a `Timed`."""
 
+    async def start(self) -> Abilities:
+        """Returns the pipeline's steps. A remote pipeline is asked for them."""
+        return self.abilities
+
+    @abstractmethod
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
-        """`extras` are `history` and `inputs`, for the steps that want them. Cancelled on a time-out."""
+        """Runs one step. `extras` are `history` and `inputs`, which it may ignore."""
 
-    async def aclose(self) -> None: ...
-
-
-def timed_out(timeout: float) -> StepError:
-    return StepError(f"timed out after {timeout:g} s (--timeout)")
+    async def aclose(self) -> None:  # noqa: B027
+        """Releases connections and processes, if the adapter has any."""
 
 
 async def within(timeout: float, work: Awaitable[T]) -> T:
-    """Unlike `wait_for`, this does not wait on a step that ignores its cancellation."""
+    """Awaits work with a time limit. Unlike `wait_for`, it abandons a step that ignores cancellation."""
     call = asyncio.ensure_future(work)
     try:
         done, _ = await asyncio.wait([call], timeout=timeout)
@@ -58,7 +65,7 @@ async def within(timeout: float, work: Awaitable[T]) -> T:
         call.cancel()
     if not done:
         await asyncio.sleep(0)  # lets the call clean up before the next one takes its turn
-        raise timed_out(timeout)
+        raise StepError.timed_out(timeout)
     if call.cancelled():
         raise StepError("the step was cancelled")
     return call.result()
@@ -67,7 +74,7 @@ async def within(timeout: float, work: Awaitable[T]) -> T:
 def abilities_of(
     name: str, offered: Collection[str], answer_accepts_context: bool, serial: bool = False
 ) -> Abilities:
-    """Stages tell more than one opaque function, so they are used wherever they can give an answer too."""
+    """Chooses the steps to call. Separate stages reveal more than `answer`, so they are preferred."""
     if "retrieve" in offered and ("generate" in offered or OPAQUE not in offered):
         return Abilities(tuple(step for step in STAGED if step in offered), "generate" in offered, serial)
     if OPAQUE in offered:

@@ -13,16 +13,7 @@ from typing import Any
 from ragstage import user_thread
 from ragstage.errors import InputError
 from ragstage.formats.python import describe_exception
-from ragstage.pipelines.protocol import (
-    OPAQUE,
-    STAGED,
-    Abilities,
-    StepError,
-    Timed,
-    abilities_of,
-    timed_out,
-    within,
-)
+from ragstage.pipelines.protocol import OPAQUE, STAGED, Pipeline, StepError, Timed, abilities_of, within
 from ragstage.pipelines.threads import DaemonThreads
 
 _REQUIRED = {
@@ -37,39 +28,36 @@ _OPTIONAL = {"retrieve": "k", OPAQUE: "context"}
 _BY_NAME = ("history", "inputs", "context")
 
 
-class _Step:
+class _StepFunction:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.function = function
         self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
-        self._required = _REQUIRED[name]
-        signature = inspect.signature(function)
-        later = list(signature.parameters.values())[len(self._required) :]
-        self._k_by_position = (
-            name == "retrieve" and _is_slot_for_k(later[:1]) and "k" not in signature.parameters
-        )
-        self.named = {parameter.name for parameter in later} & {"history", "inputs", _OPTIONAL.get(name, "")}
+        required, signature = _REQUIRED[name], inspect.signature(function)
+        later = list(signature.parameters.values())[len(required) :]
+        k_by_position = name == "retrieve" and _is_slot_for_k(later[:1]) and "k" not in signature.parameters
+        self._by_position = (*required, "k") if k_by_position else required
+        self._by_name = {one.name for one in later} & {"history", "inputs", _OPTIONAL.get(name, "")}
         try:
-            positional, keywords = self.bind(dict.fromkeys([*self._required, "k", *_BY_NAME]))
+            positional, keywords = self.bind(dict.fromkeys([*required, "k", *_BY_NAME]))
             signature.bind(*positional, **keywords)
         except TypeError as error:
-            expected = ", ".join(self._required) + (", k" if name == "retrieve" else "")
+            expected = ", ".join(required) + (", k" if name == "retrieve" else "")
             raise InputError(
                 f"The pipeline's {name}{signature} cannot be called as {name}({expected}): {error}."
             ) from None
 
     def bind(self, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        positional = [values[name] for name in self._required] + (
-            [values["k"]] if self._k_by_position else []
-        )
-        keywords = {name: values[name] for name in self.named if name in values}
-        return positional, keywords
+        by_name = {name: values[name] for name in self._by_name if name in values}
+        return [values[name] for name in self._by_position], by_name
 
 
 def _is_slot_for_k(parameters: list[inspect.Parameter]) -> bool:
     return any(p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD) and p.name not in _BY_NAME for p in parameters)
 
 
-class PythonPipeline:
+class PythonPipeline(Pipeline):
+    enforces_timeout = True
+
     def __init__(self, source: Any, name: str, timeout: float, concurrency: int | None) -> None:
         """Sync steps run on the user's thread, unless `concurrency` asks for more than one at a time."""
         source = source() if isinstance(source, type) else source
@@ -80,21 +68,17 @@ class PythonPipeline:
         functions = {step: function for step, function in found.items() if callable(function)}
         if callable(source) and not functions:
             functions = {OPAQUE: source}
-        context = (
-            inspect.signature(functions[OPAQUE]).parameters.get("context") if OPAQUE in functions else None
-        )
+        opaque = inspect.signature(functions[OPAQUE]).parameters if OPAQUE in functions else None
+        context = opaque.get("context") if opaque else None
         abilities = abilities_of(name, functions, context is not None)
-        self._steps = {step: _Step(step, functions[step]) for step in abilities.steps}
+        self._steps = {step: _StepFunction(step, functions[step]) for step in abilities.steps}
         self._threads = DaemonThreads() if (concurrency or 1) > 1 else None
         serial = not self._threads and not any(step.is_async for step in self._steps.values())
-        self._abilities = replace(abilities, serial=serial, keeps_time=True)
+        self.abilities = replace(abilities, serial=serial)
         self._timeout = timeout
         self.seconds_waited = 0.0
-        """How long sync steps held the user's thread without computing, which threads could overlap."""
+        """How long sync steps output the user's thread without computing, which threads could overlap."""
         self._defaults = {"context": None} if context and context.default is context.empty else {}
-
-    async def start(self) -> Abilities:
-        return self._abilities
 
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
         positional, keywords = self._steps[step].bind(self._defaults | arguments | extras)
@@ -106,9 +90,6 @@ class PythonPipeline:
             work = partial(getattr, timed, "result")
         return await user_thread.await_there(within(self._timeout, _timed_async(work)))
 
-    async def aclose(self) -> None:
-        """The pipeline is its owner's to close."""
-
     async def _call_sync(self, work: Callable[[], Any]) -> Timed:
         thread = user_thread.current.get()
         assert thread, "a job with a Python pipeline runs beside the user's thread"
@@ -118,14 +99,14 @@ class PythonPipeline:
         try:
             return await thread.call(partial(self._timed, work), self._timeout)
         except user_thread.OutOfTime:
-            raise timed_out(self._timeout) from None
+            raise StepError.timed_out(self._timeout) from None
 
     def _timed(self, work: Callable[[], Any]) -> Timed:
-        """Timed where it runs, so that the wait for its turn does not count as latency."""
+        """Times the step on its own thread, so that waiting in the queue does not count as latency."""
         started, computed = time.perf_counter(), time.thread_time()
         with _as_step_error():
             try:
-                timed = Timed(_drained(work()), time.perf_counter() - started)
+                timed = Timed(_as_list(work()), time.perf_counter() - started)
             except asyncio.CancelledError:  # from a loop of the step's own
                 raise RuntimeError("the step was cancelled") from None
         if not self._threads:
@@ -139,7 +120,7 @@ async def _timed_async(work: Callable[[], Any]) -> Timed:
         result = work()
         if inspect.isawaitable(result):
             result = await result
-        result = [item async for item in result] if isinstance(result, AsyncIterator) else _drained(result)
+        result = [item async for item in result] if isinstance(result, AsyncIterator) else _as_list(result)
     return Timed(result, time.perf_counter() - started, was_async=True)
 
 
@@ -151,5 +132,5 @@ def _as_step_error() -> Iterator[None]:
         raise StepError(describe_exception(error)) from error
 
 
-def _drained(result: Any) -> Any:
+def _as_list(result: Any) -> Any:
     return list(result) if isinstance(result, Iterator) else result

@@ -1,4 +1,4 @@
-"""Choosing the adapter for a run's pipeline."""
+"""Chooses the adapter for a run's pipeline."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from ragstage.records.settings import RunSettings
 
 
 def open_pipeline(settings: RunSettings, endpoint: Endpoint, own: Any = None) -> Pipeline | None:
-    """None where the traces are recorded. `own` is a pipeline object from Python."""
+    """Returns None for recorded traces. `own` is a pipeline object given in Python."""
     given = [name for name in ("pipeline", "url", "command", "traces") if getattr(settings, name)]
     if len(given) > 1:
         raise InputError(f"Give only one of --{' and --'.join(given)}.")

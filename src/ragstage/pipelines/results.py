@@ -1,4 +1,4 @@
-"""Reading what a step returned, while keeping the objects themselves for the next step."""
+"""Reads what a step returned, and keeps the original objects for the next step."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -14,18 +14,18 @@ from ragstage.records.trace import OUTPUT_FIELDS, Chunks, Trace
 _ANSWER_ATTRIBUTES = ("answer", "content", "response")
 
 
-class Held(NamedTuple):
-    """A list of chunks as the pipeline has it, and as it stood when the step returned."""
+class StepOutput(NamedTuple):
+    """The pipeline's own chunk objects, and a snapshot of them from when the step returned."""
 
     objects: list[Any]
     chunks: Chunks
     is_one_text: bool = False
     """`pack` may return the prompt's context as one string."""
 
-    def top(self, k: int) -> "Held":
-        return Held(self.objects[:k], self.chunks[:k])
+    def top(self, k: int) -> "StepOutput":
+        return StepOutput(self.objects[:k], self.chunks[:k])
 
-    def handed_on(self) -> Any:
+    def for_next_step(self) -> Any:
         return "\n\n".join(self.objects) if self.is_one_text else list(self.objects)
 
 
@@ -33,34 +33,34 @@ def read_query(result: Any) -> str:
     return well_formed(_text(result))
 
 
-def read_chunks(result: Any) -> Held:
+def read_chunks(result: Any) -> StepOutput:
     if isinstance(result, str | bytes | Mapping) or not isinstance(result, Iterable):
         raise InputError(f"expected a list of chunks, not {_kind(result)}")
     objects = list(result)
-    return Held(objects, tuple(map(chunk_from, objects)))
+    return StepOutput(objects, tuple(map(chunk_from, objects)))
 
 
-def read_packed(result: Any) -> Held:
-    return Held([result], (chunk_from(result),), True) if isinstance(result, str) else read_chunks(result)
+def read_packed(result: Any) -> StepOutput:
+    return (
+        StepOutput([result], (chunk_from(result),), True) if isinstance(result, str) else read_chunks(result)
+    )
 
 
-def read_trace(result: Any) -> tuple[Trace, list[Held]]:
-    """The trace of `generate` or `answer`, with each of its lists, the one nearest to the prompt last."""
+def read_trace(result: Any) -> tuple[Trace, list[StepOutput]]:
+    """Returns the trace of `generate` or `answer`, and its chunk lists in pipeline order."""
     fields = _trace_fields(result)
     trace = trace_from(fields)
     if trace.error:
         raise InputError(trace.error)
     if trace.answer is None and trace.context is None and not trace.all_searches:
-        raise InputError(
-            f"expected an answer, or fields such as 'answer' and 'retrieved', not {list(fields)}"
-        )
+        raise InputError(f"expected an answer, or fields like 'answer' and 'retrieved', not {list(fields)}")
     if not isinstance(result, Trace):  # that has every field, so an empty one says nothing
         given = result if isinstance(result, Mapping) else dir(result)
         empty = [name for name in OUTPUT_FIELDS if getattr(trace, name) is None and name in given]
         trace = replace(trace, empty_fields=tuple(empty))
     sources = [*zip(fields.get("searches") or (), trace.searches, strict=False), (fields, trace)]
     return trace, [
-        Held(list(objects), chunks)
+        StepOutput(list(objects), chunks)
         for raw, read in sources
         for name in ("retrieved", "reranked", "context")
         if isinstance(raw, Mapping)

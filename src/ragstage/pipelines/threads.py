@@ -12,7 +12,7 @@ _IDLE_SECONDS = 1
 
 
 class DaemonThreads(ThreadPoolExecutor):
-    """As many threads as calls. In a pool, one that hangs would block later calls, and the program's exit."""
+    """Starts a thread whenever none is idle, so a hung call blocks neither other calls nor exit."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class DaemonThreads(ThreadPoolExecutor):
     def _serve(self) -> None:
         while True:
             try:
-                _settle(*self._calls.get(timeout=_IDLE_SECONDS))
+                _run_into(*self._calls.get(timeout=_IDLE_SECONDS))
             except Empty:
                 if self._idle.acquire(blocking=False):  # otherwise a call has just counted on this thread
                     return
@@ -37,7 +37,7 @@ class DaemonThreads(ThreadPoolExecutor):
                 self._idle.release()
 
 
-def _settle(future: Future[T], work: Callable[[], T]) -> None:
+def _run_into(future: Future[T], work: Callable[[], T]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())

@@ -1,6 +1,7 @@
 """The messages that --url and --command exchange with a pipeline in any language."""
 
 import json
+from collections.abc import Awaitable
 from typing import Any
 
 import msgspec
@@ -14,17 +15,15 @@ DESCRIBE = "describe"
 LARGEST_REPLY = 64 * 2**20
 
 
-class Reply(msgspec.Struct):
-    id: int | None = None
-    result: Any = msgspec.UNSET
-    error: Any = None
-
-    def unwrapped(self) -> Any:
-        if self.error is not None:
-            raise StepError(well_formed(str(self.error)))
-        if self.result is msgspec.UNSET:
-            raise StepError("the reply has neither 'result' nor 'error'")
-        return self.result
+def result_of(reply: Any) -> Any:
+    """Returns a reply's result, or raises its error."""
+    if not isinstance(reply, dict):
+        raise StepError("the reply is not a JSON object")
+    if reply.get("error") is not None:
+        raise StepError(well_formed(str(reply["error"])))
+    if "result" not in reply:
+        raise StepError("the reply has neither 'result' nor 'error'")
+    return reply["result"]
 
 
 class _Description(msgspec.Struct):
@@ -34,13 +33,8 @@ class _Description(msgspec.Struct):
     concurrent: bool | None = None
 
 
-def parsed(message: bytes | str) -> Any:
-    """Unlike msgspec, `json` takes half an emoji, which JavaScript leaves where it cuts a string."""
-    return json.loads(message)
-
-
 def encoded(message: Any) -> bytes:
-    """Such a half goes back as the escape that it came as."""
+    """Uses `json`, since msgspec refuses the half of an emoji that JavaScript leaves in a cut string."""
     text = json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str)
     return text.encode(errors="backslashreplace")
 
@@ -49,14 +43,13 @@ def request(number: int, step: str, arguments: dict[str, Any]) -> bytes:
     return encoded({"protocol": PROTOCOL, "id": number, "step": step, **arguments})
 
 
-def described(name: str, result: Any, *, concurrent_unless_told: bool) -> Abilities:
+async def describe(name: str, reply: Awaitable[Any], *, concurrent: bool, advice: str) -> Abilities:
+    """Reads the reply to a `describe` request. `concurrent` is the default, and `advice` ends an error."""
     try:
-        description = msgspec.convert(result, _Description)
-    except msgspec.ValidationError as error:
-        raise StepError(str(error)) from None
+        description = msgspec.convert(await reply, _Description)
+    except (StepError, msgspec.ValidationError) as error:
+        raise InputError(f"{name} did not answer the '{DESCRIBE}' request: {error}. {advice}") from None
     if description.protocol != PROTOCOL:
-        raise InputError(
-            f"{name} speaks protocol {description.protocol}, and this ragstage speaks {PROTOCOL}."
-        )
-    concurrent = concurrent_unless_told if description.concurrent is None else description.concurrent
+        raise InputError(f"{name} speaks protocol {description.protocol}, and ragstage speaks {PROTOCOL}.")
+    concurrent = concurrent if description.concurrent is None else description.concurrent
     return abilities_of(name, description.steps, description.accepts_context, serial=not concurrent)

@@ -1,10 +1,10 @@
 """The criteria that read the answer against the question: correctness, relevance and pairwise."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from ragstage.judges.llm.plan import Plan, asked, check_one_each, expected, in_one_piece, numbered
+from ragstage.judges.llm.plan import CriterionPlan, asked, check_one_each, expected, numbered, single_prompt
 from ragstage.judges.llm.prompt import Prompt
 from ragstage.records.judgement import Assessment, Claim, Sample
 
@@ -79,16 +79,14 @@ class PairwiseReply(Struct):
     verdict: Literal["first", "second", "tie"]
 
 
-def correctness(
-    sample: Sample,
-) -> Plan[FactsReply] | Plan[CorrectnessReply] | Plan[RefusalReply] | Assessment:
+def correctness(sample: Sample) -> CriterionPlan[Any] | Assessment:
     if not sample.answer.strip():
         return Assessment(label="refused", reason="The answer is empty.")
     data = {**asked(sample), **expected(sample), "answer": sample.answer}
     if not (sample.reference or sample.facts):
-        return in_one_piece(Prompt(REFUSAL, data, RefusalReply, expected_tokens=40), _labelled)
+        return single_prompt(Prompt(REFUSAL, data, RefusalReply, expected_tokens=40), _labelled)
     if not sample.facts:
-        return in_one_piece(Prompt(CORRECTNESS, data, CorrectnessReply, expected_tokens=40), _labelled)
+        return single_prompt(Prompt(CORRECTNESS, data, CorrectnessReply, expected_tokens=40), _labelled)
     facts = numbered(sample.facts)
 
     def check(reply: FactsReply) -> None:
@@ -103,10 +101,10 @@ def correctness(
         reason = f"A required fact is not stated: {lacking}" if overruled else reply.explanation
         return Assessment(label=label, claims=claims, reason=reason)
 
-    return in_one_piece(Prompt(FACTS, data, FactsReply, check, 45 + 12 * len(facts)), conclude)
+    return single_prompt(Prompt(FACTS, data, FactsReply, check, 45 + 12 * len(facts)), conclude)
 
 
-def answer_relevance(sample: Sample) -> Plan[RelevanceReply] | Assessment:
+def answer_relevance(sample: Sample) -> CriterionPlan[RelevanceReply] | Assessment:
     if not sample.answer.strip():
         return Assessment(label="refused", value=0.0, reason="The answer is empty.")
 
@@ -115,15 +113,15 @@ def answer_relevance(sample: Sample) -> Plan[RelevanceReply] | Assessment:
         return Assessment(label=label, value=_RELEVANCE_VALUES[reply.verdict], reason=reply.explanation)
 
     data = {**asked(sample), "answer": sample.answer}
-    return in_one_piece(Prompt(RELEVANCE, data, RelevanceReply, expected_tokens=40), conclude)
+    return single_prompt(Prompt(RELEVANCE, data, RelevanceReply, expected_tokens=40), conclude)
 
 
-def pairwise(sample: Sample) -> Plan[PairwiseReply] | Assessment:
+def pairwise(sample: Sample) -> CriterionPlan[PairwiseReply] | Assessment:
     if sample.rival is None:
         return Assessment("skipped", "there is no second answer")
     context = {"chunks": numbered(sample.context)} if sample.context else {}
     data = {**asked(sample), **context, **expected(sample), "first": sample.answer, "second": sample.rival}
-    return in_one_piece(Prompt(PAIRWISE, data, PairwiseReply, expected_tokens=50), _labelled)
+    return single_prompt(Prompt(PAIRWISE, data, PairwiseReply, expected_tokens=50), _labelled)
 
 
 def _labelled(reply: CorrectnessReply | RefusalReply | PairwiseReply) -> Assessment:

@@ -10,22 +10,22 @@ from ragstage.records.settings import JudgeSettings
 from ragstage.redaction import remember
 from ragstage.text.hosts import is_loopback
 
-_MAKERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_OFFICIAL_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _SECRET_PARAMETER = re.compile(r"key|token|secret|password|sig|code", re.IGNORECASE)
 NO_KEY = "none"
 """Sent in place of a key, since the SDKs insist on one."""
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class LlmEndpoint:
     protocol: str
     model: str
     url: str
     query: tuple[tuple[str, str], ...] = ()
 
     @property
-    def is_makers(self) -> bool:
-        return self.url == _MAKERS[self.protocol]
+    def is_official(self) -> bool:
+        return self.url == _OFFICIAL_URLS[self.protocol]
 
     @property
     def key_variable(self) -> str:
@@ -38,7 +38,7 @@ class Endpoint:
         return parts.scheme != "https" and not is_loopback(parts.hostname or "")
 
     def read_key(self, named: str | None = None) -> str:
-        """The key in the variable that the user named or, unless it would be exposed, in the usual one."""
+        """Reads the key from the named variable, or from the usual one if the connection is safe."""
         if self.is_exposed and not named:
             return NO_KEY
         variable = named or self.key_variable
@@ -50,7 +50,7 @@ class Endpoint:
             )
         if not key and self.protocol == "anthropic":
             key = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
-        if not key and self.is_makers:
+        if not key and self.is_official:
             raise JudgeUnavailableError(
                 f"{self.protocol}:{self.model} needs a key. Set {variable} in the environment, "
                 "or give --base-url for a server of your own."
@@ -72,18 +72,18 @@ class Endpoint:
         return f"Set {named or self.key_variable} to a key for this server that may use '{self.model}'."
 
 
-def endpoint_from(settings: JudgeSettings) -> Endpoint:
+def endpoint_from(settings: JudgeSettings) -> LlmEndpoint:
     protocol, _, model = (part.strip() for part in settings.name.partition(":"))
     protocol = protocol.lower()
-    if protocol not in _MAKERS:
-        raise InputError(f"'{settings.name}' is no LLM. Give openai:MODEL or anthropic:MODEL.")
+    if protocol not in _OFFICIAL_URLS:
+        raise InputError(f"'{settings.name}' is not an LLM. Give openai:MODEL or anthropic:MODEL.")
     if not model:
-        raise InputError(f"Name the model, as in {protocol}:MODEL. There is no default: such names expire.")
+        raise InputError(f"Name the model, as in {protocol}:MODEL. There is no default model.")
     variable = f"{protocol.upper()}_BASE_URL"
     source = "--base-url" if settings.base_url else variable
     # No message repeats the address, which may hold a secret.
     try:
-        parts = urlsplit((settings.base_url or os.environ.get(variable) or _MAKERS[protocol]).strip())
+        parts = urlsplit((settings.base_url or os.environ.get(variable) or _OFFICIAL_URLS[protocol]).strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
@@ -99,4 +99,4 @@ def endpoint_from(settings: JudgeSettings) -> Endpoint:
     if protocol == "anthropic":  # its SDK adds the version itself
         path = path.removesuffix("/messages").removesuffix("/v1")
     url = f"{parts.scheme}://{parts.netloc}{path.removesuffix('/chat/completions')}"
-    return Endpoint(protocol, model, url, query)
+    return LlmEndpoint(protocol, model, url, query)

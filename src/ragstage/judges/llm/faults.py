@@ -1,4 +1,4 @@
-"""What an error from a server means for the run."""
+"""Classifies a server's errors by what to do about them."""
 
 import re
 import time
@@ -9,17 +9,17 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-Kind = Literal[
+FaultKind = Literal[
     "key",  # these three end the run
     "model",
     "billing",
-    "rate",  # everybody waits
-    "passing",  # this request is tried again
+    "rate",  # all requests pause
+    "transient",  # this request is tried again
     "lost",  # likewise, but it may have been billed
     "unreachable",
-    "room",  # the cap on the reply is more than the model can give
-    "length",  # the prompt is
-    "rejected",  # this one request, or something in every request that can be said another way
+    "max_tokens",  # the limit on the reply is too high for the model
+    "length",  # the prompt is too long
+    "rejected",  # the request, or one of its parameters, is invalid
 ]
 
 _BILLING = re.compile(
@@ -35,15 +35,15 @@ _MODEL = re.compile(
 _LENGTH = re.compile(
     r"context[_ ](?:length|size|window|limit)|too long|too large|too many tokens|token count|max_model_len"
 )
-_ROOM = re.compile(r"max_(?:completion_)?tokens|in the completion|output tokens")
+_REPLY_LIMIT = re.compile(r"max_(?:completion_)?tokens|in the completion|output tokens")
 
 
 class Fault(NamedTuple):
-    kind: Kind
+    kind: FaultKind
     message: str
     retry_after: float | None = None
-    complaint: str = ""
-    """The whole of the error in lower case, to be searched and never shown."""
+    error_text: str = ""
+    """The whole error in lower case. It is searched, and never shown."""
 
 
 def fault_from(status: int, headers: Mapping[str, str], text: str) -> Fault:
@@ -52,27 +52,27 @@ def fault_from(status: int, headers: Mapping[str, str], text: str) -> Fault:
         message = _message(msgspec.json.decode(text)) or text
     if 300 <= status < 400:
         message = f"it redirects to {headers.get('location', 'another address').partition('?')[0]}"
-    complaint = text.lower()
-    return Fault(_kind(status, complaint), f"HTTP {status}: {message}", _retry_after(headers), complaint)
+    error_text = text.lower()
+    return Fault(_kind(status, error_text), f"HTTP {status}: {message}", _retry_after(headers), error_text)
 
 
-def _kind(status: int, complaint: str) -> Kind:
-    if status == 402 or (status in (400, 403, 429) and _BILLING.search(complaint)):
+def _kind(status: int, error_text: str) -> FaultKind:
+    if status == 402 or (status in (400, 403, 429) and _BILLING.search(error_text)):
         return "billing"
-    if status in (404, 405) or status < 400 or (status in (400, 403) and _MODEL.search(complaint)):
+    if status in (404, 405) or status < 400 or (status in (400, 403) and _MODEL.search(error_text)):
         return "model"
-    if status == 403 and "flagged" in complaint:  # a gateway's moderation, of this one prompt
+    if status == 403 and "flagged" in error_text:  # a gateway's moderation, of this one prompt
         return "rejected"
-    if status in (401, 403, 407) or (status == 400 and _KEY.search(complaint)):
+    if status in (401, 403, 407) or (status == 400 and _KEY.search(error_text)):
         return "key"
     if status == 429:
         # One request that is larger than a minute's allowance of tokens never gets through.
-        return "length" if "request too large" in complaint else "rate"
+        return "length" if "request too large" in error_text else "rate"
     if status in (408, 409) or status >= 500:
-        return "length" if re.search(r"exceeds? the \w* ?context", complaint) else "passing"
-    if _ROOM.search(complaint):
-        return "room"
-    return "length" if status == 413 or _LENGTH.search(complaint) else "rejected"
+        return "length" if re.search(r"exceeds? the \w* ?context", error_text) else "transient"
+    if _REPLY_LIMIT.search(error_text):
+        return "max_tokens"
+    return "length" if status == 413 or _LENGTH.search(error_text) else "rejected"
 
 
 def _message(error: Any) -> str | None:

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar, get_args
 
 from msgspec import Struct
 
-from ragstage.judges.llm.plan import Numbered, Plan, asked, check_one_each, numbered
+from ragstage.judges.llm.plan import CriterionPlan, Numbered, asked, check_one_each, numbered
 from ragstage.judges.llm.prompt import Prompt
 from ragstage.records.judgement import Assessment, Claim, Sample
 from ragstage.text.folding import squeeze
@@ -67,7 +67,7 @@ class RetrievalReply(Struct):
 Verdict = TypeVar("Verdict", _SentenceVerdict, _PartVerdict)
 
 
-def faithfulness(sample: Sample) -> Plan[FaithfulnessReply] | Assessment:
+def faithfulness(sample: Sample) -> CriterionPlan[FaithfulnessReply] | Assessment:
     sentences = split_sentences(sample.answer)
     if not sentences:
         return Assessment(label="refused", reason="The answer is empty.")
@@ -96,10 +96,10 @@ def faithfulness(sample: Sample) -> Plan[FaithfulnessReply] | Assessment:
         reason = _reason(replies) if has_context or not claims else "There is no context to support a claim."
         return Assessment(label="refused" if declines and not claims else None, claims=claims, reason=reason)
 
-    return Plan(prompt_for, conclude, numbered(sample.context))
+    return CriterionPlan(prompt_for, conclude, numbered(sample.context))
 
 
-def retrieval(sample: Sample) -> Plan[RetrievalReply] | Assessment:
+def retrieval(sample: Sample) -> CriterionPlan[RetrievalReply] | Assessment:
     # Any one reference is a right answer, so recall is that of the one that the context covers best.
     alternatives = [list(sample.facts)] if sample.facts else [_sentences(text) for text in sample.reference]
     parts = numbered(dict.fromkeys(part for alternative in alternatives for part in alternative))
@@ -132,7 +132,7 @@ def retrieval(sample: Sample) -> Plan[RetrievalReply] | Assessment:
         )
         return Assessment(reason=_reason(replies), claims=claims, grades=tuple(grades))
 
-    return Plan(prompt_for, conclude, numbered(sample.context)) if sample.context else conclude([])
+    return CriterionPlan(prompt_for, conclude, numbered(sample.context)) if sample.context else conclude([])
 
 
 def _sentences(text: str) -> list[str]:

@@ -9,9 +9,9 @@ from ragstage.formats.rubrics import read_rubrics
 from ragstage.judges.capabilities import LLMS
 from ragstage.judges.llm import answers, grounding, rubric
 from ragstage.judges.llm.client import Client
-from ragstage.judges.llm.plan import Numbered, Plan, halves
+from ragstage.judges.llm.plan import CriterionPlan, Numbered, halves
 from ragstage.judges.llm.prices import Tokens
-from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN, Outcome, Prompt, system_message
+from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN, Prompt, PromptResult, system_message
 from ragstage.judges.protocol import Cache, Judge
 from ragstage.judges.versions import identity_of
 from ragstage.records.base import digest
@@ -45,7 +45,7 @@ class LlmJudge(Judge):
         self.capabilities, self.spending = LLMS[self.client.endpoint.protocol], self.client.limits
         self._cache = cache
         rubrics = read_rubrics(settings.rubrics)
-        self._planners: dict[str, Callable[[Sample], Plan[Any] | Assessment]] = {
+        self._planners: dict[str, Callable[[Sample], CriterionPlan[Any] | Assessment]] = {
             "faithfulness": grounding.faithfulness,
             "correctness": answers.correctness,
             "answer_relevance": answers.answer_relevance,
@@ -56,10 +56,8 @@ class LlmJudge(Judge):
         self.criteria = tuple(self._planners)
         described = {name: read.info for name, read in rubrics.items()}
         model = f"{self.client.endpoint.protocol}:{self.client.endpoint.model}"
-        identity = identity_of(
-            "llm", model, _PROMPTS, {name: info.digest for name, info in described.items()}
-        )
-        self._info = JudgeInfo(model, identity, described)
+        digests = {name: info.digest for name, info in described.items()}
+        self._info = JudgeInfo(model, identity_of("llm", model, _PROMPTS, digests), described)
 
     @property
     def info(self) -> JudgeInfo:  # type: ignore[override]  # it grows as the server reports models
@@ -70,13 +68,16 @@ class LlmJudge(Judge):
         plan = self._planners[criterion](sample)
         if isinstance(plan, Assessment):
             return plan
-        outcomes: list[Outcome[Any]] = []
+        outcomes: list[PromptResult[Any]] = []
         if await self._ask(plan, plan.chunks, outcomes):
             outcomes_used = [outcome for outcome in outcomes if outcome.reply is not None]
             assessment = plan.conclude([outcome.reply for outcome in outcomes_used])
         else:
             outcomes_used = outcomes[-1:]
-            assessment = Assessment("failed", _failure(outcomes[-1]))
+            cause = outcomes[-1].failure
+            if outcomes[-1].too_long:
+                cause = f"too long for the judge; use a model with a larger window ({cause})"
+            assessment = Assessment("failed", cause)
         return msgspec.structs.replace(
             assessment,
             reason=assessment.reason.strip()[:_LONGEST_REASON],
@@ -101,7 +102,7 @@ class LlmJudge(Judge):
     async def aclose(self) -> None:
         await self.client.aclose()
 
-    def _prompts(self, plan: Plan[Any], chunks: Numbered) -> Iterator[Prompt[Any]]:
+    def _prompts(self, plan: CriterionPlan[Any], chunks: Numbered) -> Iterator[Prompt[Any]]:
         prompt = plan.prompt_for(chunks)
         if self._was_split(prompt, chunks):
             for half in halves(chunks):
@@ -109,11 +110,13 @@ class LlmJudge(Judge):
         else:
             yield prompt
 
-    async def _ask(self, plan: Plan[Any], chunks: Numbered, outcomes: list[Outcome[Any]]) -> bool:
-        """Adds the outcome of every prompt sent. False as soon as a part has failed for good."""
+    async def _ask(
+        self, plan: CriterionPlan[Any], chunks: Numbered, outcomes: list[PromptResult[Any]]
+    ) -> bool:
+        """Appends the result of each prompt to `outcomes`. Returns False as soon as a part fails."""
         prompt = plan.prompt_for(chunks)
         if self._was_split(prompt, chunks):  # another model may have a larger window
-            outcomes.append(Outcome(await self.client.confirm_model()))
+            outcomes.append(PromptResult(await self.client.confirm_model()))
         if not self._was_split(prompt, chunks):
             outcomes.append(await self.client.ask(prompt))
             if not outcomes[-1].too_long or not halves(chunks):
@@ -121,7 +124,7 @@ class LlmJudge(Judge):
         for half in halves(chunks):
             if not await self._ask(plan, half, outcomes):
                 return False
-        # So that the whole is not sent to this model again.
+        # Remember the split, so that the whole context is not sent to this model again.
         self._cache.put(self._split_key(prompt), (outcomes[-1].model or "").encode())
         return True
 
@@ -133,9 +136,3 @@ class LlmJudge(Judge):
 
     def _split_key(self, prompt: Prompt[Any]) -> str:
         return digest("split", self.client.key(prompt))
-
-
-def _failure(outcome: Outcome[Any]) -> str:
-    if outcome.too_long:
-        return f"too long for the judge; use a model with a larger window ({outcome.failure})"
-    return outcome.failure

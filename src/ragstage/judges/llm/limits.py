@@ -1,4 +1,4 @@
-"""Everything that holds requests back: how many at once, how many a minute, pauses, and the budget."""
+"""Limits on requests: concurrency, requests a minute, pauses after a 429, and the budget."""
 
 import asyncio
 import time
@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from ragstage.errors import IncompleteError, RagstageError
 from ragstage.judges.protocol import BudgetSpentError
 
-_RESUME = "Replies so far are kept: run the same command again to go on."
+_RESUME = "ModelReplyCache so far are kept: run the same command again to go on."
 _MOST_PAUSES_IN_A_ROW = 8  # together they outlast a limit that is counted by the minute
 _LONGEST_PAUSE = 300
 _OUTAGE_FAULTS, _OUTAGE_SECONDS = 32, 120
 
 
 @dataclass
-class Ticket:
-    """Leave to send one request."""
+class Permit:
+    """A permit for one request."""
 
     cost: float
-    """The most that it can cost, until the sender puts in what it did cost."""
+    """The highest possible cost, until the sender sets the actual one."""
     sent: float
 
 
@@ -41,37 +41,37 @@ class Limits:
         self._stopped: RagstageError | None = None
 
     @asynccontextmanager
-    async def admit(self, most: float) -> AsyncIterator[Ticket]:
-        """Waits for the turn of a request that costs at most so many dollars."""
+    async def admit(self, most: float) -> AsyncIterator[Permit]:
+        """Waits until a request that costs at most `most` dollars may be sent."""
         async with self._slots:
             async with self._queue:
-                await self._until_affordable(most)
+                await self._wait_for_budget(most)
                 while not self._stopped and (wait := self._next_start - time.monotonic()) > 0:
                     await asyncio.sleep(min(wait, 1))
                 if self._stopped:
                     raise self.stop(self._stopped)
-                ticket = Ticket(most, time.monotonic())
-                self._next_start = ticket.sent + self._gap
-                self._in_flight[id(ticket)] = most
+                permit = Permit(most, time.monotonic())
+                self._next_start = permit.sent + self._gap
+                self._in_flight[id(permit)] = most
             try:
-                yield ticket
+                yield permit
             finally:
-                del self._in_flight[id(ticket)]
-                self.spent += ticket.cost
+                del self._in_flight[id(permit)]
+                self.spent += permit.cost
                 self._settled.set()
 
     def stop(self, cause: RagstageError) -> RagstageError:
-        """Lets no further request through. Returns the first cause, to be raised."""
+        """Blocks all further requests, and returns the first cause for the caller to raise."""
         self._stopped = self._stopped or cause
         return type(self._stopped)(*self._stopped.args)
 
     def answered(self) -> None:
         self._pauses_in_a_row = self._faults_in_a_row = 0
 
-    def rate_limited(self, ticket: Ticket, retry_after: float | None, cause: str) -> None:
+    def rate_limited(self, permit: Permit, retry_after: float | None, cause: str) -> None:
         """Pauses every request. Those that were in flight together count as one refusal."""
         now = time.monotonic()
-        if ticket.sent >= self._paused_at:
+        if permit.sent >= self._paused_at:
             self._paused_at = now
             self._pauses_in_a_row += 1
         wait = 0.25 * 2 ** max(self._pauses_in_a_row - 1, 0)
@@ -86,21 +86,21 @@ class Limits:
         self._next_start = max(self._next_start, now + wait)
 
     def faulted(self, cause: str) -> None:
-        """Ends the run in an outage, where every case would wait out all of its attempts."""
+        """Counts a failure, and ends the run in an outage rather than retry every case."""
         if not self._faults_in_a_row:
             self._first_fault = time.monotonic()
         self._faults_in_a_row += 1
         if self._faults_in_a_row >= _OUTAGE_FAULTS and time.monotonic() - self._first_fault > _OUTAGE_SECONDS:
-            raise self.stop(IncompleteError(f"The judge has failed for minutes on end ({cause}). {_RESUME}"))
+            raise self.stop(IncompleteError(f"The judge has kept failing for minutes ({cause}). {_RESUME}"))
 
-    async def _until_affordable(self, most: float) -> None:
+    async def _wait_for_budget(self, most: float) -> None:
         # Stopping only with nothing in flight means that every reply paid for is in the cache.
         while self.budget is not None and self.spent + sum(self._in_flight.values()) + most > self.budget:
             if not self._in_flight:
                 raise self.stop(
                     BudgetSpentError(
                         f"The budget of ${self.budget:g} ran out: ${self.spent:.4f} is spent, and the next "
-                        f"request could cost up to ${most:.4f}. Replies so far are kept: run again, with the "
+                        f"request could cost up to ${most:.4f}. ModelReplyCache so far are kept: run again, with the "
                         "same --budget or a larger one, to go on."
                     )
                 )

@@ -1,26 +1,20 @@
 """OpenAI's Chat Completions protocol, which Azure, Gemini, Ollama, vLLM and llama.cpp also speak."""
 
 import re
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
 
 from ragstage.judges.llm.prices import Tokens
-from ragstage.judges.llm.wire import Completion, Count, Ending, Request
+from ragstage.judges.llm.wire import ChatApi, ChatRequest, Completion, ContentBlock, Count, Ending, text_of
 
 _UNSUPPORTED = re.compile(r"unsupported|not supported|unknown|unrecognized|not permitted|instead")
 _SCHEMA = re.compile(r"response_?format|json_?schema|json_object|response_?schema|structured output")
 _ENDINGS: dict[str | None, Ending] = {"length": "truncated", "content_filter": "declined", "error": "broken"}
 
 
-class _Part(msgspec.Struct):
-    type: str
-    text: str = ""
-
-
 class _Message(msgspec.Struct):
-    content: str | list[_Part] | None = None
+    content: str | list[ContentBlock] | None = None
     refusal: str | None = None
 
 
@@ -33,35 +27,30 @@ class _PromptDetails(msgspec.Struct):
     cached_tokens: Count = None
 
 
-class _Usage(msgspec.Struct):
+class _OpenAiUsage(msgspec.Struct):
     prompt_tokens: Count = None
     completion_tokens: Count = None
     total_tokens: Count = None
     prompt_tokens_details: _PromptDetails | None = None
 
 
-class _Response(msgspec.Struct):
+class _OpenAiResponse(msgspec.Struct):
     choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
     model: str | None = None
-    usage: _Usage | None = None
+    usage: _OpenAiUsage | None = None
 
 
-class OpenAiChat:
-    """Starts with what Ollama needs. A model's name tells nothing, so the rest is learned from rejections."""
+class OpenAiChat(ChatApi):
+    """Starts with the parameters that Ollama needs, and drops those that a server rejects."""
 
     path = "/chat/completions"
     header_variables = "OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS"
     sdk_class = "AsyncOpenAI"
-    sdk_options: Mapping[str, Any] = {}
 
-    def __init__(self, model: str) -> None:
-        self._model = model
-        self._rejected: set[str] = set()
-
-    def body(self, request: Request) -> dict[str, Any]:
+    def body(self, request: ChatRequest) -> dict[str, Any]:
         messages = [{"role": "system", "content": request.system}, {"role": "user", "content": request.user}]
         cap = "max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens"
-        body: dict[str, Any] = {"model": self._model, "messages": messages, cap: request.room}
+        body: dict[str, Any] = {"model": self._model, "messages": messages, cap: request.max_tokens}
         if "temperature" not in self._rejected:
             body["temperature"] = 0
         if "json_schema" not in self._rejected:
@@ -71,30 +60,26 @@ class OpenAiChat:
             body["response_format"] = {"type": "json_object"}
         return body
 
-    def adapt(self, sent: dict[str, Any], complaint: str) -> bool:
+    def blamed(self, sent: dict[str, Any], error_text: str) -> set[str]:
         named = set()
-        if "max_tokens" in sent and "max_tokens" in complaint and _UNSUPPORTED.search(complaint):
+        if "max_tokens" in sent and "max_tokens" in error_text and _UNSUPPORTED.search(error_text):
             named.add("max_tokens")
-        if "temperature" in sent and "temperature" in complaint:
+        if "temperature" in sent and "temperature" in error_text:
             named.add("temperature")
-        if "response_format" in sent and _SCHEMA.search(complaint):
+        if "response_format" in sent and _SCHEMA.search(error_text):
             named.add(sent["response_format"]["type"])
-        self._rejected |= named
-        return bool(named)
+        return named
 
     def read(self, content: bytes) -> Completion:
-        response = msgspec.json.decode(content, type=_Response)
-        message = response.choices[0].message or _Message()
-        text = message.content or ""
-        if not isinstance(text, str):
-            text = "".join(part.text for part in text if part.type == "text")
-        ending = (
-            "declined" if message.refusal else _ENDINGS.get(response.choices[0].finish_reason, "finished")
-        )
+        response = msgspec.json.decode(content, type=_OpenAiResponse)
+        choice = response.choices[0]
+        message = choice.message or _Message()
+        text = text_of(message.content) if isinstance(message.content, list) else message.content or ""
+        ending = "declined" if message.refusal else _ENDINGS.get(choice.finish_reason, "finished")
         return Completion(message.refusal or text, ending, response.model, _tokens(response.usage))
 
 
-def _tokens(usage: _Usage | None) -> Tokens | None:
+def _tokens(usage: _OpenAiUsage | None) -> Tokens | None:
     if not (usage and usage.prompt_tokens):
         return None
     # Gemini counts its thinking, which is billed as output, in the total alone.

@@ -1,4 +1,4 @@
-"""How a criterion is put to a model, and the pieces that the criteria share."""
+"""How a criterion becomes prompts and an assessment, and the helpers that the criteria share."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,17 +15,17 @@ _OVERLAP = 150
 
 
 @dataclass(frozen=True)
-class Plan(Generic[Reply]):
+class CriterionPlan(Generic[Reply]):
     prompt_for: Callable[[Numbered], Prompt[Reply]]
-    """Given `chunks`, or a part of them."""
+    """Builds the prompt for `chunks`, or for a part of them."""
     conclude: Callable[[Sequence[Reply]], Assessment]
-    """Given the reply on each part."""
+    """Makes the assessment from the replies for all parts."""
     chunks: Numbered = field(default_factory=dict)
     """Empty where the criterion cannot be judged in parts."""
 
 
-def in_one_piece(prompt: Prompt[Reply], conclude: Callable[[Reply], Assessment]) -> Plan[Reply]:
-    return Plan(lambda _: prompt, lambda replies: conclude(replies[0]))
+def single_prompt(prompt: Prompt[Reply], conclude: Callable[[Reply], Assessment]) -> CriterionPlan[Reply]:
+    return CriterionPlan(lambda _: prompt, lambda replies: conclude(replies[0]))
 
 
 def numbered(texts: Iterable[str]) -> Numbered:
@@ -50,7 +50,7 @@ def check_one_each(numbers: Sequence[int], wanted: Collection[int], what: str) -
 
 
 def halves(chunks: Numbered) -> list[Numbered]:
-    """Nothing is left out, and each chunk keeps its number. Empty if there is too little to split."""
+    """Splits the chunks in two, keeping all text and numbers. Returns [] if they are too short."""
     if sum(map(len, chunks.values())) < _SHORTEST_SPLIT:
         return []
     items = list(chunks.items())

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ragstage.judges.llm.endpoint import Endpoint
+from ragstage.judges.llm.endpoint import LlmEndpoint
 
 
 class Tokens(NamedTuple):
@@ -15,7 +15,7 @@ class Tokens(NamedTuple):
 
 
 class Price:
-    def __init__(self, endpoint: Endpoint, given: tuple[float, float] | None) -> None:
+    def __init__(self, endpoint: LlmEndpoint, given: tuple[float, float] | None) -> None:
         self._endpoint = endpoint
         self._given = given
 

@@ -1,11 +1,11 @@
-"""A rubric as a prompt."""
+"""Turns a rubric into a prompt."""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from ragstage.formats.rubrics import Rubric
-from ragstage.judges.llm.plan import Plan, asked, expected, in_one_piece, numbered
+from ragstage.judges.llm.plan import CriterionPlan, asked, expected, numbered, single_prompt
 from ragstage.judges.llm.prompt import Prompt
 from ragstage.judges.llm.shapes import fence
 from ragstage.records.judgement import Assessment, Sample
@@ -35,14 +35,12 @@ class RubricCriterion:
             lines.append(f"{fence(shown)} -> {fence({'explanation': example.explanation, 'level': level})}")
         self._instructions = "\n".join(lines).strip()
 
-    def __call__(self, sample: Sample) -> Plan[LevelReply] | Plan[PassFailReply] | Assessment:
+    def __call__(self, sample: Sample) -> CriterionPlan[Any] | Assessment:
         if "reference" in self._rubric.inputs and not (sample.reference or sample.facts):
             return Assessment("skipped", "the rubric reads a reference, and the case has none")
-        if self._rubric.is_pass_fail:
-            return in_one_piece(
-                Prompt(self._instructions, self._shown(sample), PassFailReply, None, 40), _rated
-            )
-        return in_one_piece(Prompt(self._instructions, self._shown(sample), LevelReply, _check, 40), _rated)
+        shape, check = (PassFailReply, None) if self._rubric.is_pass_fail else (LevelReply, _check)
+        prompt: Prompt[Any] = Prompt(self._instructions, self._shown(sample), shape, check, 40)
+        return single_prompt(prompt, _rated)
 
     def _shown(self, sample: Sample) -> dict[str, Any]:
         fields = {

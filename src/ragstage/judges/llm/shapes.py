@@ -1,4 +1,4 @@
-"""What goes to a model and what comes back: data fenced as JSON, and replies of a declared shape."""
+"""Encodes a prompt's data as JSON, and parses replies of a declared shape."""
 
 import re
 from functools import cache
@@ -16,13 +16,13 @@ _PLAIN_TYPES = {inspect.StrType: "string", inspect.IntType: "integer", inspect.B
 
 
 def fence(data: Any) -> str:
-    """One line of JSON. Text cannot leave its string, whatever it holds, and none of it is changed."""
+    """Encodes data as one line of JSON, with chat-template tokens escaped so that text stays text."""
     return _STRUCTURAL.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(data).decode())
 
 
 @cache
 def schema_of(reply_type: type[msgspec.Struct]) -> dict[str, Any]:
-    """In the part of JSON Schema that every server takes: no references, bounds or optional fields."""
+    """Returns a JSON Schema that every server accepts: no references, bounds or optional fields."""
     return _schema(inspect.type_info(reply_type))
 
 
@@ -33,7 +33,7 @@ def outline_of(reply_type: type[msgspec.Struct]) -> str:
 
 
 def parse_reply(text: str, reply_type: type[Reply]) -> Reply:
-    """Raises ValueError. Thinking, a code fence or a sentence around the one JSON object does no harm."""
+    """Parses the JSON object in a reply, ignoring text around it, or raises ValueError."""
     text = _THINKING.sub("", text, count=1)
     start, end = text.find("{"), text.rfind("}")
     if not 0 <= start < end or text.lstrip().startswith("<think"):
@@ -64,9 +64,8 @@ def _schema(kind: inspect.Type) -> dict[str, Any]:
 
 def _outline(schema: dict[str, Any]) -> str:
     if "properties" in schema:
-        return (
-            "{" + ",".join(f'"{name}":{_outline(part)}' for name, part in schema["properties"].items()) + "}"
-        )
+        fields = (f'"{name}":{_outline(part)}' for name, part in schema["properties"].items())
+        return "{" + ",".join(fields) + "}"
     if "items" in schema:
         return f"[{_outline(schema['items'])}]"
     return "|".join(f'"{value}"' for value in schema.get("enum", ())) or str(schema["type"])

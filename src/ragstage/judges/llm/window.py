@@ -1,4 +1,4 @@
-"""Signs that a server cut a prompt to its window in silence, as Ollama does."""
+"""Detects that a server silently truncated a prompt to its window, as Ollama does."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ def is_cut(counted: int, prompt: Prompt[Any]) -> bool:
     if not _is_low(counted, prompt):
         return False
     words = len(prompt.system.split()) + len(prompt.user.split())
-    # Some gateways report a small constant, which is no window.
+    # Some gateways report a small constant, which is not a window size.
     return counted < words and (counted > _SMALLEST_WINDOW / 2 or words > _SMALLEST_WINDOW)
 
 

@@ -1,7 +1,7 @@
-"""What the two wire protocols have in common."""
+"""What OpenAI's and Anthropic's chat APIs have in common."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -11,12 +11,12 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)] | None
 Ending = Literal["finished", "truncated", "declined", "overflowed", "broken"]
 
 
-class Request(NamedTuple):
+class ChatRequest(NamedTuple):
     system: str
     user: str
     schema: dict[str, Any]
-    room: int
-    """The most tokens that the reply may have, hidden reasoning included."""
+    max_tokens: int
+    """The longest reply allowed, including hidden reasoning."""
 
 
 class Completion(NamedTuple):
@@ -26,17 +26,39 @@ class Completion(NamedTuple):
     tokens: Tokens | None
 
 
-class Wire(Protocol):
+class ContentBlock(msgspec.Struct):
+    type: str
+    text: str = ""
+
+
+def text_of(blocks: list[ContentBlock]) -> str:
+    return "".join(block.text for block in blocks if block.type == "text")
+
+
+class ChatApi(ABC):
     path: str
     header_variables: str
-    """The environment variables from which its SDK makes headers, the key aside."""
+    """The environment variables from which the SDK makes headers, apart from the key."""
     sdk_class: str
-    sdk_options: Mapping[str, Any]
+    sdk_options: ClassVar[dict[str, Any]] = {}
 
-    def body(self, request: Request) -> dict[str, Any]: ...
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._rejected: set[str] = set()
 
-    def adapt(self, sent: dict[str, Any], complaint: str) -> bool:
-        """Remembers what the server rejected in this body. False if there is no other way to say it."""
+    @abstractmethod
+    def body(self, request: ChatRequest) -> dict[str, Any]: ...
 
+    @abstractmethod
     def read(self, content: bytes) -> Completion:
-        """Raises ValueError."""
+        """Parses a response, or raises ValueError."""
+
+    @abstractmethod
+    def blamed(self, sent: dict[str, Any], error_text: str) -> set[str]:
+        """Returns the optional parameters of a sent body that the server's error names."""
+
+    def adapt(self, sent: dict[str, Any], error_text: str) -> bool:
+        """Leaves the blamed parameters out of later requests. Returns whether there were any."""
+        blamed = self.blamed(sent, error_text)
+        self._rejected |= blamed
+        return bool(blamed)

@@ -19,7 +19,7 @@ _ASKS_FOR_ALL = re.compile(
 )
 
 
-class _Match(NamedTuple):
+class _TargetMatch(NamedTuple):
     probability: float
     target: str
     is_contradicted: bool = False
@@ -33,7 +33,7 @@ class _Match(NamedTuple):
 
 
 def assess_correctness(sample: Sample, models: "Models", heads: Heads) -> Assessment:
-    comparison = _Comparison(sample, models, heads)
+    comparison = _AnswerMatcher(sample, models, heads)
     facts = [comparison.with_part(fact) for fact in sample.facts]
     matches = [_all_of(facts)] if facts else []
     if sample.reference:
@@ -49,19 +49,19 @@ def assess_correctness(sample: Sample, models: "Models", heads: Heads) -> Assess
     )
 
 
-class _Comparison:
+class _AnswerMatcher:
     def __init__(self, sample: Sample, models: "Models", heads: Heads) -> None:
         self.question, self.answer = sample.question, plain_text(sample.answer)
         self.models, self.heads = models, heads
 
-    def with_references(self, references: tuple[str, ...]) -> _Match:
+    def with_references(self, references: tuple[str, ...]) -> _TargetMatch:
         parts = {reference: _sentences(reference) for reference in references}
         matches = [self._with_parts(text, parts[text]) for text in references if len(parts[text]) > 1]
         if short := [text for text in references if len(parts[text]) <= 1]:
             matches.append(self.with_any(short))
         return max(matches)
 
-    def with_any(self, targets: list[str]) -> _Match:
+    def with_any(self, targets: list[str]) -> _TargetMatch:
         """The answer against targets of a sentence or less, any one of which will do."""
         shown = " or ".join(targets[:3])
         plain = [plain_text(target) for target in targets]
@@ -69,11 +69,11 @@ class _Comparison:
         if said is not None:
             plain = [target for target in plain if polarity(target) in (None, said)]
             if not plain:
-                return _Match(0.0, shown, is_contradicted=True)
+                return _TargetMatch(0.0, shown, is_contradicted=True)
             if any(polarity(target) == said and len(words(target)) == 1 for target in plain):
-                return _Match(1.0, shown)
+                return _TargetMatch(1.0, shown)
         if self.answer.casefold().rstrip(".") in {target.casefold().rstrip(".") for target in plain}:
-            return _Match(1.0, shown)
+            return _TargetMatch(1.0, shown)
         features = match_features(self.question, self.answer, plain, self.models)
         is_denied = min(features["gives_denied"], features["follows_denied"]) > 0.5
         probability = self.heads.match.probability(features)
@@ -82,7 +82,7 @@ class _Comparison:
             probability = max(features["gives"], features["follows"]) * (1 - features["gives_denied"])
         elif said is not None and all(map(_is_plain_yes_or_no, plain)) and not features["number_missing"]:
             probability = max(probability, 1 - max(features["gives_denied"], features["follows_denied"]))
-        return _Match(
+        return _TargetMatch(
             probability,
             shown,
             is_denied or bool(features["other_unit"] or features["veto_other_number"]),
@@ -91,7 +91,7 @@ class _Comparison:
             ),
         )
 
-    def with_part(self, part: str) -> _Match:
+    def with_part(self, part: str) -> _TargetMatch:
         """The answer against one of several things that it should say.
 
         The model takes "red" to deny "green", and "logs are kept a week" to deny "backups are kept a year".
@@ -102,14 +102,14 @@ class _Comparison:
         is_spoken_of = set(subject) <= set(terms(self.answer)) or polarity(part) is not None
         return match._replace(is_contradicted=match.is_contradicted and is_spoken_of)
 
-    def _with_parts(self, reference: str, parts: list[str]) -> _Match:
+    def _with_parts(self, reference: str, parts: list[str]) -> _TargetMatch:
         """A long reference also explains. The answer needs the sentences that speak to the question."""
         if polarity(reference) is not None and polarity(self.answer) == (not polarity(reference)):
-            return _Match(0.0, reference, is_contradicted=True)
+            return _TargetMatch(0.0, reference, is_contradicted=True)
         matches = [self.with_part(part) for part in parts]
         open_terms = set(terms(respell(self.question)))
         shared = [open_terms.intersection(terms(part)) for part in parts]
-        required: list[_Match] = []
+        required: list[_TargetMatch] = []
         for index in sorted(range(len(parts)), key=lambda index: -len(shared[index])):
             if not required or (shared[index] & open_terms and re.search(r"\band\b|,", self.question)):
                 required.append(matches[index])
@@ -144,7 +144,7 @@ def _sentences(reference: str) -> list[str]:
     return [statement.hypothesis for statement in statements] if is_divided else [reference]
 
 
-def _all_of(matches: list[_Match]) -> _Match:
+def _all_of(matches: list[_TargetMatch]) -> _TargetMatch:
     missed = [match for match in matches if match.probability < 0.5]
     weakest = min([match for match in missed if match.is_contradicted] or matches)
     return weakest._replace(
@@ -152,7 +152,7 @@ def _all_of(matches: list[_Match]) -> _Match:
     )
 
 
-def _claim(fact: str, match: _Match) -> Claim:
+def _claim(fact: str, match: _TargetMatch) -> Claim:
     verdict: Literal["supported", "unsupported", "contradicted"] = "supported"
     if match.probability < 0.5:
         verdict = "contradicted" if match.is_contradicted else "unsupported"

@@ -19,13 +19,13 @@ from ragstage.text.numbers import respell
 from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
-    from ragstage.judges.local.models import Models, Reading
+    from ragstage.judges.local.models import Entailment, Models
 
 # A chunk is asked whether it supports a claim alone if it holds this share of what the best one holds.
 _CITABLE = 0.7
 
 
-class Finding(NamedTuple):
+class SupportFinding(NamedTuple):
     probability: float
     cover: list[int]
     is_contradicted: bool = False
@@ -63,9 +63,9 @@ def check(
 
 def weigh_all(
     statements: Sequence[Statement], context: Context, question: str, models: "Models", heads: Heads
-) -> list[Finding]:
+) -> list[SupportFinding]:
     if not context.passages:
-        return [Finding(0.0, []) for _ in statements]
+        return [SupportFinding(0.0, []) for _ in statements]
     lookups = [
         [] if context.copies_of(statement.words) else [look_up(piece, context) for piece in pieces(statement)]
         for statement in statements
@@ -77,14 +77,14 @@ def weigh_all(
             key=lambda finding: finding.probability,
         )
         if parts
-        else Finding(1.0, context.copies_of(statement.words)[:1])
+        else SupportFinding(1.0, context.copies_of(statement.words)[:1])
         for statement, parts in zip(statements, lookups, strict=True)
     ]
 
 
 def _weigh(
-    lookup: Lookup, readings: tuple["Reading", "Reading"], context: Context, question: str, heads: Heads
-) -> Finding:
+    lookup: Lookup, readings: tuple["Entailment", "Entailment"], context: Context, question: str, heads: Heads
+) -> SupportFinding:
     words = own_words(lookup, readings[0])
     features = claim_features(lookup, readings, context, question)
     features |= words.features(heads.word_probe, heads.claim_probe)
@@ -92,7 +92,7 @@ def _weigh(
     rival = rival_number(lookup, context)
     is_related = features["in_nearest"] >= 0.4 or rival is not None
     is_denied = is_related and max(reading.contradicted for reading in readings) > 0.5
-    return Finding(
+    return SupportFinding(
         heads.support.probability(features),
         lookup.cover,
         is_denied or bool(features["veto_other_number"]),
@@ -102,7 +102,7 @@ def _weigh(
 
 
 def _supporting_chunks(
-    statement: Statement, finding: Finding, context: Context, models: "Models"
+    statement: Statement, finding: SupportFinding, context: Context, models: "Models"
 ) -> tuple[int, ...]:
     """Every chunk that supports the statement alone, or else those that do so together."""
     wanted = terms(statement.hypothesis)
@@ -138,7 +138,7 @@ def _contributing(wanted: list[str], cover: list[int], context: Context) -> list
     return kept
 
 
-def _claim(statement: Statement, finding: Finding, context: Context, models: "Models") -> Claim:
+def _claim(statement: Statement, finding: SupportFinding, context: Context, models: "Models") -> Claim:
     verdict: Literal["supported", "unsupported", "contradicted"]
     if finding.is_supported:
         verdict, chunks = "supported", _supporting_chunks(statement, finding, context, models)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ragstage.errors import InputError, RagstageError
 from ragstage.judges.capabilities import LOCAL
 from ragstage.judges.local.files import ENTAILMENT, RANKER
-from ragstage.judges.local.loading import caller_left
+from ragstage.judges.local.loading import caller_cancelled
 from ragstage.judges.protocol import Judge
 from ragstage.judges.versions import identity_of
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
@@ -47,14 +47,12 @@ class LocalJudge(Judge):
         except RagstageError:
             raise
         except Exception as error:  # one odd sample must not end the run
-            return Assessment(
-                status="failed", reason=f"the local judge raised {type(error).__name__}: {error}"
-            )
+            return Assessment("failed", f"the local judge raised {type(error).__name__}: {error}")
         finally:
             left.set()
 
     def _assess(self, criterion: str, sample: Sample, left: threading.Event) -> Assessment:
-        caller_left.set(left)
+        caller_cancelled.set(left)
         if evident := without_models(criterion, sample):
             return evident
         from ragstage.judges.local.heads import fitted_heads
@@ -76,7 +74,7 @@ def with_models(criterion: str, sample: Sample, models: "Models", heads: "Heads"
 
 
 def without_models(criterion: str, sample: Sample) -> Assessment | None:
-    """The assessment where the text alone settles it."""
+    """Returns the assessment if the text alone settles it, without a model."""
     equals_reference = _bare(sample.answer) in map(_bare, sample.reference) and bool(_bare(sample.answer))
     if criterion == "correctness" and equals_reference:
         claims = tuple(Claim(text=fact, verdict="supported", probability=1.0) for fact in sample.facts)

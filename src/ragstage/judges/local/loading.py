@@ -9,12 +9,12 @@ from typing import Generic, TypeVar
 
 Loaded = TypeVar("Loaded")
 
-caller_left: ContextVar[threading.Event | None] = ContextVar("caller_left", default=None)
-"""Set once nobody wants the result of the work that this thread is doing."""
+caller_cancelled: ContextVar[threading.Event | None] = ContextVar("caller_cancelled", default=None)
+"""Set when the caller no longer waits for this thread's result."""
 
 
-class Loader(Generic[Loaded]):
-    """All who wait share one fetch and its outcome. After a failure, the next caller tries again.
+class ModelLoader(Generic[Loaded]):
+    """Loads a model once. Waiting threads share one download. After a failure, it is tried again.
 
     Only the fetch runs in a daemon thread: one that is inside ONNX Runtime at exit can abort the process.
     """
@@ -38,7 +38,7 @@ class Loader(Generic[Loaded]):
                 self._attempt = Future()
                 threading.Thread(target=self._run, args=(self._attempt,), daemon=True).start()
             attempt = self._attempt
-        left = caller_left.get()
+        left = caller_cancelled.get()
         while not wait([attempt], timeout=0.1).done:
             if left and left.is_set():
                 raise CancelledError

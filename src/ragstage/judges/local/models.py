@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from ragstage.judges.local import files
 from ragstage.judges.local.graph import WINDOW, Floats, Weights, entailment_graph, ranker_graph
-from ragstage.judges.local.loading import Loader
+from ragstage.judges.local.loading import ModelLoader
 from ragstage.judges.local.runtime import open_session
 
 Pair = tuple[str, str]
@@ -23,7 +23,7 @@ _PASSAGE_TOKENS = 128
 _OVERLAP = 40
 
 
-class Reading(NamedTuple):
+class Entailment(NamedTuple):
     """What the entailment model makes of a premise and a hypothesis."""
 
     log_probabilities: Floats
@@ -70,11 +70,11 @@ class _Encoder:
         return tokens
 
 
-class _Entailment(_Encoder):
+class _EntailmentModel(_Encoder):
     def __init__(self, folder: Path, exact: bool) -> None:
         super().__init__(folder, "deberta", entailment_graph, exact)
 
-    def read(self, pair: Pair) -> Reading:
+    def read(self, pair: Pair) -> Entailment:
         words = [ids for word in pair[1].split() for ids in [self._ids(word) or self._ids("?")]]
         hypothesis = [token for word in words for token in word][: WINDOW // 2]
         premise = self._ids(pair[0])[: WINDOW - 3 - len(hypothesis)]
@@ -82,7 +82,7 @@ class _Entailment(_Encoder):
         lengths = np.array([len(word) for word in words])
         starts = np.minimum(np.cumsum(lengths) - lengths, len(hypothesis) - 1)
         sums = np.add.reduceat(states[len(premise) + 2 : -1], starts)
-        return Reading(
+        return Entailment(
             logits[0] - np.logaddexp.reduce(logits[0]), (sums / lengths[:, None]).astype(np.float32)
         )
 
@@ -110,14 +110,16 @@ class Models:
     """Each model loads when it is first asked something. `exact` leaves its weights unquantized."""
 
     def __init__(self, model_dir: str | None, exact: bool) -> None:
-        self._entailment = Loader(
-            partial(files.locate, files.ENTAILMENT, model_dir), partial(_Entailment, exact=exact)
+        self._entailment = ModelLoader(
+            partial(files.locate, files.ENTAILMENT, model_dir), partial(_EntailmentModel, exact=exact)
         )
-        self._ranker = Loader(partial(files.locate, files.RANKER, model_dir), partial(_Ranker, exact=exact))
+        self._ranker = ModelLoader(
+            partial(files.locate, files.RANKER, model_dir), partial(_Ranker, exact=exact)
+        )
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self._pool = ThreadPoolExecutor(cores, "ragstage-model")
 
-    def read(self, pairs: Sequence[Pair]) -> list[Reading]:
+    def read(self, pairs: Sequence[Pair]) -> list[Entailment]:
         """For each premise and hypothesis, whether the one entails the other."""
         return list(self._pool.map(self._entailment.get().read, pairs)) if pairs else []
 

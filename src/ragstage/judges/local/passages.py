@@ -24,7 +24,7 @@ _ENOUGH_WORDS = 75
 _CANDIDATES = 40
 
 
-class Passage(NamedTuple):
+class ContextPassage(NamedTuple):
     text: str
     """As the model reads it."""
     source: str
@@ -36,8 +36,8 @@ class Passage(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _passages(chunk: str) -> tuple[Passage, ...]:
-    passages: list[Passage] = []
+def _passages(chunk: str) -> tuple[ContextPassage, ...]:
+    passages: list[ContextPassage] = []
     places: list[int] = []
     for line in document_lines(chunk):
         places.append(len(passages))
@@ -52,7 +52,7 @@ def _passages(chunk: str) -> tuple[Passage, ...]:
                 needs = 1
             source = text if is_long else line.source.text
             passages.append(
-                Passage(text, source, tuple(terms(text)), tuple(quantities(text)), len(part), needs)
+                ContextPassage(text, source, tuple(terms(text)), tuple(quantities(text)), len(part), needs)
             )
     return tuple(passages)
 
@@ -65,7 +65,7 @@ class Context:
     """The sentences of every chunk, indexed by their terms."""
 
     def __init__(self, chunks: Sequence[str]) -> None:
-        self.passages: list[Passage] = []
+        self.passages: list[ContextPassage] = []
         self.chunk_of: list[int] = []
         self.holding: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = {}

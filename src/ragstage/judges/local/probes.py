@@ -11,7 +11,7 @@ from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
     from ragstage.judges.local.graph import Floats
-    from ragstage.judges.local.models import Reading
+    from ragstage.judges.local.models import Entailment
 
 Probe = Sequence[float]
 """A weight for each channel, then a bias."""
@@ -53,7 +53,7 @@ class Words(NamedTuple):
         return " ".join(self.text[start : end + 1]).strip(".,;:")
 
 
-def own_words(lookup: Lookup, reading: "Reading") -> Words:
+def own_words(lookup: Lookup, reading: "Entailment") -> Words:
     states = reading.states[-len(lookup.statement.words.split()) :]
     text, held = lookup.hypothesis.split()[-len(states) :], set(terms(lookup.premise))
     return Words(text, states, [not held.issuperset(terms(word)) for word in text])

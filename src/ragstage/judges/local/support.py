@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import combinations, groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from ragstage.judges.local.passages import Context, Passage
+from ragstage.judges.local.passages import Context, ContextPassage
 from ragstage.judges.local.statements import Statement
 from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import NEGATION, terms
 
 if TYPE_CHECKING:
-    from ragstage.judges.local.models import Models, Reading
+    from ragstage.judges.local.models import Entailment, Models
 
 _PERIOD = re.compile(
     r"(?:\b(?:a|an|per|each|every) |/)(second|minute|hour|day|week|month|year)\b"
@@ -57,7 +57,7 @@ def look_up(statement: Statement, context: Context) -> Lookup:
     )
 
 
-def read_all(lookups: Sequence[Lookup], models: "Models") -> list[tuple["Reading", "Reading"]]:
+def read_all(lookups: Sequence[Lookup], models: "Models") -> list[tuple["Entailment", "Entailment"]]:
     """The model's readings of each statement beside its premise and its narrow one, the more telling first.
 
     Similar sentences in a premise can make the model miss a match, or see one that none of them gives.
@@ -88,7 +88,7 @@ def in_same_units(text: str, known: Sequence[Quantity]) -> str:
 
 
 def claim_features(
-    lookup: Lookup, readings: tuple["Reading", "Reading"], context: Context, question: str
+    lookup: Lookup, readings: tuple["Entailment", "Entailment"], context: Context, question: str
 ) -> dict[str, float]:
     features = _model_features(*readings) | _word_features(lookup, context, question)
     # The model is most to be believed on a short claim, and on one whose words are all in one passage.
@@ -106,7 +106,7 @@ def claim_features(
     }
 
 
-def _model_features(first: "Reading", second: "Reading") -> dict[str, float]:
+def _model_features(first: "Entailment", second: "Entailment") -> dict[str, float]:
     entailed, neutral, contradicted = (max(float(value), -8.0) for value in first.log_probabilities)
     return {
         "entailed": first.entailed,
@@ -165,7 +165,9 @@ def rival_number(lookup: Lookup, context: Context) -> int | None:
     return None
 
 
-def _replacement(stated: list[Quantity], nearest: list[Passage], context: Context, words: str) -> float:
+def _replacement(
+    stated: list[Quantity], nearest: list[ContextPassage], context: Context, words: str
+) -> float:
     """Whether a number from nowhere stands where the nearest passage has another of its kind."""
     unused = {
         other.kind for passage in nearest for other in passage.quantities if is_unknown(other, stated, "")
