@@ -111,7 +111,7 @@ def test_examples_of_either_judge_are_not_held_out(database):
     ("before", "after"),
     [
         ("", 'judge = "new"\n'),
-        ("# top\n[gate]\nstrict = true\n", '# top\njudge = "new"\n[gate]\nstrict = true\n'),
+        ("# top\n[gate]\nstrict = true\n", '# top\njudge = "new"\n\n[gate]\nstrict = true\n'),
         ("# judge = 'a'\r\njudge='old' # b\r\n", "# judge = 'a'\r\njudge=\"new\" # b\r\n"),
         (
             '[testset.synth]\njudge = "a"\n[run]\njudge = "old"\n',

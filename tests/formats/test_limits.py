@@ -88,7 +88,7 @@ def test_a_stray_cell_in_the_far_corner():
         page = book.add_worksheet()
         page.write_column("A1", ["question", "q"])
         page.write("ZZ40000", "x")
-    with pytest.raises(InputError, match="reaches to cell ZZ40000"):
+    with pytest.raises(InputError, match="reaches row 40,000 and column 702"):
         read_test_set("c.xlsx")
 
 

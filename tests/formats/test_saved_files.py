@@ -6,6 +6,7 @@ import io
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -257,3 +258,48 @@ def test_damage_never_causes_a_traceback(name, data):
         assert name in str(error)
     else:
         assert all(case.question for case in cases)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_excel_formulas_and_times_read_as_the_sheet_shows_them(strict):
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        page = book.add_worksheet()
+        page.write_column("A1", ["reference", "a\r\nFirst_x0020_Name", 0.1 + 0.2, True])
+        page.write_formula("A5", "=1/10", book.add_format({"num_format": "0%"}), 0.1)
+        page.write("A6", 0.4375, book.add_format({"num_format": "hh:mm"}))
+    with zipfile.ZipFile("book.xlsx") as saved, zipfile.ZipFile("copy.xlsx", "w") as copy:
+        for member in saved.namelist():
+            content = saved.read(member)
+            for part in (b"spreadsheetml", b"officeDocument") if strict else ():
+                content = content.replace(
+                    b"schemas.openxmlformats.org/%b/2006/" % part, b"purl.oclc.org/ooxml/%b/" % part
+                )
+            copy.writestr(member, content)
+    cells = [row.values["reference"] for row in read_rows("copy.xlsx")]
+    assert cells == ["a\r\nFirst_x0020_Name", "0.3", "true", "10%", "10:30:00"]
+
+
+def test_a_formula_error_is_refused_in_a_field_and_ignored_elsewhere():
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        for title, column in (("notes", "C2"), ("reference", "B2")):
+            page = book.add_worksheet(title)
+            page.write_row("A1", ["question", "reference", "notes"])
+            page.write_row("A2", ["Which error is it?", "#N/A"])
+            page.write_formula(column, "=1/0", None, "#DIV/0!")
+    (entry,) = read_test_set("book.xlsx#notes").entries
+    assert (entry.case.reference, entry.case.metadata) == (("#N/A",), {})
+    with pytest.raises(InputError, match="row 2: 'reference' shows #DIV/0!"):
+        read_test_set("book.xlsx#reference")
+
+
+def test_an_opendocument_sheet():
+    cells = (
+        'office:value-type="string"><text:p>question</text:p></table:table-cell>',
+        'office:value-type="float" office:value="7"/>',
+    )
+    rows = "".join(f"<table:table-row><table:table-cell {cell}</table:table-row>" for cell in cells)
+    with zipfile.ZipFile("book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    assert read_test_set("book.ods").entries[0].case.question == "7"

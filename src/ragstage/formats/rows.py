@@ -14,7 +14,7 @@ ROWS_ABOVE_HEADER = 30
 
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
-Line = tuple[int, Sequence[str | None]]
+NumberedCells = tuple[int, Sequence[str | None]]
 """The cells of one line of a sheet, with its number."""
 
 
@@ -33,7 +33,7 @@ def column_key(name: str) -> str:
     return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
-def find_header(lines: Sequence[Line], expected: Collection[str]) -> tuple[int, int]:
+def find_header(lines: Sequence[NumberedCells], expected: Collection[str]) -> tuple[int, int]:
     """The header's index, and how many of the expected column keys it holds.
 
     Among lines that hold as many, it is the first that is more than half full: a title fills fewer cells.
@@ -48,7 +48,7 @@ def find_header(lines: Sequence[Line], expected: Collection[str]) -> tuple[int, 
     return (ranks.index(max(ranks)), max(hits)) if ranks else (0, 0)
 
 
-def rows_under(header: Line, lines: Iterable[Line], place: str) -> Iterator[Row]:
+def rows_under(header: NumberedCells, lines: Iterable[NumberedCells], place: str) -> Iterator[Row]:
     """Skips empty lines, and repeats of the header. `place` is completed by a line's number."""
     header_number, titles = header
     named = {index: title.strip() for index, title in enumerate(titles) if title and title.strip()}

@@ -8,7 +8,7 @@ from itertools import islice
 
 from ragstage.errors import InputError
 from ragstage.formats.limits import MAX_RECORD_BYTES, MEGABYTE, too_large_record
-from ragstage.formats.rows import ROWS_ABOVE_HEADER, Line, Row, find_header, rows_under
+from ragstage.formats.rows import ROWS_ABOVE_HEADER, NumberedCells, Row, find_header, rows_under
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
 
@@ -36,7 +36,7 @@ def _header(text: str, separator: str, expected: Collection[str], skip: int) -> 
     return (0, widths.count(widths[0]) if widths and widths[0] > 1 else 0), skip + index
 
 
-def _lines(text: str, separator: str, name: str) -> Iterator[Line]:
+def _lines(text: str, separator: str, name: str) -> Iterator[NumberedCells]:
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
     )

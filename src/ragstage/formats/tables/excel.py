@@ -1,19 +1,43 @@
-"""Excel and OpenDocument workbooks."""
+"""Excel and OpenDocument workbooks, with each cell read as the sheet shows it."""
 
+import io
+import re
+import warnings
+import zipfile
 from collections.abc import Collection, Iterator
+from decimal import Decimal
+from typing import Any
 
 from ragstage.errors import InputError
-from ragstage.formats.rows import Line, Row, find_header, rows_under
-from ragstage.formats.tables.excel_cells import prepared_workbook
+from ragstage.formats.limits import MAX_SHEET_CELLS, checked_archive
+from ragstage.formats.rows import NumberedCells, Row, column_key, find_header, rows_under
 
-_MIDNIGHT = " 00:00:00"
+_PERCENT = re.compile(r"[#,0]+(?:\.(0+))?\\?( ?)%")
+_ZERO_PADDED = re.compile(r"0{2,}")
+_CONTROL_CHARACTER = re.compile(r"_x(00[01][0-9A-F])_")
+_STRICT = b"purl.oclc.org/ooxml/"
+
+
+class _FormulaError(str):
+    """A cell that shows an error such as #REF!, as opposed to text that was typed."""
 
 
 def excel_rows(data: bytes, name: str, expected: Collection[str], sheet: str | None) -> Iterator[Row]:
-    """The rows of the sheet that is named, or else of the one whose header fits best."""
-    if data.startswith(b"PK"):
-        data = prepared_workbook(data, name)
-    sheets = {title: lines for title, lines in _sheets(data, name, sheet) if lines}
+    """Yields the rows of the named sheet, or else of the visible sheet whose header fits best."""
+    is_xlsx = data.startswith(b"PK") and "xl/workbook.xml" in checked_archive(name, data).namelist()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of each feature that it skips
+            found = _xlsx_sheets(data) if is_xlsx else _other_sheets(data)
+            if sheet and sheet not in found:
+                raise InputError(f"{name}: has no sheet '{sheet}', only: {', '.join(found)}.")
+            wanted = [sheet] if sheet else [title for title, (visible, _) in found.items() if visible]
+            sheets = {title: lines for title in wanted if (lines := _filled_rows(found[title][1], name))}
+    except InputError:
+        raise
+    except Exception as error:  # the parsers raise many kinds of error on a damaged file
+        raise InputError(
+            f"{name}: the workbook is damaged or has a password. Save it again as .xlsx, without a password."
+        ) from error
     if not sheets:
         return
     headers = {title: find_header(lines, expected) for title, lines in sheets.items()}
@@ -24,26 +48,94 @@ def excel_rows(data: bytes, name: str, expected: Collection[str], sheet: str | N
             f"{name}: the sheets '{best}' and '{rivals[0]}' both fit. Name one, as in \"{name}#{best}\"."
         )
     header, *lines = sheets[best][headers[best][0] :]
-    yield from rows_under(header, lines, f"{name}, sheet '{best}', row")
+    for row in rows_under(header, lines, f"{name}, sheet '{best}', row"):
+        for column, cell in row.values.items():
+            if isinstance(cell, _FormulaError):
+                if column_key(column) in expected:
+                    raise InputError(f"{row.place}: '{column}' shows {cell}, an error. Fix or clear it.")
+                row.values[column] = None
+        yield row
 
 
-def _sheets(data: bytes, name: str, wanted: str | None) -> Iterator[tuple[str, list[Line]]]:
-    import fastexcel
-
-    try:
-        workbook = fastexcel.read_excel(data)
-        if wanted and wanted not in workbook.sheet_names:
-            raise InputError(f"{name}: has no sheet '{wanted}', only: {', '.join(workbook.sheet_names)}.")
-        for title in [wanted] if wanted else workbook.sheet_names:
-            sheet = workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
-            if wanted or sheet.visible == "visible":
-                rows = enumerate(sheet.to_polars().iter_rows(), 1)
-                yield title, [(number, list(map(_as_shown, cells))) for number, cells in rows if any(cells)]
-    except fastexcel.FastExcelError as error:
-        raise InputError(
-            f"{name}: cannot be read as a workbook. Save it again as .xlsx, without a password."
-        ) from error
+_Sheets = dict[str, tuple[bool, Iterator[list[str | None]]]]
+"""For each sheet's title: whether it is visible, and its rows, which are read on demand."""
 
 
-def _as_shown(cell: str | None) -> str | None:
-    return cell.removesuffix(_MIDNIGHT) if cell and len(cell) == len("2000-01-01" + _MIDNIGHT) else cell
+def _xlsx_sheets(data: bytes) -> _Sheets:
+    from openpyxl import load_workbook
+
+    def shown(cell: Any) -> str | None:
+        if cell.value is None:
+            return None
+        return (
+            _FormulaError(cell.value) if cell.data_type == "e" else _as_shown(cell.value, cell.number_format)
+        )
+
+    def rows(sheet: Any) -> Iterator[list[str | None]]:
+        sheet.reset_dimensions()  # some programs record a wrong size, which would cut the table short
+        yield from (list(map(shown, cells)) for cells in sheet.iter_rows())
+
+    workbook = load_workbook(_transitional(data), read_only=True, data_only=True, keep_links=False)
+    return {sheet.title: (sheet.sheet_state == "visible", rows(sheet)) for sheet in workbook.worksheets}
+
+
+def _transitional(data: bytes) -> io.BytesIO:
+    """Gives a workbook saved as Strict Open XML the usual namespaces, which are all that openpyxl knows."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if _STRICT not in archive.read("xl/workbook.xml"):
+        return io.BytesIO(data)
+    with zipfile.ZipFile(converted := io.BytesIO(), "w") as copy:
+        for member in archive.namelist():
+            content = re.sub(
+                _STRICT + rb"(\w+)/", rb"schemas.openxmlformats.org/\1/2006/", archive.read(member)
+            )
+            copy.writestr(member, content)
+    return converted
+
+
+def _other_sheets(data: bytes) -> _Sheets:
+    """Reads .xls, .xlsb and .ods. This library does not give number formats."""
+    from python_calamine import CellError, SheetVisibleEnum, load_workbook
+
+    def rows(title: str) -> Iterator[list[str | None]]:
+        for cells in workbook.get_sheet_by_name(title).to_python(False, preserve_errors=True):
+            yield [
+                _FormulaError(cell.value) if isinstance(cell, CellError) else _as_shown(cell)
+                for cell in cells
+            ]
+
+    workbook = load_workbook(io.BytesIO(data))
+    return {
+        sheet.name: (sheet.visible == SheetVisibleEnum.Visible, rows(sheet.name))
+        for sheet in workbook.sheets_metadata
+    }
+
+
+def _filled_rows(rows: Iterator[list[str | None]], name: str) -> list[NumberedCells]:
+    """Returns the rows that hold anything, all padded to one width."""
+    filled, width = [], 0
+    for number, cells in enumerate(rows, 1):
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            filled.append((number, cells))
+            width = max(width, len(cells))
+        if number * (width if cells else 1) > MAX_SHEET_CELLS:
+            raise InputError(
+                f"{name}: a sheet reaches row {number:,} and column {width:,}, past the limit of "
+                f"{MAX_SHEET_CELLS:,} cells. Delete the stray cells, or save the table as CSV."
+            )
+    return [(number, cells + [None] * (width - len(cells))) for number, cells in filled]
+
+
+def _as_shown(value: object, number_format: str = "") -> str:
+    if isinstance(value, str):
+        return _CONTROL_CHARACTER.sub(lambda escape: chr(int(escape[1], 16)), value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value).lower().removesuffix(" 00:00:00")  # true, false, a date or a time
+    if percent := _PERCENT.fullmatch(number_format):
+        return f"{100 * value:.{len(percent[1] or '')}f}{percent[2]}%"
+    if _ZERO_PADDED.fullmatch(number_format):
+        return f"{value:0{len(number_format)}.0f}"
+    # A spreadsheet shows 15 digits, which hides the rounding error in 0.1 + 0.2.
+    return str(int(value)) if value == int(value) else f"{Decimal(f'{value:.15g}'):f}"
