@@ -9,7 +9,7 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunks_from
 from ragstage.formats.evidence import evidence_from, gold_evidence
-from ragstage.formats.layouts import DEEPEVAL, GOLD_FIELDS, KNOWN_COLUMNS, Plan, near_misses
+from ragstage.formats.layouts import DEEPEVAL, GOLD_FIELDS, KNOWN_COLUMNS, ColumnMap, near_misses
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.traces import TRACE_FIELDS, trace_from
 from ragstage.formats.values import as_flag, as_list, as_mapping, as_text, dig, json_safe, literal, wrong
@@ -33,7 +33,7 @@ class Fields:
 
     __slots__ = ("flat", "metadata", "plan", "values")
 
-    def __init__(self, row: Row, plan: Plan) -> None:
+    def __init__(self, row: Row, plan: ColumnMap) -> None:
         self.plan, self.flat = plan, row.flat
         self.values: dict[str, Any] = {}
         self.metadata: dict[str, Any] = {}
@@ -87,7 +87,7 @@ class Fields:
         return chunks
 
 
-def entry_from(row: Row, plan: Plan) -> Entry:
+def entry_from(row: Row, plan: ColumnMap) -> Entry:
     try:
         fields = Fields(row, plan)
         return Entry(_case(fields), trace_of(fields))

@@ -110,7 +110,7 @@ KNOWN_COLUMNS = frozenset(_SPELLINGS)
 _SAME_SLOT = {"retrieved_chunks": "retrieved", "gold_chunks": "passages"}
 
 
-class Plan(NamedTuple):
+class ColumnMap(NamedTuple):
     layout: Layout
     fields: dict[str, str]
     """Our field for each column that has one. The other columns are metadata."""
@@ -118,7 +118,9 @@ class Plan(NamedTuple):
     """For fields that --map takes from inside a column, such as `inputs.question`."""
 
 
-def plan_for(columns: Collection[str], mapped: Mapping[str, str], name: str, *, traces: bool = False) -> Plan:
+def plan_for(
+    columns: Collection[str], mapped: Mapping[str, str], name: str, *, traces: bool = False
+) -> ColumnMap:
     """`traces` is for a file of traces alone, whose lists are never gold."""
     fields, paths = _mapped(columns, mapped)
     free = _by_key([column for column in columns if column not in fields], name)
@@ -151,7 +153,7 @@ def plan_for(columns: Collection[str], mapped: Mapping[str, str], name: str, *, 
     borrowed = any(
         column_key(column) != column_key(field) and field not in mapped for column, field in fields.items()
     )
-    return Plan((_HOME_MADE if layout is OURS else layout) if borrowed else OURS, fields, paths)
+    return ColumnMap((_HOME_MADE if layout is OURS else layout) if borrowed else OURS, fields, paths)
 
 
 def near_misses(columns: Collection[str], planned: Collection[str] = ()) -> dict[str, str]:

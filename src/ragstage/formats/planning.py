@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, Plan, field_of, near_misses, plan_for
+from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, ColumnMap, field_of, near_misses, plan_for
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.values import dig
 
@@ -25,7 +25,7 @@ class PlannedTable:
         self._rows = chain(head, rows)
         self._reached: set[str] = set()
 
-    def __iter__(self) -> Iterator[tuple[Row, Plan]]:
+    def __iter__(self) -> Iterator[tuple[Row, ColumnMap]]:
         known = self.columns.keys()
         for row in self._rows:
             if not row.values.keys() <= known:

@@ -20,7 +20,7 @@ from ragstage.records.run import CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Entry, Trace
 from ragstage.run.answers import AnswerScorer
-from ragstage.run.cluster import Crew, crew_for
+from ragstage.run.cluster import Executor, executor_for
 from ragstage.run.examine import Examiner, Task
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job
@@ -51,7 +51,7 @@ class Scorer:
             scheduler=settings.scheduler,
         )
         self._stack = AsyncExitStack()
-        self._crew: Crew | None = None
+        self._executor: Executor | None = None
         self._limits: Spending | None = None
         self._booked = 0.0
         self._spent_on: str | None = None
@@ -73,11 +73,11 @@ class Scorer:
         judging = self._spent_on != today()
         try:
             async with self._turn_to_spend(judging):
-                crew = await self._opened() if judging else None
-                size = 1 if crew and crew.waits else _UNJUDGED_AT_ONCE
-                slots = crew.slots if crew else 1
+                executor = await self._opened() if judging else None
+                size = 1 if executor and executor.waits else _UNJUDGED_AT_ONCE
+                slots = executor.slots if executor else 1
                 waiting = self._traces.due(self._source, due_by, slots * max(size, _ROUNDS_PER_SLOT))
-                await self._score(waiting, crew, size)
+                await self._score(waiting, executor, size)
         except BudgetSpentError:
             self._spent_on = today()
             self._notify(
@@ -92,7 +92,7 @@ class Scorer:
 
     async def aclose(self) -> None:
         """A later round starts afresh."""
-        self._crew = None
+        self._executor = None
         await self._stack.aclose()
         if judge := self._judge:
             self._judge = None
@@ -103,17 +103,17 @@ class Scorer:
         self._limits, self._booked = judge.spending if judge else None, 0.0
         return judge
 
-    async def _opened(self) -> Crew:
-        if self._crew is None:
+    async def _opened(self) -> Executor:
+        if self._executor is None:
             self._judge = self._judge or self._new_judge()
             examiner = Examiner(self._settings, [*self._judged, "latency"], AnswerScorer(self._judge))
             job = Job(self._settings, notify=self._notify)
-            self._crew = await self._stack.enter_async_context(
-                crew_for(examiner, job, self._judge, self._cache)
+            self._executor = await self._stack.enter_async_context(
+                executor_for(examiner, job, self._judge, self._cache)
             )
         if self._limits and self._daily_budget is not None:
             self._limits.budget = self._limits.spent + self._daily_budget - self._state.spent_today()
-        return self._crew
+        return self._executor
 
     @asynccontextmanager
     async def _turn_to_spend(self, judging: bool) -> AsyncIterator[None]:
@@ -137,11 +137,15 @@ class Scorer:
             self._state.add_spending(self._limits.spent - self._booked)
             self._booked = self._limits.spent
 
-    async def _score(self, waiting: Sequence[Waiting], crew: Crew | None, size: int) -> None:
+    async def _score(self, waiting: Sequence[Waiting], executor: Executor | None, size: int) -> None:
         entries = [entry_of_spans(one.spans) if one.spans else one.entry for one in waiting]
         self._save([Scored(one) for one, entry in zip(waiting, entries, strict=True) if entry is None])
         tasks = [Task(at, entry.case, entry.trace) for at, entry in enumerate(entries) if entry]
-        examine = crew.examine if crew else Examiner(self._settings, ["latency"], AnswerScorer(None)).examine
+        examine = (
+            executor.examine
+            if executor
+            else Examiner(self._settings, ["latency"], AnswerScorer(None)).examine
+        )
 
         async def score(batch: Sequence[Task]) -> None:
             results = await examine(batch)
@@ -149,7 +153,7 @@ class Scorer:
             self._save([self._scored(waiting[t.position], t, r) for t, r in zip(batch, results, strict=True)])
 
         batches = [tasks[at : at + size] for at in range(0, len(tasks), size)]
-        await in_parallel(score, batches, crew.slots if crew else 1)
+        await in_parallel(score, batches, executor.slots if executor else 1)
 
     def _scored(self, waiting: Waiting, task: Task, result: CaseResult) -> Scored:
         entry = Entry(task.case, task.trace)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.formats.encoding import decode
 from ragstage.formats.entries import Fields, entry_from
-from ragstage.formats.layouts import Plan, plan_for
+from ragstage.formats.layouts import ColumnMap, plan_for
 from ragstage.formats.limits import MAX_RECORD_BYTES, TOO_DEEP, too_large_record
 from ragstage.formats.otlp import Wanted, is_otlp, spans_of_json
 from ragstage.formats.otlp.attributes import REDACTED
@@ -50,7 +50,7 @@ class Harvest:
 
 
 class _Shape(NamedTuple):
-    plan: Plan
+    plan: ColumnMap
     time: str | None
     other_id: str | None
 

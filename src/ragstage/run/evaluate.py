@@ -13,7 +13,7 @@ from ragstage.pipelines.python import PythonPipeline
 from ragstage.pipelines.session import KindUnknownError
 from ragstage.records.run import CaseResult, Run
 from ragstage.run.answers import AnswerScorer
-from ragstage.run.cluster import Crew, crew_for
+from ragstage.run.cluster import Executor, executor_for
 from ragstage.run.examine import Examiner, Task
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job, Plan, planned
@@ -50,7 +50,9 @@ async def _run(job: Job, database: Database) -> Run:
         run, earlier = _starting_point(plan, store)
         examiner = Examiner(job.settings, plan.metrics, AnswerScorer(plan.judge), plan.corpus, plan.driver)
         examiner.journal_for = partial(CaseJournal, database, run.id)
-        crew = await stack.enter_async_context(crew_for(examiner, job, plan.judge, ReplyCache(database)))
+        executor = await stack.enter_async_context(
+            executor_for(examiner, job, plan.judge, ReplyCache(database))
+        )
         with store.claimed(run.id):
             if (stored := store.find(run.id)) and stored.status == "finished":
                 raise InputError(f"Run {run.id} has just been finished by another process.")
@@ -59,7 +61,7 @@ async def _run(job: Job, database: Database) -> Run:
                 crashed = [result.id for result in earlier.cases if result.outcome == "error"]
                 carry_journal_over(database, earlier.id, run.id, without=crashed)
             try:
-                await _examine_all(_tasks(plan, run, earlier, recorder), plan, crew, recorder)
+                await _examine_all(_tasks(plan, run, earlier, recorder), plan, executor, recorder)
                 recorder.ids.check()
             except IncompleteError as error:
                 raise StoppedError(str(error), recorder.close("stopped")) from error
@@ -159,19 +161,19 @@ def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> lis
     return sorted(tasks, key=lambda task: task.trace is None and task.case.id in results)
 
 
-async def _examine_all(tasks: list[Task], plan: Plan, crew: Crew, recorder: Recorder) -> None:
-    size = 1 if crew.waits else _BATCH
+async def _examine_all(tasks: list[Task], plan: Plan, executor: Executor, recorder: Recorder) -> None:
+    size = 1 if executor.waits else _BATCH
     put_off: list[Sequence[Task]] = []
 
     async def examine(batch: Sequence[Task]) -> None:
         try:
-            results: list[CaseResult] = await crew.examine(batch)
+            results: list[CaseResult] = await executor.examine(batch)
         except KindUnknownError:
             put_off.append(batch)  # other cases will show the kind; the journal keeps this one's calls
         else:
             recorder.add([(task.position, result) for task, result in zip(batch, results, strict=True)])
 
-    concurrency = crew.most_slots
+    concurrency = executor.most_slots
     await in_parallel(examine, [tasks[at : at + size] for at in range(0, len(tasks), size)], concurrency)
     if put_off and plan.driver:
         plan.driver.assume_text_chunks()

@@ -26,7 +26,7 @@ _HEADING = re.compile(r"#{1,6}\s.*|\*\*[^*]+[^*.!?]\*\*:?")
 _DEEPEST = 20
 
 
-class Line(NamedTuple):
+class PlainLine(NamedTuple):
     """A sentence, a list item, a table row or a field of a record."""
 
     plain: str
@@ -45,12 +45,12 @@ def strip_inline(text: str) -> str:
     return text.strip()
 
 
-def document_lines(text: str) -> list[Line]:
+def document_lines(text: str) -> list[PlainLine]:
     """The lines of a text that may also be JSON or HTML. Their offsets are not into the text."""
     if text.lstrip().startswith(("{", "[")):
         records = _json_values(text)
         if records is not None:
-            lines: list[Line] = []
+            lines: list[PlainLine] = []
             _add_fields(records, (), None, lines)
             return lines
     if "</" in text:
@@ -60,8 +60,8 @@ def document_lines(text: str) -> list[Line]:
     return markdown_lines(re.sub(r"(?m)^(\S[^\t\n]*\t\S.*)$", lambda row: _with_bars(row[0]), text))
 
 
-def markdown_lines(text: str) -> list[Line]:
-    lines: list[Line] = []
+def markdown_lines(text: str) -> list[PlainLine]:
+    lines: list[PlainLine] = []
     heading = introduction = None
     header: list[str] | None = None
     in_code = False
@@ -70,24 +70,24 @@ def markdown_lines(text: str) -> list[Line]:
         if FENCE.match(sentence.text) and sentence.text.count("```") < 2:
             in_code = not in_code
         elif in_code:
-            lines.append(Line(sentence.text, sentence, "code", heading))
+            lines.append(PlainLine(sentence.text, sentence, "code", heading))
         elif _RULE.fullmatch(sentence.text):
             continue
         elif cells := _cells(sentence.text):
             if header is None and following and "|" in following.text:
                 header = cells
             else:
-                lines.append(Line(_row(header or [], cells), sentence, "row", introduction or heading))
+                lines.append(PlainLine(_row(header or [], cells), sentence, "row", introduction or heading))
         elif _HEADING.fullmatch(sentence.text):
             header, heading, introduction = None, len(lines), None
-            lines.append(Line(strip_inline(sentence.text), sentence, "heading"))
+            lines.append(PlainLine(strip_inline(sentence.text), sentence, "heading"))
         else:
             header, plain = None, strip_inline(sentence.text)
             kind = "item" if LIST_MARKER.match(sentence.text) else "prose"
             lead = introduction if kind == "item" and introduction is not None else heading
             if plain.endswith(":"):
                 introduction = len(lines)
-            lines.append(Line(plain, sentence, kind, lead))
+            lines.append(PlainLine(plain, sentence, kind, lead))
     return lines
 
 
@@ -119,7 +119,7 @@ def _json_values(text: str) -> object | None:
     return None
 
 
-def _add_fields(value: object, path: tuple[str, ...], lead: int | None, lines: list[Line]) -> None:
+def _add_fields(value: object, path: tuple[str, ...], lead: int | None, lines: list[PlainLine]) -> None:
     if isinstance(value, list) and len(path) < _DEEPEST and any(isinstance(v, dict | list) for v in value):
         for member in value:
             _add_fields(member, (*path, ""), lead, lines)
@@ -132,7 +132,7 @@ def _add_fields(value: object, path: tuple[str, ...], lead: int | None, lines: l
                 lead = first
     else:
         lines += [
-            Line(plain, Sentence(plain, 0, 0), "field", lead)
+            PlainLine(plain, Sentence(plain, 0, 0), "field", lead)
             for plain in _field([name for name in path if name], value)
         ]
 

@@ -6,7 +6,7 @@ from typing import Any
 from ragstage.calibration.bias.records import BothOrders, Choice, Pair
 from ragstage.calibration.labels.reader import column_named, entry_with_any_question, nested, rating_from
 from ragstage.errors import InputError
-from ragstage.formats.layouts import Plan, plan_for
+from ragstage.formats.layouts import ColumnMap, plan_for
 from ragstage.formats.tables import Row, column_key, read_rows
 from ragstage.formats.values import kind_of, optional_text
 from ragstage.records.trace import Trace
@@ -61,7 +61,7 @@ def _columns(columns: list[str]) -> dict[str, str]:
     }
 
 
-def _pair(row: Row, own: dict[str, str], content: list[str], plan: Plan) -> Pair:
+def _pair(row: Row, own: dict[str, str], content: list[str], plan: ColumnMap) -> Pair:
     entry = entry_with_any_question(
         row._replace(values={name: row.values.get(name) for name in content}), plan
     )

@@ -13,7 +13,7 @@ import msgspec
 from ragstage.calibration.labels.records import Subject
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.entries import entry_from
-from ragstage.formats.layouts import KNOWN_COLUMNS, Plan, plan_for
+from ragstage.formats.layouts import KNOWN_COLUMNS, ColumnMap, plan_for
 from ragstage.formats.spreadsheet import restored
 from ragstage.formats.tables import Row, column_key, read_rows
 from ragstage.formats.values import as_flag, as_number, is_missing, kind_of, literal, optional_text
@@ -138,7 +138,7 @@ def nested(row: Row, column: str | None) -> Any:
     return literal(value, column) if column and row.flat and isinstance(value, str) else value
 
 
-def entry_with_any_question(row: Row, plan: Plan) -> Entry:
+def entry_with_any_question(row: Row, plan: ColumnMap) -> Entry:
     """A summary is labelled against its source, and has no question."""
     asked = next((column for column, ours in plan.fields.items() if ours == "question"), None)
     if "question" in plan.paths or (asked and (optional_text(row.values.get(asked), asked) or "").strip()):

@@ -28,7 +28,7 @@ Wanted = Callable[[str], bool]
 """Whether the trace of this id is in the sample."""
 
 
-class Batch(msgspec.Struct):
+class SpanBatch(msgspec.Struct):
     """The spans of one export request that are wanted."""
 
     spans: list[Span] = []
@@ -63,9 +63,9 @@ def is_otlp(values: Mapping[str, Any]) -> bool:
     return any(key in values for key in REQUEST_KEYS)
 
 
-def spans_of_json(request: Any, wanted: Wanted = lambda trace_id: True) -> Batch:
+def spans_of_json(request: Any, wanted: Wanted = lambda trace_id: True) -> SpanBatch:
     """`request` is decoded JSON."""
-    batch = Batch()
+    batch = SpanBatch()
     if isinstance(request, dict) and "resource_spans" in request:
         request = _in_camel_case(request, 0)
     for resource in _listed(request, "resourceSpans"):
@@ -81,7 +81,7 @@ def spans_of_json(request: Any, wanted: Wanted = lambda trace_id: True) -> Batch
     return batch
 
 
-def spans_of_protobuf(body: bytes, wanted: Wanted) -> Batch:
+def spans_of_protobuf(body: bytes, wanted: Wanted) -> SpanBatch:
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -89,7 +89,7 @@ def spans_of_protobuf(body: bytes, wanted: Wanted) -> Batch:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise InputError("the body is not an OTLP trace request in protobuf.") from None
-    batch = Batch()
+    batch = SpanBatch()
     for span in (
         s for resource in request.resource_spans for scope in resource.scope_spans for s in scope.spans
     ):

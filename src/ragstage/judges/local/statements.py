@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from typing import NamedTuple
 
-from ragstage.text.markup import Line, markdown_lines
+from ragstage.text.markup import PlainLine, markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.refusals import SOURCE_NOUN, asserted_part
 from ragstage.text.sentences import Sentence, split_sentences
@@ -166,7 +166,7 @@ def pieces(statement: Statement) -> list[Statement]:
     return [statement._replace(words=part, hypothesis=part) for part in parts]
 
 
-def _asserts(line: Line, words: str) -> bool:
+def _asserts(line: PlainLine, words: str) -> bool:
     if line.kind == "heading" or words.endswith("?") or _ANNOUNCEMENT.match(words):
         return False
     found = terms(words)
@@ -189,9 +189,9 @@ def _agrees(pronoun: str, subject: str) -> bool:
     return bool(terms(subject)) and is_plural == (pronoun == "they")
 
 
-def _with_code_joined(lines: list[Line], answer: str) -> list[Line]:
+def _with_code_joined(lines: list[PlainLine], answer: str) -> list[PlainLine]:
     """A block of code is one claim. Its later lines are left empty, so that the indexes of leads hold."""
-    joined: list[Line] = []
+    joined: list[PlainLine] = []
     for kind, group in groupby(lines, lambda line: line.kind):
         block = list(group)
         if kind == "code":

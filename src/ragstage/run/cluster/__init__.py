@@ -1,4 +1,7 @@
-"""Who examines the cases: this process, or the workers of a Dask cluster."""
+"""Runs the examination of cases, in this process or on the workers of a Dask cluster.
+
+`executor_for` gives the `Executor` that a job's settings ask for. Dask is imported only for a cluster.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -13,18 +16,18 @@ from ragstage.run.examine import Examiner, Task
 from ragstage.run.plan import Job
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     waits: bool
     """Whether a case waits for a pipeline or a judge. If not, cases are best handed over in bulk."""
     slots: int
     """How many batches it can work on now."""
     most_slots: int
-    """How many to hand it at once: workers may yet join."""
+    """How many batches to submit at once. It can exceed `slots`, since workers may join later."""
 
     async def examine(self, tasks: Sequence[Task]) -> list[CaseResult]: ...
 
 
-class _ThisProcess:
+class _LocalExecutor:
     def __init__(self, examiner: Examiner) -> None:
         is_instant = capabilities_of(examiner.settings.judge.name).is_instant
         self.waits = examiner.driver is not None or (examiner.uses_judge and not is_instant)
@@ -38,11 +41,13 @@ def require_dask() -> None:
 
 
 @asynccontextmanager
-async def crew_for(examiner: Examiner, job: Job, judge: Judge | None, cache: Cache) -> AsyncIterator[Crew]:
-    """Workers do what `examiner` would. Its journal and its tally of usage stay the ones that count."""
-    one = _ThisProcess(examiner)
+async def executor_for(
+    examiner: Examiner, job: Job, judge: Judge | None, cache: Cache
+) -> AsyncIterator[Executor]:
+    """Opens the executor. Workers do what `examiner` would, and write to its journal and usage counts."""
+    local = _LocalExecutor(examiner)
     if not job.settings.scheduler:
-        yield one
+        yield local
         return
     require_dask()
     if job.pipeline is not None:
@@ -51,5 +56,5 @@ async def crew_for(examiner: Examiner, job: Job, judge: Judge | None, cache: Cac
         )
     from ragstage.run.cluster.coordinator import Coordinator
 
-    async with Coordinator(examiner, job, judge, cache, one).connected() as coordinator:
+    async with Coordinator(examiner, job, judge, cache, local).connected() as coordinator:
         yield coordinator

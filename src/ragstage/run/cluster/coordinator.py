@@ -1,6 +1,6 @@
-"""The one process that hands out cases, writes the store, and sends every request to an LLM.
+"""The process that hands cases to workers, writes the store, and sends every request to an LLM.
 
-So the rate limit, the budget and the reply cache hold for the whole cluster, and the key stays here.
+The rate limit, the budget and the reply cache therefore cover the whole cluster, and workers need no key.
 """
 
 # mypy: allow-untyped-calls
@@ -24,22 +24,21 @@ from ragstage.judges.protocol import Cache, Judge
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.judgement import Assessment, Sample
 from ragstage.records.run import CaseResult
-from ragstage.run.cluster import Crew
-from ragstage.run.cluster.link import Request
-from ragstage.run.cluster.worker import Brief, end_shift, examine_batch
+from ragstage.run.cluster import Executor
+from ragstage.run.cluster.worker import JobDescription, end_job, examine_batch
 from ragstage.run.examine import Examiner, Task
 from ragstage.run.plan import Job
 from ragstage.run.provenance import pipeline_code
 
 _SECONDS_TO_CONNECT = 10
-_SECONDS_BETWEEN_ROLL_CALLS = 1
+_SECONDS_BETWEEN_WORKER_COUNTS = 1
 _SECONDS_WITHOUT_WORKERS = 300
-_SECONDS_TO_FALL_SILENT = 0.05
-"""A closed client still tries its last message."""
+_SECONDS_AFTER_CLOSE = 0.05
+"""A closed client still tries to send its last message, and may log that it failed."""
 _MOST_WORKERS = 512
-_CUT_OFF = (OSError, KeyError, AttributeError, RuntimeError)
+_SCHEDULER_ERRORS = (OSError, KeyError, AttributeError, RuntimeError)
 """What Dask's client raises once its scheduler is gone."""
-_KEPT = "What was done is kept."
+_KEPT = "Finished cases are saved."
 
 
 def _has_no_traceback(record: logging.LogRecord) -> bool:
@@ -47,15 +46,17 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
 
 
 class Coordinator:
-    def __init__(self, examiner: Examiner, job: Job, judge: Judge | None, cache: Cache, one: Crew) -> None:
-        """Each worker takes on as much as `one` process would."""
-        self.waits, each = one.waits, one.slots
+    def __init__(
+        self, examiner: Examiner, job: Job, judge: Judge | None, cache: Cache, local: Executor
+    ) -> None:
+        """Each worker takes as many batches at once as the `local` executor would."""
+        self.waits, each = local.waits, local.slots
         self.slots, self.most_slots = each, each * _MOST_WORKERS
         self._examiner, self._job, self._judge, self._cache, self._each = examiner, job, judge, cache, each
         self._address = job.settings.scheduler
         self._name = f"ragstage-{secrets.token_hex(8)}"
         self._free = asyncio.Semaphore(each)
-        self._lost: asyncio.Future[RagstageError] = asyncio.get_running_loop().create_future()
+        self._lost: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._stopped: RagstageError | None = None
         self._answering: set[asyncio.Task[None]] = set()
         self._reply_queues: dict[str, Any] = {}
@@ -80,26 +81,24 @@ class Coordinator:
         handlers = list(logging.getLogger("distributed").handlers)
         for handler in handlers:
             handler.addFilter(_has_no_traceback)
-        requests = await Queue(self._name, self._client)
-        self._enlist(len(await self._client.nthreads()))
-        duties = [
-            asyncio.create_task(self._guarded(duty)) for duty in (self._listen(requests), self._roll_call())
-        ]
+        calls = await Queue(self._name, self._client)
+        self._add_slots_for(len(await self._client.nthreads()))
+        background = [self._in_background(self._serve(calls)), self._in_background(self._watch_workers())]
         try:
             yield self
-            if self._answering:  # asked for by a worker that died; they are paid for, so the cache keeps them
+            if self._answering:  # a dead worker's judgements are paid for, so they go into the cache
                 await asyncio.wait(self._answering)
         finally:
-            for task in (*duties, *self._answering):
+            for task in (*background, *self._answering):
                 task.cancel()
             if not self._lost.done() and self._client.status == "running":
-                with suppress(*_CUT_OFF):
-                    leaving = self._client.run(end_shift, self._name, on_error="ignore")
+                with suppress(*_SCHEDULER_ERRORS):
+                    leaving = self._client.run(end_job, self._name, on_error="ignore")
                     await asyncio.wait_for(leaving, _SECONDS_TO_CONNECT)
-                for queue in (requests, *self._reply_queues.values()):
+                for queue in (calls, *self._reply_queues.values()):
                     queue.close()
             await self._client.close()
-            await asyncio.sleep(_SECONDS_TO_FALL_SILENT)
+            await asyncio.sleep(_SECONDS_AFTER_CLOSE)
             for handler in handlers:
                 handler.removeFilter(_has_no_traceback)
 
@@ -107,35 +106,31 @@ class Coordinator:
         async with self._free:
             if self._stopped:
                 raise self._stopped
-            outcome = pickle.loads(await self._on_a_worker(tasks))
+            outcome = await self._on_a_worker(tasks)
             if isinstance(outcome, RagstageError):
                 self._stopped = outcome
         if isinstance(outcome, Exception):
             raise outcome
-        results: list[CaseResult] = outcome
-        return results
+        return outcome
 
-    async def _on_a_worker(self, tasks: Sequence[Task]) -> bytes:
-        """If its worker dies, the scheduler gives the batch to another."""
+    async def _on_a_worker(self, tasks: Sequence[Task]) -> list[CaseResult] | Exception:
+        """Runs a batch as a Dask task. If its worker dies, the scheduler gives it to another."""
 
-        async def submitted() -> bytes:
-            key = f"examine-{secrets.token_hex(16)}"
-            done: bytes = await self._client.submit(examine_batch, self._name, pickle.dumps(tasks), key=key)
-            return done
+        async def submitted() -> Any:
+            batch = pickle.dumps(tasks)  # or Dask would search every case for tasks and futures
+            return pickle.loads(await self._client.submit(examine_batch, self._name, batch, pure=False))
 
         work = asyncio.create_task(submitted())
         try:
             either: list[asyncio.Future[Any]] = [work, self._lost]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            return pickle.dumps(self._lost.result()) if self._lost.done() else work.result()
+            return self._lost.result() if self._lost.done() else work.result()
         except KilledWorker:
-            problem = (
-                f"Several workers died while on case '{tasks[0].case.id}'. See their logs and memory limit."
-            )
+            problem = f"Several workers died on case '{tasks[0].case.id}'. See their logs and memory limit."
         except (DaskCancelledError, asyncio.CancelledError, OSError):
             if not work.done():
                 raise
-            problem = f"The scheduler at {self._address} gave up the work."
+            problem = f"The scheduler at {self._address} cancelled the work."
         except Exception as error:
             problem = (
                 f"The cluster could not do the work ({type(error).__name__}: {error}). The scheduler and "
@@ -143,25 +138,25 @@ class Coordinator:
             )
         finally:
             work.cancel()
-        return pickle.dumps(IncompleteError(f"{problem} {_KEPT}"))
+        return IncompleteError(f"{problem} {_KEPT}")
 
-    async def _guarded(self, duty: Coroutine[Any, Any, None]) -> None:
-        try:
-            await duty
-        except RagstageError as error:
-            self._give_up(error)
-        except _CUT_OFF:
-            self._give_up(IncompleteError(f"The scheduler at {self._address} was lost. {_KEPT}"))
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Starts a task whose failure stops the job."""
 
-    def _give_up(self, cause: RagstageError) -> None:
-        if not self._lost.done():
-            self._lost.set_result(cause)
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self._lost.done():
+                lost = IncompleteError(f"The scheduler at {self._address} was lost. {_KEPT}")
+                self._lost.set_result(lost if isinstance(error, _SCHEDULER_ERRORS) else error)
 
-    async def _roll_call(self) -> None:
+        task = asyncio.create_task(work)
+        task.add_done_callback(ended)
+        return task
+
+    async def _watch_workers(self) -> None:
         last_seen, told = time.monotonic(), False
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_ROLL_CALLS)
-            self._enlist(workers := len(await self._client.nthreads()))
+            await asyncio.sleep(_SECONDS_BETWEEN_WORKER_COUNTS)
+            self._add_slots_for(workers := len(await self._client.nthreads()))
             if workers or not self._free.locked():
                 last_seen, told = time.monotonic(), False
             elif time.monotonic() > last_seen + _SECONDS_WITHOUT_WORKERS:
@@ -170,76 +165,72 @@ class Coordinator:
                 told = True
                 self._job.notify(f"Waiting for a worker. Start one: dask worker {self._address}")
 
-    def _enlist(self, workers: int) -> None:
+    def _add_slots_for(self, workers: int) -> None:
         while self.slots < min(workers * self._each, self.most_slots):
             self.slots += 1
             self._free.release()
 
-    async def _listen(self, requests: Any) -> None:
+    async def _serve(self, calls: Any) -> None:
         while True:
-            for message in (await requests.get(), *await requests.get(batch=True)):
-                sender, asked = pickle.loads(message)
-                # In order, so that a reply is in the cache before anything that was sent after it.
-                replies = [(one.number, self._attend(one)) for one in asked if one.what != "assess"]
-                self._begin(self._reply(sender, [reply for reply in replies if reply[0]]))
-                for one in asked:
-                    if one.what == "assess":
-                        self._begin(self._assess(sender, one.number, *one.arguments))
+            for message in (await calls.get(), *await calls.get(batch=True)):
+                sender, number, method, arguments = pickle.loads(message)
+                # Handled in order, so that a reply shows that all earlier calls have taken effect.
+                outcome = self._handle(method, arguments)
+                if number:
+                    self._answering.add(task := self._in_background(self._reply(sender, number, outcome)))
+                    task.add_done_callback(self._answering.discard)
 
-    def _begin(self, answer: Coroutine[Any, Any, None]) -> None:
-        self._answering.add(task := asyncio.create_task(self._guarded(answer)))
-        task.add_done_callback(self._answering.discard)
+    async def _reply(self, sender: str, number: int, outcome: Any) -> None:
+        message = pickle.dumps((number, await outcome if asyncio.iscoroutine(outcome) else outcome))
+        if sender not in self._reply_queues:
+            self._reply_queues[sender] = Queue(sender, self._client)  # the worker has made it
+        await self._reply_queues[sender].put(message)
 
-    async def _reply(self, sender: str, replies: list[tuple[int, Any]]) -> None:
-        if replies:
-            if sender not in self._reply_queues:
-                self._reply_queues[sender] = Queue(sender, self._client)  # the worker has made it
-            await self._reply_queues[sender].put(pickle.dumps(replies))
-
-    async def _assess(self, sender: str, number: int, criterion: str, sample: Sample) -> None:
+    async def _assess(self, criterion: str, sample: Sample) -> Assessment | RagstageError:
         assert self._judge
-        outcome: Assessment | RagstageError
         try:
-            outcome = await self._judge.assess(criterion, sample)
+            assessment = await self._judge.assess(criterion, sample)
         except RagstageError as error:
-            outcome = error
-        if isinstance(outcome, Assessment) and outcome.usage:
-            self._examiner.scorer.usage[criterion] += outcome.usage
-        await self._reply(sender, [(number, outcome)])
+            return error
+        if assessment.usage:
+            self._examiner.scorer.usage[criterion] += assessment.usage
+        return assessment
 
-    def _attend(self, request: Request) -> Any:
+    def _handle(self, method: str, arguments: tuple[Any, ...]) -> Any:
         examiner = self._examiner
-        match request.what, request.arguments:
-            case "brief", ():
-                return self._brief()
-            case "get", (key,):
+        match method, arguments:
+            case "assess", (criterion, sample):
+                return self._assess(criterion, sample)
+            case "describe_job", ():
+                return self._describe_job()
+            case "cache_get", (key,):
                 return self._cache.get(key)
-            case "put", (key, value):
+            case "cache_put", (key, value):
                 self._cache.put(key, value)
-            case "used", (usage,):
+            case "add_usage", (usage,):
                 for criterion, used in usage.items():
                     examiner.scorer.usage[criterion] += used
             case "begin", (case_id,):
-                again = self._job.resume or case_id in self._begun
+                begun_before = self._job.resume or case_id in self._begun
                 self._begun.add(case_id)
-                return again
+                return begun_before
             case "recall", (case_id, call) if journal := examiner.journal_for(case_id):
                 return journal.recall(call)
             case "record", (case_id, call, result, seconds) if journal := examiner.journal_for(case_id):
                 journal.record(call, result, seconds)
-            case "kind", () if examiner.driver:
+            case "get_chunk_example", () if examiner.driver:
                 return pickle.dumps(examiner.driver.model_chunk)
-            case "kind", (pickled,) if examiner.driver:
+            case "set_chunk_example", (pickled,) if examiner.driver:
                 with suppress(Exception):  # its class is known on the workers alone
                     examiner.driver.model_chunk = pickle.loads(pickled)
         return None
 
-    def _brief(self) -> Brief:
+    def _describe_job(self) -> JobDescription:
         examiner, job, judge = self._examiner, self._job, self._judge if self._examiner.uses_judge else None
         settings = examiner.settings
         if model_dir := settings.judge.model_dir:
             settings = replace(settings, judge=replace(settings.judge, model_dir=str(job.folder / model_dir)))
-        return Brief(
+        return JobDescription(
             version=__version__,
             folder=str(job.folder),
             settings=settings,
@@ -250,6 +241,7 @@ class Coordinator:
             corpus=list(examiner.corpus.entries) if examiner.corpus else None,
             judge=judge.info if judge else None,
             criteria=tuple(judge.criteria) if judge else (),
-            judged_there=job.judge is not None or bool(judge and not judge.capabilities.runs_on_workers),
+            judge_on_coordinator=job.judge is not None
+            or bool(judge and not judge.capabilities.runs_on_workers),
             slots=self._each,
         )

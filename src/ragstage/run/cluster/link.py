@@ -1,4 +1,7 @@
-"""A worker's line to the coordinator, through the scheduler's queues, and what it stands in for there."""
+"""A worker's calls to the coordinator, sent through Dask queues, and the stand-ins that make them.
+
+Dask sends tasks from a client to its workers, but gives a worker no way to call the client.
+"""
 
 # mypy: allow-untyped-calls
 
@@ -7,10 +10,10 @@ import pickle
 import secrets
 import threading
 from collections.abc import Collection
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
-from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 from distributed import Queue
 
@@ -18,75 +21,57 @@ from ragstage.errors import IncompleteError, RagstageError
 from ragstage.judges.protocol import Judge
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample
 
-
-class Request(NamedTuple):
-    number: int
-    """0 where no reply is wanted."""
-    what: str
-    arguments: tuple[Any, ...]
+ENDED = "The job ended on a worker before it was done. Finished cases are saved."
 
 
 class Link:
-    """Requests reach the coordinator in the order in which they were made. Any thread may make them."""
+    """Calls reach the coordinator in the order in which they were made. Any thread may make them."""
 
     def __init__(self, client: Any, job_name: str) -> None:
-        self._name = f"{job_name}-{secrets.token_hex(8)}"
-        self._requests, self._replies = Queue(job_name, client), Queue(self._name, client)
-        self._outbox: SimpleQueue[Request | None] = SimpleQueue()
+        self._calls, self._replies = Queue(job_name, client), Queue(secrets.token_hex(16), client)
+        self._sender = ThreadPoolExecutor(1)
         self._awaited: dict[int, Future[Any]] = {}
         self._numbers = count(1)
-        self._lock = threading.Lock()
-        self._closed = False
-        for duty in (self._send, self._receive):
-            threading.Thread(target=duty, daemon=True).start()
+        self._lock, self._closed = threading.Lock(), False
+        threading.Thread(target=self._receive, daemon=True).start()
 
-    def tell(self, what: str, *arguments: Any) -> None:
-        self._outbox.put(Request(0, what, arguments))
+    def tell(self, method: str, *arguments: Any, number: int = 0) -> None:
+        """Makes a call without waiting. The coordinator replies only to a call that has a `number`."""
+        with suppress(RuntimeError):  # the link is closed
+            self._sender.submit(
+                self._calls.put, pickle.dumps((self._replies.name, number, method, arguments))
+            )
 
-    def ask(self, what: str, *arguments: Any) -> Future[Any]:
+    def ask(self, method: str, *arguments: Any) -> Future[Any]:
         reply: Future[Any] = Future()
         reply.set_running_or_notify_cancel()
         with self._lock:
             if self._closed:
-                raise _cut_off()
+                raise IncompleteError(ENDED)
             self._awaited[number := next(self._numbers)] = reply
-        self._outbox.put(Request(number, what, arguments))
+        self.tell(method, *arguments, number=number)
         return reply
 
     def close(self) -> None:
         with self._lock:
             self._closed, awaited, self._awaited = True, self._awaited, {}
-        self._outbox.put(None)
         for reply in awaited.values():
-            reply.set_exception(_cut_off())
-
-    def _send(self) -> None:
-        try:
-            asked: list[Request | None] = []
-            while None not in asked:
-                asked = [self._outbox.get()]
-                asked += [self._outbox.get() for _ in range(self._outbox.qsize())]
-                self._requests.put(pickle.dumps((self._name, list(filter(None, asked)))))
-            self._replies.put(b"")  # wakes the other thread
-            self._requests.close()
-        except Exception:  # the scheduler is gone
-            self.close()
+            reply.set_exception(IncompleteError(ENDED))
+        with suppress(RuntimeError):
+            self._sender.submit(self._replies.put, b"")  # ends `_receive`, after all calls have been sent
+        self._sender.shutdown(wait=False)
 
     def _receive(self) -> None:
-        try:
+        with suppress(Exception):  # the scheduler is gone
             while message := self._replies.get():
-                for number, value in pickle.loads(message):
-                    with self._lock:
-                        reply = self._awaited.pop(number, None)
-                    if reply:
-                        (reply.set_exception if isinstance(value, RagstageError) else reply.set_result)(value)
+                number, value = pickle.loads(message)
+                with self._lock:
+                    reply = self._awaited.pop(number, None)
+                if reply:
+                    (reply.set_exception if isinstance(value, RagstageError) else reply.set_result)(value)
+            self._calls.close()
             self._replies.close()
-        except Exception:
-            self.close()
-
-
-def _cut_off() -> IncompleteError:
-    return IncompleteError("A worker lost its line to this process. What was done is kept.")
+        self.close()
 
 
 class LinkedCache:
@@ -94,15 +79,15 @@ class LinkedCache:
         self._link = link
 
     def get(self, key: str) -> bytes | None:
-        value: bytes | None = self._link.ask("get", key).result()
+        value: bytes | None = self._link.ask("cache_get", key).result()
         return value
 
     def put(self, key: str, value: bytes) -> None:
-        self._link.tell("put", key, value)
+        self._link.tell("cache_put", key, value)
 
 
 class LinkedJudge(Judge):
-    """The coordinator's judge."""
+    """Stands in for a judge that runs in the coordinator."""
 
     def __init__(self, link: Link, info: JudgeInfo, criteria: Collection[str]) -> None:
         self.info, self.criteria = info, criteria
@@ -114,13 +99,13 @@ class LinkedJudge(Judge):
 
 
 class LinkedJournal:
-    """`again`: whether the case was begun before, in an earlier run or on a worker that died."""
+    """A case's journal. Only a case that was `begun_before`, in any run or on any worker, has entries."""
 
-    def __init__(self, link: Link, case_id: str, again: bool) -> None:
-        self._link, self._case_id, self._again = link, case_id, again
+    def __init__(self, link: Link, case_id: str, begun_before: bool) -> None:
+        self._link, self._case_id, self._begun_before = link, case_id, begun_before
 
     def recall(self, call: str) -> tuple[bytes, float] | None:
-        return self._link.ask("recall", self._case_id, call).result() if self._again else None
+        return self._link.ask("recall", self._case_id, call).result() if self._begun_before else None
 
     def record(self, call: str, result: bytes, seconds: float) -> None:
         self._link.tell("record", self._case_id, call, result, seconds)
