@@ -27,6 +27,10 @@ class JudgeUnavailableError(RagstageError):
     """No score can be had from this judge: a wrong key, an unknown model, no model files."""
 
 
+class NotFoundError(InputError):
+    """There is no such run or case."""
+
+
 class IncompleteError(RagstageError):
     """The work stopped early and can be resumed: the budget ran out, or billing stopped."""
 

@@ -25,9 +25,9 @@ class Follower:
         self.logs = Logs(self.sources, self.positions, LogPosition(sample=1), self.follow)
 
     def poll(self):
-        for stretch in self.logs.new_stretches():
-            self.read += [json.loads(line)["n"] for _, line in stretch.lines if len(line) < 100]
-            self.positions[stretch.path] = stretch.position
+        for batch in self.logs.new_batches():
+            self.read += [json.loads(line)["n"] for _, line in batch.lines if len(line) < 100]
+            self.positions[batch.path] = batch.position
         return self.read
 
 
@@ -119,6 +119,6 @@ def test_a_file_written_anew_is_read_anew_and_its_neighbours_are_not():
 def test_a_line_past_the_limit_is_not_held_and_costs_no_other(monkeypatch):
     monkeypatch.setattr(module, "MAX_RECORD_BYTES", 200)
     Path("app.log").write_text(f'{{"n": 0}}\n{{"n": "{"x" * 5000}"}}\n{{"n": 1}}\n')
-    (stretch,) = Logs(["app.log"], {}, LogPosition(), False).new_stretches()
-    assert [(number, len(line)) for number, line in stretch.lines] == [(1, 9), (2, 201), (3, 9)]
-    assert stretch.position.offset == Path("app.log").stat().st_size
+    (batch,) = Logs(["app.log"], {}, LogPosition(), False).new_batches()
+    assert [(number, len(line)) for number, line in batch.lines] == [(1, 9), (2, 201), (3, 9)]
+    assert batch.position.offset == Path("app.log").stat().st_size

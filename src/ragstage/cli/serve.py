@@ -66,7 +66,7 @@ def serve(
 ) -> None:
     """Browse runs, label cases and watch production in a browser."""
     from ragstage.formats.corpus import read_corpus
-    from ragstage.monitor.service import Production
+    from ragstage.monitor.service import MonitorService
     from ragstage.reports.screen import Screen
     from ragstage.store.database import Database
     from ragstage.web import app as web
@@ -86,6 +86,6 @@ def serve(
         sys.stdout.flush()
 
     with Database() as database, suppress(KeyboardInterrupt):
-        production = Production(monitor.monitor_settings(context), database, notice)
+        production = MonitorService(monitor.monitor_settings(context), database, notice)
         site = web.create_app(database, access, cases=cases, corpus=chunks, production=production)
         web.serve(site, host, port, announce)

@@ -1,1 +1,9 @@
-"""Watching production: take in a sample of traces, score it, and alert on drift."""
+"""Watching production: a sample of traces is scored, summed by the hour and tested for drift.
+
+    files, logs, trace_lines    `ragstage monitor` reads logs into the store
+    service                     `ragstage serve` receives OTLP requests into it
+    watch, scoring, signals     a loop scores what waits there
+    alerts, drift, webhook      the hourly sums are tested, and alerts are sent
+
+No other feature uses it. The shells register its `commands`, `pages` and `service`.
+"""

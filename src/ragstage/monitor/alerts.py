@@ -1,4 +1,4 @@
-"""From the hourly sums to alerts: when a signal moved, which part moved with it, and examples."""
+"""Turns the hourly sums into alerts: when a signal moved, what moved with it, and examples."""
 
 import math
 import time
@@ -12,17 +12,17 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
-from ragstage.monitor.drift import FEWEST_IN_REFERENCE, DriftTest, Shift, Sums, reference_period
+from ragstage.monitor.drift import FEWEST_IN_REFERENCE, DriftTest, MeanShift, Sums, reference_period
 from ragstage.monitor.records import (
     DAY,
     HOUR,
     LOG_LATENCY,
     SIGNALS,
     Alert,
-    Baseline,
-    Example,
+    AlertExample,
     Part,
-    moment,
+    ReferencePeriod,
+    iso_time,
     seconds_of,
 )
 from ragstage.monitor.store.state import MonitorState
@@ -37,13 +37,13 @@ EXAMPLES = 5
 
 _CANDIDATES = 50
 _MOVED_TOO = 2.5
-"""In standard deviations. This is one look, at a stretch that is known to hold a change."""
+"""In standard deviations. This is one look, at a period that is known to hold a change."""
 _HOURS_OF_SILENCE = 7 * 24
 """An alert on a tag or a judge that has had no traces for so long is over."""
 
 
 @dataclass(frozen=True)
-class _Series:
+class _SignalHistory:
     signal: str
     tag: str
     judge: str
@@ -60,15 +60,15 @@ class _Series:
         return float(self.sums.hours[index]) * HOUR
 
     def strength(self, first_hour: float, last_hour: float) -> float | None:
-        """How far it moved for the worse in these hours; None where it was not measured."""
+        """Returns how far the signal got worse in these hours, or None if it was not measured."""
         start, stop = np.searchsorted(self.sums.hours, (first_hour, last_hour + 1))
         score = float(self.test.scores(np.array([start]), np.array([stop - 1]))[0]) if stop > start else 0
         sign = {"down": -1, "up": 1, "either": math.copysign(1, score)}[SIGNALS[self.signal].worse]
         return sign * score if score or stop > start else None
 
 
-def _series_of(database: Database, tag: str) -> Iterator[_Series]:
-    """Those whose reference period is over. Each judge has a series of its own: their scores differ."""
+def _series_of(database: Database, tag: str) -> Iterator[_SignalHistory]:
+    """Yields each signal whose reference period is over, once for each judge, as their scores differ."""
     hourly, choice = HourlySums(database), MonitorState(database).reference()
     since = int(seconds_of(choice.since) // HOUR) if choice.since else 0
     for signal, kind in SIGNALS.items():
@@ -81,15 +81,15 @@ def _series_of(database: Database, tag: str) -> Iterator[_Series]:
                 sums = Sums(*np.array(logs, dtype=float).T)
             if reference := reference_period(sums, choice.days):
                 test = DriftTest(sums, reference, bounded=kind.bounded)
-                yield _Series(signal, tag, judge, sums, shown, reference, test)
+                yield _SignalHistory(signal, tag, judge, sums, shown, reference, test)
 
 
-def baselines(database: Database, tag: str | None) -> dict[str, Baseline]:
-    """By signal, for the judge that scored last."""
+def baselines(database: Database, tag: str | None) -> dict[str, ReferencePeriod]:
+    """Returns each signal's reference period, for the judge that scored last."""
     return {
-        series.signal: Baseline(
-            moment(series.start_of(series.reference.start)),
-            moment(series.start_of(series.reference.stop - 1) + HOUR),
+        series.signal: ReferencePeriod(
+            iso_time(series.start_of(series.reference.start)),
+            iso_time(series.start_of(series.reference.stop - 1) + HOUR),
             series.mean(series.reference),
         )
         for series in sorted(_series_of(database, tag or ALL), key=lambda series: series.sums.hours[-1])
@@ -97,20 +97,21 @@ def baselines(database: Database, tag: str | None) -> dict[str, Baseline]:
 
 
 def choose_reference(database: Database, days: int | None, since: str | None) -> None:
-    """What is not given stays as it was."""
+    """Remembers the reference period, and tests again if it changed. None leaves a value as it was."""
     try:
-        start = since and moment(max(seconds_of(since), 0))
+        start = since and iso_time(max(seconds_of(since), 0))
     except (ValueError, OverflowError):
         raise InputError(f"--reference-from takes a date such as 2027-03-01, not '{since}'.") from None
     state = MonitorState(database)
     before = state.reference()
-    state.choose_reference(days, start)
+    state.choose("reference.days", days)
+    state.choose("reference.since", start)
     if state.reference() != before:
         update_alerts(database)
 
 
 def update_alerts(database: Database) -> list[Alert]:
-    """Tests all the history, so late traces count where they belong. Returns those that opened or ended."""
+    """Returns the alerts that opened or ended. All history is tested, so late traces count in their hour."""
     with database.explained(), FileLock(database.folder / "alerts.lock"):
         return _update_alerts(database)
 
@@ -140,19 +141,19 @@ def _update_alerts(database: Database) -> list[Alert]:
         if earlier is None or earlier.state != alert.state:
             changed.append(alert)
     # The reference has moved, or the rest of the hour took it back.
-    now = moment(newest * HOUR + HOUR)
+    now = iso_time(newest * HOUR + HOUR)
     return changed + [
         state.save_alert(replace(one, ended=max(now, one.raised))) for one in stored if not one.ended
     ]
 
 
-def _found(all_series: Sequence[_Series], tests: int, newest: int) -> Iterator[Alert]:
+def _found(all_series: Sequence[_SignalHistory], tests: int, newest: int) -> Iterator[Alert]:
     for series in all_series:
         for shift in series.test.shifts(SIGNALS[series.signal].worse, tests):
             yield _alert(series, shift, all_series, newest)
 
 
-def _alert(series: _Series, shift: Shift, others: Sequence[_Series], newest: int) -> Alert:
+def _alert(series: _SignalHistory, shift: MeanShift, others: Sequence[_SignalHistory], newest: int) -> Alert:
     hours, ended = series.sums.hours, shift.ended
     if ended is None and hours[-1] < newest - _HOURS_OF_SILENCE:
         ended = len(hours) - 1
@@ -168,9 +169,9 @@ def _alert(series: _Series, shift: Shift, others: Sequence[_Series], newest: int
         id=0,
         signal=series.signal,
         tag=series.tag or None,
-        began=moment(series.start_of(shift.began)),
-        raised=moment(series.start_of(shift.raised)),
-        ended=None if ended is None else moment(series.start_of(ended) + HOUR),
+        began=iso_time(series.start_of(shift.began)),
+        raised=iso_time(series.start_of(shift.raised)),
+        ended=None if ended is None else iso_time(series.start_of(ended) + HOUR),
         reference=series.mean(series.reference),
         mean=series.mean(part),
         scored=int(series.sums.counts[part].sum()),
@@ -180,8 +181,10 @@ def _alert(series: _Series, shift: Shift, others: Sequence[_Series], newest: int
     )
 
 
-def _what_moved(series: _Series, others: Sequence[_Series], first: float, last: float) -> tuple[Part, str]:
-    """Answers follow what is retrieved, so generation is named only where retrieval held."""
+def _what_moved(
+    series: _SignalHistory, others: Sequence[_SignalHistory], first: float, last: float
+) -> tuple[Part, str]:
+    """Names the part to look at. Answers follow retrieval, so it is generation only if retrieval held."""
     part = SIGNALS[series.signal].part
     if part == "service":
         return part, "The service moved: look at its load, its deployment and its providers."
@@ -208,14 +211,14 @@ def _overlap(one: Alert, other: Alert) -> bool:
 
 
 def _is_part_of(of_tag: Alert, whole: Alert) -> bool:
-    """A tag is worth an alert of its own if it moved much more than the whole."""
+    """Tells whether the overall alert covers a tag's. It does not if the tag moved much more."""
     return _overlap(of_tag, whole) and abs(of_tag.mean - of_tag.reference) < 1.5 * abs(
         whole.mean - whole.reference
     )
 
 
 def _example_keys(database: Database, alert: Alert) -> tuple[int, ...]:
-    """The worst traces from its beginning until a day after it was raised, each with another question."""
+    """Picks the worst traces with distinct questions, from its start until a day after it was raised."""
     traces = WatchedTraces(database)
     hours = int(seconds_of(alert.began) // HOUR), int((seconds_of(alert.raised) + DAY) // HOUR)
     fell = alert.mean < alert.reference
@@ -230,7 +233,7 @@ def _example_keys(database: Database, alert: Alert) -> tuple[int, ...]:
 
 def with_examples(database: Database, alert: Alert) -> Alert:
     examples = tuple(
-        Example(
+        AlertExample(
             entry.case.id,
             entry.case.metadata["time"],
             value,
@@ -244,7 +247,7 @@ def with_examples(database: Database, alert: Alert) -> Alert:
 
 
 def filed_examples(alerts: Sequence[Alert], test_set: Path) -> set[int]:
-    """The open alerts whose examples are all in the test set."""
+    """Returns the ids of the open alerts whose examples are all in the test set."""
     with_some = [alert for alert in alerts if alert.examples and not alert.ended]
     try:
         entries = read_test_set(test_set, repeats=True).entries if with_some else []
@@ -257,7 +260,7 @@ def filed_examples(alerts: Sequence[Alert], test_set: Path) -> set[int]:
 
 
 def add_examples(database: Database, alert_id: int, to: Path) -> list[Addition]:
-    """Their questions become pinned cases. The logged answer is a note, and no label: it may be wrong."""
+    """Adds an alert's questions as pinned cases. The logged answer may be wrong, so it is only a note."""
     alert = next((alert for alert in MonitorState(database).alerts() if alert.id == alert_id), None)
     if alert is None:
         raise InputError(f"There is no alert {alert_id}. 'ragstage monitor' lists them.")

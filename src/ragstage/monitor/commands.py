@@ -1,23 +1,19 @@
 """`ragstage monitor`, and the options that `serve` shares with it."""
 
-import signal
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from ragstage.commands import options
 from ragstage.commands.config import was_typed
 from ragstage.commands.output import print_json
-from ragstage.errors import INTERRUPTED, IncompleteError, InputError
+from ragstage.errors import IncompleteError, InputError
 from ragstage.reports.progress import notice, progress
 
 if TYPE_CHECKING:
-    from ragstage.monitor.files import Outcome
-    from ragstage.monitor.records import Alert, MonitorSettings
-    from ragstage.store.database import Database
+    from ragstage.monitor.records import MonitorSettings
 
 
 _ALERTED = 1
@@ -137,9 +133,10 @@ def monitor(
     """Score a sample of production traces, and alert on drift. Exits with 1 on an alert."""
     from msgspec.structs import replace
 
-    from ragstage.monitor.alerts import choose_reference
+    from ragstage.monitor.alerts import add_examples, choose_reference
+    from ragstage.monitor.files import monitor_logs
     from ragstage.monitor.overview import overview
-    from ragstage.monitor.report import print_monitor
+    from ragstage.monitor.report import print_additions, print_monitor
     from ragstage.monitor.watch import choose_retention, expire
     from ragstage.store.database import Database
 
@@ -149,11 +146,16 @@ def monitor(
         raise InputError(f"Name the alert whose examples go there: ragstage monitor --add ALERT --to {to}")
     with Database() as database:
         if add is not None:
-            _add(database, add, to, json)
+            if to is None:
+                raise InputError(f"Name the test set: ragstage monitor --add {add} --to cases.jsonl")
+            additions = add_examples(database, add, to)
+            print_json(additions) if json else print_additions(additions, to)
             return
         with progress("Testing for drift"):
             choose_reference(database, reference_days, reference_from)
-        outcome = _read(logs, monitor_settings(context), database, follow, json) if logs else None
+        outcome = None
+        if logs:
+            outcome = monitor_logs(logs, monitor_settings(context), database, follow=follow, json=json)
         with progress("Summing up"):
             if not logs:
                 choose_retention(database, retention)
@@ -161,86 +163,10 @@ def monitor(
             periods = last or (None if json else _PERIODS_ON_SCREEN[by])
             report = overview(database, by, tag, periods)
     report = replace(report, intake=outcome.intake) if outcome else report
-    if json:
-        print_json(report)
-    else:
-        print_monitor(report, read_files=bool(logs))
+    print_json(report) if json else print_monitor(report, read_files=bool(logs))
     if any(alert.ended is None for alert in report.alerts) or (outcome and outcome.new_alerts):
         if outcome and outcome.incomplete:
             notice(outcome.incomplete)
         sys.exit(_ALERTED)
     if outcome and outcome.incomplete:
         raise IncompleteError(outcome.incomplete)
-
-
-def _read(
-    logs: tuple[str, ...],
-    settings: "MonitorSettings",
-    database: "Database",
-    follow: bool,
-    json: bool,
-) -> "Outcome":
-    import asyncio
-
-    from ragstage.monitor.alerts import with_examples
-    from ragstage.monitor.files import Outcome, follow_logs, reading, score_backlog
-    from ragstage.monitor.report import describe, intake_sentence
-    from ragstage.monitor.watch import Voice, Watch
-    from ragstage.reports.screen import printable
-
-    results = sys.stdout
-
-    def alerted(alert: "Alert") -> None:
-        with redirect_stdout(results):
-            if json:
-                print_json({"state": alert.state, "alert": with_examples(database, alert)})
-            else:
-                print(printable(describe(alert)))
-            results.flush()
-
-    async def work() -> Outcome:
-        async with Watch(settings, database, "files", voice) as watch:
-            with progress("Reading (MB)") as advance:
-                await reader.read(advance)
-            if follow:
-                notice(f"{intake_sentence(reader.intake)} Following; Ctrl-C stops.")
-                await follow_logs(reader, watch)
-            with progress("Scoring") as advance:
-                return await score_backlog(watch, database, reader.intake, advance)
-
-    voice = Voice(notice, describe, alerted)
-    signal.signal(signal.SIGTERM, _as_ctrl_c)
-    # What a judge of the user's prints must not end up among the results.
-    with reading(logs, settings, database, voice, follow=follow) as reader, redirect_stdout(sys.stderr):
-        try:
-            return asyncio.run(work())
-        except KeyboardInterrupt:
-            if follow:
-                return Outcome(reader.intake, [], None)
-            notice("Stopped. What was read is saved: the same command goes on from there.")
-            sys.exit(INTERRUPTED)
-
-
-def _as_ctrl_c(number: int, frame: Any) -> None:
-    handler = signal.getsignal(signal.SIGINT)  # a shell's background job ignores it
-    (handler if callable(handler) else signal.default_int_handler)(number, frame)
-
-
-def _add(database: "Database", alert: int, to: Path | None, json: bool) -> None:
-    from ragstage.monitor.alerts import add_examples
-    from ragstage.reports.screen import Screen
-    from ragstage.reports.wording import count
-
-    if to is None:
-        raise InputError(f"Name the test set: ragstage monitor --add {alert} --to cases.jsonl")
-    additions = add_examples(database, alert, to)
-    if json:
-        print_json(additions)
-        return
-    new, screen = sum(addition.change == "added" for addition in additions), Screen()
-    known = f" It already asked {len(additions) - new} of the questions." * (new < len(additions))
-    screen.line(f"Added {count(new, 'pinned case')} to {to}.{known}")
-    screen.line(", ".join(addition.id for addition in additions), indent=2, style="dim")
-    screen.next_step(
-        "give each a reference or evidence, and find the stage that fails:", f"ragstage run {to}"
-    )

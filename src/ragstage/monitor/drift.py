@@ -30,14 +30,14 @@ _MOST_USUAL_WANDER, _USUAL_UNBOUNDED_WANDER = 0.1, 0.15
 """As shares of the standard deviation of one value."""
 _WEIGHT_OF_USUAL = 2.0
 _DAYS_OF_WANDER = 90
-_WILDEST_STEP = 6
+_LARGEST_STEP = 6
 _BACK_WITHIN = 0.25
 
 Direction = Literal["down", "up", "either"]
 
 
 class Sums(NamedTuple):
-    """For each hour that has values, in order."""
+    """The count, sum and sum of squares for each hour that has values, in order."""
 
     hours: Ints | Floats
     counts: Floats
@@ -45,8 +45,8 @@ class Sums(NamedTuple):
     squares: Floats
 
 
-class Shift(NamedTuple):
-    """As indexes into the hours."""
+class MeanShift(NamedTuple):
+    """A shift in the mean. Its times are indexes into the hours."""
 
     began: int
     raised: int
@@ -55,7 +55,7 @@ class Shift(NamedTuple):
 
 
 def reference_period(sums: Sums, days: int) -> slice | None:
-    """The first so many days with traffic, or more if they hold little. None until a later day begins."""
+    """Returns the first `days` with traffic, or more if it was light. None until a later day begins."""
     day = _day_numbers(sums.hours)
     counts = np.bincount(day, sums.counts)
     busy = counts >= FEWEST_IN_DAY
@@ -66,7 +66,7 @@ def reference_period(sums: Sums, days: int) -> slice | None:
 
 
 class DriftTest:
-    """`bounded` values lie from 0 to 1. No look uses what came after it."""
+    """Tests one signal. `bounded` values lie from 0 to 1. No look uses what came after it."""
 
     def __init__(self, sums: Sums, reference: slice, *, bounded: bool) -> None:
         self._sums, self._reference, self._bounded = sums, reference, bounded
@@ -99,8 +99,8 @@ class DriftTest:
             score = (mean - self.mean) / np.sqrt(in_window + in_reference)
         return np.where(size >= FEWEST_IN_WINDOW, score, 0.0)
 
-    def shifts(self, direction: Direction, tests: int = 1) -> list[Shift]:
-        """`tests`: how many series like this one share the false alarms that one is allowed."""
+    def shifts(self, direction: Direction, tests: int = 1) -> list[MeanShift]:
+        """Finds the shifts. `tests` is the number of series that share one allowance of false alarms."""
         hours, first = self._sums.hours, self._reference.stop
         threshold = np.sqrt(THRESHOLDS**2 + 2 * math.log(tests * (2 if direction == "either" else 1)))
         threshold += 0 if self._bounded else _MORE_IF_UNBOUNDED
@@ -111,12 +111,12 @@ class DriftTest:
         rows, columns = np.nonzero(strength >= threshold)
         crossed, since, signs = rows + first, starts[rows, columns], np.sign(scores[rows, columns])
 
-        shifts: list[Shift] = []
+        shifts: list[MeanShift] = []
         calm_from = first
         while (fresh := np.flatnonzero(since >= calm_from)).size:
             raised, sign = int(crossed[fresh[0]]), float(signs[fresh[0]])
             began = self._change_point(calm_from, raised, sign)
-            shifts.append(Shift(began, raised, ended := self._recovery(began, raised)))
+            shifts.append(MeanShift(began, raised, ended := self._recovery(began, raised)))
             if ended is None:
                 break
             calm_from = ended
@@ -176,7 +176,7 @@ class DriftTest:
         weights = (usual / (usual + sampling)) ** 2
         steps = np.diff(self._day_means) ** 2 / 2
         typical = max(float(steps[first:last].mean()) if last > first else 0.0, usual)
-        steps[last:] = np.minimum(steps[last:], _WILDEST_STEP * np.maximum(typical, usual + sampling[last:]))
+        steps[last:] = np.minimum(steps[last:], _LARGEST_STEP * np.maximum(typical, usual + sampling[last:]))
 
         # The last two days may hold the very shift that is looked for.
         known = np.maximum(np.arange(len(self._day_counts)) - 3, last)
@@ -196,7 +196,7 @@ class DriftTest:
 
 
 def _day_numbers(hours: Ints | Floats) -> Ints:
-    """From 0, leaving out the days that have no values."""
+    """Numbers the days from 0, leaving out those that have no values."""
     return np.concatenate(([0], np.diff(hours // _DAY) > 0)).cumsum()
 
 

@@ -1,4 +1,4 @@
-"""Reading logs from where the last reading stopped, whether they have grown, been rotated or been packed."""
+"""Reads logs from where the last reading stopped, even if they were rotated or compressed since."""
 
 import glob
 import hashlib
@@ -25,7 +25,7 @@ from ragstage.formats.reading import open_bytes, suffix_of
 from ragstage.formats.tables import WORKBOOK_SUFFIXES, Row, read_rows
 from ragstage.monitor.records import LogPosition
 
-_STRETCH_BYTES, _STRETCH_ROWS = 4 * MEGABYTE, 5000
+_BATCH_BYTES, _BATCH_ROWS = 4 * MEGABYTE, 5000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".yaml", ".yml", *WORKBOOK_SUFFIXES)
 _LOG_NAME = re.compile(r"[^.].*\.(jsonl?|ndjson|log)([._-]\d[\w.:-]*)?(\.gz)?", re.IGNORECASE)
 # A list, an object that is spread over lines, UTF-16 or UTF-32, or lines that end in a bare carriage return.
@@ -36,7 +36,7 @@ _DOCUMENT = re.compile(
 Opener = Callable[[], AbstractContextManager["io.BufferedReader[Any]"]]
 
 
-class Stretch(NamedTuple):
+class LogBatch(NamedTuple):
     """A part of a file, and the position to save once it is dealt with."""
 
     name: str
@@ -50,7 +50,7 @@ class Stretch(NamedTuple):
 
 
 class Logs:
-    """`fresh` is the position before the first line: what was read in another way is read again."""
+    """A set of log files. `fresh` is the start position; a log read with other settings is read again."""
 
     def __init__(
         self, sources: Sequence[str], positions: Mapping[str, LogPosition], fresh: LogPosition, follow: bool
@@ -64,20 +64,20 @@ class Logs:
             and fresh.encoding in (None, position.encoding)
         }
         self._before = dict(self._positions)
-        self._held: dict[Path, io.BufferedReader] = {}
+        self._open_files: dict[Path, io.BufferedReader] = {}
 
     def absent(self) -> list[str]:
         return [source for source in self._sources if not any(path.exists() for path in _expanded(source))]
 
-    def was_begun(self) -> bool:
+    def were_read_before(self) -> bool:
         """Whether any of the logs has been read before."""
         return any(_key(path) in self._positions for source in self._sources for path in _expanded(source))
 
-    def new_stretches(self) -> Iterator[Stretch]:
-        """All that was written since the last call."""
+    def new_batches(self) -> Iterator[LogBatch]:
+        """Yields all that was written since the last call."""
         self._before = dict(self._positions)
         for path in dict.fromkeys(path for source in self._sources for path in _expanded(source)):
-            yield from self._drain_held(path)
+            yield from self._drain_open_file(path)
             for file in (*self._rotated(path), path):
                 try:
                     yield from self._read(file)
@@ -86,25 +86,25 @@ class Logs:
                         raise
 
     def close(self) -> None:
-        for file in self._held.values():
+        for file in self._open_files.values():
             file.close()
 
-    def _drain_held(self, path: Path) -> Iterator[Stretch]:
-        """Through the open file, the last lines are read even if the log was moved far away or deleted."""
-        held = self._held.get(path)
+    def _drain_open_file(self, path: Path) -> Iterator[LogBatch]:
+        """Reads the last lines of a log that was moved away or deleted, through its still open file."""
+        held = self._open_files.get(path)
         with suppress(OSError):
             if held and os.path.samestat(os.fstat(held.fileno()), path.stat()):
                 return
         if held:
-            with self._held.pop(path):
+            with self._open_files.pop(path):
                 yield from self._read_lines(path, partial(_rewound, held), os.fstat(held.fileno()))
         if self._follow and path.is_file() and path in map(Path, self._sources) and path.suffix != ".gz":
             with suppress(OSError):
                 if not _is_document(path):
-                    self._held[path] = path.open("rb")
+                    self._open_files[path] = path.open("rb")
 
     def _rotated(self, path: Path) -> list[Path]:
-        """The earlier files of this log that may hold unread lines, oldest first."""
+        """Returns the earlier files of this log that may hold unread lines, oldest first."""
         last = self._positions.get(_key(path))
         if last is None or not path.parent.is_dir():
             return []
@@ -116,7 +116,7 @@ class Logs:
                 if self._is_read(other, status := other.stat()):
                     heads_here.add(self._positions[_key(other)].head)
                 else:
-                    heads_here.add(head := _head(partial(open_bytes, other)))
+                    heads_here.add(head := _first_line_hash(partial(open_bytes, other)))
                     unread[other] = (status.st_mtime_ns, head)
         begun = {position.head for position in self._before.values()} - {""}
         # Files that were written and rotated between two readings come after the one that was being read.
@@ -128,7 +128,7 @@ class Logs:
         known = self._positions.get(_key(path))
         return known is not None and (known.size, known.modified) == (status.st_size, status.st_mtime_ns)
 
-    def _read(self, path: Path) -> Iterator[Stretch]:
+    def _read(self, path: Path) -> Iterator[LogBatch]:
         try:
             status = path.stat()
         except FileNotFoundError:
@@ -137,34 +137,32 @@ class Logs:
             raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
         if not stat.S_ISREG(status.st_mode):  # a pipe can be opened only once, and has no position
             with open_bytes(path) as file:
-                yield from (
-                    stretch._replace(position=None) for stretch in _stretches(path, file, self._fresh)
-                )
+                yield from (batch._replace(position=None) for batch in _batches(path, file, self._fresh))
         elif self._is_read(path, status):
             return
         elif _is_document(path):
             rows = read_rows(path, (*KNOWN_COLUMNS, "time", *self._fresh.columns.values()))
-            while part := list(islice(rows, _STRETCH_ROWS)):
-                yield Stretch(str(path), _key(path), None, rows=part)
+            while part := list(islice(rows, _BATCH_ROWS)):
+                yield LogBatch(str(path), _key(path), None, rows=part)
             whole = replace(self._fresh, modified=status.st_mtime_ns, size=status.st_size)
-            yield Stretch(str(path), _key(path), whole)
+            yield LogBatch(str(path), _key(path), whole)
             self._positions[_key(path)] = whole
         else:
             yield from self._read_lines(path, partial(open_bytes, path), status)
 
-    def _read_lines(self, path: Path, opened: Opener, status: os.stat_result) -> Iterator[Stretch]:
-        if not (head := _head(opened)):
+    def _read_lines(self, path: Path, opened: Opener, status: os.stat_result) -> Iterator[LogBatch]:
+        if not (head := _first_line_hash(opened)):
             return
         known = [p for p in (*self._positions.values(), *self._before.values()) if p.head == head]
         starts = sorted({p.offset: p for p in known}.values(), key=lambda position: -position.offset)
         for start in (*starts, replace(self._fresh, head=head)):
             with opened() as file:
-                if not _goes_on_from(file, start):
+                if not _resume_at(file, start):
                     continue
                 start = replace(start, sample=self._fresh.sample, modified=status.st_mtime_ns, size=None)
-                for stretch in _stretches(path, file, start, status.st_size):
-                    yield stretch
-                    self._positions[stretch.path] = stretch.position or start
+                for batch in _batches(path, file, start, status.st_size):
+                    yield batch
+                    self._positions[batch.path] = batch.position or start
                 return
 
 
@@ -194,13 +192,13 @@ def _is_document(path: Path) -> bool:
     return suffix_of(path) in _TABLE_SUFFIXES or ends_open or bool(_DOCUMENT.match(start))
 
 
-def _head(opened: Opener) -> str:
+def _first_line_hash(opened: Opener) -> str:
     with opened() as file:
         first = next((line for line in iter(partial(file.readline, MEGABYTE), b"") if line.strip()), None)
     return hashlib.sha256(first.strip()).hexdigest()[:24] if first else ""
 
 
-def _goes_on_from(file: "io.BufferedReader[Any]", position: LogPosition) -> bool:
+def _resume_at(file: "io.BufferedReader[Any]", position: LogPosition) -> bool:
     """Moves to the position, and tells whether the line before it is the one that was read there."""
     skip = position.offset - position.last_length
     if file.seekable():
@@ -211,38 +209,38 @@ def _goes_on_from(file: "io.BufferedReader[Any]", position: LogPosition) -> bool
     return zlib.crc32(file.read(position.last_length)) == position.last_checksum
 
 
-def _stretches(
+def _batches(
     path: Path, file: "io.BufferedReader[Any]", start: LogPosition, size: int | None = None
-) -> Iterator[Stretch]:
+) -> Iterator[LogBatch]:
     lines: list[tuple[int, bytes]] = []
     offset, number, last, begun = start.offset, start.lines, b"", start.offset
 
-    def stretch(*, at_end: bool = False, unfinished: bool = False) -> Stretch:
+    def batch(*, at_end: bool = False, unfinished: bool = False) -> LogBatch:
         position = replace(start, offset=offset, lines=number, size=size if at_end else None)
         if last:
             position = replace(position, last_length=len(last), last_checksum=zlib.crc32(last))
-        return Stretch(str(path), _key(path), position, lines, unfinished=unfinished, size=size)
+        return LogBatch(str(path), _key(path), position, lines, unfinished=unfinished, size=size)
 
     while piece := (line := file.readline(MAX_RECORD_BYTES + 1)):
         length = len(line)
         while length > MAX_RECORD_BYTES and not piece.endswith(b"\n") and (piece := file.readline(MEGABYTE)):
             length += len(piece)  # the rest of a line that is too long is not held
         if not (piece.endswith(b"\n") or _is_whole(line)):
-            yield stretch(unfinished=True)
+            yield batch(unfinished=True)
             return
         # The break of a line that was read without one is no line of its own.
         number += not (offset == start.offset > 0 and line.isspace())
         offset, last = offset + length, piece
         if not line.isspace():
             lines.append((number, line))
-        if offset - begun >= _STRETCH_BYTES or len(lines) >= _STRETCH_ROWS:
-            yield stretch()
+        if offset - begun >= _BATCH_BYTES or len(lines) >= _BATCH_ROWS:
+            yield batch()
             lines, begun = [], offset
-    yield stretch(at_end=True)
+    yield batch(at_end=True)
 
 
 def _is_whole(line: bytes) -> bool:
-    """No part of a JSON object is JSON itself."""
+    """Tells whether a line with no line break is complete: no part of a JSON object is valid JSON."""
     try:
         return (
             line.isspace() or msgspec.json.decode(line.lstrip(b"\xef\xbb\xbf"), type=msgspec.Raw) is not None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.monitor.alerts import MOST_TESTED_TAGS, baselines, with_examples
-from ragstage.monitor.records import HOUR, SIGNALS, Grain, MonitorReport, Period, TagSummary, moment
+from ragstage.monitor.records import HOUR, SIGNALS, MonitorReport, Period, PeriodLength, TagSummary, iso_time
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import ALL, EVERY_TRACE, LAST_HOUR, HourlySums, Totals
 from ragstage.monitor.store.traces import WatchedTraces
@@ -20,8 +20,10 @@ _MOST_HOURS_AHEAD = 24
 """Local time that names no zone is up to 14 hours ahead of UTC. Anything later is from a wrong clock."""
 
 
-def overview(database: Database, by: Grain, tag: str | None = None, last: int | None = None) -> MonitorReport:
-    """The `last` periods that have traces, or all of them."""
+def overview(
+    database: Database, by: PeriodLength, tag: str | None = None, last: int | None = None
+) -> MonitorReport:
+    """Sums up the `last` periods that have traces, or all of them."""
     hourly, state, traces = HourlySums(database), MonitorState(database), WatchedTraces(database)
     known, reasons = hourly.tags(), state.reasons()
     if tag is not None and tag not in known:
@@ -44,7 +46,7 @@ def overview(database: Database, by: Grain, tag: str | None = None, last: int | 
         tag=tag,
         traces=whole.traces,
         metrics=whole.metrics,
-        periods=[Period(moment(start * HOUR), one.traces, one.metrics) for start, one in summaries.items()],
+        periods=[Period(iso_time(start * HOUR), one.traces, one.metrics) for start, one in summaries.items()],
         tags={name: over_all(name) for name in hourly.tags(hours)},
         references=baselines(database, tag),
         reference_days=state.reference().days,
@@ -58,7 +60,7 @@ def overview(database: Database, by: Grain, tag: str | None = None, last: int | 
 
 
 def past_day(database: Database) -> dict[str, TagSummary]:
-    """By tag, where "" stands for all traces: this hour and the 24 before it, by the clock."""
+    """Sums up this hour and the 24 before it, by tag. The tag "" stands for all traces."""
     hourly, now = HourlySums(database), int(time.time() // HOUR)
     hours = now - 24, now + 1
     tags = (ALL, *list(hourly.tags(hours))[:MOST_TESTED_TAGS])

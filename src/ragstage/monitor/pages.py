@@ -13,14 +13,14 @@ from ragstage.monitor import report as words
 from ragstage.monitor.alerts import add_examples, filed_examples
 from ragstage.monitor.overview import overview, past_day
 from ragstage.monitor.prometheus import CONTENT_TYPE, exposition
-from ragstage.monitor.records import DAY, HOUR, SIGNALS, Grain, MonitorReport, seconds_of
+from ragstage.monitor.records import DAY, HOUR, SIGNALS, MonitorReport, PeriodLength, seconds_of
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
 from ragstage.records.base import Record
 from ragstage.records.run import MetricSummary
 from ragstage.reports.html.charts import LineChart, Point, Series, Span, line_chart, time_ticks
-from ragstage.reports.wording import count
+from ragstage.reports.wording import count, when
 
 _PERIODS = {"day": 60, "hour": 72}
 _SECONDS = {"day": DAY, "hour": HOUR}
@@ -28,34 +28,32 @@ _DIGITS = 6
 """Or the axis of a constant signal would zoom in on rounding errors."""
 
 
-class _View(Record, frozen=True):
-    by: Grain | None = None
+class _MonitorQuery(Record, frozen=True):
+    by: PeriodLength | None = None
     tag: str | None = None
     last: Annotated[int, msgspec.Meta(ge=1, le=2000)] | None = None
 
 
-class _Nothing(Record, frozen=True):
-    pass
-
-
-class _Panel(NamedTuple):
+class _SignalChart(NamedTuple):
     signal: str
     summary: MetricSummary
     chart: LineChart
 
 
 def _page(request: Request) -> Response:
-    view, state = query(request, _View), request.app.state
+    view, state = query(request, _MonitorQuery), request.app.state
     by = view.by or "day"
-    report = overview(state.database, by, view.tag, view.last or _PERIODS[by])
+    report = overview(database_of(request), by, view.tag, view.last or _PERIODS[by])
     if view.by is None and 0 < len(report.periods) < 3:  # too few days to draw a line through
-        report = overview(state.database, "hour", view.tag, view.last or _PERIODS["hour"])
+        report = overview(database_of(request), "hour", view.tag, view.last or _PERIODS["hour"])
     return page(
         request,
         "monitoring.html",
         report=report,
         panels=[
-            _Panel(name, one, _chart(report, name)) for name, one in report.metrics.items() if one.scored
+            _SignalChart(name, one, _chart(report, name))
+            for name, one in report.metrics.items()
+            if one.scored
         ],
         words=words,
         cases=state.cases,
@@ -97,14 +95,12 @@ def _points(report: MonitorReport, signal: str) -> Iterator[Point]:
         if summary is None or summary.mean is None:
             yield Point(start, None)
         else:
-            label = (
-                f"{words.when(period.start)[: 10 if step == DAY else None]}, {count(summary.scored, 'trace')}"
-            )
+            label = f"{when(period.start)[: 10 if step == DAY else None]}, {count(summary.scored, 'trace')}"
             mean, low, high = (round(y or 0, _DIGITS) for y in (summary.mean, summary.low, summary.high))
             yield Point(start, mean, low, high, label)
 
 
-def _add(request: Request, _: _Nothing) -> Response:
+def _add(request: Request, _: Record) -> Response:
     return json(add_examples(database_of(request), request.path_params["alert"], editable_cases(request)))
 
 
@@ -117,6 +113,6 @@ def _metrics(request: Request) -> Response:
 
 routes = [
     Route("/monitor", _page),
-    action("/monitor/alerts/{alert:int}/add", _Nothing, _add),
+    action("/monitor/alerts/{alert:int}/add", Record, _add),
     Route("/metrics", _metrics),
 ]

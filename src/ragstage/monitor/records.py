@@ -1,5 +1,6 @@
 """What is watched in production, and what is found there. Times are ISO 8601, in UTC."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -13,7 +14,8 @@ DAY = 24 * HOUR
 
 Part = Literal["retrieval", "generation", "service"]
 Source = Literal["files", "receiver"]
-Grain = Literal["hour", "day"]
+Notify = Callable[[str], None]
+PeriodLength = Literal["hour", "day"]
 
 
 class Signal(Record, frozen=True):
@@ -40,7 +42,7 @@ LOG_LATENCY = "latency.log"
 JUDGED = tuple(name for name, signal in SIGNALS.items() if signal.judged)
 
 
-def moment(seconds: float) -> str:
+def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -88,7 +90,7 @@ class LogPosition(Record, frozen=True):
     encoding: str | None = None
 
 
-class Logged(Record, frozen=True):
+class LoggedTrace(Record, frozen=True):
     """A trace line in the sample."""
 
     time: float
@@ -120,7 +122,7 @@ class Intake(Record, frozen=True, omit_defaults=False):
         return Intake(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
 
 
-class Example(Record, frozen=True):
+class AlertExample(Record, frozen=True):
     id: str
     time: str
     value: float
@@ -143,7 +145,7 @@ class Alert(Record, frozen=True, omit_defaults=False):
     why: str
     judge: str = ""
     example_keys: tuple[int, ...] = ()
-    examples: tuple[Example, ...] = ()
+    examples: tuple[AlertExample, ...] = ()
     """Filled in when it is shown, with those that the retention period has left."""
 
     @property
@@ -162,21 +164,21 @@ class TagSummary(Record, frozen=True):
     metrics: dict[str, MetricSummary]
 
 
-class Baseline(Record, frozen=True):
+class ReferencePeriod(Record, frozen=True):
     start: str
     end: str
     mean: float
 
 
 class MonitorReport(Record, frozen=True, omit_defaults=False):
-    by: Grain
+    by: PeriodLength
     tag: str | None
     traces: int
     """Scored in the periods shown."""
     metrics: dict[str, MetricSummary]
     periods: list[Period]
     tags: dict[str, TagSummary]
-    references: dict[str, Baseline]
+    references: dict[str, ReferencePeriod]
     """By signal; none until its reference period is over."""
     reference_days: int
     alerts: list[Alert]

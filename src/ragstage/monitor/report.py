@@ -1,11 +1,16 @@
 """Production on one screen: the signals, their course, the tags and the alerts."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ragstage.monitor.records import Alert, Intake, MonitorReport
 from ragstage.records.run import MetricSummary
 from ragstage.reports.screen import Screen
-from ragstage.reports.wording import count, dollars, interval, number, snippet
+from ragstage.reports.wording import count, dollars, interval, number, snippet, when
+
+if TYPE_CHECKING:
+    from ragstage.testset import Addition
 
 SHORT_NAMES = {
     "context_precision": "prec",
@@ -19,10 +24,6 @@ SHORT_NAMES = {
     "error_rate": "err",
 }
 _MOST_TAGS, _MOST_ENDED, _MOST_EXAMPLES = 8, 3, 3
-
-
-def when(iso: str) -> str:
-    return f"{iso[:10]} {iso[11:16]} UTC" if iso else ""
 
 
 def headline(alert: Alert) -> str:
@@ -149,7 +150,7 @@ def _print_means(
     kind: str,
     rows: Sequence[tuple[str, int, Mapping[str, MetricSummary]]],
 ) -> None:
-    """One line a row: at 80 columns that leaves room for the means alone."""
+    """Prints a line of means for each row. At 80 columns there is no room for intervals."""
     names = [name for name, summary in report.metrics.items() if summary.scored]
     if len(rows) > (kind != "tag"):
         screen.line()
@@ -182,3 +183,13 @@ def _print_alerts(screen: Screen, alerts: Sequence[Alert]) -> None:
         shown.update(example.id for example in alert.examples)
     if len(ended) > _MOST_ENDED:
         screen.line(f"and {count(len(ended) - _MOST_ENDED, 'earlier alert')}: --json", indent=2, style="dim")
+
+
+def print_additions(additions: Sequence["Addition"], to: Path) -> None:
+    new, screen = sum(addition.change == "added" for addition in additions), Screen()
+    known = f" It already asked {len(additions) - new} of the questions." * (new < len(additions))
+    screen.line(f"Added {count(new, 'pinned case')} to {to}.{known}")
+    screen.line(", ".join(addition.id for addition in additions), indent=2, style="dim")
+    screen.next_step(
+        "give each a reference or evidence, and find the stage that fails:", f"ragstage run {to}"
+    )

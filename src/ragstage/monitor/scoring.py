@@ -12,11 +12,11 @@ from ragstage.formats.otlp.trees import entry_of_spans
 from ragstage.judges.protocol import BudgetSpentError, Judge, Spending
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.names import criterion_of
-from ragstage.monitor.records import DAY, JUDGED, MonitorSettings, Source
+from ragstage.monitor.records import DAY, JUDGED, MonitorSettings, Notify, Source
 from ragstage.monitor.signals import counted, signal_scores
 from ragstage.monitor.store.state import MonitorState, today
-from ragstage.monitor.store.traces import ExpiringReplies, Scored, Waiting, WatchedTraces
-from ragstage.records.run import CaseResult, Score
+from ragstage.monitor.store.traces import ExpiringReplies, PendingTrace, ScoredTrace, WatchedTraces
+from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Entry, Trace
 from ragstage.run.answers import AnswerScorer
@@ -31,15 +31,14 @@ _ROUNDS_PER_SLOT = 16
 _OVER_BUDGET = Score("skipped", reason="the day's budget was spent")
 
 
-class Scorer:
-    def __init__(
-        self, settings: MonitorSettings, database: Database, source: Source, notify: Callable[[str], None]
-    ) -> None:
+class TraceScorer:
+    def __init__(self, settings: MonitorSettings, database: Database, source: Source, notify: Notify) -> None:
         self.statuses: Counter[str] = Counter()
         """Of the judged scores so far."""
-        self.over_budget = 0
-        self.last_failure: str | None = None
+        self._saved = self._over_budget = 0
+        self._last_failure: str | None = None
         self.on_saved: Callable[[int], None] = lambda traces: None
+        """Is told how many traces have been scored so far."""
         self._traces, self._state = WatchedTraces(database), MonitorState(database)
         self._cache, self._source, self._notify = ExpiringReplies(database), source, notify
         self._spending = FileLock(database.folder / "budget.lock")
@@ -53,26 +52,26 @@ class Scorer:
         self._stack = AsyncExitStack()
         self._executor: Executor | None = None
         self._limits: Spending | None = None
-        self._booked = 0.0
+        self._recorded = 0.0
         self._spent_on: str | None = None
         self._judge: Judge | None = self._new_judge()
         criteria = self._judge.criteria if self._judge else ()
         self._judged = [name for name in JUDGED if criterion_of(name) in criteria]
         self._identity = self._judge.info.identity if self._judge and self._judged else ""
 
-    def take_up_unjudged(self, *, all_of_them: bool) -> None:
-        """Those of earlier days are left unless asked for: they would use up the budget for today's."""
+    def requeue_unjudged(self, *, all_of_them: bool) -> None:
+        """Queues today's unjudged traces again. Older ones are opt-in, as they would use up the budget."""
         if self._identity:
             since = 0 if all_of_them else time.time() // DAY * DAY
             self._traces.judge_again(self._source, since, self._identity if all_of_them else None)
 
     async def score_round(self, due_by: float) -> int:
-        """How many traces it dealt with."""
+        """Scores some of the traces that are due, and returns how many."""
         if not self._traces.due(self._source, due_by, 1):
             return 0
         judging = self._spent_on != today()
         try:
-            async with self._turn_to_spend(judging):
+            async with self._spending_lock(judging):
                 executor = await self._opened() if judging else None
                 size = 1 if executor and executor.waits else _UNJUDGED_AT_ONCE
                 slots = executor.slots if executor else 1
@@ -90,8 +89,23 @@ class Scorer:
             raise
         return len(waiting)
 
+    def shortfall(self) -> str | None:
+        """Says why too many of the traces so far have no judged scores, if that is so."""
+        if self._over_budget:
+            return (
+                f"The day's budget ran out before {self._over_budget:,} of the traces were judged. "
+                "Give a larger --daily-budget today, or --catch-up on another day."
+            )
+        failed, tried = self.statuses["failed"], self.statuses["failed"] + self.statuses["scored"]
+        if failed > MOST_FAILED_SHARE * tried:
+            return (
+                f"{failed:,} of {tried:,} judged scores failed ({self._last_failure}). The same "
+                "command tries them again."
+            )
+        return None
+
     async def aclose(self) -> None:
-        """A later round starts afresh."""
+        """Closes the judge. A later round opens it again."""
         self._executor = None
         await self._stack.aclose()
         if judge := self._judge:
@@ -100,7 +114,7 @@ class Scorer:
 
     def _new_judge(self) -> Judge | None:
         judge = open_judge(self._settings.judge, self._cache)
-        self._limits, self._booked = judge.spending if judge else None, 0.0
+        self._limits, self._recorded = judge.spending if judge else None, 0.0
         return judge
 
     async def _opened(self) -> Executor:
@@ -116,8 +130,8 @@ class Scorer:
         return self._executor
 
     @asynccontextmanager
-    async def _turn_to_spend(self, judging: bool) -> AsyncIterator[None]:
-        """`monitor` and `serve` may share a store, and so a budget."""
+    async def _spending_lock(self, judging: bool) -> AsyncIterator[None]:
+        """Lets one process spend at a time, since `monitor` and `serve` may share a budget."""
         shared = judging and self._limits is not None and self._daily_budget is not None
         while shared:
             try:
@@ -128,18 +142,18 @@ class Scorer:
         try:
             yield
         finally:
-            self._book_spending()
+            self._record_spending()
             if shared:
                 self._spending.release()
 
-    def _book_spending(self) -> None:
-        if self._limits and self._limits.spent > self._booked:
-            self._state.add_spending(self._limits.spent - self._booked)
-            self._booked = self._limits.spent
+    def _record_spending(self) -> None:
+        if self._limits and self._limits.spent > self._recorded:
+            self._state.add_spending(self._limits.spent - self._recorded)
+            self._recorded = self._limits.spent
 
-    async def _score(self, waiting: Sequence[Waiting], executor: Executor | None, size: int) -> None:
+    async def _score(self, waiting: Sequence[PendingTrace], executor: Executor | None, size: int) -> None:
         entries = [entry_of_spans(one.spans) if one.spans else one.entry for one in waiting]
-        self._save([Scored(one) for one, entry in zip(waiting, entries, strict=True) if entry is None])
+        self._save([ScoredTrace(one) for one, entry in zip(waiting, entries, strict=True) if entry is None])
         tasks = [Task(at, entry.case, entry.trace) for at, entry in enumerate(entries) if entry]
         examine = (
             executor.examine
@@ -149,33 +163,34 @@ class Scorer:
 
         async def score(batch: Sequence[Task]) -> None:
             results = await examine(batch)
-            self._book_spending()
+            self._record_spending()
             self._save([self._scored(waiting[t.position], t, r) for t, r in zip(batch, results, strict=True)])
 
         batches = [tasks[at : at + size] for at in range(0, len(tasks), size)]
         await in_parallel(score, batches, executor.slots if executor else 1)
 
-    def _scored(self, waiting: Waiting, task: Task, result: CaseResult) -> Scored:
+    def _scored(self, waiting: PendingTrace, task: Task, result: CaseResult) -> ScoredTrace:
         entry = Entry(task.case, task.trace)
-        passed_over = [name for name in self._judged if name not in result.scores]
+        not_judged = [name for name in self._judged if name not in result.scores]
         scores = signal_scores(
-            result.trace or Trace(), result.scores | dict.fromkeys(passed_over, _OVER_BUDGET)
+            result.trace or Trace(), result.scores | dict.fromkeys(not_judged, _OVER_BUDGET)
         )
         failures = [score.reason for score in scores.values() if score.status == "failed"]
         self.statuses.update(scores[name].status for name in self._judged)
-        self.over_budget += bool(passed_over)
-        self.last_failure = failures[0] if failures else self.last_failure
-        return Scored(
+        self._over_budget += bool(not_judged)
+        self._last_failure = failures[0] if failures else self._last_failure
+        return ScoredTrace(
             waiting,
             entry,
             counted(entry, scores, self._identity, waiting.counted),
-            unjudged=bool(passed_over or failures),
+            unjudged=bool(not_judged or failures),
             reasons={
                 name: score.reason for name, score in scores.items() if score.value is None and score.reason
             },
         )
 
-    def _save(self, results: Sequence[Scored]) -> None:
+    def _save(self, results: Sequence[ScoredTrace]) -> None:
         if results:
             self._traces.save(results)
-            self.on_saved(len(results))
+            self._saved += len(results)
+            self.on_saved(self._saved)

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -15,11 +15,14 @@ from starlette.routing import Route
 
 from ragstage.errors import InputError
 from ragstage.formats.limits import MEGABYTE
+from ragstage.formats.otlp import DOCUMENTS_DROPPED, spans_of_json, spans_of_protobuf
 from ragstage.formats.python import describe_exception
-from ragstage.monitor.receiver import Receiver
-from ragstage.monitor.records import MonitorSettings
+from ragstage.monitor.records import Intake, MonitorSettings, Notify
 from ragstage.monitor.report import describe
-from ragstage.monitor.watch import Voice, Watch
+from ragstage.monitor.store.traces import MOST_SPANS, WatchedTraces
+from ragstage.monitor.trace_lines import json_object, sampler
+from ragstage.monitor.watch import MonitorLoop
+from ragstage.pages.responses import media_type_of, read_body
 from ragstage.store.database import Database, StoreError
 
 MOST_REQUEST_BYTES = 16 * MEGABYTE
@@ -33,19 +36,22 @@ _RETRY_AFTER = {"Retry-After": "2"}
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
-class Production:
-    def __init__(self, settings: MonitorSettings, database: Database, notify: Callable[[str], None]) -> None:
-        voice = Voice(notify, describe, lambda alert: notify(describe(alert)))
-        self.watch = Watch(settings, database, "receiver", voice)
-        self._receiver = Receiver(settings, database, notify)
-        self._notify = notify
+class MonitorService:
+    """Receives OTLP requests, and scores their traces while the web app runs."""
+
+    def __init__(self, settings: MonitorSettings, database: Database, notify: Notify) -> None:
+        self.watch = MonitorLoop(settings, database, "receiver", notify)
+        self.route = Route("/v1/traces", self._export, methods=["POST"])
+        self._settings, self._traces, self._notify = settings, WatchedTraces(database), notify
+        self._warned_of_dropped = False
         self._in_flight = 0
         self._turn = asyncio.Lock()
 
     @asynccontextmanager
     async def lifespan(self, app: Starlette) -> AsyncIterator[None]:
         async with self.watch:
-            scoring = asyncio.create_task(self.watch.forever(patient=True))
+            loop = self.watch.forever(lambda alert: self._notify(describe(alert)), retry_all=True)
+            scoring = asyncio.create_task(loop)
             scoring.add_done_callback(self._report_crash)
             try:
                 yield
@@ -54,18 +60,14 @@ class Production:
                 await asyncio.wait([scoring])
 
     def _report_crash(self, scoring: asyncio.Task[None]) -> None:
-        """The pages go on working, so nobody would notice."""
+        """Says that scoring has crashed. The pages go on working, so nobody would notice otherwise."""
         if not scoring.cancelled() and (error := scoring.exception()):
             self.watch.problem = f"it has stopped on {describe_exception(error)}. Start the server again."
             self._notify(f"Nothing is scored: {self.watch.problem}")
 
-    @property
-    def route(self) -> Route:
-        return Route("/v1/traces", self._export, methods=["POST"])
-
     async def _export(self, request: Request) -> Response:
-        """Exporters try again after 429 and 503, and drop the spans after any other error."""
-        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        """Answers an export request. Exporters retry after 429 and 503, and drop spans on other errors."""
+        kind = media_type_of(request)
         if kind not in (_PROTOBUF, _JSON):
             return _refusal(_JSON, 415, f"Send OTLP as {_PROTOBUF} or {_JSON}.")
         if self._in_flight >= MOST_REQUESTS:
@@ -75,11 +77,7 @@ class Production:
             body = await _body(request)
             # One at a time: a decoded request is many times its size, and the store has one writer anyway.
             async with self._turn:
-                if await run_in_threadpool(self._receiver.is_full):
-                    return _refusal(kind, 429, "Too many traces wait for their scores. Lower --sample.")
-                rejected, cause = await run_in_threadpool(
-                    self._receiver.receive, body, protobuf=kind == _PROTOBUF
-                )
+                return await run_in_threadpool(self._receive, body, kind)
         except HTTPException as error:
             return _refusal(kind, error.status_code, error.detail)
         except InputError as error:
@@ -88,6 +86,23 @@ class Production:
             return _refusal(kind, 503, str(error))
         finally:
             self._in_flight -= 1
+
+    def _receive(self, body: bytes, kind: str) -> Response:
+        """Saves the spans of a request, and only then tells its sender that they were accepted."""
+        if self._traces.backlog("receiver") >= self._settings.backlog:
+            self._traces.accept("receiver", Intake(refused=1))
+            return _refusal(kind, 429, "Too many traces wait for their scores. Lower --sample.")
+        wanted = sampler(self._settings.sample)
+        if kind == _PROTOBUF:
+            batch = spans_of_protobuf(body, wanted)
+        else:
+            batch = spans_of_json(json_object(body, "the body"), wanted)
+        seen = Intake(spans=batch.seen, bad_spans=len(batch.faults))
+        rejected = self._traces.accept("receiver", seen, spans=batch.spans).bad_spans
+        if not self._warned_of_dropped and any(span.cut_short for span in batch.spans):
+            self._warned_of_dropped = True
+            self._notify(f"In a trace that came in, {DOCUMENTS_DROPPED}")
+        cause = batch.faults[0] if batch.faults else f"a trace may have {MOST_SPANS:,} spans at most"
         return _acceptance(kind, rejected, cause)
 
 
@@ -102,17 +117,13 @@ async def _body(request: Request) -> bytes:
         raise HTTPException(415, "Send the body as it is, or packed with gzip or deflate.")
     if int(request.headers.get("content-length", 0)) > MOST_REQUEST_BYTES:
         raise too_large
-    body = bytearray()
     try:
         async with asyncio.timeout(_SECONDS_FOR_BODY):
-            async for part in request.stream():
-                body += part
-                if len(body) > MOST_REQUEST_BYTES:
-                    raise too_large
+            body = await read_body(request, MOST_REQUEST_BYTES, too_large)
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The body did not arrive in {_SECONDS_FOR_BODY} s.") from None
     if encoding in ("", "identity"):
-        return bytes(body)
+        return body
     unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
     try:
         unpacked = unpacker.decompress(body, MOST_REQUEST_BYTES + 1)
@@ -138,7 +149,7 @@ def _acceptance(kind: str, rejected: int, cause: str) -> Response:
 
 
 def _refusal(kind: str, status: int, message: str) -> Response:
-    """A google.rpc.Status. In protobuf that is its field 2, with the length in two groups of 7 bits."""
+    """Returns a google.rpc.Status. In protobuf that is field 2, with its length in two groups of 7 bits."""
     text = message[:1000].encode(errors="replace")
     packed = bytes([0x12, len(text) & 0x7F | 0x80, len(text) >> 7]) + text
     body = packed if kind == _PROTOBUF else msgspec.json.encode({"message": text.decode()})

@@ -8,7 +8,7 @@ from ragstage.stats.posterior import TAIL, Interval, beta_quantile, interval_wit
 
 
 def interval_of_sums(count: int, total: float, squares: float, bounds: Bounds) -> Interval:
-    """With `bounds` of 0 and 1, it follows `mean_interval`. Otherwise it is Student's."""
+    """Returns the interval of `mean_interval` if `bounds` are 0 and 1, and Student's otherwise."""
     mean = total / count
     if bounds == (0, 1):
         mirrored = count - total, count - 2 * total + squares
@@ -22,7 +22,7 @@ def interval_of_sums(count: int, total: float, squares: float, bounds: Bounds) -
 
 
 def _lower_end(count: int, total: float, squares: float) -> float:
-    """Of the beta distribution that has the mean and the variance of the bootstrap, with an imagined 0."""
+    """Returns the lower end of a beta distribution with the bootstrap's mean and variance, and an added 0."""
     weight = count + UNSEEN_WEIGHT
     mean = total / weight
     if mean < 1e-6:

@@ -1,4 +1,4 @@
-"""A production log's lines: ours, with a question and a time, or OTLP. Only the sample is read in full."""
+"""Parses a log's lines: trace lines with a question and a time, or OTLP. Only the sample is kept."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -20,8 +20,8 @@ from ragstage.formats.otlp.attributes import REDACTED
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.values import kind_of
-from ragstage.monitor.logs import Stretch
-from ragstage.monitor.records import Logged, moment, seconds_of
+from ragstage.monitor.logs import LogBatch
+from ragstage.monitor.records import LoggedTrace, iso_time, seconds_of
 from ragstage.records.case import Case
 from ragstage.records.span import Span
 from ragstage.records.trace import Chunks, Entry, Search, Trace
@@ -33,23 +33,23 @@ _read_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def sampler(rate: float) -> Wanted:
-    """The same traces on any machine and after any restart. A higher rate keeps those of a lower one."""
+    """Returns a test that picks the same traces on any machine. A higher rate keeps those of a lower one."""
     limit = rate * 2**64
     return lambda trace_id: int.from_bytes(hashlib.blake2b(trace_id.encode(), digest_size=8).digest()) < limit
 
 
 @dataclass
-class Harvest:
+class ParsedBatch:
     lines: int = 0
     faults: list[str] = field(default_factory=list)
     """For each bad line, where it is and what is wrong."""
-    traces: list[Logged] = field(default_factory=list)
+    traces: list[LoggedTrace] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     spans_seen: int = 0
     span_faults: list[str] = field(default_factory=list)
 
 
-class _Shape(NamedTuple):
+class _LineLayout(NamedTuple):
     plan: ColumnMap
     time: str | None
     other_id: str | None
@@ -60,31 +60,29 @@ class TraceLines:
         self._wanted = wanted
         mapped = {ours: theirs for ours, theirs in columns.items() if ours != "time"}
         plan_for((), mapped, "--map")  # a wrong field is the option's fault, and not each line's
-        self._shape_of: Callable[[tuple[str, ...]], _Shape] = lru_cache(256)(
+        self._shape_of: Callable[[tuple[str, ...]], _LineLayout] = lru_cache(256)(
             partial(_shape, mapped, columns.get("time"))
         )
 
-    def harvest(self, stretch: Stretch) -> Harvest:
-        harvest = Harvest(len(stretch.lines) + len(stretch.rows))
-        items: list[tuple[int, bytes] | Row] = [*stretch.lines, *stretch.rows]
+    def parse(self, batch: LogBatch) -> ParsedBatch:
+        parsed = ParsedBatch(len(batch.lines) + len(batch.rows))
+        items: list[tuple[int, bytes] | Row] = [*batch.lines, *batch.rows]
         for item in items:
-            place = item.place if isinstance(item, Row) else f"{stretch.name}, line {item[0]}"
+            place = item.place if isinstance(item, Row) else f"{batch.name}, line {item[0]}"
             try:
-                self._take(
-                    item if isinstance(item, Row) else Row(_values(stretch.name, *item), place), harvest
-                )
+                self._take(item if isinstance(item, Row) else Row(_values(batch.name, *item), place), parsed)
             except InputError as error:
-                harvest.faults.append(str(error) if str(error).startswith(place) else f"{place}: {error}")
+                parsed.faults.append(str(error) if str(error).startswith(place) else f"{place}: {error}")
             except RecursionError:
-                harvest.faults.append(f"{place}: the record {TOO_DEEP}.")
-        return harvest
+                parsed.faults.append(f"{place}: the record {TOO_DEEP}.")
+        return parsed
 
-    def _take(self, row: Row, harvest: Harvest) -> None:
+    def _take(self, row: Row, parsed: ParsedBatch) -> None:
         if is_otlp(row.values):
-            batch = spans_of_json(row.values, self._wanted)
-            harvest.spans += batch.spans
-            harvest.spans_seen += batch.seen
-            harvest.span_faults += [f"{row.place}: {fault}." for fault in batch.faults]
+            export = spans_of_json(row.values, self._wanted)
+            parsed.spans += export.spans
+            parsed.spans_seen += export.seen
+            parsed.span_faults += [f"{row.place}: {fault}." for fault in export.faults]
             return
         shape = self._shape_of(tuple(row.values))
         fields = Fields(row, shape.plan)
@@ -93,7 +91,9 @@ class TraceLines:
         time = _seconds(row.values.get(shape.time or ""))
         trace_id = fields.text("id") or str(row.values.get(shape.other_id or "") or _hash_of(row))
         if self._wanted(trace_id):
-            harvest.traces.append(Logged(time, _kept(entry_from(row, shape.plan), trace_id, time)))
+            parsed.traces.append(
+                LoggedTrace(time, _without_extras(entry_from(row, shape.plan), trace_id, time))
+            )
 
 
 def _values(name: str, number: int, line: bytes) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _values(name: str, number: int, line: bytes) -> dict[str, Any]:
 
 
 def json_object(line: bytes, name: str, number: int = 1) -> dict[str, Any]:
-    """Also with what loggers write and JSON forbids: NaN, or half of an emoji where a text was cut."""
+    """Parses an object, even with what loggers write and JSON forbids: NaN, or half of an emoji."""
     try:
         return _read_object(line)
     except (ValueError, RecursionError):
@@ -115,14 +115,14 @@ def json_object(line: bytes, name: str, number: int = 1) -> dict[str, Any]:
     return values[0]
 
 
-def _shape(mapped: Mapping[str, str], time: str | None, columns: tuple[str, ...]) -> _Shape:
+def _shape(mapped: Mapping[str, str], time: str | None, columns: tuple[str, ...]) -> _LineLayout:
     by_key = {column_key(column): column for column in columns}
 
     def first(keys: tuple[str, ...]) -> str | None:
         return next((by_key[key] for key in keys if key in by_key), None)
 
     times = _TIME_COLUMNS if time is None else (column_key(time),)
-    return _Shape(plan_for(columns, mapped, "its fields"), first(times), first(_ID_COLUMNS))
+    return _LineLayout(plan_for(columns, mapped, "its fields"), first(times), first(_ID_COLUMNS))
 
 
 def _seconds(value: Any) -> float:
@@ -141,7 +141,7 @@ def _seconds(value: Any) -> float:
 
 
 def _since_1970(value: Any) -> float:
-    """Seconds, or thousandths of them and so on: only one of these falls within a century."""
+    """Converts a Unix time in s, ms, µs or ns to seconds. Only one unit gives a date in this century."""
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -153,19 +153,22 @@ def _hash_of(row: Row) -> str:
     return hashlib.blake2b(msgspec.json.encode(row.values, enc_hook=str), digest_size=8).hexdigest()
 
 
-def _kept(entry: Entry, trace_id: str, time: float) -> Entry:
-    """Only what scoring and a test case need: logs also hold user names and the like."""
+def _without_extras(entry: Entry, trace_id: str, time: float) -> Entry:
+    """Keeps only what scoring and a test case need, since logs also hold user names and the like."""
     case, trace = entry.case, entry.trace or Trace()
     question = "" if case.question == REDACTED else case.question
     shown = replace(
         trace,
         answer=None if trace.answer == REDACTED else trace.answer,
-        retrieved=_shown(trace.retrieved),
-        reranked=_shown(trace.reranked),
-        context=_shown(trace.context),
-        searches=tuple(Search(s.query, _shown(s.retrieved), _shown(s.reranked)) for s in trace.searches),
+        retrieved=_without_redacted(trace.retrieved),
+        reranked=_without_redacted(trace.reranked),
+        context=_without_redacted(trace.context),
+        searches=tuple(
+            Search(s.query, _without_redacted(s.retrieved), _without_redacted(s.reranked))
+            for s in trace.searches
+        ),
     )
-    notes = {"time": moment(time)}
+    notes = {"time": iso_time(time)}
     kept = Case(
         trace_id,
         question,
@@ -178,5 +181,5 @@ def _kept(entry: Entry, trace_id: str, time: float) -> Entry:
     return Entry(kept, shown)
 
 
-def _shown(chunks: Chunks | None) -> Chunks | None:
+def _without_redacted(chunks: Chunks | None) -> Chunks | None:
     return chunks and tuple(replace(c, text=None) if c.text == REDACTED else c for c in chunks)

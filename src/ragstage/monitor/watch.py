@@ -1,16 +1,15 @@
-"""The monitor's loop: score what waits, test for drift, announce it, and let old traces go."""
+"""The monitor's loop: it scores waiting traces, tests for drift, sends alerts and deletes old traces."""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Self
 
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.monitor.alerts import update_alerts
-from ragstage.monitor.records import HOUR, Alert, MonitorSettings, Source
-from ragstage.monitor.scoring import Scorer
+from ragstage.monitor.records import HOUR, Alert, MonitorSettings, Notify, Source
+from ragstage.monitor.scoring import TraceScorer
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import HourlySums
 from ragstage.monitor.store.traces import WatchedTraces
@@ -24,25 +23,14 @@ _SECONDS_BETWEEN_EXPIRIES = 600
 _SECONDS_BETWEEN_ANNOUNCEMENTS = 30
 _TESTING_SHARE = 0.05
 """Of the time, at most, goes to testing for drift."""
-_SECONDS_TO_FILL_IN = 900
-
-
-@dataclass(frozen=True)
-class Voice:
-    """How the monitor speaks to its user."""
-
-    notify: Callable[[str], None]
-    describe: Callable[[Alert], str]
-    alerted: Callable[[Alert], None] = lambda alert: None
-    """Told of each alert that opens or ends."""
+_SECONDS_TO_BACKFILL = 900
 
 
 def choose_retention(database: Database, days: float | None) -> None:
-    """It is remembered, so that no command that is started without it deletes what another was to keep."""
-    if days is not None:
-        if not days > 0:
-            raise InputError(f"--retention is a number of days above 0, not {days:g}.")
-        MonitorState(database).choose_retention(days)
+    """Remembers the retention period, so that a command started without it deletes nothing early."""
+    if days is not None and not days > 0:
+        raise InputError(f"--retention is a number of days above 0, not {days:g}.")
+    MonitorState(database).choose("retention.days", days)
 
 
 def expire(database: Database) -> None:
@@ -51,8 +39,8 @@ def expire(database: Database) -> None:
     WatchedTraces(database).expire(state.retention(), examples)
 
 
-class Watch:
-    def __init__(self, settings: MonitorSettings, database: Database, source: Source, voice: Voice) -> None:
+class MonitorLoop:
+    def __init__(self, settings: MonitorSettings, database: Database, source: Source, notify: Notify) -> None:
         if not 0 < settings.sample <= 1:
             raise InputError(
                 f"--sample is a share above 0 and up to 1, such as 0.05, not {settings.sample:g}."
@@ -60,19 +48,19 @@ class Watch:
         if settings.scheduler:
             require_dask()
         choose_retention(database, settings.retention)
-        self.scorer = Scorer(settings, database, source, voice.notify)
+        self.scorer = TraceScorer(settings, database, source, notify)
         self.problem: str | None = None
         """Why nothing is being scored."""
-        self.unannounced: str | None = None
-        self._settings, self._database, self._source, self._voice = settings, database, source, voice
+        self._webhook_failure: str | None = None
+        self._settings, self._database, self._source, self._notify = settings, database, source, notify
         self._traces = WatchedTraces(database)
-        self._webhook = Webhook(settings.webhook, database, voice.describe) if settings.webhook else None
+        self._webhook = Webhook(settings.webhook, database) if settings.webhook else None
         self._untested = source == "files"  # a server may be there only to show what another process finds
         self._tested = time.monotonic()
         self._next_test = self._next_expiry = self._next_announcement = -math.inf
 
     async def __aenter__(self) -> Self:
-        self.scorer.take_up_unjudged(all_of_them=self._settings.catch_up)
+        self.scorer.requeue_unjudged(all_of_them=self._settings.catch_up)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -80,53 +68,47 @@ class Watch:
         if self._webhook:
             await self._webhook.aclose()
 
-    async def score_all(self) -> list[Alert]:
-        """Scores all that waits, with no wait for late spans. Returns the alerts that opened or ended."""
-        while await self.scorer.score_round(math.inf):
-            pass
-        return await self.settle()
-
     async def settle(self) -> list[Alert]:
         changed = await self._test()
         await self._announce()
         await self._expire()
         return changed
 
-    async def forever(self, *, patient: bool = False) -> None:
-        """Outages are waited out, while traces wait in the store. If `patient`, so is a wrong setting."""
+    async def forever(self, on_alert: Callable[[Alert], None], *, retry_all: bool = False) -> None:
+        """Scores until it is cancelled, and waits out outages. With `retry_all`, any error is retried."""
         pause = 1.0
         while True:
             try:
-                busy = await self._step()
+                busy = await self._step(on_alert)
                 self.problem, pause = None, 1.0
                 await asyncio.sleep(0 if busy else _SECONDS_IDLE)
             except RagstageError as error:
                 # Once it has worked, a server that cannot be reached is in an outage, and not misspelt.
-                if not (patient or self.scorer.statuses or isinstance(error, IncompleteError | StoreError)):
+                if not (retry_all or self.scorer.statuses or isinstance(error, IncompleteError | StoreError)):
                     raise
                 if str(error) != self.problem:
-                    self._voice.notify(f"Scoring waits, and will be tried again: {error}")
+                    self._notify(f"Scoring waits, and will be tried again: {error}")
                 self.problem, pause = str(error), min(2 * pause, _LONGEST_PAUSE)
                 await asyncio.sleep(pause)
 
-    async def _step(self) -> bool:
+    async def _step(self, on_alert: Callable[[Alert], None]) -> bool:
         if time.monotonic() >= self._next_expiry:
             await self._expire()
         if time.monotonic() >= self._next_announcement:
             await self._announce()
         busy = bool(await self.scorer.score_round(time.time()))
         self._untested |= busy
-        if self._untested and time.monotonic() >= self._next_test and not self._filling_in():
+        if self._untested and time.monotonic() >= self._next_test and not self._is_backfilling():
             for alert in await self._test():
-                self._voice.alerted(alert)
+                on_alert(alert)
                 self._next_announcement = -math.inf
         return busy
 
-    def _filling_in(self) -> bool:
-        """While older traces are being scored, a test would take the wrong days for its reference."""
+    def _is_backfilling(self) -> bool:
+        """Tells whether older traces are being scored. A test would then pick the wrong reference days."""
         oldest, newest = self._traces.oldest_waiting(self._source), HourlySums(self._database).newest_hour()
         behind = oldest is not None and newest is not None and oldest < (newest - 24) * HOUR
-        return behind and time.monotonic() < self._tested + _SECONDS_TO_FILL_IN
+        return behind and time.monotonic() < self._tested + _SECONDS_TO_BACKFILL
 
     async def _test(self) -> list[Alert]:
         began = time.monotonic()
@@ -138,9 +120,9 @@ class Watch:
     async def _announce(self) -> None:
         self._next_announcement = time.monotonic() + _SECONDS_BETWEEN_ANNOUNCEMENTS
         cause = await self._webhook.announce() if self._webhook else None
-        if cause and cause != self.unannounced:
-            self._voice.notify(f"The webhook did not take an alert ({cause}). It will be sent again.")
-        self.unannounced = cause
+        if cause and cause != self._webhook_failure:
+            self._notify(f"The webhook did not take an alert ({cause}). It will be sent again.")
+        self._webhook_failure = cause
 
     async def _expire(self) -> None:
         self._next_expiry = time.monotonic() + _SECONDS_BETWEEN_EXPIRIES

@@ -1,14 +1,13 @@
-"""Telling a webhook of each alert when it opens and when it ends."""
+"""Posts each alert to a webhook when it opens and when it ends."""
 
 import asyncio
 import html
-from collections.abc import Callable
 
 import msgspec
 
 from ragstage.errors import InputError
 from ragstage.monitor.alerts import with_examples
-from ragstage.monitor.records import Alert
+from ragstage.monitor.report import describe
 from ragstage.monitor.store.state import MonitorState
 from ragstage.pipelines.http import Connection
 from ragstage.pipelines.protocol import StepError
@@ -18,22 +17,22 @@ _SECONDS_TO_ANSWER = 10
 
 
 class Webhook:
-    def __init__(self, url: str, database: Database, describe: Callable[[Alert], str]) -> None:
+    def __init__(self, url: str, database: Database) -> None:
         try:
             self._connection = Connection(url, {})
         except InputError as error:
             raise InputError(
                 str(error).replace("--url", "--webhook").replace("The endpoint", "--webhook")
             ) from None
-        self._database, self._describe = database, describe
+        self._database = database
 
     async def announce(self) -> str | None:
-        """Why an alert was not taken, if one was not. It is then sent again the next time."""
+        """Posts the unsent alerts. Returns why one was not accepted, and sends it again next time."""
         state = MonitorState(self._database)
         for alert in state.unannounced():
             body = {
                 # Slack reads <!channel> and links in `text`, and a tag is a user's text.
-                "text": html.escape(self._describe(alert), quote=False),
+                "text": html.escape(describe(alert), quote=False),
                 "state": alert.state,
                 "alert": with_examples(self._database, alert),
             }

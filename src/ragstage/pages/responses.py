@@ -41,8 +41,7 @@ class Paging(NamedTuple):
 
 
 def database_of(request: Request) -> Database:
-    database: Database = request.app.state.database
-    return database
+    return library_of(request).database
 
 
 def library_of(request: Request) -> RunLibrary:
@@ -58,7 +57,7 @@ def editable_cases(request: Request) -> Path:
 
 
 def rater_of(request: Request) -> str:
-    """From a cookie, and never from the address: who follows a colleague's link must not become them."""
+    """Reads the rater's name from a cookie. In an address, a shared link would pass it on to others."""
     return unquote(request.cookies.get("rater", "")).strip()
 
 
@@ -83,7 +82,7 @@ def download(content: str, name: str, media_type: str) -> Response:
 
 
 def problem(request: Request, status: int, message: str) -> Response:
-    """A page for a person who followed a link, and JSON for a script."""
+    """Reports an error: as a page to a browser, and as JSON to a script."""
     if "text/html" not in request.headers.get("accept", ""):
         return json({"error": message}, status)
     heading = "Not found" if status == 404 else "That did not work"
@@ -98,17 +97,27 @@ def query(request: Request, shape: type[Shape]) -> Shape:
         raise InputError(f"The address cannot be used: {error}.") from None
 
 
+def media_type_of(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def read_body(request: Request, most_bytes: int, too_large: HTTPException) -> bytes:
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > most_bytes:
+            raise too_large
+    return bytes(body)
+
+
 def action(path: str, shape: type[Shape], act: Callable[[Request, Shape], Response]) -> Route:
-    """A POST of JSON, which no form on another site can send. `act` runs in a thread, so it may block."""
+    """Routes a POST of JSON, which no form on another site can send. `act` runs in a thread."""
 
     async def endpoint(request: Request) -> Response:
-        if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
+        if media_type_of(request) != "application/json":
             raise HTTPException(415, "Send JSON, with Content-Type: application/json.")
-        body = bytearray()
-        async for part in request.stream():
-            body += part
-            if len(body) > MOST_BODY_BYTES:
-                raise HTTPException(413, f"A request may hold {MOST_BODY_BYTES:,} bytes at most.")
+        too_large = HTTPException(413, f"A request may hold {MOST_BODY_BYTES:,} bytes at most.")
+        body = await read_body(request, MOST_BODY_BYTES, too_large)
         try:
             sent = msgspec.json.decode(body, type=shape, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from ragstage.errors import InputError
+from ragstage.errors import NotFoundError
 from ragstage.records.run import CaseResult, Run
 from ragstage.reports.html.case_view import case_details, case_row
 from ragstage.reports.html.chunk_lists import Texts
@@ -27,11 +27,7 @@ _RUNS_KEPT = 4
 _MOST_CHUNKS = 200
 
 
-class NotFoundError(InputError):
-    """The store has no such run or case."""
-
-
-class Digest(NamedTuple):
+class RunDigest(NamedTuple):
     cases: list[CaseResult]
     """They carry no scores, which as records take several times the memory."""
     scores: dict[str, NDArray[np.float64]]
@@ -51,7 +47,7 @@ class RunLibrary:
         """Calls `compute(library, *runs)`, and again only when one of the runs or `state` has changed."""
 
         def computed(ids: tuple[str, ...], version: Hashable) -> Result:
-            return compute(self, *map(self._find, ids))
+            return compute(self, *map(self._store.require, ids))
 
         cache = self._caches.setdefault(compute, lru_cache(_RUNS_KEPT)(computed))
         ids = tuple(run.id for run in runs)
@@ -63,7 +59,7 @@ class RunLibrary:
 
     def header(self, name: str) -> Run:
         """Returns a run without its cases. One that is still going is summarized as far as it has come."""
-        run = self._find(name)
+        run = self._store.require(name)
         return self.cached(RunLibrary._summarize, run) if run.status == "running" else run
 
     def case(self, run: Run, case_id: str) -> CaseResult:
@@ -71,20 +67,13 @@ class RunLibrary:
             return result
         raise NotFoundError(f"Run {run.id} has no case '{case_id}'.")
 
-    def digest(self, run: Run) -> Digest:
+    def digest(self, run: Run) -> RunDigest:
         return self.cached(RunLibrary._digest, run)
-
-    def _find(self, name: str) -> Run:
-        run = self._store.find(name)
-        if run is None:
-            advice = "" if self._store.count() else " It has no runs yet: start with 'ragstage run'."
-            raise NotFoundError(f"There is no run '{name}' in the store.{advice}")
-        return run
 
     def _summarize(self, run: Run) -> Run:
         return replace(load_saved_run(run, self.database), cases=[])
 
-    def _digest(self, run: Run) -> Digest:
+    def _digest(self, run: Run) -> RunDigest:
         grader, cases, standings = Grader(run), [], []
         parts = {name: [np.empty(0)] for name in run.metrics}
         for page in pages_of_results(self.database, run.id):
@@ -93,7 +82,7 @@ class RunLibrary:
             for name, values in ScoreTable(page, run.metrics, run.judge).values.items():
                 parts[name].append(values)
         scores = {name: np.concatenate(values) for name, values in parts.items()}
-        return Digest(cases, scores, rank(zip(cases, standings, strict=True)))
+        return RunDigest(cases, scores, rank(zip(cases, standings, strict=True)))
 
 
 def case_data(run: Run, result: CaseResult) -> dict[str, object]:

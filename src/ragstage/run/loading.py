@@ -71,17 +71,9 @@ def _read_or_find(source: RunSource, store: RunStore) -> Run:
     name = os.fspath(source)
     if name not in ("", "latest", "previous") and Path(name).exists():
         return read_run(Path(name))
-    run = store.find(name) if name else None
-    if run is None:
-        if Path(name).suffix or os.sep in name:
-            raise InputError(f"{name}: no such file.")
-        advice = (
-            "'ragstage history' lists the runs."
-            if store.count()
-            else "It has no runs yet: start with 'ragstage run'."
-        )
-        raise InputError(f"There is no run '{name}' in the store. {advice}")
-    return run
+    if (Path(name).suffix or os.sep in name) and not store.find(name):
+        raise InputError(f"{name}: no such file.")
+    return store.require(name)
 
 
 def paired_cases(before: Run, after: Run) -> list[tuple[CaseResult, CaseResult]]:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 async def in_parallel(work: Callable[[T], Awaitable[None]], items: Iterable[T], concurrency: int) -> None:
-    """After an error no item starts, but those under way finish: their calls are paid for."""
+    """Does `work` on each item. After an error none starts, but those under way, being paid for, finish."""
     waiting = iter(items)
     errors: list[RagstageError] = []
 
@@ -41,7 +41,7 @@ async def in_parallel(work: Callable[[T], Awaitable[None]], items: Iterable[T], 
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
-    """A loop that can end although an async step has left a thread hanging, as `to_thread` does."""
+    """Makes an event loop that can close even if an async step has left a thread hanging."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(DaemonThreads())
     return loop

@@ -25,7 +25,7 @@ def chosen_entries(entries: list[Entry], settings: RunSettings) -> list[Entry]:
 
 
 def _stratified(entries: list[Entry]) -> list[Entry]:
-    """Each first tag in turn, pinned cases first. By a hash of the id, so edits elsewhere move little."""
+    """Draws from each first tag in turn, pinned cases first. Hashing ids keeps the draw stable."""
     strata = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: (not entry.case.pinned, digest(entry.case.id))):
         strata[entry.case.tags[:1]].append(entry.case.id)

@@ -54,7 +54,7 @@ class Standing(NamedTuple):
 
 
 class Grader:
-    """Failures come before all else and pinned ones first, then by how far their scores fall short."""
+    """Rates how bad a case is: failures first, then pinned ones, then by how far scores fall short."""
 
     def __init__(self, run: Run) -> None:
         recall = "context.recall" if "context.recall" in run.metrics else f"recall@{run.k}"

@@ -1,4 +1,4 @@
-"""Reading runs a little at a time, so that a large one holds up nobody else."""
+"""Reads runs a little at a time, so that a large run does not hold up other requests."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,24 +17,23 @@ class RunName(NamedTuple):
 
 
 def run_names(database: Database) -> list[RunName]:
-    """The newest first."""
+    """Lists the runs, the newest first."""
     query = "SELECT id, json_extract(CAST(header AS TEXT), '$.note') FROM runs ORDER BY number DESC"
     return [RunName(*row) for row in database.rows(query)]
 
 
 def run_before(database: Database, run_id: str) -> str | None:
-    rows = database.rows(
-        f"SELECT id FROM runs WHERE number < {RUN_NUMBER} ORDER BY number DESC LIMIT 1", (run_id,)
-    )
-    return rows[0][0] if rows else None
+    query = f"SELECT id FROM runs WHERE number < {RUN_NUMBER} ORDER BY number DESC LIMIT 1"
+    earlier: str | None = database.value(query, (run_id,))
+    return earlier
 
 
 def count_results(database: Database, run_id: str) -> int:
-    return int(database.rows(f"SELECT count(*) FROM results WHERE run = {RUN_NUMBER}", (run_id,))[0][0])
+    return int(database.value(f"SELECT count(*) FROM results WHERE run = {RUN_NUMBER}", (run_id,)))
 
 
 def pages_of_results(database: Database, run_id: str) -> Iterator[list[CaseResult]]:
-    """Without details, in the order of the test set."""
+    """Yields results without their details, in the order of the test set."""
     query = (
         f"SELECT position, verdict FROM results WHERE run = {RUN_NUMBER} AND position > ? "
         "ORDER BY position LIMIT ?"

@@ -3,25 +3,21 @@
 from collections.abc import Iterable, Iterator
 
 from ragstage.redaction import redact_json
-from ragstage.store.database import Database
+from ragstage.store.database import Tables
 
 _PAGE = 1000
 
 
-class ReplyCache:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class ReplyCache(Tables):
     def get(self, key: str) -> bytes | None:
         rows = self._database.rows("SELECT value FROM cache WHERE key = ?", (key,))
         return rows[0][0] if rows else None
 
     def put(self, key: str, value: bytes) -> None:
-        with self._database.transaction() as connection:
-            connection.execute("INSERT OR REPLACE INTO cache VALUES (?, ?)", (key, redact_json(value)))
+        self._database.write("INSERT OR REPLACE INTO cache VALUES (?, ?)", (key, redact_json(value)))
 
     def items(self) -> Iterator[tuple[str, bytes]]:
-        """In the order of their keys."""
+        """Yields the replies in the order of their keys."""
         after = ""
         query = "SELECT key, value FROM cache WHERE key > ? ORDER BY key LIMIT ?"
         while rows := self._database.rows(query, (after, _PAGE)):

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from ragstage.errors import RagstageError
+from ragstage.errors import InputError, RagstageError
 
 _SCRIPTS = sorted(Path(__file__).parents[1].glob("*/migrations/*.sql"), key=lambda script: script.name)
 """Each package keeps the scripts for its own tables. They are numbered in one sequence."""
@@ -35,7 +35,7 @@ class Database:
     """One connection that threads may share. Other processes may use the same store at the same time."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None, *, only_reading: bool = False) -> None:
-        """`only_reading` takes a store that cannot be written as it is, and a missing one as empty."""
+        """Opens the store. With `only_reading`, a read-only store opens and a missing one is empty."""
         self.folder = store_folder(folder).absolute()  # a pipeline may change the working folder
         self._file = self.folder / _FILE_NAME
         self._lock = threading.RLock()
@@ -58,9 +58,28 @@ class Database:
         with self._lock, self.explained():
             return self._connection.execute(sql, parameters).fetchall()
 
+    def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        """Returns the first column of the first row, or None if there is no row."""
+        return next((row[0] for row in self.rows(sql, parameters)), None)
+
+    def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        with self.transaction() as connection:
+            connection.execute(sql, parameters)
+
+    @contextmanager
+    def exclusive(self, name: str, if_taken: str) -> Iterator[None]:
+        """Holds the lock `name` until the block or the process ends. If another has it, raises `if_taken`."""
+        with self.explained():
+            try:
+                lock = FileLock(self.folder / f"{name}.lock", timeout=0).acquire()
+            except Timeout:
+                raise InputError(if_taken) from None
+        with lock:
+            yield
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All of the writes inside happen, or none."""
+        """Opens a transaction: all of the writes inside happen, or none."""
         with self._lock, self.explained(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
@@ -111,7 +130,7 @@ class Database:
             raise
 
     def _prepare_folder(self) -> None:
-        """Keeps it out of git, unless it holds other files. A full disk may have cut an earlier try short."""
+        """Makes the folder and hides it from git, unless it holds other files. Safe after a failed try."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         ignore = self.folder / ".gitignore"
         if all(path == ignore and not path.stat().st_size for path in self.folder.iterdir()):
@@ -141,6 +160,13 @@ class Database:
             self._connection.executescript(
                 f"BEGIN IMMEDIATE; {script.read_text()}; PRAGMA user_version = {number}; COMMIT"
             )
+
+
+class Tables:
+    """The base of each class that reads and writes a group of tables."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
 
 def _connect(name: str, *, uri: bool = False) -> sqlite3.Connection:

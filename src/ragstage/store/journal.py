@@ -20,11 +20,10 @@ class CaseJournal:
     def record(self, call: str, result: bytes, seconds: float) -> None:
         if holds_secret(result):  # a redacted copy would change the next step's input, so it is called again
             return
-        with self._database.transaction() as connection:
-            connection.execute(
-                f"INSERT OR REPLACE INTO journal VALUES ({RUN_NUMBER}, ?, ?, ?, ?)",
-                (*self._key, call, result, seconds),
-            )
+        self._database.write(
+            f"INSERT OR REPLACE INTO journal VALUES ({RUN_NUMBER}, ?, ?, ?, ?)",
+            (*self._key, call, result, seconds),
+        )
 
 
 def carry_journal_over(database: Database, source: str, target: str, without: list[str]) -> None:

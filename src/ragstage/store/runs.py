@@ -1,25 +1,25 @@
 """Runs and their results."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from ragstage.errors import InputError
+from ragstage.errors import InputError, NotFoundError
 from ragstage.records.case import Case
 from ragstage.records.decoding import decode_run
 from ragstage.records.redacted import redact_run
 from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run
 from ragstage.redaction import may_need_redaction, redact, redact_text
-from ragstage.store.database import Database
+from ragstage.store.database import Tables
 from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _result_decoder = msgspec.json.Decoder(CaseResult)
 RUN_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _PAGES_BETWEEN_CHECKPOINTS = 16_384
+_NO_RUNS = "It has no runs yet: start with 'ragstage run'."
 _PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
 
 
@@ -28,25 +28,21 @@ class _CaseAlone(msgspec.Struct):
 
 
 def decode_result(stored: bytes) -> CaseResult:
-    """An earlier release may have stored a secret in it."""
+    """Decodes a result, and redacts any secret that an earlier release stored in it."""
     result = _result_decoder.decode(stored)
     return redact(result) if may_need_redaction(stored) else result
 
 
-class RunStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class RunStore(Tables):
     def save_header(self, run: Run) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(
-                "INSERT INTO runs (id, header) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET header = "
-                "excluded.header",
-                (run.id, _encode(redact_run(replace(run, cases=[])))),
-            )
+        self._database.write(
+            "INSERT INTO runs (id, header) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET header = "
+            "excluded.header",
+            (run.id, _encode(redact_run(replace(run, cases=[])))),
+        )
 
     def save_results(self, run_id: str, results: Sequence[tuple[int, CaseResult]]) -> None:
-        """Each at its position in the test set. A case that needs no second try leaves the journal."""
+        """Saves results at their positions in the test set. A settled case leaves the journal."""
         texts = {text: None for _, result in results if result.trace for text in texts_of(result.trace)}
         with self._database.transaction() as connection:
             (run,) = connection.execute(f"SELECT {RUN_NUMBER}", (run_id,)).fetchone()
@@ -73,14 +69,13 @@ class RunStore:
             )
 
     def delete(self, run_id: str) -> None:
-        with self._database.transaction() as connection:
-            connection.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+        self._database.write("DELETE FROM runs WHERE id = ?", (run_id,))
 
     def count(self) -> int:
-        return int(self._database.rows("SELECT count(*) FROM runs")[0][0])
+        return int(self._database.value("SELECT count(*) FROM runs"))
 
     def headers(self, limit: int = -1, offset: int = 0) -> list[Run]:
-        """Runs without their cases, the newest first."""
+        """Returns runs without their cases, the newest first."""
         rows = self._database.rows(
             "SELECT header FROM runs ORDER BY number DESC LIMIT ? OFFSET ?", (limit, offset)
         )
@@ -88,7 +83,7 @@ class RunStore:
             return [decode_run(header) for (header,) in rows]
 
     def find(self, name: str) -> Run | None:
-        """The header of "latest", "previous", or the run whose id is, starts with or ends with `name`."""
+        """Finds the header of "latest", "previous", or the run whose id is, starts or ends with `name`."""
         if name in _PLACES_FROM_NEWEST:
             return next(iter(self.headers(1, _PLACES_FROM_NEWEST[name])), None)
         rows = self._database.rows(
@@ -105,10 +100,17 @@ class RunStore:
         with self._database.explained():
             return decode_run(rows[0][1]) if rows else None
 
+    def require(self, name: str) -> Run:
+        """Returns what `find` does, and raises an error if there is no such run."""
+        if name and (run := self.find(name)):
+            return run
+        advice = "'ragstage history' lists the runs." if self.count() else _NO_RUNS
+        raise NotFoundError(f"There is no run '{name}' in the store. {advice}")
+
     def results(
         self, run_id: str, *, details: bool = False, only: Collection[str] | None = None
     ) -> list[CaseResult]:
-        """In the order of the test set. `only` picks cases by id."""
+        """Returns results in the order of the test set. `only` picks cases by id."""
         # The plus keeps SQLite from walking the whole run in order to find a few cases.
         wanted = (
             "ORDER BY position"
@@ -130,7 +132,7 @@ class RunStore:
         return [replace(r, trace=with_texts(r.trace, texts.__getitem__)) if r.trace else r for r in results]
 
     def cases(self, run_id: str) -> list[Case]:
-        """The test set as it was run, which is far less to read than its traces."""
+        """Returns the test set as it was run, which is far less to read than its traces."""
         rows = self._database.rows(
             f"SELECT details FROM results WHERE run = {RUN_NUMBER} ORDER BY position", (run_id,)
         )
@@ -142,16 +144,10 @@ class RunStore:
         """Keeps a second process from writing to the same run. The claim ends with the process."""
         # A run writes the same index pages over and over, and each checkpoint would copy them once more.
         self._database.rows(f"PRAGMA wal_autocheckpoint = {_PAGES_BETWEEN_CHECKPOINTS}")
-        lock = FileLock(self._database.folder / f"{run_id}.lock", timeout=0)
-        with self._database.explained():
+        if_taken = f"Run {run_id} is still going in another process. Let it end, or stop it."
+        with self._database.exclusive(run_id, if_taken):
             try:
-                lock.acquire()
-            except Timeout:
-                raise InputError(
-                    f"Run {run_id} is still going in another process. Let it end, or stop it."
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
-            (self._database.folder / f"{run_id}.lock").unlink(missing_ok=True)
+                yield
+            finally:
+                with suppress(OSError):  # Windows does not delete an open file, but unlocking does it there
+                    (self._database.folder / f"{run_id}.lock").unlink()

@@ -16,12 +16,12 @@ def texts_of(trace: Trace) -> list[str]:
 
 
 def with_texts(trace: Trace, swap: Callable[[str], str]) -> Trace:
-    """The trace with each chunk's text swapped: for its number on the way in, and back on the way out."""
+    """Swaps each chunk's text: for its number when it is saved, and back when it is loaded."""
     return trace.with_chunks(lambda chunk: replace(chunk, text=swap(chunk.text)) if chunk.text else chunk)
 
 
 def save_texts(connection: sqlite3.Connection, texts: Collection[str]) -> dict[str, str]:
-    """The number of each text. The checksum only narrows the search; the texts themselves are compared."""
+    """Saves new texts, and returns the number of each. The checksum only narrows the search."""
     checksums = {text: zlib.crc32(text.encode()) for text in texts}
     known = connection.execute(
         "SELECT text, number FROM texts WHERE checksum IN (SELECT value FROM json_each(?))",

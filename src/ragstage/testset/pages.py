@@ -4,9 +4,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragstage.errors import NotFoundError
 from ragstage.metrics.places import places_of
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
-from ragstage.pages.run_library import NotFoundError
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.reports.html.chunk_lists import Mark, disjoint

@@ -37,13 +37,13 @@ _Name = Annotated[str, Meta(max_length=80)]
 _Words = Annotated[str, Meta(max_length=4000)]
 
 
-class _Place(Record, frozen=True):
+class _CaseAddress(Record, frozen=True):
     run: str = "latest"
     id: str = ""
     page: int = 1
 
 
-class _Filing(Record, frozen=True):
+class _FilingForm(Record, frozen=True):
     run: str
     case: str
     category: _Number
@@ -52,7 +52,7 @@ class _Filing(Record, frozen=True):
     correction: tuple[str, float] | None = None
 
 
-class _Edit(Record, frozen=True):
+class _CategoryForm(Record, frozen=True):
     number: _Number
     name: _Name | None = None
     meaning: _Words | None = None
@@ -60,18 +60,18 @@ class _Edit(Record, frozen=True):
     fix: _Words | None = None
 
 
-class _New(Record, frozen=True):
+class _NewCategory(Record, frozen=True):
     name: _Name
 
 
-class _Merger(Record, frozen=True):
+class _MergeForm(Record, frozen=True):
     number: _Number
     into: _Number
 
 
 def _analysis(request: Request) -> tuple[Run, Analysis]:
     library = library_of(request)
-    run = library.header(query(request, _Place).run)
+    run = library.header(query(request, _CaseAddress).run)
     return run, analyse(run, library.digest(run).ranking.queue, database_of(request))
 
 
@@ -84,14 +84,18 @@ def _overview(request: Request) -> Response:
         run=run,
         analysis=analysis,
         words=words,
-        paging=Paging.of(query(request, _Place).page, len(analysis.queue), _CASES_A_PAGE),
+        paging=Paging.of(query(request, _CaseAddress).page, len(analysis.queue), _CASES_A_PAGE),
         waiting=next((case for case in analysis.queue if case.filed_by is None), None),
         judge_error=FailureKind.JUDGE_ERROR,
     )
 
 
 def _case(request: Request) -> Response:
-    library, place, store = library_of(request), query(request, _Place), TriageStore(database_of(request))
+    library, place, store = (
+        library_of(request),
+        query(request, _CaseAddress),
+        TriageStore(database_of(request)),
+    )
     run = library.header(place.run)
     result, filings = library.case(run, place.id), store.filings(run.id)
     queue = [queued.id for queued, _ in library.digest(run).ranking.queue]
@@ -123,7 +127,7 @@ def _markdown(request: Request) -> Response:
     return download(words.render_taxonomy(analysis), f"errors-{run.id}.md", "text/markdown")
 
 
-def _file(request: Request, sent: _Filing) -> Response:
+def _file(request: Request, sent: _FilingForm) -> Response:
     library = library_of(request)
     run = library.header(sent.run)
     file_case(
@@ -138,22 +142,22 @@ def _file(request: Request, sent: _Filing) -> Response:
     return json({})
 
 
-def _pin(request: Request, sent: _Place) -> Response:
+def _pin(request: Request, sent: _CaseAddress) -> Response:
     run = library_of(request).header(sent.run)
     return json(add_from_run(run, sent.id, database_of(request), to=editable_cases(request)))
 
 
-def _edit(request: Request, sent: _Edit) -> Response:
+def _edit(request: Request, sent: _CategoryForm) -> Response:
     store = TriageStore(database_of(request))
     store.edit_category(sent.number, name=sent.name, meaning=sent.meaning, owner=sent.owner, fix=sent.fix)
     return json({})
 
 
-def _add(request: Request, sent: _New) -> Response:
+def _add(request: Request, sent: _NewCategory) -> Response:
     return json({"number": TriageStore(database_of(request)).add_category(sent.name)})
 
 
-def _merge(request: Request, sent: _Merger) -> Response:
+def _merge(request: Request, sent: _MergeForm) -> Response:
     TriageStore(database_of(request)).merge_category(sent.number, sent.into)
     return json({})
 
@@ -162,9 +166,9 @@ routes = [
     Route("/triage", _overview),
     Route("/triage/case", _case),
     Route("/triage/taxonomy", _markdown),
-    action("/triage/file", _Filing, _file),
-    action("/triage/pin", _Place, _pin),
-    action("/triage/category/edit", _Edit, _edit),
-    action("/triage/category/add", _New, _add),
-    action("/triage/category/merge", _Merger, _merge),
+    action("/triage/file", _FilingForm, _file),
+    action("/triage/pin", _CaseAddress, _pin),
+    action("/triage/category/edit", _CategoryForm, _edit),
+    action("/triage/category/add", _NewCategory, _add),
+    action("/triage/category/merge", _MergeForm, _merge),
 ]

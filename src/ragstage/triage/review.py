@@ -25,8 +25,8 @@ from ragstage.triage.records import Analysis, Fate, Filing, QueuedCase, Tally
 from ragstage.triage.store import TriageStore
 
 
-class Correction(NamedTuple):
-    """What the judge should have said."""
+class CorrectingLabel(NamedTuple):
+    """A label that says what the judge should have said."""
 
     criterion: str
     level: Level
@@ -35,7 +35,7 @@ class Correction(NamedTuple):
 
 
 def analyse(run: Run, queue: Sequence[tuple[CaseResult, FailureKind]], database: Database) -> Analysis:
-    """`run` may be a bare header: only the cases that were filed are read."""
+    """Returns the queue and the taxonomy. `run` may be a bare header: only filed cases are read."""
     store = TriageStore(database)
     categories, successors, filings = store.categories(), store.successors(), store.filings(run.id)
     names = {category.number: category.name for category in categories}
@@ -58,7 +58,7 @@ def analyse(run: Run, queue: Sequence[tuple[CaseResult, FailureKind]], database:
 
 
 def follow_up(run: Run, database: Database) -> dict[int, dict[Fate, list[str]]]:
-    """By category: the cases that were filed there in earlier runs, by what this run makes of them."""
+    """Groups the cases that were filed in earlier runs by category, and by their fate in this run."""
     runs, filings = RunStore(database), TriageStore(database).filings_before(run.id)
     now = {result.id: result for result in runs.results(run.id, only=filings)}
     by_run = defaultdict(list)
@@ -76,8 +76,8 @@ def follow_up(run: Run, database: Database) -> dict[int, dict[Fate, list[str]]]:
     return fates
 
 
-def corrections_for(run: Run, result: CaseResult) -> list[Correction]:
-    """Each label that would contradict the judge. The likeliest first: one that clears the answer."""
+def corrections_for(run: Run, result: CaseResult) -> list[CorrectingLabel]:
+    """Lists the labels that would contradict the judge, first those that clear the answer."""
     return sorted(_corrections(run, result), key=lambda one: (not one.clears, one.criterion != result.basis))
 
 
@@ -91,7 +91,7 @@ def file_case(
     note: str = "",
     correction: tuple[str, float] | None = None,
 ) -> None:
-    """A judge error also records a label: `correction`, as criterion and value, or else the likeliest."""
+    """Files a case. A judge error also saves a label: `correction`, or else the likeliest one."""
     store, rater = TriageStore(database), rater_name(rater)
     possible = [(one.criterion, one.level.value) for one in corrections_for(run, result)]
     kept = None
@@ -110,7 +110,7 @@ def file_case(
         withdraw_label(run, result.id, criterion, rater, database, blind=False)
 
 
-def _corrections(run: Run, result: CaseResult) -> Iterator[Correction]:
+def _corrections(run: Run, result: CaseResult) -> Iterator[CorrectingLabel]:
     for criterion in criteria_of(run):
         subject = subject_in(run, result, criterion) if is_scored(result, criterion) else None
         if subject:
@@ -118,7 +118,9 @@ def _corrections(run: Run, result: CaseResult) -> Iterator[Correction]:
             levels = scale_for(run, criterion).levels
             nearest = min(levels, key=lambda level: abs(level.value - said))
             yield from (
-                Correction(criterion, level, level.value > said) for level in levels[::-1] if level != nearest
+                CorrectingLabel(criterion, level, level.value > said)
+                for level in levels[::-1]
+                if level != nearest
             )
 
 

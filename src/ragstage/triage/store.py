@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from ragstage.errors import InputError
 from ragstage.run.worst_cases import FailureKind
-from ragstage.store.database import Database
+from ragstage.store.database import Database, Tables
 from ragstage.triage.records import Category, Filing
 
 _FILINGS = """
@@ -15,15 +15,12 @@ _FILINGS = """
 
 
 def last_review(database: Database) -> datetime | None:
-    """When somebody last filed a case, in UTC."""
-    ((filed,),) = database.rows("SELECT max(filed) FROM filings")
+    """Returns when somebody last filed a case, in UTC."""
+    filed = database.value("SELECT max(filed) FROM filings")
     return None if filed is None else datetime.fromisoformat(filed)
 
 
-class TriageStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class TriageStore(Tables):
     def categories(self) -> list[Category]:
         rows = self._database.rows(
             "SELECT number, name, meaning, owner, fix FROM categories WHERE merged_into IS NULL "
@@ -32,12 +29,14 @@ class TriageStore:
         return [Category(*row) for row in rows]
 
     def successors(self) -> dict[int, int]:
-        """For each category that ever was, the one that holds its cases now."""
+        """Maps each category, merged or not, to the one that holds its cases now."""
         return dict(self._database.rows("SELECT number, coalesce(merged_into, number) FROM categories"))
 
     def add_category(self, name: str) -> int:
         with self._database.transaction() as connection:
-            added = connection.execute("INSERT INTO categories (name) VALUES (?)", (_free(connection, name),))
+            added = connection.execute(
+                "INSERT INTO categories (name) VALUES (?)", (_unused_name(connection, name),)
+            )
             return added.lastrowid or 0
 
     def edit_category(
@@ -49,13 +48,19 @@ class TriageStore:
         owner: str | None = None,
         fix: str | None = None,
     ) -> None:
-        """Fields that are not given stay, so that two people can edit one category at once."""
+        """Changes only the fields that are given, so that two people can edit one category at once."""
         with self._database.transaction() as connection:
             _require(connection, number)
             connection.execute(
                 "UPDATE categories SET name = coalesce(?, name), meaning = coalesce(?, meaning), "
                 "owner = coalesce(?, owner), fix = coalesce(?, fix) WHERE number = ?",
-                (None if name is None else _free(connection, name, number), meaning, owner, fix, number),
+                (
+                    None if name is None else _unused_name(connection, name, number),
+                    meaning,
+                    owner,
+                    fix,
+                    number,
+                ),
             )
 
     def merge_category(self, number: int, into: int) -> None:
@@ -79,12 +84,12 @@ class TriageStore:
             )
 
     def filings(self, run_id: str) -> dict[str, Filing]:
-        """Those in force, by case."""
+        """Returns the latest filing of each case in a run."""
         rows = self._database.rows(f"{_FILINGS} WHERE run_id = ? ORDER BY filings.number", (run_id,))
         return {row[1]: Filing(*row) for row in rows}
 
     def filings_before(self, run_id: str) -> dict[str, Filing]:
-        """For each case that was filed in an earlier run, its filing in the latest of them."""
+        """Returns the latest filing of each case that was filed in an earlier run."""
         rows = self._database.rows(
             f"{_FILINGS} JOIN runs ON runs.id = run_id "
             "WHERE runs.number < (SELECT number FROM runs WHERE id = ?) ORDER BY runs.number, filings.number",
@@ -99,7 +104,7 @@ def _require(connection: sqlite3.Connection, number: int) -> None:
         raise InputError("That category does not exist, or was merged into another. Reload the page.")
 
 
-def _free(connection: sqlite3.Connection, typed: str, own_number: int = 0) -> str:
+def _unused_name(connection: sqlite3.Connection, typed: str, own_number: int = 0) -> str:
     name = " ".join(typed.split())
     if not name:
         raise InputError("A category needs a name.")

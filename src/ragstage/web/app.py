@@ -15,13 +15,13 @@ from starlette.types import ASGIApp
 
 from ragstage.calibration import pages as labelling
 from ragstage.compare import pages as comparing
-from ragstage.errors import InputError, RagstageError
+from ragstage.errors import InputError, NotFoundError, RagstageError
 from ragstage.metrics.passage_search import PassageSearch, passages_of
 from ragstage.monitor import pages as monitoring
 from ragstage.monitor.records import MonitorSettings
-from ragstage.monitor.service import Production
+from ragstage.monitor.service import MonitorService
 from ragstage.pages.responses import problem
-from ragstage.pages.run_library import NotFoundError, RunLibrary
+from ragstage.pages.run_library import RunLibrary
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC, package_folders
 from ragstage.store.database import Database
@@ -49,12 +49,12 @@ def create_app(
     *,
     cases: Path | None = None,
     corpus: Sequence[Chunk] = (),
-    production: Production | None = None,
+    production: MonitorService | None = None,
 ) -> ASGIApp:
-    """`cases` is the one file that the app may change."""
+    """Builds the app. `cases` is the one file that it may change."""
     if cases:
         require_json_lines(cases)
-    production = production or Production(MonitorSettings(), database, lambda message: None)
+    production = production or MonitorService(MonitorSettings(), database, lambda message: None)
     app = Starlette(
         routes=[
             sign_in_route(access),
@@ -70,7 +70,6 @@ def create_app(
         lifespan=production.lifespan,
     )
     app.state.sections = _SECTIONS
-    app.state.database = database
     app.state.library = RunLibrary(database)
     app.state.cases = cases
     app.state.production = production
@@ -79,7 +78,7 @@ def create_app(
 
 
 def serve(app: ASGIApp, host: str, port: int, ready: Callable[[str], None]) -> None:
-    """Until Ctrl-C. `ready` is told the app's address once it can be reached."""
+    """Serves until Ctrl-C. `ready` is told the app's address once it can be reached."""
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -54,7 +54,7 @@ class Access:
             )
 
     def answers_to(self, host_header: str) -> bool:
-        """Another site can point a name of its own at this machine, but cannot borrow an address."""
+        """Checks the Host header. Another site can point its own name at this machine, but not an address."""
         name = _host_name(host_header)
         if _is_loopback(name) or name in self._known_names:
             return True
@@ -71,7 +71,7 @@ class Access:
 
     @cached_property
     def cookie(self) -> tuple[str, str]:
-        """A name and a value that hide the token. Two servers on one host get two names."""
+        """The cookie's name and value, which hide the token. Two servers on one host get two names."""
         name, value = (
             hmac.digest((self.token or "").encode(), use, "sha256").hex() for use in (b"name", b"value")
         )
@@ -84,7 +84,7 @@ class Access:
 
 
 class Guard:
-    """Stands before every route."""
+    """Checks the host, origin and token of every request, and adds the security headers."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app

@@ -22,7 +22,7 @@ from ragstage.triage.report import fates_sentence
 from ragstage.triage.review import analyse
 
 
-class _Filter(Record, frozen=True):
+class _CaseFilter(Record, frozen=True):
     id: str = ""
     stage: str = ""
     tag: str = ""
@@ -53,7 +53,7 @@ def _with_status(library: RunLibrary, run: Run) -> Run:
 
 
 def _cases(request: Request) -> Response:
-    library, wanted = library_of(request), query(request, _Filter)
+    library, wanted = library_of(request), query(request, _CaseFilter)
     run = library.header(request.path_params["run"])
     if wanted.id:
         found = RunStore(database_of(request)).results(run.id, only=[wanted.id])
@@ -63,7 +63,7 @@ def _cases(request: Request) -> Response:
     return json({"total": len(found), "rows": list(map(case_row, rows))})
 
 
-def _fitting(results: list[CaseResult], wanted: _Filter) -> list[CaseResult]:
+def _fitting(results: list[CaseResult], wanted: _CaseFilter) -> list[CaseResult]:
     """As `fits` in report.js."""
     if wanted.stage:
         results = [result for result in results if wanted.stage in (result.stage, result.outcome)]
@@ -81,7 +81,7 @@ def _fitting(results: list[CaseResult], wanted: _Filter) -> list[CaseResult]:
 def _case(request: Request) -> Response:
     library = library_of(request)
     run = library.header(request.path_params["run"])
-    return json(case_data(run, library.case(run, query(request, _Filter).id)))
+    return json(case_data(run, library.case(run, query(request, _CaseFilter).id)))
 
 
 def _report(request: Request) -> Response:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from ragstage.compare.comparison import compare_runs
-from ragstage.compare.gate.filing import check_filing, filed_as_in
+from ragstage.compare.gate.grouping import check_grouping, grouped_as_in
 from ragstage.compare.gate.regressions import check_against
 from ragstage.compare.gate.settings import GateSettings
 from ragstage.compare.gate.thresholds import check_rule
@@ -24,15 +24,15 @@ def decide(run: Run, settings: GateSettings, baseline: Run | None = None) -> Gat
         raise InputError(
             f"Run {baseline.id} cannot be the baseline: {why}. Complete that run, or choose another."
         )
-    filed = filed_as_in(baseline, run) if baseline and not settings.accept_changes else run
-    checks = [check for rule in settings.rules for check in check_rule(rule, filed, settings)]
-    checks += _check_pinned(filed)
+    grouped = grouped_as_in(baseline, run) if baseline and not settings.accept_changes else run
+    checks = [check for rule in settings.rules for check in check_rule(rule, grouped, settings)]
+    checks += _check_pinned(grouped)
     comparison = None
     if baseline:
-        comparison = compare_runs(baseline, filed, settings.metrics)
-        checks += check_against(baseline, filed, comparison, settings)
+        comparison = compare_runs(baseline, grouped, settings.metrics)
+        checks += check_against(baseline, grouped, comparison, settings)
         if not settings.accept_changes:
-            checks += check_filing(baseline, run, comparison.removed)
+            checks += check_grouping(baseline, run, comparison.removed)
     if all(check.status == "skipped" for check in checks):
         raise InputError(
             "The gate has nothing to check. Give a rule such as --min recall@5=0.8, a --baseline, or "
@@ -45,7 +45,7 @@ def decide(run: Run, settings: GateSettings, baseline: Run | None = None) -> Gat
 
 
 def _check_coverage(run: Run, baseline: Run | None) -> Iterator[Check]:
-    """Whatever the rules name: retrieval is still scored when the generator crashes or the judge skips."""
+    """Checks for missing data whatever the rules name, since retrieval is scored even after a crash."""
     unchecked = tuple(result.id for result in run.cases if result.is_unchecked)[:20]
     if why := shortfall(run):
         crashes = baseline and run.outcomes.get("error", 0) > MOST_FAILED_SHARE * run.total

@@ -8,16 +8,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ragstage.monitor.records import DAY, Alert, Intake, ReferenceChoice, moment
-from ragstage.store.database import Database
+from ragstage.monitor.records import DAY, Alert, Intake, ReferenceChoice, iso_time
+from ragstage.store.database import Tables
 
 DEFAULT_RETENTION = 30
 
+SET_VALUE = "INSERT OR REPLACE INTO monitor_state VALUES (?, ?)"
 _ADD = "INSERT INTO monitor_state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value"
-
-
-def set_value(connection: sqlite3.Connection, name: str, value: Any) -> None:
-    connection.execute("INSERT OR REPLACE INTO monitor_state VALUES (?, ?)", (name, value))
 
 
 def add_intake(connection: sqlite3.Connection, intake: Intake) -> None:
@@ -27,50 +24,40 @@ def add_intake(connection: sqlite3.Connection, intake: Intake) -> None:
 
 
 def today() -> str:
-    return moment(time.time())[:10]
+    return iso_time(time.time())[:10]
 
 
-class MonitorState:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class MonitorState(Tables):
     def intake(self) -> Intake:
         return Intake(**self._under("intake."))
 
     def reasons(self) -> dict[str, str]:
-        """By signal, why it last had no value."""
+        """Returns why each signal last had no value."""
         return self._under("reason.")
 
     def spent_today(self) -> float:
         return float(self._under("spent.").get(today(), 0))
 
     def add_spending(self, dollars: float) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(_ADD, (f"spent.{today()}", dollars))
+        self._database.write(_ADD, (f"spent.{today()}", dollars))
 
     def reference(self) -> ReferenceChoice:
         return ReferenceChoice(**self._under("reference."))
 
-    def choose_reference(self, days: int | None, since: str | None) -> None:
-        """What is not given stays as it was."""
-        with self._database.transaction() as connection:
-            for name, value in (("days", days), ("since", since)):
-                if value is not None:
-                    set_value(connection, f"reference.{name}", value)
+    def choose(self, name: str, value: float | str | None) -> None:
+        """Remembers a setting, such as "retention.days". None leaves it as it was."""
+        if value is not None:
+            self._database.write(SET_VALUE, (name, value))
 
     def retention(self) -> float:
-        """Days."""
+        """Returns the retention period in days."""
         return float(self._under("retention.").get("days", DEFAULT_RETENTION))
-
-    def choose_retention(self, days: float) -> None:
-        with self._database.transaction() as connection:
-            set_value(connection, "retention.days", days)
 
     def alerts(self) -> list[Alert]:
         return _decoded(self._database.rows("SELECT id, alert FROM alerts ORDER BY id"))
 
     def save_alert(self, alert: Alert) -> Alert:
-        """An alert with id 0 is new, and is given one."""
+        """Saves an alert. One with id 0 is new, and is given an id."""
         with self._database.transaction() as connection:
             ((number,),) = connection.execute(
                 "INSERT INTO alerts (id, alert, recorded) VALUES (?, ?, ?) "
@@ -80,7 +67,7 @@ class MonitorState:
         return replace(alert, id=number)
 
     def unannounced(self) -> list[Alert]:
-        """Those whose state the webhook has not taken, but for old ones that it never heard of."""
+        """Returns the alerts whose state the webhook lacks, except old ones that it never got."""
         rows = self._database.rows("SELECT id, alert, announced, recorded FROM alerts ORDER BY id")
         return [
             alert
@@ -89,8 +76,7 @@ class MonitorState:
         ]
 
     def mark_announced(self, alert: Alert) -> None:
-        with self._database.transaction() as connection:
-            connection.execute("UPDATE alerts SET announced = ? WHERE id = ?", (alert.state, alert.id))
+        self._database.write("UPDATE alerts SET announced = ? WHERE id = ?", (alert.state, alert.id))
 
     def _under(self, prefix: str) -> dict[str, Any]:
         rows = self._database.rows("SELECT name, value FROM monitor_state WHERE name GLOB ?", (prefix + "*",))

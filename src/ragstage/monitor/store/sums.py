@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ragstage.monitor.records import JUDGED, SIGNALS, Counted
-from ragstage.store.database import Database
+from ragstage.store.database import Tables
 
 ALL = ""
 """The tag under which every trace counts."""
@@ -29,7 +29,7 @@ class Totals(NamedTuple):
 
 
 def add_to_sums(connection: sqlite3.Connection, changes: Iterable[tuple[Counted, int]]) -> None:
-    """Each trace comes with 1 to add it, or -1 to take it back."""
+    """Updates the sums. Each trace comes with 1 to add it, or -1 to remove it."""
     sums: dict[tuple[str, str, str, int], list[float]] = defaultdict(lambda: [0, 0, 0, 0, 0])
     admitted = {ALL: True}
     for counted, sign in changes:
@@ -60,20 +60,17 @@ def _admit(connection: sqlite3.Connection, tag: str) -> bool:
     return bool(connection.execute("SELECT 1 FROM watched_tags WHERE tag = ?", (tag,)).fetchone())
 
 
-class HourlySums:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class HourlySums(Tables):
     def newest_hour(self, not_after: int = LAST_HOUR) -> int | None:
-        newest: int | None = self._database.rows(
+        newest: int | None = self._database.value(
             "SELECT max(hour) FROM hours WHERE tag = ? AND signal = ? AND judge = '' AND hour <= ? "
             "AND scored > 0",
             (ALL, EVERY_TRACE, not_after),
-        )[0][0]
+        )
         return newest
 
     def start_of_last(self, tag: str, periods: int, step: int, end: int) -> int:
-        """The first hour of the last so many periods of `step` hours that have traces before `end`."""
+        """Returns the first hour of the last `periods` of `step` hours that have traces before `end`."""
         rows = self._database.rows(
             "SELECT DISTINCT hour / ?1 * ?1 FROM hours WHERE tag = ?2 AND signal = ?3 AND judge = '' "
             "AND scored > 0 AND hour < ?5 ORDER BY hour DESC LIMIT ?4",
@@ -82,7 +79,7 @@ class HourlySums:
         return int(rows[-1][0]) if rows else 0
 
     def tags(self, hours: tuple[int, int] = (0, LAST_HOUR)) -> dict[str, int]:
-        """How many traces each has had, the most first."""
+        """Returns the number of traces for each tag, the largest first."""
         return dict(
             self._database.rows(
                 "SELECT tag, sum(scored) FROM hours WHERE tag IN watched_tags AND signal = ? AND judge = '' "
@@ -92,7 +89,7 @@ class HourlySums:
         )
 
     def series(self, tag: str, signal: str, since: int) -> dict[str, list[tuple[int, int, float, float]]]:
-        """By judge: each hour that has values, with their count, their sum and the sum of their squares."""
+        """Returns each judge's hours that have values, with their count, sum and sum of squares."""
         found = defaultdict(list)
         for row in self._database.rows(
             "SELECT judge, hour, scored, total, squares FROM hours "
@@ -105,7 +102,7 @@ class HourlySums:
     def totals(
         self, tag: str, hours: tuple[int, int], step: int | None = None
     ) -> dict[int, dict[str, Totals]]:
-        """By the first hour of each period of `step` hours, or of the whole, and then by signal."""
+        """Returns the totals by signal for each period of `step` hours, keyed by its first hour."""
         found: dict[int, dict[str, Totals]] = defaultdict(dict)
         for start, signal, *sums in self._database.rows(
             "SELECT coalesce(hour / ?1 * ?1, ?2), signal, sum(scored), sum(skipped), sum(failed), "

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from ragstage.monitor.records import DAY, HOUR, Counted, Intake, Logged, LogPosition, Source
-from ragstage.monitor.store.state import add_intake, set_value
+from ragstage.monitor.records import DAY, HOUR, Counted, Intake, LoggedTrace, LogPosition, Source
+from ragstage.monitor.store.state import SET_VALUE, add_intake
 from ragstage.monitor.store.sums import add_to_sums
 from ragstage.records.span import Span
 from ragstage.records.trace import Entry
 from ragstage.redaction import encode_redacted, redact_json, redact_message
-from ragstage.store.database import Database
+from ragstage.store.database import Database, Tables
 
 MOST_SPANS = 2000
 """Of one trace."""
@@ -30,7 +30,7 @@ _decode_counted = msgspec.json.Decoder(Counted).decode
 _IS_KNOWN = "SELECT 1 FROM expired WHERE key = ?1 UNION ALL SELECT 1 FROM watched WHERE key = ?1"
 
 
-class Waiting(NamedTuple):
+class PendingTrace(NamedTuple):
     key: int
     revision: int
     entry: Entry | None
@@ -39,8 +39,8 @@ class Waiting(NamedTuple):
     counted: Counted | None
 
 
-class Scored(NamedTuple):
-    waiting: Waiting
+class ScoredTrace(NamedTuple):
+    waiting: PendingTrace
     entry: Entry | None = None
     counted: Counted | None = None
     """None for spans that turned out to hold no RAG step."""
@@ -49,16 +49,16 @@ class Scored(NamedTuple):
     """By signal, why it has no value."""
 
 
-class WatchedTraces:
+class WatchedTraces(Tables):
     def __init__(self, database: Database) -> None:
-        self._database = database
+        super().__init__(database)
         database.rows("PRAGMA secure_delete = ON")  # or expired text would stay in the file's free space
 
     def accept(
         self,
         source: Source,
         seen: Intake,
-        traces: Sequence[Logged] = (),
+        traces: Sequence[LoggedTrace] = (),
         spans: Sequence[Span] = (),
         position: tuple[str, LogPosition] | None = None,
     ) -> Intake:
@@ -94,19 +94,19 @@ class WatchedTraces:
 
     def backlog(self, *sources: Source) -> int:
         query = "SELECT count(*) FROM watched WHERE source = ? AND due IS NOT NULL"
-        return sum(self._database.rows(query, (source,))[0][0] for source in sources)
+        return sum(self._database.value(query, (source,)) for source in sources)
 
     def oldest_waiting(self, source: Source) -> float | None:
         query = "SELECT min(time) FROM watched WHERE source = ? AND due IS NOT NULL"
-        oldest: float | None = self._database.rows(query, (source,))[0][0]
+        oldest: float | None = self._database.value(query, (source,))
         return oldest
 
     def unjudged(self) -> int:
         query = "SELECT count(*) FROM watched WHERE unjudged IS NOT NULL AND due IS NULL"
-        return int(self._database.rows(query)[0][0])
+        return int(self._database.value(query))
 
-    def due(self, source: Source, by: float, most: int) -> list[Waiting]:
-        """The oldest first."""
+    def due(self, source: Source, by: float, most: int) -> list[PendingTrace]:
+        """Returns the traces that are due for scoring, the oldest first."""
         rows = self._database.rows(
             "SELECT key, revision, entry, counted FROM watched "
             "WHERE source = ? AND due IS NOT NULL AND due <= ? ORDER BY time LIMIT ?",
@@ -119,7 +119,7 @@ class WatchedTraces:
         ):
             spans[key].append(_decode_span(span))
         return [
-            Waiting(
+            PendingTrace(
                 key,
                 revision,
                 entry and _decode_entry(entry),
@@ -129,8 +129,8 @@ class WatchedTraces:
             for key, revision, entry, counted in rows
         ]
 
-    def save(self, results: Sequence[Scored]) -> None:
-        """A trace that was counted before is taken out of the sums first."""
+    def save(self, results: Sequence[ScoredTrace]) -> None:
+        """Saves scores and adds them to the sums. Earlier scores of the same trace are removed first."""
         now = time.time()
         with self._database.transaction() as connection:
             changes: list[tuple[Counted, int]] = []
@@ -156,10 +156,10 @@ class WatchedTraces:
                 )
             add_to_sums(connection, changes)
             for signal, reason in {k: v for result in results for k, v in result.reasons.items()}.items():
-                set_value(connection, f"reason.{signal}", redact_message(reason))
+                connection.execute(SET_VALUE, (f"reason.{signal}", redact_message(reason)))
 
     def judge_again(self, source: Source, since: float, other_than: str | None = None) -> None:
-        """Those left unjudged since then and, if a judge is given, those that it has not scored."""
+        """Queues the traces left unjudged `since` then, and those not scored by the judge `other_than`."""
         update = "UPDATE watched SET due = 0 WHERE due IS NULL AND source = ? AND "
         with self._database.transaction() as connection:
             connection.execute(update + "unjudged IS NOT NULL AND unjudged >= ?", (source, since))
@@ -179,7 +179,7 @@ class WatchedTraces:
         return [key for (key,) in rows]
 
     def scored(self, keys: Sequence[int]) -> dict[int, tuple[Entry, Counted]]:
-        """Those that are still kept, in the order asked for."""
+        """Returns those of the traces that are still kept, in the order asked for."""
         query = "SELECT entry, counted FROM watched WHERE key = ? AND counted IS NOT NULL"
         found = ((key, row) for key in keys for row in self._database.rows(query, (key,)))
         return {key: (_decode_entry(entry), _decode_counted(counted)) for key, (entry, counted) in found}
@@ -190,7 +190,7 @@ class WatchedTraces:
         So an old log can still be looked into. An alert's examples go by their arrival alone.
         """
         now = time.time()
-        ((newest,),) = self._database.rows("SELECT max(time) FROM watched")
+        newest = self._database.value("SELECT max(time) FROM watched")
         arrived, happened = now - days * DAY, min(now, newest or now) - days * DAY
         while keys := self._database.rows(
             "SELECT key FROM watched WHERE received < ? UNION ALL SELECT key FROM watched WHERE time < ? "
@@ -208,27 +208,22 @@ class WatchedTraces:
                 "AND received >= coalesce((SELECT value FROM monitor_state WHERE name = 'swept'), 0)",
                 (now - HOUR,),
             )
-            set_value(connection, "swept", now - HOUR)
+            connection.execute(SET_VALUE, ("swept", now - HOUR))
         # While the store is open anywhere, its log keeps the pages as they were.
         self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-class ExpiringReplies:
+class ExpiringReplies(Tables):
     """The judge's cache for production traces."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def get(self, key: str) -> bytes | None:
         rows = self._database.rows("SELECT value FROM watched_replies WHERE key = ?", (key,))
         return rows[0][0] if rows else None
 
     def put(self, key: str, value: bytes) -> None:
-        with self._database.transaction() as connection:
-            connection.execute(
-                "INSERT OR REPLACE INTO watched_replies VALUES (?, ?, ?)",
-                (key, time.time(), redact_json(value)),
-            )
+        self._database.write(
+            "INSERT OR REPLACE INTO watched_replies VALUES (?, ?, ?)", (key, time.time(), redact_json(value))
+        )
 
 
 def _key(identity: str) -> int:

@@ -1,4 +1,4 @@
-"""Pins, tags and groups decide what the gate checks, so editing them must not get a run past its baseline."""
+"""Keeps the baseline's pins, tags and groups, so that editing them cannot get a run past the gate."""
 
 from collections.abc import Iterator
 
@@ -13,26 +13,28 @@ from ragstage.records.trace import Entry
 from ragstage.run.subsets import SMOKE_TAG, chosen_entries
 
 
-def filed_as_in(baseline: Run, run: Run) -> Run:
-    """The run with the baseline's pins, tags and groups. New pins, and tags with new names, count too."""
+def grouped_as_in(baseline: Run, run: Run) -> Run:
+    """Returns the run with the baseline's pins, tags and groups, plus new pins and newly named tags."""
     earlier = {result.id: result for result in baseline.cases}
     known = {tag for result in baseline.cases for tag in result.tags}
 
-    def filed(new: CaseResult) -> CaseResult:
+    def grouped(new: CaseResult) -> CaseResult:
         if (old := earlier.get(new.id)) is None:
             return new
         tags = (*old.tags, *(tag for tag in new.tags if tag not in known))
         return replace(new, tags=tags, group=old.group, pinned=old.pinned or new.pinned)
 
-    return replace(run, cases=[filed(result) for result in run.cases])
+    return replace(run, cases=[grouped(result) for result in run.cases])
 
 
-def check_filing(baseline: Run, run: Run, removed: list[str]) -> Iterator[Check]:
+def check_grouping(baseline: Run, run: Run, removed: list[str]) -> Iterator[Check]:
     now = {result.id: result for result in run.cases}
-    refiled = [old.id for old in baseline.cases if old.id in now and _filing(old) != _filing(now[old.id])]
-    if refiled:
+    regrouped = [
+        old.id for old in baseline.cases if old.id in now and _grouping(old) != _grouping(now[old.id])
+    ]
+    if regrouped:
         reason = (
-            f"changed for {len(refiled):,} of {len(now):,} cases. The baseline's still hold, until "
+            f"changed for {len(regrouped):,} of {len(now):,} cases. The baseline's still hold, until "
             "--accept-changes or a new baseline"
         )
         yield Check("pins, tags and groups", "skipped", reason)
@@ -45,12 +47,12 @@ def check_filing(baseline: Run, run: Run, removed: list[str]) -> Iterator[Check]
         yield Check("test set", "fail", reason, tuple(left[:20]))
 
 
-def _filing(result: CaseResult) -> object:
+def _grouping(result: CaseResult) -> object:
     return result.pinned, set(result.tags), result.group
 
 
 def _selected(baseline: Run, settings: RunSettings) -> list[str]:
-    """The cases that this --tag or --smoke would run, were they still filed as in the baseline."""
+    """Returns the cases that this --tag or --smoke would run with the baseline's tags and pins."""
     if not (settings.tags or settings.smoke):
         return []
     entries = [Entry(Case(old.id, "", tags=old.tags, pinned=old.pinned)) for old in baseline.cases]
