@@ -16,7 +16,7 @@ _LONGEST_LINE = 50_000_000
 
 
 def write_cache_file(path: Path, items: Iterable[tuple[str, bytes]]) -> int:
-    """Returns how many were written. The same items give the same bytes, so CI can key on a hash."""
+    """Writes the items and returns their count. The same items give the same bytes, so CI can hash it."""
     packed, written = io.BytesIO(), 0
     with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as file:
         file.write(_HEADER)
@@ -28,26 +28,16 @@ def write_cache_file(path: Path, items: Iterable[tuple[str, bytes]]) -> int:
 
 
 def read_cache_file(path: Path) -> Iterator[tuple[str, bytes]]:
-    if not _is_cache_file(path):
-        raise InputError(f"{path} is no file that this version of 'ragstage cache save' writes.")
     decoder = msgspec.json.Decoder(tuple[str, str])
     try:
         with gzip.open(path) as file:
-            file.readline()
+            if file.read(len(_HEADER)) != _HEADER:
+                raise ValueError("it has another header")
             while line := file.readline(_LONGEST_LINE):
                 key, value = decoder.decode(line)
                 yield key, value.encode()
     except (OSError, EOFError, zlib.error, ValueError) as error:
         raise InputError(
-            f"{path} is damaged ({error}). Nothing was restored. Delete it, and save again."
+            f"{path} is not a readable file from this version of 'ragstage cache save' ({error}). "
+            "Nothing was restored. Check the path, or save the cache again."
         ) from None
-
-
-def _is_cache_file(path: Path) -> bool:
-    try:
-        with gzip.open(path) as file:
-            return file.read(len(_HEADER)) == _HEADER
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        return False
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None

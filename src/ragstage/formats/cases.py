@@ -15,24 +15,25 @@ from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, RECORDED_FIELDS
 from ragstage.formats.loaded import TestSet
 from ragstage.formats.planning import PlannedTable
 from ragstage.formats.tables import Row, is_listing, rows_from
+from ragstage.formats.values import errors_at
 from ragstage.records.case import Case
 from ragstage.records.trace import Entry, Trace
 
 __all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
 
-_WHOLE_LAYOUTS = (
+_WHOLE_FILE_READERS = (
     (retrieval_sets.is_llamaindex_set, retrieval_sets.read_llamaindex_set),
     (otlp.is_otlp, otlp.read_otlp),
 )
-"""Layouts in which a row is not a case: a test of the first row, and a reader of all rows."""
+"""For layouts in which a row is not a case: a function that checks the first row, and the reader."""
 
 
 def read_test_set(
     source: Any, *, traces: Any = None, columns: Mapping[str, str] | None = None, repeats: bool = False
 ) -> TestSet:
-    """`source` and `traces` are each a path, a data frame, or an iterable of dicts or records.
+    """Reads cases and their traces, each from a path, a data frame, or an iterable of dicts or records.
 
-    `columns` gives the file's name for any of our fields. `repeats` lets several cases share an id.
+    `columns` maps a field to the column that holds it. `repeats` lets several cases share an id.
     """
     columns = columns or {}
     tables: list[PlannedTable] = []
@@ -48,9 +49,11 @@ def read_test_set(
         name = _name(traces, "traces")
         rows = otlp.as_trace_rows(_rows(traces, "traces", columns), name)
         tables.append(PlannedTable(rows, name, columns, traces=True))
-        _attach(tables[-1], test_set)
+        _attach_traces(tables[-1], test_set)
     elif 0 < len(bare := [e.case.id for e in test_set.entries if e.trace is None]) < len(test_set.entries):
-        test_set.notices.append(f"{_name(source, 'cases')}: no trace is recorded for {_some(bare, 'case')}.")
+        test_set.notices.append(
+            f"{_name(source, 'cases')}: no trace is recorded for {_counted(bare, 'case')}."
+        )
     for field in columns:
         if tables and not any(field in table.fields for table in tables):
             raise tables[0].missing(field)
@@ -59,7 +62,7 @@ def read_test_set(
 
 
 def _note_empty_columns(entries: list[Entry], fields: set[str]) -> None:
-    """A column with no value in any row is lost output, where the cases have labels to check it by."""
+    """Marks the output columns that are empty in every row, so that they count as lost output."""
     traces = [entry.trace for entry in entries if entry.trace]
     empty = []
     if any(entry.case.reference or entry.case.facts for entry in entries):
@@ -79,7 +82,7 @@ def _name(source: Any, otherwise: str) -> str:
     return str(source) if _is_path(source) else otherwise
 
 
-def _some(ids: list[str], noun: str) -> str:
+def _counted(ids: list[str], noun: str) -> str:
     shown = ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
     return f"{len(ids):,} {noun}{'s' * (len(ids) != 1)} ({shown})"
 
@@ -90,12 +93,12 @@ def _rows(source: Any, name: str, columns: Mapping[str, str]) -> Iterator[Row]:
     elif isinstance(source, Case | Entry):
         source = [source]
     if is_listing(source):
-        source = map(_plain, source)
+        source = map(_as_row, source)
     theirs = [spelling for column in columns.values() for spelling in (column, column.partition(".")[0])]
     return rows_from(source, name, (*KNOWN_COLUMNS, *theirs))
 
 
-def _plain(item: Any) -> Any:
+def _as_row(item: Any) -> Any:
     if isinstance(item, Case | Entry):
         return case_to_row(item) if isinstance(item, Case) else entry_to_row(item)
     return {"question": item} if isinstance(item, str) else item
@@ -109,7 +112,7 @@ def _read_cases(
     if (first := next(rows, None)) is None:
         return TestSet([], [])
     rows = chain([first], rows)
-    for recognises, read in _WHOLE_LAYOUTS:
+    for recognises, read in _WHOLE_FILE_READERS:
         if recognises(first.values):
             return read(rows, name)
     tables.append(table := PlannedTable(rows, name, columns))
@@ -129,7 +132,7 @@ def _read_cases(
     notices = table.notices()
     if renamed:
         notices.append(
-            f"{name}: kept every repeat of {_some(list(renamed), 'question')}, under numbered ids."
+            f"{name}: kept every repeat of {_counted(list(renamed), 'question')}, under numbered ids."
         )
     if table.fields & {*RECORDED_FIELDS, "reference", "facts"} == {"answer"} and "answer" not in columns:
         column = next(column for column, field in table.plan.fields.items() if field == "answer")
@@ -149,7 +152,7 @@ def _duplicate(row: Row, key: str, first_place: str, by_question: bool) -> Input
     return InputError(f"{row.place}: duplicate 'id' {key}, first at {earlier}. Give each its own.")
 
 
-def _attach(table: PlannedTable, test_set: TestSet) -> None:
+def _attach_traces(table: PlannedTable, test_set: TestSet) -> None:
     """Pairs traces with cases by id or, for a trace that has none, by question."""
     if not table.columns:
         raise InputError(f"{table.name}: holds no traces.")
@@ -160,11 +163,9 @@ def _attach(table: PlannedTable, test_set: TestSet) -> None:
         by_question.setdefault(entry.case.question, []).append(entry.case.id)
     found: dict[str, tuple[Trace | None, str]] = {}
     for row, plan in table:
-        try:
+        with errors_at(row.place):
             fields = Fields(row, plan)
             key, trace = _case_id(fields, by_question), trace_of(fields)
-        except InputError as error:
-            raise InputError(f"{row.place}: {error}") from None
         if key in found:
             raise _duplicate(row, key, found[key][1], fields.text("id") is None)
         found[key] = trace, row.place
@@ -172,7 +173,7 @@ def _attach(table: PlannedTable, test_set: TestSet) -> None:
     if found.keys().isdisjoint(ids):
         raise InputError(
             f"{table.name}: no trace has the 'id' of a case. "
-            f"There are {_some(list(found), 'trace')} and {_some(ids, 'case')}."
+            f"There are {_counted(list(found), 'trace')} and {_counted(ids, 'case')}."
         )
     test_set.notices.extend(table.notices())
     without = []
@@ -184,10 +185,10 @@ def _attach(table: PlannedTable, test_set: TestSet) -> None:
         test_set.entries[index] = Entry(entry.case, trace)
     if without:
         test_set.notices.append(
-            f"{table.name}: no trace for {_some(without, 'case')}; each counts as an error."
+            f"{table.name}: no trace for {_counted(without, 'case')}; each counts as an error."
         )
     if found:
-        test_set.notices.append(f"{table.name}: left out {_some(list(found), 'trace')} that no case has.")
+        test_set.notices.append(f"{table.name}: left out {_counted(list(found), 'trace')} that no case has.")
 
 
 def _case_id(fields: Fields, by_question: dict[str, list[str]]) -> str:
@@ -199,6 +200,6 @@ def _case_id(fields: Fields, by_question: dict[str, list[str]]) -> str:
     ids = by_question.get(question, [f'"{question[:40]}"'])
     if len(ids) > 1:
         raise InputError(
-            f"'id' is missing, and {_some(ids, 'case')} ask this question. Give the trace an id."
+            f"'id' is missing, and {_counted(ids, 'case')} ask this question. Give the trace an id."
         )
     return ids[0]

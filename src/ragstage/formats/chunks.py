@@ -1,4 +1,4 @@
-"""A chunk, from whatever a pipeline or a trace calls one. Other libraries' types are known by their shape."""
+"""Converts what a pipeline or a trace gives to a `Chunk`. Other libraries' types are read by attribute."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -44,17 +44,17 @@ SPELLINGS = {
     "end": ("end", "end_char_idx", "end_index"),
     "metadata": ("metadata", "meta"),
 }
-"""The first that is present counts."""
+"""The names that each field may have. The first that is present is used."""
 
 _KEYS = {field: tuple(map(column_key, names)) for field, names in SPELLINGS.items()}
-_FITTING: dict[str, Any] = {"text": str, "doc_id": str | Real | UUID | PurePath}
+_ALIAS_TYPES: dict[str, Any] = {"text": str, "doc_id": str | Real | UUID | PurePath}
 _OWN_FIELDS = frozenset(Chunk.__struct_fields__)
 _WRAPPERS = ("node", "document", "chunk", "payload", "source")
 _DOC_ID_IN_METADATA = ("doc_id", "document_id", "source", "file_path", "file_name")
 
 
 def chunk_from(value: Any) -> Chunk:
-    if type(value) is dict and value.keys() <= _OWN_FIELDS and (chunk := _in_own_spelling(value)):
+    if type(value) is dict and value.keys() <= _OWN_FIELDS and (chunk := _from_exact_fields(value)):
         return chunk
     if isinstance(value, str):
         return Chunk(as_text(value, "text"))
@@ -74,7 +74,7 @@ def chunk_from(value: Any) -> Chunk:
 
 
 def chunks_from(value: Any, field: str) -> Chunks:
-    """A ranked list of chunks. Errors name the field and the item."""
+    """Converts a ranked list of chunks. Errors name the field and the item."""
     chunks: list[Chunk] = []
     is_json_text = isinstance(value, str) and value.lstrip().startswith("{")  # a record, given as the context
     items = [value] if is_json_text else as_list(value, field)
@@ -91,8 +91,8 @@ def _is_scored_pair(value: Any) -> bool:
     return is_pair and isinstance(value[1], Real) and type(value[0]) not in (tuple, list)
 
 
-def _in_own_spelling(value: dict[str, Any]) -> Chunk | None:
-    """The common case, at a fraction of the cost. None where anything needs converting."""
+def _from_exact_fields(value: dict[str, Any]) -> Chunk | None:
+    """The fast path for a dict in ragstage's own format. Returns None if anything needs converting."""
     try:
         chunk = msgspec.convert(value, Chunk)
     except msgspec.ValidationError:
@@ -115,9 +115,9 @@ def _from_mapping(value: Mapping[str, Any]) -> Chunk:
         left = {column_key(name): (name, item) for name, item in wrapped.items() if item is not None} | left
 
     def take(field: str) -> Any:
-        """Our own name always counts. Another counts only if its value fits: `chunk` may be a number."""
+        """Pops a field. An alias is used only if its value has the right type: `chunk` may be a number."""
         own, *others = _KEYS[field]
-        fits = _FITTING.get(field, object)
+        fits = _ALIAS_TYPES.get(field, object)
         keys = (
             [own]
             if own in left
@@ -148,7 +148,7 @@ def _from_object(value: Any) -> Chunk:
     metadata = metadata if isinstance(metadata, Mapping) else {}
     if hasattr(inner, "ref_doc_id") and any(metadata.get(key) for key in _DOC_ID_IN_METADATA):
         # LlamaIndex makes up a new document id each time that it loads a file; the file's name lasts.
-        chunk = msgspec.structs.replace(chunk, doc_id=chunk.doc_id if _is_chosen(chunk.doc_id) else None)
+        chunk = msgspec.structs.replace(chunk, doc_id=None if _is_uuid(chunk.doc_id) else chunk.doc_id)
     return _with_metadata(chunk, metadata)
 
 
@@ -157,12 +157,12 @@ def _attribute(holder: Any, name: str) -> Any:
     return None if callable(found) else found
 
 
-def _is_chosen(identifier: str | None) -> bool:
+def _is_uuid(identifier: str | None) -> bool:
     try:
         UUID(identifier or "")
     except ValueError:
-        return True
-    return False
+        return False
+    return True
 
 
 def _assemble(take: Callable[[str], Any]) -> Chunk:
@@ -177,7 +177,7 @@ def _assemble(take: Callable[[str], Any]) -> Chunk:
 
 
 def _with_metadata(chunk: Chunk, given: Mapping[str, Any]) -> Chunk:
-    """Frameworks keep ids and offsets in the metadata. They fill the fields that are still empty."""
+    """Adds the metadata, and fills empty ids and offsets from it, since frameworks keep them there."""
     metadata = json_safe(given, "metadata")
 
     def named(*keys: str) -> str | None:

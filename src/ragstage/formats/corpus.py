@@ -12,16 +12,16 @@ from ragstage.formats import retrieval_sets
 from ragstage.formats.chunks import SPELLINGS, chunk_from
 from ragstage.formats.documents import is_document, read_document
 from ragstage.formats.tables import column_key, is_listing, rows_from
-from ragstage.formats.values import as_mapping
+from ragstage.formats.values import as_mapping, errors_at
 from ragstage.records.trace import Chunk
 
 _COLUMNS = [name for names in SPELLINGS.values() for name in names]
 
 
 def read_corpus(source: Any, notify: Callable[[str], None] = lambda notice: None) -> list[Chunk]:
-    """`source` is a folder, a document, a table, a data frame, or an iterable of chunks of any kind.
+    """Reads a corpus from a folder, a document, a table, a data frame, or an iterable of chunks.
 
-    `notify` hears of the files in a folder that gave no text.
+    `notify` is called with a message about files that were left out or hold no text.
     """
     name = str(source) if isinstance(source, str | os.PathLike) else "corpus"
     if isinstance(source, str | os.PathLike):
@@ -80,7 +80,7 @@ def _table(source: Any, name: str) -> Iterator[tuple[Any, str]]:
 
 
 def _with_trimmed_ids(cells: dict[str, Any]) -> dict[str, Any]:
-    """The text is kept as it is, since spans count its characters."""
+    """Strips the spaces around ids. The text keeps its spaces, since spans count its characters."""
     return {
         column: cell.strip() if isinstance(cell, str) and column_key(column).endswith("id") else cell
         for column, cell in cells.items()
@@ -90,10 +90,8 @@ def _with_trimmed_ids(cells: dict[str, Any]) -> dict[str, Any]:
 def _checked(items: Iterable[tuple[Any, str]]) -> list[Chunk]:
     chunks = []
     for item, place in items:
-        try:
+        with errors_at(place):
             chunk = chunk_from(item)
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
         if chunk.text is None:
             if not isinstance(item, Mapping) or "text" not in map(column_key, item):
                 raise InputError(f"{place}: no field 'text'. Every entry of a corpus needs its text.")

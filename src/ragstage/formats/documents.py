@@ -1,4 +1,4 @@
-"""The text of one document: Markdown, plain text, HTML, PDF or Word."""
+"""Extracts the text of a document: Markdown, plain text, HTML, PDF or Word."""
 
 import io
 import logging
@@ -34,7 +34,7 @@ def _html(data: bytes, name: str) -> str:
 def _pdf(data: bytes, name: str) -> str:
     from pypdf import PdfReader
 
-    logging.getLogger("pypdf").setLevel(logging.ERROR)  # it reports each blemish that it has coped with
+    logging.getLogger("pypdf").setLevel(logging.ERROR)  # it logs every defect that it works around
     pages, size = [], 0
     for page in PdfReader(io.BytesIO(data)).pages:
         pages.append(page.extract_text())
@@ -51,7 +51,7 @@ def _word(data: bytes, name: str) -> str:
 
 
 def _word_blocks(holder: Any) -> Iterator[str]:
-    """The paragraphs and table rows of a document or a cell."""
+    """Yields the paragraphs and table rows of a document or a cell."""
     for block in holder.iter_inner_content():
         if hasattr(block, "rows"):
             for row in block.rows:  # a merged cell is listed once for each column that it spans
@@ -80,7 +80,7 @@ def read_document(path: Path) -> str:
         raise MissingExtraError("documents", f"Reading {path}") from None
     except InputError:
         raise
-    except Exception as error:  # these parsers raise all sorts on a damaged file
+    except Exception as error:  # these parsers raise many kinds of error on a damaged file
         raise InputError(
             f"{path}: cannot be read ({error}). Save it again without a password, or move it away."
         ) from error

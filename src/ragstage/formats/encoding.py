@@ -1,4 +1,4 @@
-"""Turning bytes into text. Unicode is read as it is, and any other encoding only where the user names it."""
+"""Decodes files. Unicode needs no option, and any other encoding must be named by the user."""
 
 import io
 import json
@@ -33,12 +33,12 @@ def named_encoding() -> str | None:
 
 
 def decode(data: bytes, name: str, first_line: int = 1, *, unicode_only: bool = False) -> str:
-    """The text of a file, or of its lines from `first_line` on."""
+    """Decodes a file, or its lines from `first_line` on."""
     return _text_and_encoding(data, name, first_line, unicode_only)[0]
 
 
 def as_utf8(file: "io.BufferedReader[Any]", name: str) -> "io.BufferedReader[Any]":
-    """The stream, for a reader that takes UTF-8 a piece at a time.
+    """Returns the stream as UTF-8, for a reader that takes it piece by piece.
 
     With a named encoding it is read whole, since one line of a legacy file can be valid UTF-8 by chance.
     """
@@ -48,7 +48,7 @@ def as_utf8(file: "io.BufferedReader[Any]", name: str) -> "io.BufferedReader[Any
 
 
 def encode_like(original: bytes, text: str, name: str) -> bytes:
-    """The edited text of a file, in the encoding that the file has."""
+    """Encodes the edited text of a file in the file's own encoding."""
     before, encoding = _text_and_encoding(original, name)
     edited = text.encode(encoding, "replace")
     if before.encode(encoding, "replace") != original or decode(edited, name) != text:

@@ -1,4 +1,4 @@
-"""One row of a test set as a case and its trace, and a case as a row."""
+"""Converts a row of a test set to a case and its trace, and back."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _NO_TRACE = Trace()
 
 
 class Fields:
-    """A row's values by our field names. Empty ones are left out."""
+    """A row's values under ragstage's field names, without the empty ones."""
 
     __slots__ = ("flat", "metadata", "plan", "values")
 
@@ -54,7 +54,7 @@ class Fields:
             self.metadata["inputs"] = self.values.pop("inputs", None)  # another tool's, not for the pipeline
 
     def column(self, field: str) -> str:
-        """The file's name for a field, for messages."""
+        """Returns the name of the column that holds a field, for messages."""
         return next((column for column, ours in self.plan.fields.items() if ours == field), field)
 
     def text(self, field: str) -> str | None:
@@ -81,7 +81,7 @@ class Fields:
         if self.plan.layout is DEEPEVAL:
             value = _deepeval_list(value, column)
         chunks = chunks_from(value, column)
-        if field.endswith("_chunks") and all(_is_bare_word(chunk) for chunk in chunks):
+        if field.endswith("_chunks") and all(_looks_like_an_id(chunk) for chunk in chunks):
             # Home-made files put ids or texts under this name.
             return tuple(Chunk(id=chunk.text) for chunk in chunks)
         return chunks
@@ -108,7 +108,7 @@ def trace_of(fields: Fields) -> Trace | None:
 
 
 def case_to_row(case: Case) -> dict[str, Any]:
-    """The case as a line of a test set. Reading it back gives the same case."""
+    """Converts a case to a line of a test set, which reads back as the same case."""
     row: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(case))
     if len(case.reference) == 1:
         row["reference"] = case.reference[0]
@@ -160,7 +160,7 @@ def _case(fields: Fields) -> Case:
 
 
 def _references(fields: Fields) -> tuple[str, ...]:
-    """An answer may itself look like a list or like JSON. Only a sheet's list of strings is taken apart."""
+    """Reads the references. Only a sheet's list of strings is split, since an answer may look like JSON."""
     value = fields.values.get("reference")
     if isinstance(value, str):
         spelled = literal(value, fields.column("reference")) if fields.flat and value[0] == "[" else None
@@ -170,7 +170,7 @@ def _references(fields: Fields) -> tuple[str, ...]:
 
 
 def _evidence(fields: Fields) -> tuple[Evidence, ...]:
-    """From the best kind of label that the row has. The other kinds stay as metadata."""
+    """Reads the most precise kind of label that the row has. The other kinds are kept as metadata."""
     values = fields.values
     unused = [kind for kind in GOLD_FIELDS if kind in values]
     while unused:
@@ -187,7 +187,7 @@ def _evidence(fields: Fields) -> tuple[Evidence, ...]:
                 fields.texts("chunk_ids", _NAME_SEPARATORS),
             )
             if ids and len(chunks or ids) == len(ids):
-                chunks, unused = _named(chunks, ids), [other for other in unused if other != "chunk_ids"]
+                chunks, unused = _with_ids(chunks, ids), [other for other in unused if other != "chunk_ids"]
             items = tuple(dict.fromkeys(filter(None, map(gold_evidence, chunks or ()))))
         if items:
             fields.metadata.update({fields.column(other): values[other] for other in unused})
@@ -205,10 +205,10 @@ def _retrieved(fields: Fields) -> Chunks | None:
             f"'{fields.column('retrieved_ids')}' lists {len(ids)} ids for {len(chunks)} retrieved chunks. "
             "Give one for each, in the same order."
         )
-    return _named(chunks, ids) if ids else chunks or ()
+    return _with_ids(chunks, ids) if ids else chunks or ()
 
 
-def _named(chunks: Chunks | None, ids: tuple[str, ...]) -> Chunks:
+def _with_ids(chunks: Chunks | None, ids: tuple[str, ...]) -> Chunks:
     pairs = zip(chunks or [Chunk()] * len(ids), ids, strict=True)
     return tuple(msgspec.structs.replace(chunk, id=name) for chunk, name in pairs)
 
@@ -248,7 +248,7 @@ def _metadata(fields: Fields) -> dict[str, Any]:
 
 
 def _deepeval_list(value: Any, column: str) -> list[Any]:
-    """DeepEval joins a list with "|" in CSV and JSON Lines, and writes a chunk's source into its text."""
+    """Reads DeepEval's chunks: it joins them with "|", and writes each one's source into its text."""
     if isinstance(value, str) and not value.startswith(('["', "['", "[]")):
         value = [part for part in value.split("|") if part.strip()]
     return [
@@ -257,5 +257,5 @@ def _deepeval_list(value: Any, column: str) -> list[Any]:
     ]
 
 
-def _is_bare_word(chunk: Chunk) -> bool:
+def _looks_like_an_id(chunk: Chunk) -> bool:
     return chunk.id is None and chunk.doc_id is None and bool(_LIKE_AN_ID.fullmatch(chunk.text or ""))

@@ -1,4 +1,4 @@
-"""Evidence labels: ours, and the gold contexts and ids of other tools."""
+"""Reads evidence labels, and converts other tools' gold contexts and ids to labels."""
 
 import re
 from collections.abc import Mapping
@@ -34,17 +34,15 @@ def evidence_from(value: Any, field: str = "evidence", depth: int = 0) -> tuple[
 
 
 def gold_evidence(chunk: Chunk) -> Evidence | None:
-    """Another tool's gold chunk as a label; None if it is blank."""
+    """Converts another tool's gold chunk to a label. A blank chunk gives None."""
     text = chunk.text or ""
     if marker := _HOP_MARKER.match(text):
         text = text[marker.end() :]
     if text.strip():
         return Evidence(passage=text, chunk_id=chunk.id, doc_id=chunk.doc_id)
-    return (
-        Evidence(chunk_id=chunk.id, doc_id=None if chunk.id else chunk.doc_id)
-        if chunk.id or chunk.doc_id
-        else None
-    )
+    if chunk.id:
+        return Evidence(chunk_id=chunk.id)
+    return Evidence(doc_id=chunk.doc_id) if chunk.doc_id else None
 
 
 def _item(value: Any, depth: int) -> Evidence:
@@ -55,7 +53,7 @@ def _item(value: Any, depth: int) -> Evidence:
     if not isinstance(value, dict | Mapping):
         hint = f' For a chunk id, write {{"chunk_id": {value}}}.' if type(value) is int else ""
         raise InputError(f"expected {_FORMS}, not {kind_of(value)}.{hint}")
-    get = (value if all(key in _OWN_FIELDS for key in value) else _respelled(value)).get
+    get = (value if all(key in _OWN_FIELDS for key in value) else _with_own_names(value)).get
     start, end, grade, alternatives = get("start"), get("end"), get("grade"), get("any")
     item = Evidence(
         text=optional_text(get("text"), "text"),
@@ -72,8 +70,8 @@ def _item(value: Any, depth: int) -> Evidence:
     return item
 
 
-def _respelled(value: Mapping[str, Any]) -> dict[str, Any]:
-    """Fields of no meaning here, such as a page number, are left out; a misspelt one is an error."""
+def _with_own_names(value: Mapping[str, Any]) -> dict[str, Any]:
+    """Renames aliases and drops unrelated fields, such as a page number. A misspelt field is an error."""
     fields: dict[str, Any] = {}
     for name, item in value.items():
         key = column_key(name)
@@ -84,7 +82,7 @@ def _respelled(value: Mapping[str, Any]) -> dict[str, Any]:
         elif key in _OTHER_SPELLINGS:
             fields.setdefault(_OTHER_SPELLINGS[key], item)
         elif hint := did_you_mean(str(name), set(_OWN_FIELDS) - set(value)):
-            raise InputError(f"'{name}' is no field of evidence.{hint}")
+            raise InputError(f"'{name}' is not a field of evidence.{hint}")
     return fields
 
 

@@ -157,7 +157,7 @@ def plan_for(
 
 
 def near_misses(columns: Collection[str], planned: Collection[str] = ()) -> dict[str, str]:
-    """Columns with no field that look like a slip of the pen, each with the name that was likely meant."""
+    """Columns with no field that look misspelt, each with the name that was likely meant."""
     present = set(map(column_key, columns))
     return {
         column: _SPELLINGS[absent[0]]

@@ -1,4 +1,4 @@
-"""Limits on what a file may hold. They lie well above real use, and give a quick refusal."""
+"""Limits on the size and depth of files. They are far above real use, and are checked early."""
 
 import io
 import zipfile
@@ -27,7 +27,7 @@ def unpacked_allowance(packed_bytes: int) -> int:
 def too_large_unpacked(name: str, allowance: int) -> InputError:
     return InputError(
         f"{name}: unpacks to more than {allowance // MEGABYTE:,} MB, the limit for a file of its size. "
-        "If it is sound, save it uncompressed or split it."
+        "If it really is that large, save it uncompressed or split it."
     )
 
 
@@ -39,7 +39,7 @@ def too_large_record(place: str) -> InputError:
 
 
 def checked_archive(name: str, data: bytes) -> zipfile.ZipFile:
-    """A zip-based file, such as a workbook or a Word document, that is safe to hand to its reader."""
+    """Opens a zip-based file, such as a workbook or a Word document, and refuses one that is too large."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
     except zipfile.BadZipFile as error:

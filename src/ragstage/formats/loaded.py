@@ -12,7 +12,7 @@ class TestSet:
 
     entries: list[Entry]
     notices: list[str]
-    """What the user should hear: the layout that was seen, a column that looks misspelt, lost traces."""
+    """Messages for the user, such as the layout that was found or a column that looks misspelt."""
     corpus: Path | list[Chunk] | None = None
-    """For `read_corpus`, where the source carries its corpus."""
+    """The corpus that came with the test set, to pass to `read_corpus`."""
     layout: str = "ragstage"

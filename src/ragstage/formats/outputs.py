@@ -1,4 +1,4 @@
-"""What a command may write over: an earlier output of the same kind, unless that is one of its inputs."""
+"""Keeps commands from overwriting files. An output may replace only an earlier one of the same kind."""
 
 import json
 import os
@@ -38,12 +38,12 @@ SAVED_CACHE = OutputKind("a saved cache", r'\{"ragstage_cache":')
 
 
 def files_of(settings: RunSettings) -> list[str | None]:
-    """The data files that a run was made from."""
+    """Returns the data files that a run was made from."""
     return [settings.cases, settings.traces, settings.corpus]
 
 
 def check_output(path: Path | None, kind: OutputKind | None, inputs: Iterable[object] = ()) -> None:
-    """Refuses a path that cannot be written, or not without a loss. Call it before the work starts.
+    """Refuses a path that cannot be written, or holds a file that would be lost. Call it before the work.
 
     `inputs` are all that the command reads; those that name no file are ignored. With no `kind`, the
     content is not looked at, as for a file that is edited and not replaced.

@@ -12,7 +12,7 @@ _ROWS_LOOKED_AHEAD = 1000
 
 
 class PlannedTable:
-    """Tools leave out the fields that are empty, so one row does not show the layout."""
+    """A table with its column map. Many rows are read first, since tools leave out empty fields."""
 
     def __init__(
         self, rows: Iterator[Row], name: str, mapped: Mapping[str, str], *, traces: bool = False
@@ -40,7 +40,7 @@ class PlannedTable:
         return {*self.plan.fields.values(), *self.plan.paths}
 
     def missing(self, field: str) -> InputError:
-        """The error for a field that no column gives."""
+        """Returns the error for a field that no column holds."""
         wanted = self._mapped.get(field, field)
         slips = [column for column, meant in self._near_misses().items() if meant == field]
         hint = did_you_mean(wanted, map(str, self.columns)) if field in self._mapped else ""

@@ -14,7 +14,7 @@ from ragstage.formats.values import well_formed
 
 
 def load_object(spec: str) -> Any:
-    """The module, or the object in it. A class is instantiated with no arguments."""
+    """Imports the module, and returns it or the named object. A class is instantiated with no arguments."""
     source, _, name = (spec, "", "") if spec.endswith(".py") or ":" not in spec else spec.rpartition(":")
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"{source}: no such file.")
@@ -31,7 +31,7 @@ def load_object(spec: str) -> Any:
 
 
 def describe_exception(error: BaseException) -> str:
-    """One line: the exception, and the last place in the user's code that it passed through."""
+    """Describes an exception in one line, with the last place in the user's code that it passed through."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -42,12 +42,12 @@ def describe_exception(error: BaseException) -> str:
 
 
 def _import_module(name: str) -> ModuleType:
-    _search_first(Path.cwd())
+    _add_to_sys_path(Path.cwd())
     return importlib.import_module(name)
 
 
 def _import_file(path: Path) -> ModuleType:
-    _search_first(path.resolve().parent)
+    _add_to_sys_path(path.resolve().parent)
     # Dataclasses and pickling look a module up by name; a name of our own shadows no other module.
     spec = importlib.util.spec_from_file_location(f"_ragstage_user_{path.stem}", path.resolve())
     assert spec and spec.loader  # true of every path that ends in .py
@@ -57,6 +57,6 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _search_first(folder: Path) -> None:
+def _add_to_sys_path(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))

@@ -16,11 +16,11 @@ from ragstage.formats.limits import MAX_PACKING_RATIO, MEGABYTE, too_large_unpac
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-class _Unpacking(io.RawIOBase):
+class _LimitedGzipReader(io.RawIOBase):
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._packed = gzip.GzipFile(fileobj=file)
         self._file, self._name = file, name
-        self._may_skim = file.seekable()
+        self._may_look_ahead = file.seekable()
         self._allowance = unpacked_allowance(os.fstat(file.fileno()).st_size)
 
     def readable(self) -> bool:
@@ -29,9 +29,9 @@ class _Unpacking(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size = self._packed.readinto(buffer)
         reached = position = self._packed.tell()
-        if self._may_skim and position > MEGABYTE + MAX_PACKING_RATIO * self._file.tell():
-            # This packs like a bomb. Finding its end takes a second; parsing up to the limit takes minutes.
-            self._may_skim = False
+        if self._may_look_ahead and position > MEGABYTE + MAX_PACKING_RATIO * self._file.tell():
+            # This may be a gzip bomb. Finding its end takes a second; parsing up to the limit takes minutes.
+            self._may_look_ahead = False
             reached = self._packed.seek(self._allowance + 1)
             self._packed.seek(position)
         if reached > self._allowance:
@@ -41,11 +41,11 @@ class _Unpacking(io.RawIOBase):
 
 @contextmanager
 def open_bytes(path: str | os.PathLike[str]) -> Iterator["io.BufferedReader[Any]"]:
-    """The file's bytes, unpacked within the limit if they are gzipped. Any trouble is an `InputError`."""
+    """Opens a file, and unpacks it within the limit if it is gzipped. Any failure is an `InputError`."""
     try:
         with io.BufferedReader(io.FileIO(path), MEGABYTE) as file:
             packed = file.peek().startswith(_GZIP_MAGIC)
-            yield io.BufferedReader(_Unpacking(file, str(path)), MEGABYTE) if packed else file
+            yield io.BufferedReader(_LimitedGzipReader(file, str(path)), MEGABYTE) if packed else file
     except FileNotFoundError:
         raise InputError(f"{path}: no such file.") from None
     except IsADirectoryError:
@@ -66,5 +66,5 @@ def read_text(path: str | os.PathLike[str], *, unicode_only: bool = False) -> st
 
 
 def suffix_of(path: str | os.PathLike[str]) -> str:
-    """The ending that tells a file's format: ".csv" for "Cases.CSV.gz"."""
+    """Returns the suffix that gives a file's format: ".csv" for "Cases.CSV.gz"."""
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ragstage.errors import InputError
+from ragstage.formats.evidence import gold_evidence
 from ragstage.formats.loaded import TestSet
 from ragstage.formats.tables import Row, read_rows
-from ragstage.formats.values import as_list, as_mapping, as_text
+from ragstage.formats.values import as_list, as_mapping, as_text, errors_at
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk, Entry
 
@@ -20,7 +21,7 @@ def beir_file(folder: Path, stem: str) -> Path | None:
 
 
 def is_beir(path: Path) -> bool:
-    """A BEIR folder, or one split's file in its `qrels`."""
+    """Whether the path is a BEIR folder, or one split's file in its `qrels` folder."""
     folder = path.parent.parent if path.parent.name == "qrels" and path.is_file() else path
     return (folder / "qrels").is_dir() and beir_file(folder, "queries") is not None
 
@@ -32,10 +33,8 @@ def read_beir(path: Path) -> TestSet:
     relevance = relevance_by_query(split)
     entries = []
     for row in read_rows(queries := beir_file(folder, "queries") or folder):
-        try:
+        with errors_at(row.place):
             key, question = as_text(row.values.get("_id"), "_id"), as_text(row.values.get("text"), "text")
-        except InputError as error:
-            raise InputError(f"{row.place}: {error}") from None
         if (grades := relevance.pop(key, None)) is not None:
             evidence = tuple(
                 Evidence(doc_id=name, grade=grade) for name, grade in grades.items() if grade > 0
@@ -43,7 +42,7 @@ def read_beir(path: Path) -> TestSet:
             entries.append(Entry(Case(key, question, evidence=evidence)))
     if relevance:
         raise InputError(
-            f"{split}: query {next(iter(relevance))} is not in {queries}. Are both of one data set?"
+            f"{split}: query {next(iter(relevance))} is not in {queries}. Use files of the same data set."
         )
     notice = (
         f"{folder}: BEIR layout; read the {len(entries):,} queries that qrels/{split.name} has labels for."
@@ -66,9 +65,9 @@ def is_llamaindex_set(values: Mapping[str, Any]) -> bool:
 
 
 def read_llamaindex_set(rows: Iterator[Row], name: str) -> TestSet:
-    """Its node ids are made up anew for each index, so the labels carry the nodes' text as well."""
+    """Reads a retrieval set. Labels keep each node's text, since node ids change with every index."""
     document = next(rows).values
-    try:
+    with errors_at(name):
         queries, texts, relevant = (
             as_mapping(document[key], key) for key in ("queries", "corpus", "relevant_docs")
         )
@@ -76,17 +75,8 @@ def read_llamaindex_set(rows: Iterator[Row], name: str) -> TestSet:
         entries = []
         for key, question in queries.items():
             ids = [as_text(item, "relevant_docs") for item in as_list(relevant.get(key, []), "relevant_docs")]
-            evidence = tuple(_label(item, corpus.get(item)) for item in dict.fromkeys(ids))
+            gold = (corpus.get(item, Chunk(id=item)) for item in dict.fromkeys(ids))
+            evidence = tuple(filter(None, map(gold_evidence, gold)))
             entries.append(Entry(Case(key, as_text(question, f"queries: {key}"), evidence=evidence)))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
     notice = f"{name}: LlamaIndex retrieval layout; read relevant_docs as gold passages."
     return TestSet(entries, [notice], list(corpus.values()), "LlamaIndex retrieval")
-
-
-def _label(chunk_id: str, chunk: Chunk | None) -> Evidence:
-    return (
-        Evidence(passage=chunk.text, chunk_id=chunk_id)
-        if chunk and (chunk.text or "").strip()
-        else Evidence(chunk_id=chunk_id)
-    )

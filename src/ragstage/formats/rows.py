@@ -24,19 +24,19 @@ class Row(NamedTuple):
     place: str
     """Such as "cases.csv, line 7"."""
     flat: bool = False
-    """From a sheet, where a list has to be written as text."""
+    """Whether the row is from a sheet, where a list has to be written as text."""
 
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    """The same for "Doc ID", "docId" and "doc_id"."""
+    """Normalizes a column name, so that "Doc ID", "docId" and "doc_id" are equal."""
     return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def find_header(lines: Sequence[NumberedCells], expected: Collection[str]) -> tuple[int, int]:
-    """The header's index, and how many of the expected column keys it holds.
+    """Returns the header's index, and how many of the expected column keys it holds.
 
-    Among lines that hold as many, it is the first that is more than half full: a title fills fewer cells.
+    A tie goes to the first line that is more than half full, since a title fills fewer cells.
     """
     filled = [[cell for cell in cells if cell and cell.strip()] for _, cells in lines[:ROWS_ABOVE_HEADER]]
     hits = [
@@ -49,7 +49,7 @@ def find_header(lines: Sequence[NumberedCells], expected: Collection[str]) -> tu
 
 
 def rows_under(header: NumberedCells, lines: Iterable[NumberedCells], place: str) -> Iterator[Row]:
-    """Skips empty lines, and repeats of the header. `place` is completed by a line's number."""
+    """Yields the rows, without empty lines and repeated headers. Each line's number is added to `place`."""
     header_number, titles = header
     named = {index: title.strip() for index, title in enumerate(titles) if title and title.strip()}
     if repeated := next((name for name, times in Counter(named.values()).items() if times > 1), None):

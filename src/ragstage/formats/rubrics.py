@@ -66,7 +66,7 @@ def shipped_rubric_files() -> list[Path]:
 
 
 def read_rubrics(folder: str | None) -> dict[str, Rubric]:
-    """By name: the shipped ones, and over them those in the folder, which is ./rubrics unless given."""
+    """Reads the rubrics by name. Those in `folder`, or else ./rubrics, replace the shipped ones."""
     path = Path(folder or DEFAULT_FOLDER)
     if folder and not path.is_dir():
         raise InputError(f"{folder}: no such folder. --rubrics takes a folder of .md or .yaml files.")
@@ -79,7 +79,7 @@ def read_rubrics(folder: str | None) -> dict[str, Rubric]:
 
 
 def unversioned_changes(earlier: Iterable[JudgeInfo], current: JudgeInfo) -> list[str]:
-    """A warning for each rubric that an earlier run used with the same version and another text."""
+    """Returns a warning for each rubric whose text changed since an earlier run, but not its version."""
     changed = {
         name
         for info in earlier
@@ -143,7 +143,7 @@ def _rubric(fields: dict[str, Any]) -> Rubric:
     for name in inputs:
         if name not in INPUTS:
             raise ValueError(
-                f"'{name}' is none of the inputs {', '.join(INPUTS)}.{did_you_mean(name, INPUTS)}"
+                f"'{name}' is not one of the inputs {', '.join(INPUTS)}.{did_you_mean(name, INPUTS)}"
             )
     shown = tuple(name for name in INPUTS if name in inputs) or ("question", "answer")
     levels = _levels(fields)

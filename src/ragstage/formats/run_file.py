@@ -38,8 +38,7 @@ def read_run(path: Path) -> Run:
         if version > RUN_FORMAT:
             raise InputError(
                 f"{path} is a run file of format {version}, from a newer ragstage. This one reads "
-                "up to format "
-                f"{RUN_FORMAT}, and has left the file as it is. Upgrade ragstage."
+                f"up to format {RUN_FORMAT}, and has left the file as it is. Upgrade ragstage."
             )
         return decode_run(content)
     except (msgspec.DecodeError, RecursionError) as error:

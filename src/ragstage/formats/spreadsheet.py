@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as it was written."""
+"""Writes CSV whose text a spreadsheet neither runs as a formula nor converts."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ Cell = str | float | None
 
 
 def csv_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
-    """Numbers stay numbers, and text stays text. The byte order mark tells Excel that it is UTF-8."""
+    """Encodes rows as CSV, with the byte order mark that tells Excel that it is UTF-8."""
     text = io.StringIO(newline="")
     # Text is always quoted, so that a semicolon in it starts no new cell where that is the separator.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -29,7 +29,7 @@ def csv_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
 
 
 def defused(text: str) -> str:
-    """With an apostrophe in front where a spreadsheet would run or convert it."""
+    """Puts an apostrophe before text that a spreadsheet would run or convert."""
     return f"'{text}" if _is_risky(text.lstrip("'")) else text
 
 

@@ -1,4 +1,4 @@
-"""A trace, from the fields that a pipeline returned or a file holds."""
+"""Builds a trace from the fields that a pipeline returned or a file holds."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +10,7 @@ from ragstage.formats.values import (
     as_mapping,
     as_number,
     as_text,
+    errors_at,
     is_missing,
     kind_of,
     optional_text,
@@ -21,7 +22,7 @@ TRACE_FIELDS = Trace.__struct_fields__
 
 
 def trace_from(fields: Mapping[str, Any]) -> Trace:
-    """A field that is absent is None, and a list that is empty is (). Unknown fields are ignored."""
+    """Builds a trace. An absent field is None, an empty list is (), and unknown fields are ignored."""
     if not isinstance(fields, dict | Mapping):
         raise InputError(f"a trace is an object with fields such as 'answer', not {kind_of(fields)}.")
     get = fields.get
@@ -47,14 +48,12 @@ def _chunks(value: Any, field: str) -> Chunks | None:
 def _searches(value: Any) -> tuple[Search, ...]:
     searches = []
     for number, item in enumerate(as_list(value, "searches"), 1):
-        try:
+        with errors_at(f"'searches' item {number}"):
             get = as_mapping(item, "searches").get
             lists = _chunks(get("retrieved"), "retrieved"), _chunks(get("reranked"), "reranked")
             if lists == (None, None):
                 raise InputError("needs 'retrieved' or 'reranked'.")
             searches.append(Search(optional_text(get("query"), "query"), *lists))
-        except InputError as error:
-            raise InputError(f"'searches' item {number}: {error}") from None
     return tuple(searches)
 
 

@@ -1,4 +1,4 @@
-"""One value as people write it, turned into the type that a field needs. Errors name the field."""
+"""Converts a value, as people write it, to the type that a field needs. Errors name the field."""
 
 import ast
 import json
@@ -6,7 +6,8 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, time
 from decimal import Decimal
 from pathlib import PurePath
@@ -28,7 +29,17 @@ _NUMBER_LIST = re.compile(r"\[[\s\d]+\]")
 _STARTS_AS_LITERAL = re.compile(r"""\[\s*(?:["'{]|[\w.]+\()|\{\s*["']""")
 
 
+@contextmanager
+def errors_at(place: str) -> Iterator[None]:
+    """Puts `place` in front of the message of an `InputError` that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
 def kind_of(value: Any) -> str:
+    """Describes a value for an error message."""
     if value is None:
         return "null"
     if isinstance(value, str | int | float):
@@ -44,7 +55,7 @@ def wrong(field: str, wanted: str, value: Any) -> InputError:
 
 
 def is_missing(value: Any) -> bool:
-    """None, or one of the ways in which pandas says so."""
+    """Whether the value is None, NaN, or pandas' NA or NaT."""
     return (
         value is None
         or (isinstance(value, float) and math.isnan(value))
@@ -57,7 +68,7 @@ def _native(value: Any) -> Any:
 
 
 def well_formed(text: str) -> str:
-    """Text that can be stored. JavaScript and PDF extractors leave halves of emoji in theirs."""
+    """Replaces lone surrogates, which cannot be stored. JavaScript and PDF extractors produce them."""
     if not text.isascii():
         try:
             text.encode("utf-32")
@@ -67,7 +78,7 @@ def well_formed(text: str) -> str:
 
 
 def as_text(value: Any, field: str) -> str:
-    """Numbers are welcome: 7 and 7.0, which is what a column with a gap makes of it, are both "7"."""
+    """Converts to text. 7 and 7.0 both give "7", since pandas turns a column with gaps into floats."""
     if isinstance(value, str):
         return well_formed(str(value))
     value = _native(value)
@@ -85,7 +96,7 @@ def optional_text(value: Any, field: str) -> str | None:
 
 
 def as_number(value: Any, field: str) -> float | None:
-    """None for a missing or an infinite value, neither of which JSON can hold."""
+    """Converts to a number. A missing or infinite value gives None, since JSON cannot hold it."""
     if is_missing(value):
         return None
     try:
@@ -96,7 +107,7 @@ def as_number(value: Any, field: str) -> float | None:
 
 
 def _with_decimal_point(text: str) -> str:
-    """1,5 is one and a half. 1,500 could be either, and stays as it is to be refused."""
+    """Reads 1,5 as 1.5. The ambiguous 1,500 is left as it is, so that it is refused."""
     text = unicodedata.normalize("NFKC", text).strip()
     return text if _THOUSANDS.fullmatch(text) else text.replace(",", ".")
 
@@ -116,12 +127,12 @@ def as_flag(value: Any, field: str) -> bool:
 
 
 def literal(text: str, field: str) -> Any:
-    """The list or object that a cell spells in JSON or Python; the text itself where it spells none."""
+    """Parses a cell that holds a JSON or Python list or object. Any other text is returned unchanged."""
     cell = text.strip()
     if not cell.startswith(("[", "{")):
         return text
     try:
-        return json.loads(cell, strict=False, parse_float=None if '"' in cell else _unless_shortened)
+        return json.loads(cell, strict=False, parse_float=None if '"' in cell else _keeping_trailing_zero)
     except (ValueError, RecursionError):
         pass
     if _NUMBER_LIST.fullmatch(cell):
@@ -140,13 +151,13 @@ def literal(text: str, field: str) -> Any:
     return text
 
 
-def _unless_shortened(number: str) -> float | Decimal:
-    """In a list of sections or versions, 1.10 is not 1.1."""
+def _keeping_trailing_zero(number: str) -> float | Decimal:
+    """Parses a number without turning section or version 1.10 into 1.1."""
     return Decimal(number) if number.endswith("0") and not float(number).is_integer() else float(number)
 
 
 def as_list(value: Any, field: str, separators: re.Pattern[str] | None = None) -> list[Any]:
-    """A list, a list spelled as text, or a lone item. Plain text is split where `separators` match."""
+    """Converts a list, a list written as text, or one item to a list. Plain text is split at `separators`."""
     if type(value) is list:
         return value
     if isinstance(value, str):
@@ -170,7 +181,7 @@ def as_mapping(value: Any, field: str) -> Mapping[str, Any]:
 
 
 def dig(value: Any, path: list[str]) -> Any:
-    """What stands at the end of a path of keys and positions, or None."""
+    """Returns the value at a path of keys and list positions, or None."""
     for step in path:
         if isinstance(value, str):
             value = literal(value, path[0])
@@ -182,7 +193,7 @@ def dig(value: Any, path: list[str]) -> Any:
 
 
 def json_safe(value: Any, field: str, depth: int = 0) -> Any:
-    """A copy that JSON can hold. What has no JSON form becomes its text."""
+    """Returns a copy that JSON can hold. A value with no JSON form becomes text."""
     if type(value) in _PLAIN:
         return value
     if isinstance(value, str):

@@ -1,1 +1,7 @@
-"""Text handling that judges and metrics share."""
+"""Pure functions on strings, which judges and metrics share.
+
+- `sentences` splits text, and `markup` turns Markdown, HTML and JSON into plain sentences.
+- `folding` normalizes text for matching quotes. `terms`, `numbers` and `quantities` do so for claims.
+- `refusals` recognizes answers that decline, and `language` text that is not English.
+- `headers` checks what an HTTP header may hold.
+"""

@@ -1,4 +1,4 @@
-"""Reducing text to what matters when two copies of it are compared."""
+"""Normalizes text, so that two copies match despite differences in case, punctuation and spacing."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ _ASCII_SPACE = b" \t\n\r\x0b\x0c\x1c\x1d\x1e\x1f"
 
 
 def fold(text: str) -> str:
-    """Text without its case, ligatures, hyphens, or quote and dash style. White space stays."""
+    """Removes case, ligatures, hyphens, and the style of quotes and dashes. White space stays."""
     if text.isascii():
         text = text.lower().replace('"', "'").replace("`", "'")
     else:
@@ -34,7 +34,7 @@ def fold(text: str) -> str:
 
 
 def squeeze(text: str) -> str:
-    """Folded text without any white space, which suits scripts that use none as well."""
+    """Folds text and removes all white space, which also suits scripts that use none."""
     folded = fold(text)
     if folded.isascii():  # several times faster than splitting, on the hottest path of a run
         return folded.encode().translate(None, _ASCII_SPACE).decode()

@@ -1,4 +1,4 @@
-"""What an HTTP header may hold. Clients fail on the rest with an error that can quote a secret."""
+"""Checks HTTP headers before they are sent, since a client's own error can quote a secret."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,8 @@
-"""Noticing text that is not English, by its script and its commonest words."""
+"""Detects text that is not English, by its script and its commonest words.
+
+General language identifiers take many short English answers, such as names, for another language, and the
+local judge would skip those cases. docs/benchmarks.md has the comparison.
+"""
 
 import re
 import unicodedata
@@ -60,7 +64,7 @@ def is_foreign(text: str) -> bool:
 
 
 def _without_names(found: list[str]) -> list[str]:
-    """Capitalised words are mostly names, and so is a particle between two of them: Rio de Janeiro."""
+    """Drops capitalised words, which are mostly names, and particles between them: Rio de Janeiro."""
     return [
         word.lower()
         for before, word, after in zip(["", *found], found, [*found[1:], ""], strict=False)

@@ -1,4 +1,4 @@
-"""Markdown, HTML, tables and JSON as plain sentences, which is what a language model was trained to read."""
+"""Turns Markdown, HTML, tables and JSON into the plain sentences that a language model was trained on."""
 
 import html
 import json
@@ -46,7 +46,7 @@ def strip_inline(text: str) -> str:
 
 
 def document_lines(text: str) -> list[PlainLine]:
-    """The lines of a text that may also be JSON or HTML. Their offsets are not into the text."""
+    """Splits Markdown, HTML or JSON into plain lines. Their offsets do not refer to `text`."""
     if text.lstrip().startswith(("{", "[")):
         records = _json_values(text)
         if records is not None:
@@ -109,7 +109,7 @@ def _row(header: list[str], cells: list[str]) -> str:
 
 
 def _json_values(text: str) -> object | None:
-    """The value of a JSON text, or the list of values of JSON Lines."""
+    """Parses JSON, or JSON Lines as a list. Returns None for any other text."""
     for candidate in (text, "[" + ",".join(filter(str.strip, text.splitlines())) + "]"):
         try:
             value: object = json.loads(candidate, strict=False, parse_float=Decimal, parse_int=Decimal)

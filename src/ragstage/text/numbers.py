@@ -1,4 +1,4 @@
-"""One spelling for numbers, dates and times, so that two texts can be compared."""
+"""Normalizes numbers, dates and times, so that two texts can be compared."""
 
 import re
 from decimal import Decimal
@@ -80,7 +80,7 @@ _MONEY = re.compile(rf"({_AMOUNT}) (dollar|usd|euro|eur|gbp)s?\b|\b(usd|eur|gbp)
 
 
 def respell(text: str) -> str:
-    """The text with numbers in digits, and amounts, dates and times each in one style."""
+    """Writes numbers in digits, and amounts, dates and times each in one style."""
     for pattern, replacement in _BEFORE_DIGITS:
         text = pattern.sub(replacement, text)
     text = _IN_WORDS.sub(_from_words, _ORDINAL.sub(_from_ordinal, _ROMAN.sub(_from_roman, text)))
@@ -134,7 +134,7 @@ def _from_fraction(found: re.Match[str]) -> str:
 
 
 def _from_numeric_date(found: re.Match[str]) -> str:
-    """Only where the day cannot be the month."""
+    """Rewrites a date in digits, but only if its day cannot be taken for its month."""
     month, day = sorted((int(found[1]), int(found[3])))
     is_clear = 1 <= month <= 12 and (12 < day <= 31 or day == month)
     return _date(MONTHS[month - 1], str(day), found[4]) if is_clear else found[0]

@@ -1,4 +1,4 @@
-"""The amounts in a text whose numbers have been respelled, each with its unit."""
+"""Finds the amounts and their units in text that `numbers.respell` has normalized."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Telling an answer that declines from one that asserts something."""
+"""Recognizes answers that decline to answer."""
 
 import re
 from collections.abc import Iterator
@@ -118,7 +118,7 @@ def is_refusal(answer: str) -> bool:
 
 
 def asserted_part(sentence: str) -> str:
-    """The sentence without any refusal or courtesy at either end: nothing, if that is all it holds."""
+    """Strips refusals and courtesies from both ends of a sentence, which may leave nothing."""
     declined = False
     spans = []
     for start, end, clause in _clauses(sentence):
@@ -130,7 +130,7 @@ def asserted_part(sentence: str) -> str:
 
 
 def _clauses(sentence: str) -> Iterator[tuple[int, int, str]]:
-    """Where each clause starts and ends, and its words in the one spelling that the patterns know."""
+    """Yields each clause's start, end, and words in the normalized form that the patterns expect."""
     marker = LIST_MARKER.match(sentence)
     start = marker.end() if marker else 0
     concession = _CONCESSION.match(sentence, start)

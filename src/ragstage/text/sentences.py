@@ -28,7 +28,7 @@ class Sentence(NamedTuple):
 
 
 def split_sentences(text: str) -> list[Sentence]:
-    """Every sentence, list item, heading, table row and line of code. Only white space is left out.
+    """Splits text into sentences, list items, headings, table rows and lines of code. No text is dropped.
 
     A sentence that was wrapped over several lines stays whole, and keeps its list marker and citation marks.
     """
@@ -44,7 +44,7 @@ def split_sentences(text: str) -> list[Sentence]:
 
 
 def _blocks(text: str) -> list[tuple[int, int, bool]]:
-    """Lines, with wrapped ones joined: start, end, and whether the block is prose."""
+    """Joins wrapped lines, and returns each block's start, end, and whether it is prose."""
     blocks: list[tuple[int, int, bool]] = []
     position, previous, in_code = 0, "", False
     for line in text.splitlines(keepends=True):
@@ -88,7 +88,7 @@ def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 def _sentence_ends(text: str) -> Iterator[int]:
-    """Where each sentence of a paragraph ends.
+    """Yields the end of each sentence in a paragraph.
 
     sentencex reads to the end of the text for every quotation mark that never closes, so a paragraph with
     very many marks is given to it a window at a time.

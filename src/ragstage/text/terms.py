@@ -1,4 +1,4 @@
-"""The words of English text that carry its meaning, in a form that survives inflection."""
+"""Extracts and stems the content words of English text."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ _STEM_LENGTH = 7
 
 
 def words(text: str) -> list[str]:
-    """Every word, in lower case and without accents."""
+    """Returns every word, in lower case and without accents."""
     if not text.isascii():
         decomposed = unicodedata.normalize("NFKD", text.replace("’", "'"))
         text = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
@@ -54,7 +54,7 @@ def stem(word: str) -> str:
 
 
 def terms(respelled: str) -> list[str]:
-    """The stems of the content words and the values of the numbers, in order."""
+    """Returns the stems of the content words and the values of the numbers, in order."""
     found: list[str] = []
     position = 0
     for quantity in quantities(respelled):

@@ -1,1 +1,4 @@
-"""Scoring TREC, BEIR and MS MARCO runs as trec_eval does."""
+"""Scores TREC, BEIR and MS MARCO runs against qrels, as trec_eval does, and compares them.
+
+`scoring.score_retrieval` is the entry point, and `ragstage retrieval` its command.
+"""

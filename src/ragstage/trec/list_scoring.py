@@ -1,4 +1,4 @@
-"""Scores a run part by part, on several threads, and holds as little of it as its order allows.
+"""Scores a run part by part, on several threads, and keeps as little of it in memory as possible.
 
 In a file that lists query after query, a part's inner queries are whole: they are scored and dropped at once.
 All other rows wait until the end.
@@ -32,8 +32,8 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Each array has an entry, or a column, for each query of the qrels in their order."""
+class QueryScores:
+    """One run's results. Each array has an entry or a column for each query of the qrels, in order."""
 
     values: Floats
     """A row for each metric."""
@@ -45,13 +45,13 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _ScoredQueries:
     queries: Ints
     table: Floats
     """A column for each query: documents returned, tied and found, and then the metrics."""
 
 
-class Scorer:
+class RunScorer:
     def __init__(self, labels: pl.DataFrame, metrics: list[RankingMetric], level: int) -> None:
         self.level, self._metrics = level, metrics
         # Numbers are handed out from 0, so the queries of the qrels get the lowest.
@@ -64,7 +64,7 @@ class Scorer:
         relevant = self._qrels.lists.query[self._qrels.lists.value >= level]
         self.relevant = np.bincount(relevant, minlength=len(self.queries))[self._order]
 
-    def score(self, source: Source, name: str, progress: Progress | None) -> Tally:
+    def score(self, source: Source, name: str, progress: Progress | None) -> QueryScores:
         listing = open_listing(source, RUN, name, progress)
         batches = self._batches(listing, early=listing.rereadable)
         if batches is None:
@@ -82,10 +82,10 @@ class Scorer:
         table = np.zeros((3 + len(self._metrics), len(self.queries)))
         table[:, queries[judged]] = np.hstack([batch.table for batch in batches])[:, judged]
         table = np.ascontiguousarray(table[:, self._order])
-        return Tally(table[3:], table[0], table[1], table[2], int((~judged).sum()), listing.by_rank)
+        return QueryScores(table[3:], table[0], table[1], table[2], int((~judged).sum()), listing.by_rank)
 
-    def _batches(self, listing: Listing, *, early: bool) -> list[_Batch] | None:
-        """None if a query that was scored early turned out to have rows elsewhere too."""
+    def _batches(self, listing: Listing, *, early: bool) -> list[_ScoredQueries] | None:
+        """Scores all parts. Returns None if a query that was scored `early` had more rows later on."""
         batches, waiting = [], []
         for batch, rows in _in_parallel(partial(self._read, listing, early), listing.parts):
             batches += batch
@@ -101,15 +101,15 @@ class Scorer:
     def _numbers(self, queries: pl.Series) -> NDArray[np.uint32]:
         return queries.cast(self._numbered).to_physical().to_numpy()
 
-    def _read(self, listing: Listing, early: bool, part: Part) -> tuple[list[_Batch], Lists]:
-        """What could be scored at once, and the rows that must wait, sorted by query."""
+    def _read(self, listing: Listing, early: bool, part: Part) -> tuple[list[_ScoredQueries], Lists]:
+        """Reads a part. Returns the queries that it could score, and the other rows, sorted by query."""
         frame = part()
         sample = frame["query"][:_SAMPLE_ROWS].to_list()
         if not early or len(list(groupby(sample))) > len(sample) / 2 or not sample:
             return [], _lists(frame, self._numbers(frame["query"]), listing.by_rank).by_query()
-        # Numbering each stretch of equal ids once is several times faster.
-        stretches = frame["query"].rle().struct.unnest()
-        lengths, queries = stretches["len"].to_numpy(), self._numbers(stretches["value"])
+        # Numbering each group of equal ids once is several times faster.
+        repeats = frame["query"].rle().struct.unnest()
+        lengths, queries = repeats["len"].to_numpy(), self._numbers(repeats["value"])
         rows = _lists(frame, np.repeat(queries, lengths), listing.by_rank)
         if len(queries) < 3 or np.bincount(queries).max() > 1:
             return [], rows.by_query()
@@ -119,14 +119,14 @@ class Scorer:
         # Long ids point into the part's memory: copying them lets that go.
         return [self._score(listing, rows[start:end])], replace(edges, doc=edges.doc + "")
 
-    def _score(self, listing: Listing, run: Lists) -> _Batch:
+    def _score(self, listing: Listing, run: Lists) -> _ScoredQueries:
         index = RowIndex(run)
         if repeated := index.repeated():
             twice = run[np.array(repeated)]
             raise listing.repeated(self._id_of(twice.query[0]), twice.doc[0], twice.line.tolist())
         queries, findings, tied = find_judged(run, index, self._qrels, self.level)
         values = [MEASURES[metric.measure](findings, metric.k) for metric in self._metrics]
-        return _Batch(queries, np.array([findings.returned, tied, findings.found(NO_CUT), *values]))
+        return _ScoredQueries(queries, np.array([findings.returned, tied, findings.found(NO_CUT), *values]))
 
 
 def _lists(rows: pl.DataFrame, queries: NDArray[np.uint32], by_rank: bool = False) -> Lists:

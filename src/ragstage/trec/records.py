@@ -14,13 +14,13 @@ class ListCounts(Record, frozen=True):
     without_relevant: int
     """Queries with no document at the relevance level. They count, with 0 in all but nDCG."""
     documents: int
-    """Returned for the queries of the qrels."""
+    """Documents returned for the queries of the qrels."""
     tied: int
     """Of those, the ones that share their score with another of the same query."""
 
 
 class ScoredRun(Run, frozen=True, kw_only=True):
-    """Also a run file, with one case for each query of the qrels."""
+    """The scores of one run. It is also a run file, with one case for each query of the qrels."""
 
     name: str
     relevance_level: int
@@ -37,10 +37,10 @@ class RetrievalScores(Record, frozen=True):
 
     @property
     def metrics(self) -> dict[str, MetricSummary]:
-        """Of the first run."""
+        """The metrics of the first run."""
         return self.runs[0].metrics
 
     @property
     def cases(self) -> list[CaseResult]:
-        """Of the first run."""
+        """The cases of the first run."""
         return self.runs[0].cases

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ragstage.records.run import Estimate
+from ragstage.records.run import Estimate, MetricSummary
 from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, interval, number, percent
 from ragstage.trec.records import DEFAULT_METRICS, RetrievalScores, ScoredRun
@@ -37,40 +37,29 @@ def show_retrieval(scores: RetrievalScores, qrels: str, *, per_query: bool) -> N
             ["metric", ">run", ">mean", "95% interval", ">vs run 1", "95% interval", ""], _compared(scores)
         )
     else:
-        screen.table(
-            ["metric", ">mean", "95% interval", ">scored", ">skipped", ">failed"],
-            (
-                [
-                    name,
-                    _mean(one.mean),
-                    interval(one.low, one.high),
-                    f"{one.scored:,}",
-                    str(one.skipped),
-                    str(one.failed),
-                ]
-                for name, one in first.metrics.items()
-            ),
-        )
+        screen.table(["metric", ">mean", "95% interval", ">scored", ">skipped", ">failed"], _means(first))
     command = ["ragstage", "retrieval", qrels, *(run.name for run in scores.runs)]
     options = [f"--relevance-level={first.relevance_level}"] * (first.relevance_level != 1)
     options += [
         word for metric in first.metrics if tuple(first.metrics) != DEFAULT_METRICS for word in ("-m", metric)
     ]
     if not several:
-        screen.next_step(
-            "add a second run, to see whether it differs.", shlex.join([*command, "OTHER_RUN", *options])
-        )
+        advice, words = "add a second run, to see whether it differs.", ["OTHER_RUN", *options]
     elif not per_query:
-        screen.next_step("see which queries differ.", shlex.join([*command, *options, "--per-query"]))
+        advice, words = "see which queries differ.", [*options, "--per-query"]
     else:
-        screen.next_step(
-            "keep every value for your own analysis.", shlex.join([*command, *options, "--json"])
-        )
+        advice, words = "keep every value for your own analysis.", [*options, "--json"]
+    screen.next_step(advice, shlex.join([*command, *words]))
 
 
-def _mean(value: float | None) -> str:
-    """Four decimals, as trec_eval prints and papers quote."""
-    return f"{value:.4f}"
+def _mean(summary: MetricSummary) -> list[str]:
+    """Formats a mean and its interval. The mean has four decimals, as trec_eval prints it."""
+    return [f"{summary.mean:.4f}", interval(summary.low, summary.high)]
+
+
+def _means(run: ScoredRun) -> Iterator[list[str]]:
+    for name, summary in run.metrics.items():
+        yield [name, *_mean(summary), f"{summary.scored:,}", str(summary.skipped), str(summary.failed)]
 
 
 def _notes(run: ScoredRun) -> Iterator[str]:
@@ -89,13 +78,7 @@ def _notes(run: ScoredRun) -> Iterator[str]:
 def _compared(scores: RetrievalScores) -> Iterator[list[str]]:
     for metric in scores.metrics:
         for position, run in enumerate(scores.runs, 1):
-            summary = run.metrics[metric]
-            row = [
-                metric * (position == 1),
-                str(position),
-                _mean(summary.mean),
-                interval(summary.low, summary.high),
-            ]
+            row = [metric * (position == 1), str(position), *_mean(run.metrics[metric])]
             yield row + (_change(run.differences[metric]) if run.differences else [])
 
 

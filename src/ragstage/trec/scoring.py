@@ -21,7 +21,7 @@ from ragstage.records.base import digest
 from ragstage.records.judgement import Usage
 from ragstage.records.run import RUN_FORMAT, CaseResult, Estimate, MetricSummary, Score, StageSummary
 from ragstage.stats import mean_interval, paired_difference
-from ragstage.trec.list_scoring import Scorer, Tally
+from ragstage.trec.list_scoring import QueryScores, RunScorer
 from ragstage.trec.records import DEFAULT_METRICS, ListCounts, RetrievalScores, ScoredRun
 
 
@@ -48,16 +48,16 @@ def score_retrieval(
     named = _named(runs)
     with reading_as(encoding):
         labels = read_qrels(qrels)
-    scorer = Scorer(labels, list(wanted.values()), relevance_level)
+    scorer = RunScorer(labels, list(wanted.values()), relevance_level)
     with ThreadPoolExecutor(1) as meanwhile, reading_as(encoding):
         fingerprints = meanwhile.submit(_fingerprints, labels, relevance_level)
-        tallies = [scorer.score(source, name, progress) for name, source in named]
+        results = [scorer.score(source, name, progress) for name, source in named]
     scored: list[ScoredRun] = []
-    for (name, _), tally in zip(named, tallies, strict=True):
-        values = dict(zip(wanted, tally.values, strict=True))
-        run = _scored_run(name, scorer, tally, values, fingerprints.result())
+    for (name, _), result in zip(named, results, strict=True):
+        values = dict(zip(wanted, result.values, strict=True))
+        run = _scored_run(name, scorer, result, values, fingerprints.result())
         if scored:
-            differences = dict(zip(wanted, map(_difference, tallies[0].values, tally.values), strict=True))
+            differences = dict(zip(wanted, map(_difference, results[0].values, result.values), strict=True))
             run = msgspec.structs.replace(run, differences=differences)
         scored.append(run)
     return RetrievalScores(RUN_FORMAT, scored)
@@ -89,14 +89,14 @@ def _named(runs: Any) -> list[tuple[str, Source]]:
 
 
 def _is_whole_run(value: object) -> bool:
-    """As opposed to one query's documents."""
+    """Whether the value is a run, and not one query's documents."""
     if isinstance(value, Mapping):
         return isinstance(next(iter(value.values()), None), Mapping | list | tuple)
     return isinstance(value, str | os.PathLike) or is_frame(value)
 
 
 def _fingerprints(labels: pl.DataFrame, level: int) -> dict[str, str]:
-    """By query, so that comparing run files notices edited qrels. Grades of 0 or less affect no score."""
+    """Hashes each query's positive grades, so that a comparison of run files notices edited qrels."""
     by_query = (
         labels.lazy()
         .filter(pl.col("value") > 0)
@@ -127,12 +127,12 @@ def _scores(values: Floats, present: list[bool]) -> list[Score]:
 
 
 def _scored_run(
-    name: str, scorer: Scorer, tally: Tally, values: dict[str, Floats], fingerprints: dict[str, str]
+    name: str, scorer: RunScorer, result: QueryScores, values: dict[str, Floats], fingerprints: dict[str, str]
 ) -> ScoredRun:
-    present = (tally.returned > 0).tolist()
+    present = (result.returned > 0).tolist()
     by_query = zip(*(_scores(column, present) for column in values.values()), strict=True)
     # As for recorded traces without answers: a case fails when some of its evidence is not in the list.
-    failed = (tally.found < scorer.relevant).tolist()
+    failed = (result.found < scorer.relevant).tolist()
     cases = [
         CaseResult(
             query,
@@ -148,7 +148,7 @@ def _scored_run(
     test_set = digest(fingerprints, sorted(scorer.queries))
     return ScoredRun(
         RUN_FORMAT,
-        digest(test_set, list(values), tally.values.data)[:12],
+        digest(test_set, list(values), result.values.data)[:12],
         {metric: _summary(column) for metric, column in values.items()},
         {"retrieval": StageSummary(sum(failed), None)} if any(failed) else {},
         Usage(0, 0, 0),
@@ -160,10 +160,10 @@ def _scored_run(
         relevance_level=int(scorer.level),
         counts=ListCounts(
             missing=present.count(False),
-            unjudged=tally.unjudged,
+            unjudged=result.unjudged,
             without_relevant=int((scorer.relevant == 0).sum()),
-            documents=int(tally.returned.sum()),
-            tied=int(tally.tied.sum()),
+            documents=int(result.returned.sum()),
+            tied=int(result.tied.sum()),
         ),
-        by_rank=tally.by_rank,
+        by_rank=result.by_rank,
     )

@@ -1,4 +1,4 @@
-"""The rows of a table, from a file of any format or from Python."""
+"""Reads the rows of a table: `read_rows` from a file of any format, and `rows_from` also from Python."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -57,7 +57,7 @@ def read_rows(path: str | os.PathLike[str], expected: Iterable[str] = ()) -> Ite
 
 
 def rows_from(source: Any, name: str, expected: Iterable[str] = ()) -> Iterator[Row]:
-    """The rows of a path, a pandas or polars data frame, a dict of columns, or an iterable of dicts."""
+    """Reads the rows of a path, a pandas or polars data frame, a dict of columns, or an iterable of dicts."""
     if isinstance(source, str | os.PathLike):
         return read_rows(source, expected)
     if hasattr(source, "collect"):
@@ -72,7 +72,7 @@ def rows_from(source: Any, name: str, expected: Iterable[str] = ()) -> Iterator[
 
 
 def is_listing(source: Any) -> bool:
-    """Whether a source gives its items one by one, as no path, data frame or dict of columns does."""
+    """Whether the source is an iterable of items, and not a path, a data frame or a dict of columns."""
     is_frame = any(hasattr(source, method) for method in ("collect", "iter_rows", "iterrows"))
     return isinstance(source, Iterable) and not isinstance(source, str | Mapping) and not is_frame
 
@@ -112,7 +112,7 @@ def _records(values: Iterator[Placed], name: str, expected: Collection[str]) -> 
 
 
 def _unwrapped(document: Mapping[str, Any], name: str, expected: Collection[str]) -> list[Placed] | None:
-    """The rows that a lone object holds, or None if it is a row itself."""
+    """Returns the rows inside a file's only object, or None if that object is itself a row."""
 
     def fit(value: Any) -> int:
         return sum(column_key(key) in expected for key in value) if isinstance(value, Mapping) else 0

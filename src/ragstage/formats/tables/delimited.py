@@ -1,4 +1,4 @@
-"""CSV and TSV, with whatever separator, and whatever stands above the header."""
+"""Reads CSV and TSV, and finds the separator and the header."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
 
 
 def delimited_rows(text: str, name: str, expected: Collection[str], usual: str) -> Iterator[Row]:
-    """`usual` is the separator that the file's name suggests. It settles ties."""
+    """Yields the rows. `usual` is the separator that the file's name suggests, and wins a tie."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
     declared = _SEPARATOR_LINE.match(text)
     separators = declared[1] if declared else usual + ",;\t|"
@@ -26,7 +26,7 @@ def delimited_rows(text: str, name: str, expected: Collection[str], usual: str) 
 
 
 def _header(text: str, separator: str, expected: Collection[str], skip: int) -> tuple[tuple[int, int], int]:
-    """How well the separator fits, and the index of the header with it."""
+    """Returns how well the separator fits, and the index of the header that it gives."""
     reader = csv.reader(io.StringIO(text[:MEGABYTE], newline=""), delimiter=separator, skipinitialspace=True)
     lines = list(enumerate(islice(reader, skip, ROWS_ABOVE_HEADER)))
     index, hits = find_header(lines, expected)

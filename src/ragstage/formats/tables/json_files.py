@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""Reads JSON and JSON Lines, also with NaN, and with comments or a Markdown fence between records."""
 
 import io
 import json
@@ -41,7 +41,7 @@ def json_lines(file: io.BufferedReader, name: str) -> Iterator[Placed]:
 
 
 def json_values(text: str, name: str, number: int = 1) -> Iterator[Placed]:
-    """Values one after another, however they are spread over lines. An outer list gives its items."""
+    """Yields each value, however it is spread over lines. An outer list yields its items."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     counted = position = 0

@@ -20,7 +20,7 @@ _CHARACTERS_A_VALUE = FREE_UNPACKED_BYTES // MAX_ALIAS_VALUES
 
 
 class _TypedFloat(float):
-    """Remembers its spelling, for where it is wanted as text."""
+    """A float that remembers how it was typed, for fields that are text."""
 
     spelling: str
 
@@ -59,7 +59,7 @@ _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_typed_float
 
 
 def yaml_values(text: str, name: str) -> Iterator[tuple[Any, str]]:
-    """Each document with its place; a document that is a list gives its items."""
+    """Yields each document with its place. A document that is a list yields its items."""
     if text.startswith("```"):  # pasted from a chat
         text = "#" + text.rstrip().removesuffix("```")
     loader = _Loader(text)
@@ -84,7 +84,7 @@ def yaml_values(text: str, name: str) -> Iterator[tuple[Any, str]]:
 
 
 def _check_limits(text: str, name: str) -> None:
-    """Counts on the parser's events, before anything is built."""
+    """Checks size and depth on the parser's events, before any value is built."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     total = aliased = 0

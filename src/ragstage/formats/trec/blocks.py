@@ -13,7 +13,7 @@ import polars as pl
 
 from ragstage.errors import InputError
 from ragstage.formats.encoding import decode
-from ragstage.formats.trec.listings import ROWS, RUN, Kind
+from ragstage.formats.trec.listings import ROWS, RUN, FileKind
 
 _SPACE, _NEWLINE = b" \n"
 _SPACES_IN_IDS = "If ids hold spaces, put tabs between the fields."
@@ -21,9 +21,9 @@ _TO_SPACES = bytes.maketrans(b"\t\r", b"  ")
 
 
 @dataclass(frozen=True)
-class Layout:
+class LineLayout:
     name: str
-    kind: Kind
+    kind: FileKind
     fields: tuple[str, ...]
     columns: tuple[int, int, int]
     """Where the query, the document and the number are."""
@@ -32,7 +32,7 @@ class Layout:
 
     @property
     def open_ended(self) -> bool:
-        """trec_eval ignores whatever follows a run's tag."""
+        """Whether extra fields are allowed: trec_eval ignores whatever follows a run's tag."""
         return self.fields == RUN.fields
 
     def read(self, block: bytes, first_line: int) -> pl.DataFrame:
@@ -47,7 +47,7 @@ class Layout:
         return rows.filter(~pl.col("query").str.starts_with("#")) if b"#" in block else rows
 
     def _read_regular(self, block: bytes) -> pl.DataFrame | None:
-        """None unless each field is followed by exactly one separator, and all is in order."""
+        """The fast path. Returns None unless every field is valid and has exactly one separator after it."""
         separator = "\t" if b"\t" in block[: block.find(b"\n")] else " "
         gaps, width = _single_gaps(block), len(self.fields)
         if not gaps or gaps % width:
@@ -89,7 +89,7 @@ class Layout:
 
 
 def _single_gaps(block: bytes) -> int:
-    """How many separators and line ends there are, if none is next to another; else 0."""
+    """Counts separators and line ends. Returns 0 if any two are adjacent."""
     text = np.frombuffer(block, np.uint8)
     # One bit for each byte, so that gaps are counted 64 bytes at a time.
     bits = np.packbits(text <= _SPACE, bitorder="little")
@@ -104,7 +104,7 @@ def _unquoted(field: bytes) -> bytes:
 
 
 def _single_spaced(block: bytes) -> bytes:
-    """The same lines, with one space between fields and none at either end."""
+    """Returns the lines with one space between fields and none at either end."""
     text = np.frombuffer(block.translate(_TO_SPACES), np.uint8)
     text = text[~((text == _SPACE) & np.append(text[1:] <= _SPACE, True))]
     text = text[~((text == _SPACE) & np.append(True, text[:-1] == _NEWLINE))]
@@ -118,7 +118,7 @@ def data_lines(block: bytes, first_line: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _split(line: bytes, width: int) -> list[bytes]:
-    """Where tabs alone give enough fields, spaces belong to the ids."""
+    """Splits a line into fields. If tabs alone give enough fields, spaces belong to the ids."""
     fields = line.split()
     if len(fields) == width:
         return fields

@@ -11,8 +11,8 @@ import polars as pl
 
 from ragstage.errors import InputError
 from ragstage.formats.rows import ROWS_ABOVE_HEADER
-from ragstage.formats.trec.blocks import Layout, data_lines, is_number, split_at_tabs
-from ragstage.formats.trec.listings import QRELS, RUN, Kind, Listing, Part, is_rank
+from ragstage.formats.trec.blocks import LineLayout, data_lines, is_number, split_at_tabs
+from ragstage.formats.trec.listings import QRELS, RUN, FileKind, Listing, Part, is_rank
 
 _SECOND_FIELDS = {b"Q0", b"0"}
 _JSON_START = re.compile(rb'\[?\s*\{\s*"|\[\s*\{?$')
@@ -21,8 +21,8 @@ _LONGEST_HEADER = 10_000
 Lines = list[tuple[int, bytes]]
 
 
-def read_trec(name: str, kind: Kind, head: bytes, rest: Iterator[bytes]) -> Listing | None:
-    """Each block holds whole lines. None if the file is of no layout that is known here."""
+def read_trec(name: str, kind: FileKind, head: bytes, rest: Iterator[bytes]) -> Listing | None:
+    """Opens blocks of whole lines. Returns None if they are in none of these layouts."""
     sample = list(islice(data_lines(head, 1), ROWS_ABOVE_HEADER))
     if not sample or _JSON_START.match(sample[0][1]):
         return None
@@ -30,7 +30,7 @@ def read_trec(name: str, kind: Kind, head: bytes, rest: Iterator[bytes]) -> List
         layout, first_line = header
         if not _is_plain(layout, [line for number, line in sample if number >= first_line - 1]):
             return None
-    elif plain := _headless(name, kind, sample):
+    elif plain := _layout_without_header(name, kind, sample):
         layout, first_line = plain, sample[0][0]
     else:
         return None
@@ -43,8 +43,8 @@ def read_trec(name: str, kind: Kind, head: bytes, rest: Iterator[bytes]) -> List
     return Listing(name, parts, lambda line: f"{name}, line {line}", by_rank)
 
 
-def _header(name: str, kind: Kind, sample: Lines) -> tuple[Layout, int] | None:
-    """The layout that a header names, and the line after it. A title may stand above it, but no data."""
+def _header(name: str, kind: FileKind, sample: Lines) -> tuple[LineLayout, int] | None:
+    """Returns the layout that a header names, and the next line's number. A title may come before it."""
     for index, (number, line) in enumerate(sample):
         split = split_at_tabs if b"\t" in line else bytes.split
         headers = [field.decode(errors="replace") for field in split(line[:_LONGEST_HEADER])]
@@ -53,26 +53,26 @@ def _header(name: str, kind: Kind, sample: Lines) -> tuple[Layout, int] | None:
         above = (split(earlier) for _, earlier in sample[:index])
         if any(len(fields) == len(headers) and is_number(fields[columns[2]]) for fields in above):
             return None
-        return Layout(name, kind, tuple(headers), columns, quoted=True), number + 1
+        return LineLayout(name, kind, tuple(headers), columns, quoted=True), number + 1
     return None
 
 
-def _is_plain(layout: Layout, lines: list[bytes]) -> bool:
-    """Empty cells and other separators are for the reader of tables."""
+def _is_plain(layout: LineLayout, lines: list[bytes]) -> bool:
+    """Whether the lines have no empty cells or other separators, which need the reader of tables."""
     filled = b"\t" not in lines[0] or all(len(split_at_tabs(line)) == len(layout.fields) for line in lines)
     return filled and not re.search(rb"[,;|]", lines[0])
 
 
-def _headless(name: str, kind: Kind, sample: Lines) -> Layout | None:
-    """By the commonest width, so that a bad first line is reported like any other."""
+def _layout_without_header(name: str, kind: FileKind, sample: Lines) -> LineLayout | None:
+    """Picks the layout by the commonest width, so that a bad first line is reported like any other."""
     widths = Counter(_width(line) for _, line in sample)
     width = max(widths, key=lambda width: (widths[width], width == len(kind.fields), width))
     if width == 3:
-        return Layout(name, kind, ("query", "document", "rank" if kind is RUN else "grade"), (0, 1, 2))
+        return LineLayout(name, kind, ("query", "document", "rank" if kind is RUN else "grade"), (0, 1, 2))
     if width == len(kind.fields) or any(line.split()[1:2] == [b"Q0"] for _, line in sample if not width):
-        return Layout(name, kind, kind.fields, (0, 2, kind.fields.index(kind.number)))
+        return LineLayout(name, kind, kind.fields, (0, 2, kind.fields.index(kind.number)))
     if width == 4 and len({line.split()[1] for _, line in sample if _width(line) == 4} - _SECOND_FIELDS) > 1:
-        return Layout(name, kind, ("query", "document", "rank", "score"), (0, 1, 3))  # as ColBERT writes
+        return LineLayout(name, kind, ("query", "document", "rank", "score"), (0, 1, 3))  # as ColBERT writes
     if width:
         raise InputError(
             f"{name}, line {sample[0][0]}: found {width} fields, but a line of a {kind.name} file has "
@@ -82,18 +82,18 @@ def _headless(name: str, kind: Kind, sample: Lines) -> Layout | None:
 
 
 def _width(line: bytes) -> int:
-    """Of the layout that the line fits, or 0."""
+    """Returns the number of fields in the layout that the line fits, or 0."""
     fields = line.split(maxsplit=len(RUN.fields))
     like_trec = len(fields) > 3 and fields[1] in _SECOND_FIELDS
     for split in (fields, split_at_tabs(line)) if like_trec else (split_at_tabs(line), fields):
         if len(split) >= len(RUN.fields) and is_number(split[4]):
             return len(RUN.fields)
-        if len(split) in (3, len(QRELS.fields)) and is_number(split[-1]) and not _is_cut(split):
+        if len(split) in (3, len(QRELS.fields)) and is_number(split[-1]) and not _is_cut_short(split):
             return len(split)
     return 0
 
 
-def _is_cut(fields: list[bytes]) -> bool:
+def _is_cut_short(fields: list[bytes]) -> bool:
     return len(fields) == 3 and fields[1] == b"Q0"
 
 
@@ -108,7 +108,7 @@ def _are_ranks(name: str, numbers: pl.Series, first: bytes) -> bool:
     )
 
 
-def _parts(layout: Layout, blocks: Iterator[bytes], first_line: int) -> Iterator[Part]:
+def _parts(layout: LineLayout, blocks: Iterator[bytes], first_line: int) -> Iterator[Part]:
     for block in filter(None, blocks):
         yield partial(layout.read, block, first_line)
         first_line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))

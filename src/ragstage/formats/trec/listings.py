@@ -22,12 +22,14 @@ _DOC = ("docid", "docno", "documentid", "corpusid", "passageid", "pid", "did", "
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
+    """Qrels or a run."""
+
     name: str
     number: str
-    """What its number is called."""
+    """What its number is called: grade or score."""
     fields: tuple[str, ...]
-    """Of a TREC line."""
+    """The fields of a TREC line."""
     number_columns: tuple[str, ...]
     """The headers that the number can have, the likeliest first."""
 
@@ -40,7 +42,7 @@ class Kind:
         return f"TREC lines ({' '.join(self.fields)}), JSON {{query: {{document: {self.number}}}}}"
 
     def columns(self, headers: Sequence[object]) -> tuple[int, int, int] | None:
-        """Where the query, the document and the number are, if the headers name all three."""
+        """Returns the columns of the query, the document and the number, if the headers name all three."""
         plain = [column_key(str(header)) for header in headers]
         query, doc, number = (
             next((plain.index(name) for name in names if name in plain), None)
@@ -54,7 +56,7 @@ class Kind:
         except (TypeError, ValueError, OverflowError):
             number = math.nan
         if self is RUN and math.isnan(number):
-            raise InputError(f"{place}: the score {given!r:.60} is not a number. Mend or remove it.")
+            raise InputError(f"{place}: the score {given!r:.60} is not a number. Fix or remove it.")
         if self is QRELS and not (abs(number) <= MOST_GRADE and number.is_integer()):
             raise InputError(
                 f"{place}: the grade {given!r:.60} is not a whole number, such as 0 for not relevant and 1 "
@@ -63,17 +65,17 @@ class Kind:
         return number
 
     def accepts(self, numbers: pl.Series) -> bool:
-        """`checked` for a whole column."""
+        """Whether `checked` would accept every number of a column."""
         given = numbers.to_numpy()  # null becomes NaN
         if self is RUN:
             return not np.isnan(given).any()
         return bool(((given == given.round()) & (np.abs(given) <= MOST_GRADE)).all())
 
 
-QRELS = Kind(
+QRELS = FileKind(
     "qrels", "grade", ("query", "0", "document", "grade"), ("relevance", "rel", "grade", "label", "score")
 )
-RUN = Kind(
+RUN = FileKind(
     "run", "score", ("query", "Q0", "document", "rank", "score", "tag"), ("score", "similarity", "rank")
 )
 
@@ -84,11 +86,13 @@ def is_rank(header: object) -> bool:
 
 @dataclass(frozen=True)
 class Listing:
+    """Qrels or a run that is open for reading."""
+
     name: str
     parts: Iterator[Part]
     """Each gives a frame of ROWS."""
     place: Callable[[int], str]
-    """Where a row stands, from its `line`, in words."""
+    """Describes where a row is in the source, given its `line`."""
     by_rank: bool = False
     """The number is a rank, so lower is better."""
     rereadable: bool = True

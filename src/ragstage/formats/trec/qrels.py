@@ -1,4 +1,4 @@
-"""Relevance judgements, from any source that `rankings` reads."""
+"""Reads relevance judgements from any source that `rankings` reads."""
 
 import polars as pl
 
@@ -8,7 +8,7 @@ from ragstage.formats.trec.rankings import Source, open_listing
 
 
 def read_qrels(source: Source) -> pl.DataFrame:
-    """ROWS in the order given, each query and document once."""
+    """Returns a frame of ROWS in the order given. A repeated query and document is an error."""
     listing = open_listing(source, QRELS, "qrels")
     rows = pl.concat([ROWS.to_frame(), *(part() for part in listing.parts)])
     if rows.is_empty():
@@ -27,7 +27,7 @@ def read_qrels(source: Source) -> pl.DataFrame:
 
 
 def relevance_by_query(source: Source) -> dict[str, dict[str, int]]:
-    """Each query's grades by document, in the order given, with zero and negative ones."""
+    """Returns each query's grades by document, in the order given, including zero and negative ones."""
     grades: dict[str, dict[str, int]] = {}
     for _, query, doc, grade in read_qrels(source).iter_rows():
         grades.setdefault(query, {})[doc] = int(grade)

@@ -18,7 +18,7 @@ from ragstage.formats.limits import MAX_RECORD_BYTES, MEGABYTE, TOO_DEEP, too_la
 from ragstage.formats.reading import open_bytes
 from ragstage.formats.trec.blocks import data_lines
 from ragstage.formats.trec.lines import read_trec
-from ragstage.formats.trec.listings import QRELS, Kind, Listing, Progress, is_rank
+from ragstage.formats.trec.listings import QRELS, FileKind, Listing, Progress, is_rank
 from ragstage.formats.values import as_text, is_missing, kind_of
 
 Source = str | os.PathLike[str] | Mapping[Any, Any] | Any
@@ -34,8 +34,8 @@ def is_frame(source: object) -> bool:
     return hasattr(source, "collect") or hasattr(source, "columns")
 
 
-def open_listing(source: Source, kind: Kind, name: str, progress: Progress | None = None) -> Listing:
-    """`name` stands for a source that is no file."""
+def open_listing(source: Source, kind: FileKind, name: str, progress: Progress | None = None) -> Listing:
+    """Opens qrels or a run. Messages call a source that is not a file `name`."""
     if isinstance(source, str | os.PathLike):
         return _from_file(os.fspath(source), kind, progress)
     if isinstance(source, Mapping):
@@ -48,7 +48,7 @@ def open_listing(source: Source, kind: Kind, name: str, progress: Progress | Non
     )
 
 
-def _from_file(path: str, kind: Kind, progress: Progress | None) -> Listing:
+def _from_file(path: str, kind: FileKind, progress: Progress | None) -> Listing:
     blocks = _blocks(path, progress)
     head = next(blocks, b"\n")
     if _NESTED_JSON.match(head):
@@ -65,7 +65,7 @@ def _from_file(path: str, kind: Kind, progress: Progress | None) -> Listing:
 
 
 def _blocks(path: str, progress: Progress | None) -> Generator[bytes, None, None]:
-    """Whole lines, each with its line feed."""
+    """Yields blocks of whole lines, each with its line feed."""
     with open_bytes(path) as opened:
         total, done = Path(path).stat().st_size, 0
         file = as_utf8(opened, path)
@@ -100,7 +100,7 @@ class _Pairs(list[tuple[str, Any]]):
     """A JSON object that keeps its repeated keys."""
 
 
-def _from_json(data: bytes, kind: Kind, path: str) -> Listing:
+def _from_json(data: bytes, kind: FileKind, path: str) -> Listing:
     try:
         queries = json.loads(decode(data, path), object_pairs_hook=_Pairs)
     except json.JSONDecodeError as error:
@@ -116,8 +116,8 @@ def _from_json(data: bytes, kind: Kind, path: str) -> Listing:
     return _from_table(path, kind) if is_table else _from_nested(queries, kind, path)
 
 
-def _from_nested(queries: Iterable[tuple[Any, Any]], kind: Kind, name: str) -> Listing:
-    """A query's documents can also be a list: the relevant ones, or a ranking from the best down."""
+def _from_nested(queries: Iterable[tuple[Any, Any]], kind: FileKind, name: str) -> Listing:
+    """Reads {query: documents}. A list of documents is the relevant ones, or a ranking from the best down."""
     keys: list[Any] = []
     docs: list[Any] = []
     numbers: list[Any] = []
@@ -147,7 +147,7 @@ def _from_nested(queries: Iterable[tuple[Any, Any]], kind: Kind, name: str) -> L
     return _listing(name, kind, (keys, docs, numbers), place)
 
 
-def _from_frame(frame: Any, kind: Kind, name: str) -> Listing:
+def _from_frame(frame: Any, kind: FileKind, name: str) -> Listing:
     if not isinstance(frame, pl.DataFrame) and any(frame.index.names) and not kind.columns(frame.columns):
         frame = frame.reset_index()
     headers = _headers(list(frame.columns), kind, name)
@@ -159,7 +159,7 @@ def _from_frame(frame: Any, kind: Kind, name: str) -> Listing:
     )
 
 
-def _from_table(path: str, kind: Kind) -> Listing:
+def _from_table(path: str, kind: FileKind) -> Listing:
     from ragstage.formats.tables import read_rows
 
     columns: tuple[list[Any], list[Any], list[Any]] = [], [], []
@@ -185,7 +185,7 @@ def _with_decimal_points(cells: list[Any]) -> list[Any]:
     return [cell.replace(",", ".") for cell in cells]
 
 
-def _headers(given: list[Any], kind: Kind, name: str) -> list[Any]:
+def _headers(given: list[Any], kind: FileKind, name: str) -> list[Any]:
     if not (columns := kind.columns(given)):
         raise InputError(
             f"{name}: expected {kind.layouts}, or a table with the columns query_id, doc_id and "
@@ -195,7 +195,11 @@ def _headers(given: list[Any], kind: Kind, name: str) -> list[Any]:
 
 
 def _listing(
-    name: str, kind: Kind, columns: tuple[Any, Any, Any], place: Callable[[int], str], by_rank: bool = False
+    name: str,
+    kind: FileKind,
+    columns: tuple[Any, Any, Any],
+    place: Callable[[int], str],
+    by_rank: bool = False,
 ) -> Listing:
     query, doc, number = columns
     rows = pl.DataFrame(
@@ -224,7 +228,7 @@ def _ids(given: Any, field: str, place: Callable[[int], str]) -> pl.Series:
             return ids
         return pl.Series([_id(value, field, row, place) for row, value in enumerate(given)], dtype=pl.String)
     except UnicodeEncodeError as error:
-        raise InputError(f"The {field} id {error.object!a:.80} holds half of a character. Mend it.") from None
+        raise InputError(f"The {field} id {error.object!a:.80} holds half of a character. Fix it.") from None
 
 
 def _id(value: Any, field: str, row: int, place: Callable[[int], str]) -> str:
@@ -236,7 +240,7 @@ def _id(value: Any, field: str, row: int, place: Callable[[int], str]) -> str:
     raise InputError(f"{place(row)}: the {field} id is empty. Fill it in, or remove the row.")
 
 
-def _numbers(given: Any, kind: Kind, place: Callable[[int], str]) -> pl.Series:
+def _numbers(given: Any, kind: FileKind, place: Callable[[int], str]) -> pl.Series:
     plain = (
         given.dtype.is_numeric() if isinstance(given, pl.Series) else set(map(type, given)) <= {float, int}
     )
