@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ragstage.monitor.drift import DriftTest, Sums, reference_period
-from ragstage.monitor.records import SIGNALS
+from ragstage.monitor.signals import SIGNALS
 
 REFERENCE_DAYS = 7
 LEVELS = {

@@ -13,6 +13,7 @@ import numpy as np
 
 from ragstage.compare.gate.decide import decide
 from ragstage.compare.gate.settings import GateSettings
+from ragstage.metrics.names import built_in
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, MetricSummary, Run, Score
 from ragstage.run.paired import Paired, levels_of, verdict_of
@@ -45,11 +46,27 @@ def gate_fails(before, after, groups, tags):
 
 def drop_is_found(before, after, groups, tags):
     overall = [
-        Paired(name, before[name] * 1.0, after[name] * 1.0, groups, (0, 1), name == HEADLINE)
+        Paired(
+            name,
+            before[name] * 1.0,
+            after[name] * 1.0,
+            groups,
+            (0, 1),
+            name == HEADLINE,
+            direction=built_in(name).direction,
+        )
         for name in before
     ]
     tests = overall + [
-        Paired(whole.metric, whole.before[part], whole.after[part], groups[part], (0, 1), whole=whole)
+        Paired(
+            whole.metric,
+            whole.before[part],
+            whole.after[part],
+            groups[part],
+            (0, 1),
+            whole=whole,
+            direction=whole.direction,
+        )
         for part in (tags == tag for tag in range(TAGS))
         for whole in overall
     ]

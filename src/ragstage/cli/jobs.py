@@ -83,7 +83,7 @@ def _estimate(job: "Job", database: "Database", json: bool) -> None:
     async def estimated() -> Any:
         async with planned(job, database) as plan:
             settings = job.settings if plan.driver else job.settings.without_pipeline()
-            return estimate(plan.entries, plan.metrics, settings, plan.judge, plan.corpus, advance)
+            return estimate(plan.entries, [*plan.metrics], settings, plan.judge, plan.corpus, advance)
 
     with progress("Estimating", first=READING_INPUTS) as advance, _printing_to_stderr():
         costs = run_to_end(job.carried_out(estimated))

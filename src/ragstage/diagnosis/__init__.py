@@ -1,1 +1,1 @@
-"""Verdict rules and the probes that feed them."""
+"""Finds the stage that lost each failed case, estimates what a fix would win back, and advises on it."""

@@ -1,4 +1,4 @@
-"""The one thing to do next, as it follows from a run's numbers."""
+"""Advice on the one thing to do next, from a run's numbers."""
 
 import shlex
 from typing import NamedTuple
@@ -11,7 +11,7 @@ HEALTHY_RECALL = 0.8
 _RANKING_GAP = 0.25
 
 FIXES: dict[Stage, str] = {
-    "corpus": "ingest it, or mend the label",
+    "corpus": "add the document, or fix the label",
     "chunking": "chunk size, overlap",
     "query": "the rewrite",
     "retrieval": "embeddings, hybrid search",
@@ -24,23 +24,23 @@ FIXES: dict[Stage, str] = {
 }
 
 _ADVICE: dict[str | None, str] = {
-    "corpus": "Ingest the missing documents, or mend their labels: the evidence is nowhere in the corpus.",
+    "corpus": "Add the missing documents, or fix their labels: the evidence is nowhere in the corpus.",
     "chunking": (
         "Cut chunks at sentence or paragraph ends, or add overlap: the evidence is split between chunks."
     ),
-    "query": "Mend or drop the query rewrite: the question as asked finds what the rewrite loses.",
+    "query": "Fix or drop the query rewrite: the question as asked finds what the rewrite loses.",
     "retrieval": (
         "Improve the retriever, with hybrid search or better embeddings: the evidence does not come back."
     ),
     "stale": "Refresh the index, and drop old versions: another version of the evidence comes back.",
     "ranking": "Add a reranker, or raise k: the evidence is retrieved, but below the top {k}.",
-    "demoted": "Mend or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
+    "demoted": "Fix or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
     "not_lifted": "Try a stronger reranker: it is handed the evidence, and leaves it below the top {k}.",
     "context": "Give the prompt more room, or pack it better: evidence in the top {k} does not reach it.",
     "distraction": "Pass fewer, better chunks: the generator is right on the evidence alone.",
     "generation": "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
     "unsupported": "Tell the generator to keep to the context: it adds claims that are not there.",
-    "refused": "Make the generator less quick to decline: it refuses with the evidence at hand.",
+    "refused": "Make the generator less quick to decline: it refuses although it has the evidence.",
     "empty": "Find out why the generator returns nothing, such as a token limit or a content filter.",
     "unstable": "Lower the generator's temperature: asked again, it is often right.",
     "answered_unanswerable": "Tell the generator to decline when the context holds no answer.",
@@ -75,7 +75,7 @@ def worst_stage(run: Run) -> Stage | None:
 
 
 def next_step(run: Run) -> Advice:
-    if urgent := _about_the_run_itself(run):
+    if urgent := _if_run_is_incomplete(run):
         return urgent
     stage = worst_stage(run)
     if stage is None:
@@ -102,7 +102,7 @@ def next_step(run: Run) -> Advice:
 
 
 def observations(run: Run) -> list[str]:
-    """What else the numbers say."""
+    """Further notes that follow from the run's numbers."""
     notes = []
     first, tenth = mean_of(run, "recall@1"), mean_of(run, "recall@10")
     if first is not None and tenth is not None and tenth >= HEALTHY_RECALL and tenth - first >= _RANKING_GAP:
@@ -122,7 +122,7 @@ def mean_of(run: Run, metric: str) -> float | None:
 
 
 def rerun_command(run: Run, *more: str) -> str | None:
-    """None for a run whose inputs were Python objects."""
+    """The command that repeats the run, or None if its inputs were Python objects."""
     settings = run.settings
     named = {name: getattr(settings, name) for name in ("pipeline", "url", "command", "traces", "corpus")}
     if settings.cases is None or (run.steps and not (settings.pipeline or settings.url or settings.command)):
@@ -140,7 +140,7 @@ def rerun_command(run: Run, *more: str) -> str | None:
 
 
 def _usual_detail(summary: StageSummary) -> str | None:
-    """Having no detail counts as one, so that a single stale case does not speak for its whole stage."""
+    """The most common detail of a stage's cases, or None if most have no detail."""
     counts: dict[str | None, int] = {None: summary.cases - sum(summary.details.values())}
     counts.update(summary.details.items())
     return max(counts, key=counts.__getitem__)
@@ -150,7 +150,7 @@ def _unstable(run: Run) -> bool:
     return "generation" in run.stages and "unstable" in run.stages["generation"].details
 
 
-def _about_the_run_itself(run: Run) -> Advice | None:
+def _if_run_is_incomplete(run: Run) -> Advice | None:
     if run.status != "finished":
         return Advice(
             f"Only {run.total:,} of {run.planned:,} cases are done. Give the same command again "
@@ -159,7 +159,7 @@ def _about_the_run_itself(run: Run) -> Advice | None:
     errors = run.outcomes.get("error", 0)
     if errors and (run.incomplete or not run.stages or errors > MOST_FAILED_SHARE * run.total):
         return Advice(
-            "Mend the pipeline's errors, then add --resume to retry those cases.",
+            "Fix the pipeline's errors, then add --resume to retry those cases.",
             f"ragstage show {run.id} --outcome error",
         )
     for name, summary in run.metrics.items():

@@ -1,4 +1,4 @@
-"""A case passes only on what its run set out to check. These rules find what could not be checked."""
+"""Finds what a run should have checked and could not, so that no case passes for lack of data."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal
@@ -23,7 +23,7 @@ _CAUSES = {
 
 
 def shown_outputs(trace: Trace) -> set[Output]:
-    """What the pipeline is meant to give, as far as one trace shows. An empty field counts."""
+    """The outputs that this trace shows the pipeline to have. An empty field counts."""
     shown: set[Output] = set()
     if trace.answer is not None or "answer" in trace.empty_fields:
         shown.add("answer")
@@ -54,7 +54,7 @@ def absent_outputs(case: Case, trace: Trace, result: CaseResult) -> set[Output]:
 
 
 def with_lost_outputs(result: CaseResult, lost: Collection[Output]) -> CaseResult:
-    """The result of a case that lacks outputs which its run expects. A failure that was shown stands."""
+    """The result of a case that lacks outputs which its run expects. A proven failure stays one."""
     if not lost or result.is_unchecked:
         return result
     gap, what = ("no_answer", "answer") if "answer" in lost else ("no_chunks", "retrieved chunks")

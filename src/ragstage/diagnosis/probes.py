@@ -1,12 +1,12 @@
-"""Asking more about a failed case: from the live pipeline, or from what an earlier run asked it."""
+"""Probes: the extra pipeline calls that show where a failed case was lost, live or replayed."""
 
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ragstage.diagnosis.trails import traced_trails
+from ragstage.diagnosis.evidence_ranks import diagnosed_ranks
 from ragstage.diagnosis.verdict import upstream_stage
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.lists import EvidenceMap, merged
@@ -14,41 +14,27 @@ from ragstage.metrics.quotes import Quote
 from ragstage.pipelines.protocol import StepError
 from ragstage.pipelines.session import Session
 from ragstage.records.case import Evidence
-from ragstage.records.run import Attempt, CaseResult, Trail
+from ragstage.records.run import Attempt, CaseResult, EvidenceRanks
 from ragstage.records.trace import Chunk, Trace
 
 
-class Probes(Protocol):
-    """Each gives None where it cannot be asked, and a trace with `error` where asking failed."""
-
-    async def trails(self, k: int) -> Sequence[Trail]: ...
-
-    async def control(self) -> Trace | None: ...
-
-    async def repair(self, trails: Sequence[Trail]) -> Trace | None: ...
-
-    async def gold(self) -> Trace | None: ...
-
-    async def repeat(self, number: int) -> Trace | None: ...
-
-
 class RecordedProbes(NamedTuple):
-    """No pipeline is called. A run that is scored again brings the answers that its own probes got."""
+    """Probes that call no pipeline. A run that is scored again reuses the answers that its probes got."""
 
     evidence: EvidenceMap
     corpus: CorpusIndex | None
     trace: Trace
     earlier: CaseResult | None = None
 
-    async def trails(self, k: int) -> Sequence[Trail]:
+    async def evidence_ranks(self, k: int) -> Sequence[EvidenceRanks]:
         if self.earlier and upstream_stage(self.earlier.trails):
             return self.earlier.trails
-        return traced_trails(self.evidence, k, self.corpus, probed=False)
+        return diagnosed_ranks(self.evidence, k, self.corpus, probed=False)
 
     async def control(self) -> Trace | None:
         return self._replayed(self.earlier.control) if self.earlier else None
 
-    async def repair(self, trails: Sequence[Trail]) -> Trace | None:
+    async def repair(self, item_ranks: Sequence[EvidenceRanks]) -> Trace | None:
         return self._replayed(self.earlier.repair) if self.earlier else None
 
     async def gold(self) -> Trace | None:
@@ -69,6 +55,8 @@ class RecordedProbes(NamedTuple):
 
 
 class LiveProbes:
+    """Probes that call the pipeline again."""
+
     def __init__(
         self, session: Session, evidence: EvidenceMap, corpus: CorpusIndex | None, enabled: bool
     ) -> None:
@@ -76,27 +64,25 @@ class LiveProbes:
         self._evidence = evidence
         self._corpus = corpus
         self._enabled = enabled
-        self._can_generate = session.abilities.accepts_context
+        self._can_generate = enabled and session.abilities.accepts_context
         self._alone: Trace | None = None
 
-    async def trails(self, k: int) -> Sequence[Trail]:
+    async def evidence_ranks(self, k: int) -> Sequence[EvidenceRanks]:
         evidence, probed = self._evidence, False
         if self._enabled and "retrieve" in self._session.abilities.steps:
             with suppress(StepError):  # the verdict then rests on the trace, and says so
                 await self._search_further()
                 probed = True
-        return traced_trails(evidence, k, self._corpus, probed)
+        return diagnosed_ranks(evidence, k, self._corpus, probed)
 
     async def control(self) -> Trace | None:
-        if not (self._enabled and self._can_generate):
-            return None
-        return await _attempted(self._session.ask_again("control"))
+        return await _attempted(self._session.ask_again("control")) if self._can_generate else None
 
-    async def repair(self, trails: Sequence[Trail]) -> Trace | None:
-        if not (self._enabled and self._can_generate):
+    async def repair(self, item_ranks: Sequence[EvidenceRanks]) -> Trace | None:
+        if not self._can_generate:
             return None
-        if stage := upstream_stage(trails):
-            chunks = self._chunks_for([at for at, trail in enumerate(trails) if trail.stage == stage])
+        if stage := upstream_stage(item_ranks):
+            chunks = self._chunks_for([at for at, ranks in enumerate(item_ranks) if ranks.stage == stage])
             return (
                 await _attempted(self._session.ask_with("repair", chunks, keep_context=True))
                 if chunks
@@ -126,10 +112,10 @@ class LiveProbes:
             if self._corpus and chunks:
                 chunks = tuple(map(self._corpus.complete, chunks))
             if ranked := merged([chunks]):
-                evidence.lists[name] = evidence.sight(ranked)
+                evidence.lists[name] = evidence.match_list(ranked)
 
     def _chunks_for(self, items: list[int]) -> list[Chunk] | None:
-        """None if the text of some item is not to be had."""
+        """The chunks that hold these items, or None if the text of one is not known."""
         found = [self._chunks_of(item) for item in items]
         if not all(found):
             return None
@@ -140,8 +126,8 @@ class LiveProbes:
         seen = [lists[name].holders(at) for name in sorted(lists, key=lambda name: name != "context")]
         # A context of one piece may be the whole prompt, distractions and all.
         is_one_piece = "context" in lists and len(lists["context"].ranked.chunks) == 1
-        whole = next((held for held in seen[is_one_piece:] if _hold_it_whole(held, item)), None)
-        # Any chunk of a labelled document counts as found, yet the answer may stand in another.
+        whole = next((held for held in seen[is_one_piece:] if _is_whole_in(held, item)), None)
+        # Any chunk of a labelled document counts as found, yet the answer may be in another.
         if whole and item.form != "document":
             return whole
         returned = lists["final"].ranked.chunks if "final" in lists else ()
@@ -149,15 +135,19 @@ class LiveProbes:
         worded = [
             Chunk(p.text or p.passage, p.chunk_id, p.doc_id) for p in item.alternatives if p.text or p.passage
         ]
-        if _hold_it_whole(in_corpus, item) or not worded:
+        if _is_whole_in(in_corpus, item) or not worded:
             return in_corpus or next(filter(None, seen), [])
         # Pieces would hand the generator the same cut again.
         return [replace(worded[0], metadata=in_corpus[0].metadata) if in_corpus else worded[0]]
 
 
-def _hold_it_whole(holders: Sequence[Chunk], item: Evidence) -> bool:
-    """Half of a passage counts as found, yet the answer may stand in the other half."""
-    return len(holders) == 1 and (not item.passage or Quote(item.passage).stands_in(holders[0].text or ""))
+Probes = LiveProbes | RecordedProbes
+"""Each probe gives None where it cannot be asked, and a trace with `error` where asking failed."""
+
+
+def _is_whole_in(holders: Sequence[Chunk], item: Evidence) -> bool:
+    """Half of a passage counts as found, yet the answer may be in the other half."""
+    return len(holders) == 1 and (not item.passage or Quote(item.passage).appears_in(holders[0].text or ""))
 
 
 async def _attempted(asking: Awaitable[Trace]) -> Trace:

@@ -1,4 +1,4 @@
-"""The verdict rules: whether a case failed, and at which stage. Nothing here calls anything."""
+"""The verdict rules: whether a case failed, and at which stage. They call no pipeline and no judge."""
 
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
@@ -6,21 +6,21 @@ from typing import NamedTuple
 from ragstage.metrics.judged import is_declined
 from ragstage.records.case import Case, Evidence
 from ragstage.records.judgement import Assessment
-from ragstage.records.run import DEEPEST_RANK, STAGES, Attempt, Outcome, Score, Stage, Trail
+from ragstage.records.run import DEEPEST_RANK, STAGES, Attempt, EvidenceRanks, Outcome, Score, Stage
 
-_OF_THE_ANSWER = ("faithfulness", "answer_relevance", "correctness")
+_ANSWER_CRITERIA = ("faithfulness", "answer_relevance", "correctness")
 _UPSTREAM = STAGES[: STAGES.index("distraction")]
 
 
-class Verdict(NamedTuple):
+class StageVerdict(NamedTuple):
     stage: Stage | None = None
     detail: str | None = None
     inferred: bool = False
     reason: str | None = None
 
 
-class Judged(NamedTuple):
-    """What is known of an answer."""
+class AnswerAssessments(NamedTuple):
+    """What the judge said about an answer."""
 
     assessments: Mapping[str, Assessment]
     correctness: Score | None
@@ -36,7 +36,7 @@ class Judged(NamedTuple):
         """The criteria on which the judge was shown the answer and gave no verdict."""
         return [
             name
-            for name in _OF_THE_ANSWER
+            for name in _ANSWER_CRITERIA
             if name in self.assessments and is_declined(self.assessments[name])
         ]
 
@@ -44,10 +44,10 @@ class Judged(NamedTuple):
         return self.assessments[criterion].label if criterion in self.assessments else None
 
 
-def decide_outcome(judged: Judged, evidence_missed: bool | None) -> tuple[Outcome, str | None]:
-    """The outcome and its basis. `evidence_missed` is None where labels or lists are lacking.
+def decide_outcome(judged: AnswerAssessments, evidence_missed: bool | None) -> tuple[Outcome, str | None]:
+    """The outcome and its basis. `evidence_missed` is None without labels or chunks.
 
-    Whether an absent answer was meant to be there is for `diagnosis.gaps` to say.
+    `diagnosis.gaps` decides later whether a missing answer was expected.
     """
     correctness = judged.correctness
     if correctness and correctness.value is not None:
@@ -61,7 +61,7 @@ def decide_outcome(judged: Judged, evidence_missed: bool | None) -> tuple[Outcom
     if judged.label("answer_relevance") == "off_topic":
         return "fail", "answer_relevance"
     statuses = {
-        name: judged.assessments[name].status for name in _OF_THE_ANSWER if name in judged.assessments
+        name: judged.assessments[name].status for name in _ANSWER_CRITERIA if name in judged.assessments
     }
     if failed := [criterion for criterion, status in statuses.items() if status == "failed"]:
         return "unjudged", failed[0]
@@ -74,125 +74,133 @@ def decide_outcome(judged: Judged, evidence_missed: bool | None) -> tuple[Outcom
     return "pass" if basis else "unjudged", basis
 
 
-def flags_of_pass(judged: Judged, basis: str | None, evidence_missed: bool | None) -> tuple[str, ...]:
+def flags_of_pass(
+    judged: AnswerAssessments, basis: str | None, evidence_missed: bool | None
+) -> tuple[str, ...]:
     if basis != "correctness":
         return ()
     flags = {"right_without_evidence": evidence_missed, "unsupported_extras": judged.faults}
     return tuple(flag for flag, applies in flags.items() if applies)
 
 
-def place_item(trail: Trail, k: int, has_reranker: bool) -> tuple[Stage, str | None]:
+def place_item(ranks: EvidenceRanks, k: int, has_reranker: bool) -> tuple[Stage, str | None]:
     """The stage that lost one item that is missing from the context: the first rule that fits."""
-    final = trail.reranked if has_reranker else trail.retrieved
+    final = ranks.reranked if has_reranker else ranks.retrieved
 
     def within(rank: int | None, cutoff: int) -> bool:
         return rank is not None and rank <= cutoff
 
-    if trail.not_in_corpus:
+    if ranks.not_in_corpus:
         return "corpus", None
     if within(final, k):
         return "context", None
-    if has_reranker and within(trail.retrieved, k):
+    if has_reranker and within(ranks.retrieved, k):
         return "rerank", "demoted"
-    if within(trail.original, k):
+    if within(ranks.original, k):
         return "query", None
-    if trail.cut:
+    if ranks.cut:
         return "chunking", None
-    if has_reranker and (trail.retrieved or trail.reranked):
+    if has_reranker and (ranks.retrieved or ranks.reranked):
         return "rerank", "not_lifted"
-    if within(final, DEEPEST_RANK) or within(trail.deeper, DEEPEST_RANK):
+    if within(final, DEEPEST_RANK) or within(ranks.deeper, DEEPEST_RANK):
         return "ranking", None
-    return "retrieval", "stale" if trail.stale else None
+    return "retrieval", "stale" if ranks.stale else None
 
 
-def upstream_stage(trails: Sequence[Trail]) -> Stage | None:
-    lost = {trail.stage for trail in trails}
+def upstream_stage(item_ranks: Sequence[EvidenceRanks]) -> Stage | None:
+    lost = {ranks.stage for ranks in item_ranks}
     return next((stage for stage in _UPSTREAM if stage in lost), None)
 
 
-def upstream_verdict(case: Case, trails: Sequence[Trail]) -> Verdict:
-    stage = upstream_stage(trails)
-    item, trail = next(pair for pair in zip(case.evidence, trails, strict=True) if pair[1].stage == stage)
-    inferred = _is_loose(item) or not trail.probed
-    return Verdict(stage, trail.detail, inferred, f"The evidence {describe_loss(trail)}.")
+def upstream_verdict(case: Case, item_ranks: Sequence[EvidenceRanks]) -> StageVerdict:
+    stage = upstream_stage(item_ranks)
+    item, ranks = next(pair for pair in zip(case.evidence, item_ranks, strict=True) if pair[1].stage == stage)
+    inferred = _is_imprecise(item) or not ranks.probed
+    return StageVerdict(stage, ranks.detail, inferred, f"The evidence {describe_loss(ranks)}.")
 
 
-def _is_loose(item: Evidence) -> bool:
+def _is_imprecise(item: Evidence) -> bool:
     return any(plain.form in ("passage", "document") for plain in item.alternatives)
 
 
-def describe_loss(trail: Trail) -> str:
-    final = trail.reranked or trail.retrieved
-    after = f"at rank {trail.reranked}" if trail.reranked else "out"
+def describe_loss(ranks: EvidenceRanks) -> str:
+    final = ranks.reranked or ranks.retrieved
+    after = f"at rank {ranks.reranked}" if ranks.reranked else "out"
     descriptions: dict[tuple[Stage | None, str | None], str] = {
         ("corpus", None): "is nowhere in the corpus",
         ("context", None): f"was at rank {final}, and did not reach the prompt whole",
-        ("rerank", "demoted"): f"was retrieved at rank {trail.retrieved}, and the reranker put it {after}",
-        ("query", None): f"is at rank {trail.original} for the question as asked, and the rewrite loses it",
+        ("rerank", "demoted"): f"was retrieved at rank {ranks.retrieved}, and the reranker put it {after}",
+        ("query", None): f"is at rank {ranks.original} for the question as asked, and the rewrite loses it",
         ("chunking", None): "is cut at a chunk's edge, and only a part ranks high enough",
         ("rerank", "not_lifted"): f"was handed to the reranker, which left it {after}",
-        ("ranking", None): f"is at rank {final or trail.deeper}, too low for the prompt",
+        ("ranking", None): f"is at rank {final or ranks.deeper}, too low for the prompt",
         ("retrieval", "stale"): "was not retrieved, and another version of it was",
         ("retrieval", None): "was not retrieved",
     }
-    return descriptions[trail.stage, trail.detail]
+    return descriptions[ranks.stage, ranks.detail]
 
 
 def downstream_verdict(
-    case: Case, judged: Judged, evidence_arrived: bool, control: Attempt | None, repair: Attempt | None
-) -> Verdict:
-    """For a failed case of which no evidence is known to be missing."""
+    case: Case,
+    judged: AnswerAssessments,
+    evidence_arrived: bool,
+    control: Attempt | None,
+    repair: Attempt | None,
+) -> StageVerdict:
+    """The verdict on a failed case that is not known to lack any evidence."""
     probed = any(attempt and attempt.right is not None for attempt in (control, repair))
-    loose = any(map(_is_loose, case.evidence))
+    imprecise = any(map(_is_imprecise, case.evidence))
     if not judged.has_answer:
-        return Verdict("generation", "empty", False, "The answer is empty.")
+        return StageVerdict("generation", "empty", False, "The answer is empty.")
     if case.expects_answer is False and judged.correctness and judged.correctness.value == 0:
-        return Verdict(
+        return StageVerdict(
             "generation",
             "answered_unanswerable",
             not probed,
             "The question has no answer, yet one was given.",
         )
     if control and control.right:
-        return Verdict(
+        return StageVerdict(
             "generation", "unstable", False, "Asked again with the same context, the generator was right."
         )
     if evidence_arrived and repair and repair.right:
-        return Verdict(
+        return StageVerdict(
             "distraction",
             None,
-            loose,
+            imprecise,
             "The answer is right on the evidence alone, and wrong in the real context.",
         )
     detail = _generation_detail(judged)
     if evidence_arrived:
-        return Verdict(
+        return StageVerdict(
             "generation",
             detail,
-            loose or not probed,
+            imprecise or not probed,
             f"The evidence reached the prompt, and {_FAULTS[detail]}.",
         )
     return _without_labels(case, judged, detail)
 
 
-def _without_labels(case: Case, judged: Judged, detail: str) -> Verdict:
+def _without_labels(case: Case, judged: AnswerAssessments, detail: str) -> StageVerdict:
     retrieval = judged.assessments.get("retrieval")
     if retrieval and retrieval.claims:
         if any(claim.verdict != "supported" for claim in retrieval.claims):
-            return Verdict("retrieval", None, True, "The judge did not find the reference in the context.")
-        return Verdict(
+            return StageVerdict(
+                "retrieval", None, True, "The judge did not find the reference in the context."
+            )
+        return StageVerdict(
             "generation",
             detail,
             True,
             f"The judge found the reference in the context, and {_FAULTS[detail]}.",
         )
     if judged.correctness is None or judged.correctness.value is None:
-        return Verdict("generation", detail, True, f"{_FAULTS[detail].capitalize()}.")
+        return StageVerdict("generation", detail, True, f"{_FAULTS[detail].capitalize()}.")
     if case.evidence:
-        return Verdict(
+        return StageVerdict(
             "unknown", "needs_context", True, "Record 'retrieved' or 'context' in the trace to settle this."
         )
-    return Verdict("unknown", "needs_evidence", True, "Add 'evidence' to the case to settle this.")
+    return StageVerdict("unknown", "needs_evidence", True, "Add 'evidence' to the case to settle this.")
 
 
 _FAULTS = {
@@ -204,7 +212,7 @@ _FAULTS = {
 }
 
 
-def _generation_detail(judged: Judged) -> str:
+def _generation_detail(judged: AnswerAssessments) -> str:
     if judged.label("correctness") == "refused":
         return "refused"
     if judged.faults:

@@ -1,4 +1,4 @@
-"""Refusing labels that could never match the pipeline's chunks, rather than reporting a recall of 0."""
+"""Checks that labels can match the pipeline's chunks at all, so that a recall of 0 is real."""
 
 from dataclasses import dataclass, field
 
@@ -28,7 +28,7 @@ def check_comparable(case: Case, evidence: EvidenceMap, corpus: CorpusIndex | No
         for chunks in lists:
             # A later list of bare text is followed from the first by its words.
             followed = chunks is not lists[0] and None not in (chunks[0].text, lists[0][0].text)
-            if followed or any(map(target.can_be_seen_in, chunks)):
+            if followed or any(map(target.is_comparable_with, chunks)):
                 continue
             if item.form == "span" and corpus and corpus.lacks(item, chunks):
                 continue  # its document is missing, which is a verdict

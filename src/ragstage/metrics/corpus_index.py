@@ -23,7 +23,7 @@ _LONGEST_CHUNK = 4000
 
 
 class CorpusIndex:
-    """The entries may be whole documents, or a pipeline's own chunks."""
+    """Finds evidence in a corpus, whose entries are whole documents or a pipeline's own chunks."""
 
     def __init__(self, entries: Sequence[Chunk]) -> None:
         self.entries = entries
@@ -84,12 +84,12 @@ class CorpusIndex:
 
     def _can_tell(self, item: Evidence, returned: Sequence[Chunk]) -> bool:
         if item.form == "chunk":
-            strangers = [chunk for chunk in returned if chunk.id and chunk.id not in self._by_id]
-            return self.entries[0].id != self.entries[0].doc_id and not self._has_any(strangers)
+            unknown = [chunk for chunk in returned if chunk.id and chunk.id not in self._by_id]
+            return self.entries[0].id != self.entries[0].doc_id and not self._has_any(unknown)
         if item.doc_id and (entries := self.of_document(item.doc_id)):
             return item.form != "span" or len(entries) == 1 or entries[0].start is not None
-        strangers = [chunk for chunk in returned if chunk.doc_id and not self.of_document(chunk.doc_id)]
-        if item.doc_id and self._has_any(strangers):
+        unknown = [chunk for chunk in returned if chunk.doc_id and not self.of_document(chunk.doc_id)]
+        if item.doc_id and self._has_any(unknown):
             return bool(item.text or item.passage) and not self._holders(replace(item, doc_id=None))
         return True
 
@@ -124,14 +124,14 @@ class CorpusIndex:
         return [candidates[at] for at in holders]
 
     def _near(self, key: str) -> list[Chunk]:
-        """Entries that hold the words, or else a stretch of them, with the entries on either side."""
+        """Entries that hold the words, or else a fragment of them, with the entries on either side."""
         key = key.strip(".")
         if whole := self._holding(key) if key else []:
             return [self.entries[at] for at in whole]
         size = min(_PROBE_LENGTH, max(len(key) // 2, _SHORTEST_PROBE))
-        stretches = {key[at : at + size] for at in range(0, len(key) - size, size // 2)}
-        stretches |= {key[-size:], key[: _PROBE_LENGTH // 2], key[-_PROBE_LENGTH // 2 :]}
-        hits = {at for stretch in stretches if stretch for at in self._holding(stretch)}
+        fragments = {key[at : at + size] for at in range(0, len(key) - size, size // 2)}
+        fragments |= {key[-size:], key[: _PROBE_LENGTH // 2], key[-_PROBE_LENGTH // 2 :]}
+        hits = {at for fragment in fragments if fragment for at in self._holding(fragment)}
         near = {at + step for at in hits for step in (-1, 0, 1)}
         return [self.entries[at] for at in sorted(near) if 0 <= at < len(self.entries)]
 

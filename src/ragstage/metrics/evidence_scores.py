@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ragstage.metrics.lists import EvidenceMap, Sighting
+from ragstage.metrics.lists import EvidenceMap, ListMatches
 from ragstage.metrics.metric import Metric, RankingMetric, not_recorded
-from ragstage.metrics.ranking import MEASURES, NO_CUT, Findings
+from ragstage.metrics.ranking import MEASURES, NO_CUT, FoundRanks
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
 
@@ -22,7 +22,7 @@ def evidence_scores(
     """For each case, its scores on those of the metrics that need evidence labels."""
     scores: list[dict[str, Score]] = [{} for _ in cases]
     labelled = [any(item.grade > 0 for item in evidence.items) for evidence, _ in cases]
-    by_list: dict[str, tuple[Findings, list[Score | None]]] = {}
+    by_list: dict[str, tuple[FoundRanks, list[Score | None]]] = {}
     for name in metrics:
         if (metric := metrics[name].ranking) is None:
             continue
@@ -31,9 +31,9 @@ def evidence_scores(
                 _why_unscored(metric.list, evidence, trace) if has_labels else _NO_EVIDENCE
                 for (evidence, trace), has_labels in zip(cases, labelled, strict=True)
             ]
-            by_list[metric.list] = _findings([evidence for evidence, _ in cases], metric.list), unscored
-        findings, unscored = by_list[metric.list]
-        values = MEASURES[metric.measure](findings, metric.k).tolist()
+            by_list[metric.list] = _found_ranks([evidence for evidence, _ in cases], metric.list), unscored
+        found_ranks, unscored = by_list[metric.list]
+        values = MEASURES[metric.measure](found_ranks, metric.k).tolist()
         known = {value: _score(metric, value) for value in set(values)}
         for case_scores, value, instead in zip(scores, values, unscored, strict=True):
             case_scores[name] = instead or known[value]
@@ -57,7 +57,7 @@ def _score(metric: RankingMetric, value: float) -> Score:
     return Score("scored", value, f"{'some' if value else 'all'} evidence missed the {where}")
 
 
-def _findings(cases: Sequence[EvidenceMap], name: str) -> Findings:
+def _found_ranks(cases: Sequence[EvidenceMap], name: str) -> FoundRanks:
     returned, query, rank, gain, useful_query, useful_rank = [], [], [], [], [], []
     for number, evidence in enumerate(cases):
         seen = evidence.lists.get(name)
@@ -72,7 +72,7 @@ def _findings(cases: Sequence[EvidenceMap], name: str) -> Findings:
             useful_query.append(number)
             useful_rank.append(credited)
     gains = np.array(gain, dtype=np.float64)
-    return Findings(
+    return FoundRanks(
         returned=np.array(returned, dtype=np.int64),
         query=np.array(query, dtype=np.int64),
         rank=np.array(rank, dtype=np.float64),
@@ -83,7 +83,7 @@ def _findings(cases: Sequence[EvidenceMap], name: str) -> Findings:
     )
 
 
-def _credits(evidence: EvidenceMap, seen: Sighting) -> list[int]:
+def _credits(evidence: EvidenceMap, seen: ListMatches) -> list[int]:
     """For each chunk that contributes, the rank at which an item that it is part of is complete."""
     credited: dict[int, int] = {}
     for item, match in zip(evidence.items, seen.matches, strict=True):

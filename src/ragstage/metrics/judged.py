@@ -3,7 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ragstage.metrics.metric import NOT_RECORDED, FromJudge, Metric, Outcome, cited_chunks, not_recorded
+from ragstage.metrics.metric import (
+    NOT_RECORDED,
+    FromJudge,
+    Metric,
+    ValueAndReason,
+    cited_chunks,
+    not_recorded,
+)
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.run import Score
@@ -18,7 +25,7 @@ _INPUTS = {
 _NO_EXPECTATION = "the case has no reference, facts or 'answerable'"
 _NO_REFERENCE = "the case has no reference or facts"
 _NOT_ANSWERABLE = "the question is not answerable, so no chunk can be useful"
-_NOT_CALLED_FOR = (_NO_EXPECTATION, _NO_REFERENCE, _NOT_ANSWERABLE)
+_NOT_APPLICABLE = (_NO_EXPECTATION, _NO_REFERENCE, _NOT_ANSWERABLE)
 _EMPTY = "the answer is empty"
 
 
@@ -73,13 +80,13 @@ def judged_score(
 def is_declined(assessment: Assessment) -> bool:
     """Whether the judge itself skipped a sample that it was shown."""
     return assessment.status == "skipped" and not assessment.reason.startswith(
-        (NOT_RECORDED, *_NOT_CALLED_FOR)
+        (NOT_RECORDED, *_NOT_APPLICABLE)
     )
 
 
 def _applies(metric: str, skipped: Assessment, case: Case) -> bool:
-    """Whether the case's labels call for a score that was skipped."""
-    if skipped.reason in _NOT_CALLED_FOR:
+    """Whether a score that was skipped should exist, given the case's labels."""
+    if skipped.reason in _NOT_APPLICABLE:
         return False
     if case.expects_answer is False:  # a pipeline may decline such a question without a search
         return skipped.reason != NOT_RECORDED + "context" and not metric.startswith("context_")
@@ -112,18 +119,18 @@ def _unsupported(claims: Sequence[Claim]) -> list[Claim]:
     return [claim for claim in claims if claim.verdict != "supported"]
 
 
-def _faithfulness(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _faithfulness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     if not assessment.claims:
         kind = "a refusal" if assessment.label == "refused" else "the answer"
         return None, f"{kind} makes no claims"
     return 1 - len(_unsupported(assessment.claims)) / len(assessment.claims), assessment.reason
 
 
-def _hallucination_rate(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _hallucination_rate(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     return (1.0, assessment.reason) if _unsupported(assessment.claims) else (0.0, "")
 
 
-def _citation_precision(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _citation_precision(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     cited = cited_chunks(trace)
     if not cited or not assessment.claims:
         return None, "the answer makes no claims" if cited else NOT_RECORDED + "citations"
@@ -132,7 +139,7 @@ def _citation_precision(assessment: Assessment, case: Case, trace: Trace) -> Out
     return 1 - len(idle) / len(cited), f"supports no claim: {', '.join(idle)}" if idle else ""
 
 
-def _correctness(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _correctness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     refused = assessment.label == "refused"
     if not case.expects_answer:
         return float(refused), f"{'declines' if refused else 'answers'} a question that is not answerable"
@@ -143,33 +150,33 @@ def _correctness(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
     return float(assessment.label == "correct"), assessment.reason
 
 
-def _refusal_accuracy(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _refusal_accuracy(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     if (assessment.label == "refused") != case.expects_answer:
         return 1.0, ""
     return _correctness(assessment, case, trace)
 
 
-def _answer_relevance(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _answer_relevance(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     if assessment.label == "refused" and case.expects_answer is False:
         return None, "a refusal is the right answer here"
     return assessment.value, assessment.reason
 
 
-def _context_precision(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _context_precision(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     """The mean of the precision at each useful chunk, so useful chunks count for more near the top."""
     ranks = [rank for rank, grade in enumerate(assessment.grades, 1) if grade >= USEFUL_GRADE]
     value = sum(place / rank for place, rank in enumerate(ranks, 1)) / max(len(ranks), 1)
     return value, f"useful chunks: {', '.join(map(str, ranks)) or 'none'} of {len(assessment.grades)}"
 
 
-def _context_recall(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _context_recall(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     if not assessment.claims:
         return None, _NO_REFERENCE
     absent = _unsupported(assessment.claims)
     return 1 - len(absent) / len(assessment.claims), f"not in the context: {absent[0].text}" if absent else ""
 
 
-def _as_given(assessment: Assessment, case: Case, trace: Trace) -> Outcome:
+def _as_given(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     return assessment.value, assessment.reason
 
 

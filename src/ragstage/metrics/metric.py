@@ -14,7 +14,7 @@ from ragstage.records.trace import Trace
 
 Value = SupportsFloat | Score | None
 MetricFunction = Callable[[Case, Trace], Value | Awaitable[Value]]
-Outcome = tuple[float | None, str]
+ValueAndReason = tuple[float | None, str]
 """A value with its reason. Without a value, the metric does not apply."""
 
 LARGEST_VALUE = 1e100
@@ -54,7 +54,7 @@ class FromJudge(NamedTuple):
     """The function of a metric that is computed from a judge's assessment."""
 
     criterion: str
-    formula: Callable[[Assessment, Case, Trace], Outcome]
+    formula: Callable[[Assessment, Case, Trace], ValueAndReason]
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Metric:
             return Score(status, reason=reason, missing=bool(returned.missing))
         if given is None:
             return Score("skipped", reason="the metric does not apply to the case")
-        if isinstance(given, str | bytes) or not hasattr(given, "__float__") or getattr(given, "ndim", 0):
+        if isinstance(given, str | bytes) or not hasattr(given, "__float__") or getattr(given, "shape", None):
             problem = f"a value of type {type(given).__name__}, and not a number, a bool or None"
         elif not abs(value := float(given)) < LARGEST_VALUE:
             problem = "NaN" if math.isnan(value) else f"{value:g}, which is too large"

@@ -14,14 +14,14 @@ from ragstage.records.run import Run, Score
 from ragstage.records.trace import Trace
 
 DEFAULT = "default"
-_FIXED_NAMES = {metric.name: metric for metric in (*JUDGED, *PLAIN, *GOLD)}
+FIXED_NAMES = {metric.name: metric for metric in (*JUDGED, *PLAIN, *GOLD)}
 
 
 def built_in(name: str, judge: JudgeInfo | None = None) -> Metric | None:
     """The built-in metric of that name. A rubric takes its scale from the `judge`."""
     if name.startswith("rubric."):
         return rubric_metric(name, judge)
-    return _FIXED_NAMES.get(name) or measure_named(name)
+    return FIXED_NAMES.get(name) or measure_named(name)
 
 
 def metric_of(run: Run, name: str) -> Metric:
@@ -78,10 +78,10 @@ def checked_name(typed: str, *runs: Run) -> str:
     if built_in(name := spelled(typed)):
         return name
     cut = "@" + (name.partition("@")[2].lstrip("0") or "5") if "@" in name else ""
-    hint = did_you_mean(name.lower(), [*(measure + cut for measure in MEASURES), *_FIXED_NAMES, *own])
+    hint = did_you_mean(name.lower(), [*(measure + cut for measure in MEASURES), *FIXED_NAMES, *own])
     raise InputError(
         f"There is no metric '{typed}'.{hint} The metrics are {', '.join(MEASURES)} (each with an optional "
-        f"@k), {', '.join([*_FIXED_NAMES, *own])} and rubric.NAME. A run takes your own as FILE.py:NAME."
+        f"@k), {', '.join([*FIXED_NAMES, *own])} and rubric.NAME. A run takes your own as FILE.py:NAME."
     )
 
 
@@ -89,8 +89,3 @@ def bounds_of(name: str, judge: JudgeInfo | None) -> tuple[float, float]:
     """The bounds of a built-in metric."""
     metric = built_in(name, judge)
     return metric.bounds if metric else (-math.inf, math.inf)
-
-
-def lower_is_better(name: str) -> bool:
-    metric = built_in(name)
-    return bool(metric and not metric.higher_is_better)

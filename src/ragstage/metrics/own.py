@@ -95,7 +95,7 @@ def stored_names(run: Run) -> tuple[str, ...]:
 
 def pack_for_workers(settings: RunSettings, own: Mapping[str, Metric]) -> bytes:
     """What a Dask worker needs in order to have the same metrics: the objects, and every version."""
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
 
     objects = [metric for name, metric in own.items() if name in typed_names(settings)]
     versions = {name: stored.version for name, stored in definitions_of(own).items()}

@@ -1,4 +1,4 @@
-"""Where in a chunk's own text an evidence item stands, so that it can be highlighted."""
+"""Where in a chunk's own text an evidence item is, so that it can be highlighted."""
 
 import unicodedata
 from bisect import bisect_left
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from rapidfuzz import fuzz
 
 from ragstage.metrics.evidence import same_document
-from ragstage.metrics.quotes import Quote, chunk_key
+from ragstage.metrics.quotes import Quote, chunk_key, occurrences
 from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
 from ragstage.text.folding import squeeze
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 
 
 def places_of(item: Evidence, chunk: Chunk, *, any_part: bool = False) -> list[Place]:
-    """None for a label that names no words. `any_part` suits a chunk that is known to hold a piece."""
+    """The item's places in the chunk. `any_part` includes short pieces, for a chunk known to hold one."""
     places: list[Place] = []
     for plain in item.alternatives if chunk.text else ():
         if plain.doc_id and chunk.doc_id and not same_document(plain.doc_id, chunk.doc_id):
@@ -43,15 +43,13 @@ def other_version_of(item: Evidence, chunk: Chunk) -> list[Place]:
 
 
 class _PlacedQuote(Quote):
-    """Tells where the matcher finds it."""
+    """A quote that also tells where in a text it is found."""
 
     def places_in(self, text: str, any_part: bool) -> list[Place]:
         chunk = chunk_key(text)
-        at = chunk.find(self.key) if self.key else -1
-        while at >= 0:
-            if self._stands_alone(text, at):
+        for at in occurrences(self.key, chunk) if self.key else ():
+            if self._is_whole_words(text, at):
                 return [_in_text(text, at, at + len(self.key), "whole")]
-            at = chunk.find(self.key, at + 1)
         edge, places = len(chunk.removesuffix("...")), []
         for start, end in self.pieces(text) if self.key else ():
             if any_part or self.is_real_part((start, end)):
@@ -69,7 +67,7 @@ _placed = lru_cache(maxsize=256)(_PlacedQuote)
 
 @lru_cache(maxsize=256)
 def _in_text(text: str, start: int, end: int, extent: Extent) -> Place:
-    """From offsets into the text's key to the shortest stretch of the text that has that part of the key."""
+    """Turns offsets into the text's key into the shortest matching offsets into the text itself."""
     lengths, rest = range(len(text) + 1), len(chunk_key(text)) - start
     first = len(text) - bisect_left(lengths, rest, key=lambda n: len(squeeze(text[len(text) - n :])))
     last = min(bisect_left(lengths, end, key=lambda n: len(squeeze(text[:n]))), len(text))

@@ -10,7 +10,7 @@ from ragstage.records.trace import Trace
 
 
 def _keywords(case: Case, trace: Trace) -> Score:
-    absent = [keyword for keyword in case.keywords if not Quote(keyword).stands_in(trace.answer or "")]
+    absent = [keyword for keyword in case.keywords if not Quote(keyword).appears_in(trace.answer or "")]
     reason = f"missing: {', '.join(absent)}" if absent else None
     return Score("scored", 1 - len(absent) / len(case.keywords), reason)
 

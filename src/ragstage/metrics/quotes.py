@@ -27,31 +27,35 @@ chunk_key = lru_cache(maxsize=8192)(squeeze)
 
 
 class Quote:
+    """A quote, matched by its key: its text without case, white space or the marks at its ends."""
+
     def __init__(self, text: str, *, cut_anywhere: bool = False) -> None:
         squeezed = _BRACKETED_ELLIPSIS.sub("...", squeeze(text))
         self.key = squeezed.rstrip(_MARKS).lstrip(_MARKS.replace("-", "")) or squeezed
         self._open_start = cut_anywhere or squeezed.startswith("...")
         self._open_end = cut_anywhere or squeezed.endswith("...")
 
-    def stands_in(self, text: str) -> bool:
+    def appears_in(self, text: str) -> bool:
         chunk = chunk_key(text)
-        return self.key in chunk and any(self._stands_alone(text, at) for at in _occurrences(self.key, chunk))
+        return self.key in chunk and any(
+            self._is_whole_words(text, at) for at in occurrences(self.key, chunk)
+        )
 
     def pieces(self, text: str) -> list[Piece]:
         """The parts of the quote that run to an edge of this chunk."""
         chunk, key = chunk_key(text).removesuffix("..."), self.key
         if not chunk or (len(chunk) <= len(key) and not _is_long(key)):
             return []  # "c1" is no part of "c10"
-        pieces = [(at, at + len(chunk)) for at in _occurrences(chunk, key)] if len(chunk) < len(key) else []
+        pieces = [(at, at + len(chunk)) for at in occurrences(chunk, key)] if len(chunk) < len(key) else []
         head, tail = _overlap(chunk, key), _overlap(key, chunk)
-        if head and self._stops_at(text, len(chunk) - head, None):
+        if head and self._ends_cleanly(text, len(chunk) - head, None):
             pieces.append((0, head))
-        if tail and self._stops_at(text, None, tail):
+        if tail and self._ends_cleanly(text, None, tail):
             pieces.append((len(key) - tail, len(key)))
         return pieces
 
-    def bridges(self, start: int, end: int) -> bool:
-        """Whether two pieces still join with this stretch missing between them."""
+    def joins_across(self, start: int, end: int) -> bool:
+        """Whether two pieces still join with this part missing between them."""
         return start > 0 and not self.key[start:end].strip(_MARKS)
 
     def is_real_part(self, piece: Piece) -> bool:
@@ -70,18 +74,21 @@ class Quote:
         compare = fuzz.partial_ratio if len(chunk) > len(key) else fuzz.ratio
         return bool(compare(key, chunk, score_cutoff=_STALE_SIMILARITY))
 
-    def _stands_alone(self, text: str, start: int) -> bool:
-        """ "5%" does not stand in "15%", nor "legal" in "illegal"."""
-        return self._stops_at(text, start, start + len(self.key))
+    def _is_whole_words(self, text: str, start: int) -> bool:
+        """Whether the match is not inside a word or number, as "5%" is in "15%"."""
+        return self._ends_cleanly(text, start, start + len(self.key))
 
-    def _stops_at(self, text: str, start: int | None, end: int | None) -> bool:
+    def _ends_cleanly(self, text: str, start: int | None, end: int | None) -> bool:
         """Whether no word or number runs on past the quote's start or end, of those that the chunk has."""
         chunk = chunk_key(text)
         edges = [
             at for at, is_open in ((start, self._open_start), (end, self._open_end)) if at and not is_open
         ]
         doubtful = [
-            gap for at in edges if at < len(chunk) for gap in _run_on(chunk, at, at == end, len(self.key))
+            gap
+            for at in edges
+            if at < len(chunk)
+            for gap in _needed_spaces(chunk, at, at == end, len(self.key))
         ]
         if not doubtful:
             return True
@@ -89,7 +96,7 @@ class Quote:
         return all(not spaces.isdisjoint(gap) for gap in doubtful)
 
 
-def _run_on(chunk: str, at: int, is_end: bool, length: int) -> Iterator[tuple[int, ...]]:
+def _needed_spaces(chunk: str, at: int, is_end: bool, length: int) -> Iterator[tuple[int, ...]]:
     """Yields places of which one must hold a space, if a word or number would run on across `at`."""
     pair = chunk[at - 1 : at + 1]
     is_word = length < _WHOLE_WORDS_UNDER and pair.isalnum() and max(pair) < _UNSPACED_SCRIPTS_FROM
@@ -101,14 +108,14 @@ def _run_on(chunk: str, at: int, is_end: bool, length: int) -> Iterator[tuple[in
 
 
 def shares_half(passage: str, text: str) -> bool:
-    """Whether one unbroken stretch makes up half of the shorter of the two."""
+    """Whether the two share an unbroken run of text that is half of the shorter one."""
     shorter, longer = sorted((chunk_key(passage), chunk_key(text)), key=len)
     if not _is_long(shorter):
-        return bool(shorter) and Quote(passage).stands_in(text)
+        return bool(shorter) and Quote(passage).appears_in(text)
     half, quarter = (len(shorter) + 1) // 2, len(shorter) // 4
-    # Any such stretch holds the second or the third quarter.
+    # Any such run holds the second or the third quarter.
     for start in (half - quarter, len(shorter) // 2):
-        for at in _occurrences(shorter[start : start + quarter], longer):
+        for at in occurrences(shorter[start : start + quarter], longer):
             before = Postfix.similarity(shorter[:start], longer[max(0, at - start) : at])
             if before + Prefix.similarity(shorter[start:], longer[at : at + len(shorter)]) >= half:
                 return True
@@ -119,7 +126,7 @@ def _is_long(part: str) -> bool:
     return len(part) >= _REAL_PART_BYTES or len(part.encode()) >= _REAL_PART_BYTES
 
 
-def _occurrences(needle: str, haystack: str) -> Iterator[int]:
+def occurrences(needle: str, haystack: str) -> Iterator[int]:
     at = haystack.find(needle)
     while at >= 0:
         yield at

@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Findings:
+class FoundRanks:
     """Many queries at once, as flat arrays. Queries are numbered from 0, ranks from 1."""
 
     returned: Ints
@@ -67,53 +67,53 @@ def _share(part: Floats, whole: Floats | Ints) -> Floats:
 NO_CUT = float(2**53)
 
 
-def recall(findings: Findings, k: float) -> Floats:
+def recall(ranks: FoundRanks, k: float) -> Floats:
     """The share of evidence items that are found."""
-    return _share(findings.found(k), findings.wanted)
+    return _share(ranks.found(k), ranks.wanted)
 
 
-def precision(findings: Findings, k: float) -> Floats:
+def precision(ranks: FoundRanks, k: float) -> Floats:
     """The share of chunks that contribute to an item that is found."""
-    useful = findings.total(findings.useful_query, findings.useful_rank <= k)
-    return _share(useful, findings.returned) if k == NO_CUT else useful / k
+    useful = ranks.total(ranks.useful_query, ranks.useful_rank <= k)
+    return _share(useful, ranks.returned) if k == NO_CUT else useful / k
 
 
-def hit(findings: Findings, k: float) -> Floats:
+def hit(ranks: FoundRanks, k: float) -> Floats:
     """1 if any evidence item is found."""
-    return (findings.found(k) > 0).astype(np.float64)
+    return (ranks.found(k) > 0).astype(np.float64)
 
 
-def coverage(findings: Findings, k: float) -> Floats:
+def coverage(ranks: FoundRanks, k: float) -> Floats:
     """1 if every evidence item is found."""
-    return np.floor(recall(findings, k))
+    return np.floor(recall(ranks, k))
 
 
-def mrr(findings: Findings, k: float) -> Floats:
+def mrr(ranks: FoundRanks, k: float) -> Floats:
     """1 over the rank of the first evidence item found."""
-    counted = findings.relevant & (findings.rank <= k)
-    best = np.zeros(len(findings.returned))
-    np.maximum.at(best, findings.query[counted], 1 / findings.rank[counted])
+    counted = ranks.relevant & (ranks.rank <= k)
+    best = np.zeros(len(ranks.returned))
+    np.maximum.at(best, ranks.query[counted], 1 / ranks.rank[counted])
     return best
 
 
-def average_precision(findings: Findings, k: float) -> Floats:
+def average_precision(ranks: FoundRanks, k: float) -> Floats:
     """The mean of the precision at the rank of each evidence item."""
-    order, place, rank = findings.in_order(findings.relevant & (findings.rank <= k))
-    return _share(findings.total(findings.query[order], place / rank), findings.wanted)
+    order, place, rank = ranks.in_order(ranks.relevant & (ranks.rank <= k))
+    return _share(ranks.total(ranks.query[order], place / rank), ranks.wanted)
 
 
-def ndcg(findings: Findings, k: float) -> Floats:
+def ndcg(ranks: FoundRanks, k: float) -> Floats:
     """The gain of the items found, discounted by rank, over that of the best order."""
 
     def discounted(order: Ints, rank: Floats | Ints) -> Floats:
-        return findings.total(findings.query[order], findings.gain[order] / np.log2(rank + 1) * (rank <= k))
+        return ranks.total(ranks.query[order], ranks.gain[order] / np.log2(rank + 1) * (rank <= k))
 
-    order, _, rank = findings.in_order((findings.gain > 0) & (findings.rank <= k))
-    ideal = np.lexsort((-findings.gain, findings.query))
-    return _share(discounted(order, rank), discounted(ideal, _places(findings.query[ideal])))
+    order, _, rank = ranks.in_order((ranks.gain > 0) & (ranks.rank <= k))
+    ideal = np.lexsort((-ranks.gain, ranks.query))
+    return _share(discounted(order, rank), discounted(ideal, _places(ranks.query[ideal])))
 
 
-MEASURES: dict[str, Callable[[Findings, float], Floats]] = {
+MEASURES: dict[str, Callable[[FoundRanks, float], Floats]] = {
     "recall": recall,
     "precision": precision,
     "hit": hit,

@@ -1,4 +1,4 @@
-"""Where the judged documents stand in lists that are ordered by score, as trec_eval orders them.
+"""The ranks of the judged documents in lists that are ordered by score, as trec_eval orders them.
 
 The lists themselves are never sorted. Each row becomes one integer, the integers are sorted, and a judged
 document's rank is the count of those before its own. Only ties with a judged document compare ids.
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ragstage.metrics.ranking import Findings, Floats, Ints
+from ragstage.metrics.ranking import Floats, FoundRanks, Ints
 
 Keys = NDArray[np.uint64]
 
@@ -76,7 +76,7 @@ class RowIndex:
     def __init__(self, lists: Lists) -> None:
         self._lists = lists
         rows = len(lists)
-        # The row number rides in the hash's low bits, since sort is several times faster than argsort.
+        # The row number is kept in the hash's low bits, since sort is several times faster than argsort.
         self._row_bits = np.uint64((1 << rows.bit_length()) - 1)
         self._keys = lists.hashes()
         self._keys &= ~self._row_bits
@@ -140,7 +140,7 @@ def _ahead_in_tie(run: Lists, keys: Keys, rows: Ints) -> Ints:
     return position[rows] - tied["key"].to_numpy().searchsorted(keys[rows])
 
 
-def find_judged(run: Lists, index: RowIndex, qrels: Qrels, level: int) -> tuple[Ints, Findings, Ints]:
+def find_judged(run: Lists, index: RowIndex, qrels: Qrels, level: int) -> tuple[Ints, FoundRanks, Ints]:
     """The run's queries, what it found for them, and how many of each one's documents share a score."""
     keys = ordered = _order_keys(run)
     query_of = run.query
@@ -167,7 +167,7 @@ def find_judged(run: Lists, index: RowIndex, qrels: Qrels, level: int) -> tuple[
     rank[found] = ahead - starts[label_query[found]] + 1
     relevant = grades >= level
     useful = found[relevant[found]]
-    findings = Findings(
+    found_ranks = FoundRanks(
         ends - starts,
         label_query,
         rank,
@@ -176,4 +176,4 @@ def find_judged(run: Lists, index: RowIndex, qrels: Qrels, level: int) -> tuple[
         label_query[useful],
         rank[useful],
     )
-    return queries.astype(np.int64), findings, tied.searchsorted(ends) - tied.searchsorted(starts)
+    return queries.astype(np.int64), found_ranks, tied.searchsorted(ends) - tied.searchsorted(starts)

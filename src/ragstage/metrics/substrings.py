@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 _GRAM = 8
 _STEP = 4
 _SHORTEST = _GRAM + _STEP - 1
-"""Wherever a string of this many bytes stands, it covers a gram that is in the index."""
+"""Wherever a string of this many bytes is, it covers a gram that is in the index."""
 _LOW_HALF = np.uint64(2**32 - 1)
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 _BYTES_SCANNED_FOR_ONE_CHECK = 1000

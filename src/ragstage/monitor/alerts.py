@@ -17,7 +17,6 @@ from ragstage.monitor.records import (
     DAY,
     HOUR,
     LOG_LATENCY,
-    SIGNALS,
     Alert,
     AlertExample,
     Part,
@@ -25,6 +24,7 @@ from ragstage.monitor.records import (
     iso_time,
     seconds_of,
 )
+from ragstage.monitor.signals import SIGNALS
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import ALL, HourlySums
 from ragstage.monitor.store.traces import WatchedTraces

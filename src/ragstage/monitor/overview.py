@@ -1,12 +1,12 @@
 """The signals by period and by tag, with the alerts: what the terminal, the page and /metrics all show."""
 
-import math
 import time
 from collections.abc import Mapping
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.monitor.alerts import MOST_TESTED_TAGS, baselines, with_examples
-from ragstage.monitor.records import HOUR, SIGNALS, MonitorReport, Period, PeriodLength, TagSummary, iso_time
+from ragstage.monitor.records import HOUR, MonitorReport, Period, PeriodLength, TagSummary, iso_time
+from ragstage.monitor.signals import SIGNALS
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import ALL, EVERY_TRACE, LAST_HOUR, HourlySums, Totals
 from ragstage.monitor.store.traces import WatchedTraces
@@ -77,6 +77,5 @@ def _metric(name: str, totals: Totals, reason: str | None) -> MetricSummary:
     reason = reason if totals.skipped or totals.failed else None
     if not totals.scored:
         return MetricSummary(None, None, None, *counts, reason)
-    bounds = (0, 1) if SIGNALS[name].bounded else (0 if name == "latency" else -math.inf, math.inf)
-    found = interval_of_sums(totals.scored, totals.total, totals.squares, bounds)
+    found = interval_of_sums(totals.scored, totals.total, totals.squares, SIGNALS[name].metric.bounds)
     return MetricSummary(found.mean, found.low, found.high, *counts, reason)

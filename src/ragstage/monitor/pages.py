@@ -13,7 +13,8 @@ from ragstage.monitor import report as words
 from ragstage.monitor.alerts import add_examples, filed_examples
 from ragstage.monitor.overview import overview, past_day
 from ragstage.monitor.prometheus import CONTENT_TYPE, exposition
-from ragstage.monitor.records import DAY, HOUR, SIGNALS, MonitorReport, PeriodLength, seconds_of
+from ragstage.monitor.records import DAY, HOUR, MonitorReport, PeriodLength, seconds_of
+from ragstage.monitor.signals import SIGNALS
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query

@@ -18,28 +18,8 @@ Notify = Callable[[str], None]
 PeriodLength = Literal["hour", "day"]
 
 
-class Signal(Record, frozen=True):
-    part: Part
-    worse: Literal["down", "up", "either"]
-    bounded: bool = True
-    """Whether its values lie from 0 to 1."""
-    judged: bool = False
-
-
-SIGNALS = {
-    "context_precision": Signal("retrieval", "down", judged=True),
-    "empty_retrieval_rate": Signal("retrieval", "up"),
-    "top_score": Signal("retrieval", "either", bounded=False),  # it may be a similarity or a distance
-    "faithfulness": Signal("generation", "down", judged=True),
-    "hallucination_rate": Signal("generation", "up", judged=True),
-    "answer_relevance": Signal("generation", "down", judged=True),
-    "refusal_rate": Signal("generation", "up"),
-    "latency": Signal("service", "up", bounded=False),
-    "error_rate": Signal("service", "up"),
-}
 LOG_LATENCY = "latency.log"
 """Latency is tested by its logarithm, which a few time-outs cannot swamp."""
-JUDGED = tuple(name for name, signal in SIGNALS.items() if signal.judged)
 
 
 def iso_time(seconds: float) -> str:

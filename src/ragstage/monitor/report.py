@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ragstage.monitor.records import Alert, Intake, MonitorReport
+from ragstage.monitor.signals import SIGNALS
 from ragstage.records.run import MetricSummary
 from ragstage.reports.screen import Screen
 from ragstage.reports.wording import count, dollars, interval, number, snippet, when
@@ -12,17 +13,6 @@ from ragstage.reports.wording import count, dollars, interval, number, snippet, 
 if TYPE_CHECKING:
     from ragstage.testset import Addition
 
-SHORT_NAMES = {
-    "context_precision": "prec",
-    "empty_retrieval_rate": "empty",
-    "top_score": "top",
-    "faithfulness": "faith",
-    "hallucination_rate": "hall",
-    "answer_relevance": "relev",
-    "refusal_rate": "refus",
-    "latency": "secs",
-    "error_rate": "err",
-}
 _MOST_TAGS, _MOST_ENDED, _MOST_EXAMPLES = 8, 3, 3
 
 
@@ -155,7 +145,7 @@ def _print_means(
     if len(rows) > (kind != "tag"):
         screen.line()
         screen.table(
-            (kind, ">traces", *(f">{SHORT_NAMES[name]}" for name in names)),
+            (kind, ">traces", *(f">{SIGNALS[name].heading}" for name in names)),
             [
                 (label, f"{traces:,}", *(_short(metrics.get(n)) for n in names))
                 for label, traces, metrics in rows

@@ -12,8 +12,8 @@ from ragstage.formats.otlp.trees import entry_of_spans
 from ragstage.judges.protocol import BudgetSpentError, Judge, Spending
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.names import criterion_of
-from ragstage.monitor.records import DAY, JUDGED, MonitorSettings, Notify, Source
-from ragstage.monitor.signals import counted, signal_scores
+from ragstage.monitor.records import DAY, MonitorSettings, Notify, Source
+from ragstage.monitor.signals import JUDGED, counted, signal_scores
 from ragstage.monitor.store.state import MonitorState, today
 from ragstage.monitor.store.traces import ExpiringReplies, PendingTrace, ScoredTrace, WatchedTraces
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Score

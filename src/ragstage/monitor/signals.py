@@ -1,40 +1,92 @@
 """A trace's signals: the scores that need no labels, and what can be read off the trace itself."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
-from ragstage.metrics.metric import NOT_RECORDED
-from ragstage.monitor.records import HOUR, JUDGED, LOG_LATENCY, Counted, seconds_of
+from ragstage.metrics.metric import NOT_RECORDED, Metric
+from ragstage.metrics.names import FIXED_NAMES
+from ragstage.monitor.records import HOUR, LOG_LATENCY, Counted, Part, seconds_of
+from ragstage.records.case import Case
 from ragstage.records.run import Score
-from ragstage.records.trace import Entry, Trace
+from ragstage.records.trace import Chunk, Entry, Trace
 from ragstage.text.refusals import is_refusal
 
 _SHORTEST_LATENCY = 1e-3
-_LARGEST_VALUE = 1e100
-"""Its square must still be a number."""
+
+
+class Signal(NamedTuple):
+    """A metric that is watched in production."""
+
+    metric: Metric
+    part: Part
+    heading: str
+    """Its short name, for a narrow column."""
+    two_sided: bool = False
+    """Whether a move in either direction raises an alert."""
+
+    @property
+    def worse(self) -> Literal["down", "up", "either"]:
+        return "either" if self.two_sided else "down" if self.metric.higher_is_better else "up"
+
+    @property
+    def bounded(self) -> bool:
+        return self.metric.bounds == (0, 1)
+
+
+def _final_lists(trace: Trace) -> list[Sequence[Chunk]]:
+    finals = [search.final for search in trace.all_searches] or [trace.context]
+    return [chunks for chunks in finals if chunks is not None]
+
+
+def _is_empty(case: Case, trace: Trace) -> bool | Score:
+    lists = _final_lists(trace)
+    return not any(lists) if lists else Score("skipped", reason=NOT_RECORDED + "retrieved chunks")
+
+
+def _top_score(case: Case, trace: Trace) -> float | Score:
+    tops = [chunks[0].score for chunks in _final_lists(trace) if chunks and chunks[0].score is not None]
+    return sum(tops) / len(tops) if tops else Score("skipped", reason=NOT_RECORDED + "retrieval scores")
+
+
+_EMPTY = Metric("empty_retrieval_rate", _is_empty, higher_is_better=False)
+_TOP_SCORE = Metric("top_score", _top_score, bounds=(-math.inf, math.inf))
+_REFUSALS = Metric(
+    "refusal_rate",
+    lambda case, trace: is_refusal(trace.answer or ""),
+    higher_is_better=False,
+    needs=("answer",),
+)
+_ERRORS = Metric("error_rate", lambda case, trace: bool(trace.error), higher_is_better=False)
+SIGNALS = {
+    signal.metric.name: signal
+    for signal in (
+        Signal(FIXED_NAMES["context_precision"], "retrieval", "prec"),
+        Signal(_EMPTY, "retrieval", "empty"),
+        Signal(_TOP_SCORE, "retrieval", "top", two_sided=True),  # it may be a similarity or a distance
+        Signal(FIXED_NAMES["faithfulness"], "generation", "faith"),
+        Signal(FIXED_NAMES["hallucination_rate"], "generation", "hall"),
+        Signal(FIXED_NAMES["answer_relevance"], "generation", "relev"),
+        Signal(_REFUSALS, "generation", "refus"),
+        Signal(FIXED_NAMES["latency"], "service", "secs"),
+        Signal(_ERRORS, "service", "err"),
+    )
+}
+JUDGED = tuple(name for name, signal in SIGNALS.items() if signal.metric.criterion)
 
 
 def signal_scores(trace: Trace, examined: Mapping[str, Score]) -> dict[str, Score]:
-    finals = [search.final for search in trace.all_searches] or [trace.context]
-    known = [chunks for chunks in finals if chunks is not None]
-    tops = [chunks[0].score for chunks in known if chunks and chunks[0].score is not None]
-    answer = trace.answer
-    scores = {
-        "empty_retrieval_rate": _scored(float(not any(known)) if known else None, "retrieved chunks"),
-        "top_score": _scored(sum(tops) / len(tops) if tops else None, "retrieval scores"),
-        "refusal_rate": _scored(None if answer is None else float(is_refusal(answer)), "answer"),
-        "error_rate": Score("scored", float(bool(trace.error))),
-    }
-    for name, score in examined.items():
-        # The application's own failure is a signal of its own, and no failure of the scoring.
-        crashed = score.status == "failed" and trace.error and score.reason == trace.error
-        scores[name] = Score("skipped", reason="the request failed") if crashed else score
-    return {
-        name: score
-        if abs(score.value or 0) < _LARGEST_VALUE
-        else Score("skipped", reason="the value is too large")
-        for name, score in scores.items()
-    }
+    """`examined` holds the scores of the signals that are built-in metrics."""
+    case = Case("", "")
+    scores = {name: s.metric.score(case, trace) for name, s in SIGNALS.items() if name not in FIXED_NAMES}
+    for name, score in (scores | dict(examined)).items():
+        # Only a judge's failure is a failure of the scoring. The application's own is a signal.
+        if score.status == "failed" and trace.error and score.reason == trace.error:
+            score = Score("skipped", reason="the request failed")
+        elif score.status == "failed" and name not in JUDGED:
+            score = Score("skipped", reason=score.reason)
+        scores[name] = score
+    return scores
 
 
 def counted(entry: Entry, scores: Mapping[str, Score], judge: str, earlier: Counted | None) -> Counted:
@@ -52,9 +104,3 @@ def counted(entry: Entry, scores: Mapping[str, Score], judge: str, earlier: Coun
         values[LOG_LATENCY] = math.log(max(latency, _SHORTEST_LATENCY))
     hour = int(seconds_of(entry.case.metadata["time"]) // HOUR)
     return Counted(hour, entry.case.tags, judge, values)  # type: ignore[arg-type]
-
-
-def _scored(value: float | None, otherwise_lacking: str) -> Score:
-    return (
-        Score("skipped", reason=NOT_RECORDED + otherwise_lacking) if value is None else Score("scored", value)
-    )

@@ -115,7 +115,7 @@ class StageSummary(Record, frozen=True):
     details: dict[str, int] = {}
 
 
-class Trail(Record, frozen=True):
+class EvidenceRanks(Record, frozen=True):
     """Where one evidence item was seen, as ranks from 1, and where it was lost."""
 
     retrieved: int | None = None
@@ -172,7 +172,7 @@ class CaseResult(Record, frozen=True):
     trace: Trace | None = None
     """With `context` filled in as it was scored."""
     gold_context: tuple[str, ...] | None = None
-    trails: tuple[Trail, ...] = ()
+    trails: tuple[EvidenceRanks, ...] = ()
     """One for each of the case's evidence items."""
     assessments: dict[str, Assessment] = {}
     """By criterion."""

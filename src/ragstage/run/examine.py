@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ragstage.diagnosis.evidence_ranks import observed_ranks
 from ragstage.diagnosis.gaps import absent_outputs, expected_outputs, shown_outputs, with_lost_outputs
 from ragstage.diagnosis.probes import LiveProbes, Probes, RecordedProbes
-from ragstage.diagnosis.trails import seen_trails
 from ragstage.diagnosis.verdict import (
-    Judged,
+    AnswerAssessments,
     decide_outcome,
     downstream_verdict,
     flags_of_pass,
@@ -106,7 +106,7 @@ class Examiner:
             pinned=case.pinned,
             case=case,
             trace=trace,
-            trails=tuple(seen_trails(evidence)),
+            trails=tuple(observed_ranks(evidence)),
             assessments=assessments,
             timings=session.timings if session else task.earlier.timings if task.earlier else {},
         )
@@ -126,7 +126,7 @@ class Examiner:
         self, result: CaseResult, case: Case, trace: Trace, evidence: EvidenceMap, probes: Probes
     ) -> CaseResult:
         correctness = self.scorer.scores(["correctness"], result.assessments, case, trace).get("correctness")
-        judged = Judged(result.assessments, correctness, trace.has_answer)
+        judged = AnswerAssessments(result.assessments, correctness, trace.has_answer)
         labelled = case.expects_answer is not False and any(item.grade > 0 for item in case.evidence)
         missed = bool(evidence.missing) if labelled and "context" in evidence.lists else None
         outcome, basis = decide_outcome(judged, missed)
@@ -139,25 +139,27 @@ class Examiner:
             return result
 
         steps = self.driver.abilities.steps if self.driver else ()
-        trails = (
-            tuple(await probes.trails(self.settings.k_at_work(trace, steps))) if missed else result.trails
+        item_ranks = (
+            tuple(await probes.evidence_ranks(self.settings.k_at_work(trace, steps)))
+            if missed
+            else result.trails
         )
         if outcome == "unjudged":
-            lost = upstream_verdict(case, trails)
+            lost = upstream_verdict(case, item_ranks)
             lost = lost._replace(reason=f"{lost.reason} The answer is not judged: {result.reason}")
-            return replace(result, trails=trails, **lost._asdict())
+            return replace(result, trails=item_ranks, **lost._asdict())
         control = repair = None
         if basis == "correctness":
-            repair = await self._attempt(case, await probes.repair(trails)) if labelled else None
+            repair = await self._attempt(case, await probes.repair(item_ranks)) if labelled else None
             if repair or not missed:
                 control = await self._attempt(case, await probes.control())
         if missed:
-            verdict = upstream_verdict(case, trails)
+            verdict = upstream_verdict(case, item_ranks)
         else:
             verdict = downstream_verdict(case, judged, missed is False, control, repair)
         return replace(
             result,
-            trails=trails,
+            trails=item_ranks,
             control=control,
             repair=repair,
             **verdict._asdict(),

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from ragstage.metrics.names import bounds_of, lower_is_better
+from ragstage.metrics import metrics_of
 from ragstage.records.run import CaseResult, Outcome, Run, Stage
 
 WORST_SHARE = 0.1
@@ -39,6 +39,13 @@ _BY_DETAIL: dict[str | None, FailureKind] = {
     "contradicts": FailureKind.CONTRADICTION,
     "incomplete": FailureKind.INCOMPLETE,
 }
+_BY_SUBJECT = {
+    "faithfulness": FailureKind.UNSUPPORTED_DETAIL,
+    "recall": FailureKind.RETRIEVER_MISS,
+    "correctness": FailureKind.RETRIEVER_MISS,  # wrong, yet faithful to its context
+    "keywords": FailureKind.INCOMPLETE,
+}
+"""What a poor score suggests, by the metric's criterion or name. The first that applies is taken."""
 _BY_FLAG = {
     "unsupported_extras": FailureKind.UNSUPPORTED_DETAIL,
     "right_without_evidence": FailureKind.RETRIEVER_MISS,
@@ -58,19 +65,18 @@ class Grader:
 
     def __init__(self, run: Run) -> None:
         recall = "context.recall" if "context.recall" in run.metrics else f"recall@{run.k}"
-        kinds = {
-            "hallucination_rate": FailureKind.UNSUPPORTED_DETAIL,
-            "faithfulness": FailureKind.UNSUPPORTED_DETAIL,
-            recall: FailureKind.RETRIEVER_MISS,
-            "correctness": FailureKind.RETRIEVER_MISS,  # wrong, yet faithful to its context
-            "keywords": FailureKind.INCOMPLETE,
-            "answer_relevance": FailureKind.PROMPT_GAP,
-            **{name: FailureKind.PROMPT_GAP for name in run.metrics if name.startswith("rubric.")},
-        }
         self._metrics = []
-        for name in (name for name in kinds if name in run.metrics):
-            low, high = bounds_of(name, run.judge)
-            self._metrics.append((name, low if lower_is_better(name) else high, high - low, kinds[name]))
+        for name, metric in metrics_of(run).items():
+            width, is_own = metric.bounds[1] - metric.bounds[0], name in run.definitions
+            of_the_answer = metric.shown_in != "details" and not (metric.ranking or name.startswith("gold."))
+            if math.isfinite(width) and (of_the_answer or name == recall or name.startswith("rubric.")):
+                kind = _BY_SUBJECT.get(
+                    "recall" if metric.ranking else metric.criterion or name, FailureKind.PROMPT_GAP
+                )
+                best = metric.bounds[metric.higher_is_better]
+                self._metrics.append((name, best, width, None if is_own else kind))
+        order = [*_BY_SUBJECT.values(), FailureKind.PROMPT_GAP, None]
+        self._metrics.sort(key=lambda entry: order.index(entry[3]))
 
     def standing(self, result: CaseResult) -> Standing:
         total, poor = 0.0, None

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ragstage.monitor.records import JUDGED, SIGNALS, Counted
+from ragstage.monitor.records import Counted
+from ragstage.monitor.signals import JUDGED, SIGNALS
 from ragstage.store.database import Tables
 
 ALL = ""

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from ragstage.metrics.lists import EvidenceMap, Sighting
+from ragstage.metrics.lists import EvidenceMap, ListMatches
 from ragstage.metrics.places import Place, other_version_of, places_of
 from ragstage.records.base import Record
-from ragstage.records.run import Trail
+from ragstage.records.run import EvidenceRanks
 from ragstage.records.trace import Chunk
 
 _HEADINGS = {"retrieved": "Retrieved", "reranked": "Reranked", "context": "In the prompt"}
@@ -62,9 +62,9 @@ def disjoint(marks: Iterable[Mark]) -> list[Mark]:
 
 
 class ChunkLists:
-    def __init__(self, evidence: EvidenceMap, trails: tuple[Trail, ...], k: int) -> None:
+    def __init__(self, evidence: EvidenceMap, trails: tuple[EvidenceRanks, ...], k: int) -> None:
         self._evidence = evidence
-        self._trails = trails or (Trail(),) * len(evidence.items)
+        self._trails = trails or (EvidenceRanks(),) * len(evidence.items)
         self._k = k
         self.names = [name for name in _HEADINGS if name in evidence.lists]
         self._final = next((name for name in ("reranked", "retrieved") if name in self.names), None)
@@ -100,7 +100,7 @@ class ChunkLists:
         lacks = [self._name(item) for item in items if self._rank(name, item) is None]
         return ListView(_HEADINGS[name], total, chunks, self._k if name == self._final else None, lacks)
 
-    def _findings(self, name: str, seen: Sighting, at: int) -> Iterator[tuple[Badge, list[Place]]]:
+    def _findings(self, name: str, seen: ListMatches, at: int) -> Iterator[tuple[Badge, list[Place]]]:
         chunk = seen.ranked.chunks[at]
         for number, item in enumerate(self._evidence.items):
             holders, rank, called = seen.matches[number].holders, self._rank(name, number), self._name(number)
