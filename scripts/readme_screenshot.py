@@ -26,7 +26,7 @@ def screenshot(html):
         browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
         page = browser.new_page(viewport={"width": WIDTH, "height": 1600}, device_scale_factor=1.25)
         page.set_content(html)
-        box = page.locator("#scores > *").first.bounding_box()
+        box = page.locator(".half").first.bounding_box()
         return page.screenshot(
             clip={"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"] + MARGIN}
         )

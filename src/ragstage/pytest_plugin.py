@@ -35,7 +35,7 @@ def assert_sample(
     """Fails unless the sample, as `ragstage.score` takes it, passes and meets any limits by metric."""
     __tracebackhide__ = True
     from ragstage import api
-    from ragstage.reports.terminal_case import verdict_words
+    from ragstage.reports.summary import verdict_words
 
     limits = [
         (name, sign, limit) for sign, given in ((1, min), (-1, max)) for name, limit in (given or {}).items()

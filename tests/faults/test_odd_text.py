@@ -61,8 +61,8 @@ def test_it_is_saved_and_every_report_can_be_written():
     assert json.loads(Path("run.json").read_text("utf-8"))["cases"][0]["answer"] == KEPT
     assert len(ElementTree.fromstring(render_junit(run, None).encode()).findall(".//testcase")) == 3
     for report in (
-        render_report(run, None).encode(),
-        render_markdown(run, None, None).encode(),
+        render_report(run).encode(),
+        render_markdown(run).encode(),
         render_csv(run),
     ):
         assert b"fine" in report

@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from support.scoring import recorded
 
 import ragstage
+from ragstage.compare.sections import feature_sections
 from ragstage.reports.markdown import plain, render_markdown, table
 
 HOSTILE = '=cmd|"x" @octocat #12 <img src=x> [a](http://e.com) ![b](c) **b** `c`\n# h \x00 ]]> &lt;'
@@ -43,7 +44,7 @@ def test_markdown_notifies_and_links_nobody(cli):
 
 def test_markdown_stays_within_a_comments_size():
     run = hostile_run(400, [f"{number}" + "😀<" * 500 for number in range(400)])
-    assert len(render_markdown(run, ragstage.compare(run, run)).encode()) < 65_536
+    assert len(render_markdown(run, feature_sections(run, ragstage.compare(run, run))).encode()) < 65_536
 
 
 def test_junit_has_a_test_for_each_case_or_each_check(cli):

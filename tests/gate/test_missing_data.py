@@ -13,7 +13,7 @@ from msgspec.structs import replace
 import ragstage
 from ragstage.diagnosis.advice import next_step
 from ragstage.pytest_plugin import assert_sample
-from ragstage.reports.html.overview import waterfall
+from ragstage.reports.figures import waterfall
 from ragstage.reports.junit import render_junit
 from ragstage.reports.markdown import render_markdown
 from ragstage.reports.summary import outcome_sentence

@@ -104,8 +104,9 @@ def report_run(
         sys.stdout.buffer.write(encoded)
     else:
         from ragstage.reports.terminal import print_run
+        from ragstage.triage.report import follow_up_section
         from ragstage.triage.review import analyse
 
         with reading_store() as database:
-            taxonomy = analyse(result, [], database).taxonomy
-        print_run(result, taxonomy, everything=everything)
+            follow_up = follow_up_section(analyse(result, [], database))
+        print_run(result, [follow_up], everything=everything)

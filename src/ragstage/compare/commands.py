@@ -77,11 +77,12 @@ def gate(
 ) -> None:
     """Pass or fail a run, for CI. Exits with 1 on a failure, and 3 if scores are missing."""
     from ragstage.calibration import load_run
-    from ragstage.cli.report import format_of, write_report
     from ragstage.compare.gate.decide import decide
     from ragstage.compare.gate.settings import GateSettings, merged_rules
+    from ragstage.compare.sections import feature_sections, junit_checks
     from ragstage.compare.terminal import print_gate
     from ragstage.formats.outputs import REPORTS, check_output
+    from ragstage.reports.output import format_of, write_report
 
     flags = {"min": minimum, "max": maximum, "target": target}
     limits = {kind: options.pairs(values, f"--{kind}") for kind, values in flags.items()}
@@ -93,7 +94,7 @@ def gate(
         run = load_run(name, database)
         result = decide(run, settings, load_run(baseline, database) if baseline is not None else None)
     if kind:
-        write_report(kind, out, run, result.comparison, result)
+        write_report(kind, out, run, feature_sections(run, result.comparison, result), junit_checks(result))
     print_json(result) if json else print_gate(result, run)
     sys.exit(result.exit_status)
 

@@ -10,15 +10,15 @@ from starlette.routing import Route
 
 from ragstage.compare.comparison import compare_runs
 from ragstage.compare.history import HistoryLine, history
-from ragstage.compare.html import changes
 from ragstage.compare.records import Comparison
 from ragstage.compare.report import comparison_next_step
+from ragstage.compare.sections import changes_section
 from ragstage.errors import InputError
 from ragstage.pages.responses import Paging, database_of, library_of, page, query
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.base import Record
 from ragstage.records.run import MetricSummary, Run
-from ragstage.reports.html.charts import LineChart, Point, Series, Tick, line_chart, thinned
+from ragstage.reports.charts import LineChart, LineSeries, Point, Tick, line_chart, thinned
 from ragstage.store.browsing import run_before, run_names
 from ragstage.store.runs import RunStore
 
@@ -70,7 +70,7 @@ def _trend(column: str, lines: Sequence[HistoryLine]) -> LineChart:
     ticks = [
         Tick(at, line.started[11:16] if one_day else line.started[5:10]) for at, line in enumerate(lines)
     ]
-    return line_chart(f"{column} by run", [Series("", points)], thinned(ticks, 3))
+    return line_chart(f"{column} by run", [LineSeries("", points)], thinned(ticks, 3))
 
 
 def _compare(request: Request) -> Response:
@@ -86,7 +86,8 @@ def _compare(request: Request) -> Response:
     except InputError as error:
         return page(request, "compare.html", obstacle=str(error), **picked)
     advice = comparison_next_step(comparison)
-    return page(request, "compare.html", obstacle=None, advice=advice, **picked, **changes(comparison, after))
+    changes = changes_section(comparison, after, run_link=f"/runs/{after.id}")
+    return page(request, "compare.html", obstacle=None, advice=advice, changes=changes, **picked)
 
 
 def comparison_of(library: RunLibrary, before: Run, after: Run) -> Comparison:

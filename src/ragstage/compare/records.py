@@ -3,6 +3,7 @@
 from typing import Literal
 
 from ragstage.records.base import Record
+from ragstage.records.frames import Columns, TabularRecord
 from ragstage.records.run import Stage
 
 
@@ -33,7 +34,7 @@ class Move(Record, frozen=True):
     after: str
 
 
-class Comparison(Record, frozen=True, omit_defaults=False):
+class Comparison(TabularRecord, frozen=True, omit_defaults=False):
     before: str
     after: str
     """Run ids."""
@@ -70,6 +71,21 @@ class Comparison(Record, frozen=True, omit_defaults=False):
     """Metrics that are scored now, and have no earlier scores to be paired with."""
     redefined: list[str] = []
     """The user's own metrics that are not compared, since their definition changed."""
+
+    def __repr__(self) -> str:
+        from ragstage.compare.report import comparison_sentence
+
+        return f"<Comparison from {self.before} to {self.after}. {comparison_sentence(self)}>"
+
+    def _repr_html_(self) -> str:
+        return _notebook_html(self, None)
+
+    def _columns(self) -> Columns:
+        kinds = dict.fromkeys(("before", "after", "mean", "low", "high", "p_worse"), float)
+        return {"metric": (str, list(self.metrics))} | {
+            name.replace("mean", "change"): (kind, [getattr(one, name) for one in self.metrics.values()])
+            for name, kind in {**kinds, "verdict": str, "pairs": int, "lost": int}.items()
+        }
 
 
 CheckStatus = Literal["pass", "skipped", "warn", "inconclusive", "incomplete", "fail"]
@@ -112,3 +128,19 @@ class GateResult(Record, frozen=True):
     @property
     def passed(self) -> bool:
         return self.exit_status == 0
+
+    def __repr__(self) -> str:
+        from ragstage.compare.report import gate_sentence, some
+
+        names = [check.name for check in self.checks if check.status == self.status != "pass"]
+        return f"<GateResult of {self.run}. {gate_sentence(self)}{f' See {some(names)}.' if names else ''}>"
+
+    def _repr_html_(self) -> str:
+        return _notebook_html(self.comparison, self)
+
+
+def _notebook_html(comparison: Comparison | None, gate: GateResult | None) -> str:
+    from ragstage.compare.sections import feature_sections
+    from ragstage.reports.notebook import notebook_html
+
+    return notebook_html(feature_sections(None, comparison, gate))

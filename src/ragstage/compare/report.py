@@ -1,40 +1,17 @@
-"""What every report says about a comparison or a gate, in words."""
+"""The sentences that describe a comparison or a gate's result."""
 
 import shlex
-from collections import Counter
 
 from ragstage.compare.records import Change, Check, Comparison, GateResult
 from ragstage.diagnosis.advice import Advice
-from ragstage.reports.wording import count, interval, number
+from ragstage.reports.wording import count
 from ragstage.stats import FEW_GROUPS
 
-CHANGE_COLUMNS = ("metric", ">before", ">after", ">change", "95% interval", "")
 _NAMED = 5
-
-
-def change_row(name: str, change: Change) -> tuple[str, ...]:
-    difference = number(change.mean, signed=True), interval(change.low, change.high, signed=True)
-    return (
-        name,
-        number(change.before),
-        number(change.after),
-        *difference,
-        verdict_label(change).replace("worse", "WORSE"),
-    )
-
-
-def verdict_label(change: Change) -> str:
-    return f"{change.verdict}, {change.lost:,} unscored" if change.lost else change.verdict
 
 
 def with_verdict(changes: dict[str, Change], verdict: str) -> list[str]:
     return [name for name, change in changes.items() if change.verdict == verdict]
-
-
-def telling_metrics(comparison: Comparison, headline: list[str]) -> list[str]:
-    """The headline metrics, and any other that got worse."""
-    names = [name for name in headline if name in comparison.metrics] or list(comparison.metrics)
-    return list(dict.fromkeys([*names, *with_verdict(comparison.metrics, "worse")]))
 
 
 def moved_tags(comparison: Comparison) -> list[tuple[str, str, Change]]:
@@ -70,7 +47,7 @@ def comparison_sentence(comparison: Comparison) -> str:
 
 
 def _loss_sentences(comparison: Comparison) -> list[str]:
-    """What is no longer known. Means leave these cases out, so they can look as good as before."""
+    """Describes the cases that lost their scores. Means leave these out, so they can hide a failure."""
     of_all = f"of {count(comparison.paired, 'case')}"
     crashed, unjudged, lost = len(comparison.crashed), len(comparison.unjudged), comparison.lost_scores
     sentences = []
@@ -95,13 +72,6 @@ def _outcomes_sentence(comparison: Comparison) -> str:
         f"Outcomes can be compared for only {compared:,} of {count(comparison.paired, 'case')}: "
         f"of those, {broke:,} broke and {fixed:,} got fixed."
     )
-
-
-def stage_moves(comparison: Comparison) -> list[tuple[str, str, int]]:
-    moves = Counter(
-        (move.before, move.after) for move in (*comparison.broke, *comparison.fixed, *comparison.moved)
-    )
-    return [(before, after, cases) for (before, after), cases in moves.most_common()]
 
 
 def comparison_notes(comparison: Comparison) -> list[str]:
@@ -164,7 +134,7 @@ def gate_sentence(result: GateResult) -> str:
 
 
 def notable_checks(result: GateResult) -> list[Check]:
-    """The worst first, with the baseline's passes folded into one."""
+    """Returns the checks, the worst first. All that pass against the baseline become one."""
     order = ("fail", "incomplete", "inconclusive", "warn", "pass", "skipped")
     held = [
         check for check in result.checks if check.status == "pass" and check.name.endswith(" vs baseline")

@@ -4,68 +4,20 @@ from collections.abc import Sequence
 
 from ragstage.compare import report as words
 from ragstage.compare.history import HistoryLine
-from ragstage.compare.records import Comparison, GateResult, Move
+from ragstage.compare.records import Comparison, GateResult
+from ragstage.compare.sections import changes_section
 from ragstage.records.run import Run
+from ragstage.reports.blocks import NextStep, Notes, Paragraph, Section, Table
 from ragstage.reports.screen import Screen
-from ragstage.reports.summary import headline_metrics, judge_status
-from ragstage.reports.terminal_case import verdict_words
-from ragstage.reports.wording import count, snippet
+from ragstage.reports.summary import judge_status, verdict_words
+from ragstage.reports.terminal import print_sections
+from ragstage.reports.wording import snippet
 
-_MOST_ROWS = 8
 _MOST_CASES = 3
 
 
 def print_comparison(comparison: Comparison, after: Run, *, everything: bool = False) -> None:
-    screen = Screen()
-    print_changes(screen, comparison, after, everything=everything)
-    screen.next_step(*words.comparison_next_step(comparison))
-
-
-def print_changes(screen: Screen, comparison: Comparison, after: Run, *, everything: bool = False) -> None:
-    most = None if everything else _MOST_ROWS
-    screen.line(
-        f"From {comparison.before} to {comparison.after}: {count(comparison.paired, 'case')}", style="bold"
-    )
-    screen.line(words.comparison_sentence(comparison))
-    screen.line()
-    names = (
-        list(comparison.metrics) if everything else words.telling_metrics(comparison, headline_metrics(after))
-    )
-    screen.table(words.CHANGE_COLUMNS, [words.change_row(name, comparison.metrics[name]) for name in names])
-    if hidden := len(comparison.metrics) - len(names):
-        screen.line(f"and {hidden} more: add --all", indent=2, style="dim")
-
-    every_tag = [
-        (tag, name, change) for tag, changes in comparison.tags.items() for name, change in changes.items()
-    ]
-    if tags := every_tag if everything else words.moved_tags(comparison)[:most]:
-        screen.line()
-        rows = [words.change_row(f"{snippet(tag, 20)}: {name}", change) for tag, name, change in tags]
-        screen.table(("tag", *words.CHANGE_COLUMNS[1:]), rows)
-    if moves := words.stage_moves(comparison):
-        screen.line()
-        screen.table(
-            ("lost at", ">before", ">after"),
-            [(stage, *map(str, lost)) for stage, lost in comparison.stages.items()],
-        )
-        screen.line(
-            f"Moves: {', '.join(f'{cases} {old} > {new}' for old, new, cases in moves[:most])}.", indent=2
-        )
-    _print_moves(screen, "Broke", comparison.broke, most)
-    _print_moves(screen, "Fixed", comparison.fixed, None if everything else _MOST_CASES)
-    if notes := words.comparison_notes(comparison):
-        screen.line()
-        screen.line("\n".join(notes))
-
-
-def _print_moves(screen: Screen, heading: str, moves: Sequence[Move], most: int | None) -> None:
-    if moves:
-        screen.heading(f"{heading}: {len(moves):,}")
-        rows = [
-            (move.id, move.before if move.after == "pass" else move.after, snippet(move.question, 50))
-            for move in moves[:most]
-        ]
-        screen.table(("", "", ""), rows)
+    print_sections([changes_section(comparison, after, every_tag=everything)], everything=everything)
 
 
 def gate_lines(result: GateResult, run: Run) -> list[tuple[str, str]]:
@@ -73,37 +25,25 @@ def gate_lines(result: GateResult, run: Run) -> list[tuple[str, str]]:
     cases = {case.id: case for case in run.cases}
     lines, named = [], set[str]()
     for check in words.notable_checks(result):
-        lines.append(
-            (
-                check.status.upper() if check.status == "fail" else check.status,
-                f"{check.name}: {check.reason}",
-            )
-        )
+        lines.append((check.status.replace("fail", "FAIL"), f"{check.name}: {check.reason}"))
         for case_id in check.cases[:_MOST_CASES] if check.status in ("fail", "incomplete") else ():
             case = cases.get(case_id)
+            verdict = f" {verdict_words(case)}: {snippet(case.question, 40)}" if case else ""
             if case_id not in named:
-                lines.append(
-                    (
-                        "",
-                        f"- {case_id}"
-                        + (f" {verdict_words(case)}: {snippet(case.question, 40)}" if case else ""),
-                    )
-                )
+                lines.append(("", f"- {case_id}{verdict}"))
             named.add(case_id)
     return lines
 
 
 def print_gate(result: GateResult, run: Run) -> None:
-    screen = Screen()
-    screen.line(f"Run {run.id}. {words.gate_sentence(result)}", style="bold")
-    if status := judge_status(run):
-        screen.line(f"By the {status}.", style="dim")
-    screen.line()
-    screen.table(("", ""), gate_lines(result, run))
-    if notes := [*run.warnings, *(words.comparison_notes(result.comparison) if result.comparison else ())]:
-        screen.line()
-        screen.line("\n".join(notes))
-    screen.next_step(*words.gate_next_step(result))
+    judge, comparison = judge_status(run), result.comparison
+    blocks = (
+        Paragraph(f"By the {judge}.", "muted") if judge else None,
+        Table(("", ""), gate_lines(result, run)),
+        Notes([*run.warnings, *(words.comparison_notes(comparison) if comparison else ())]),
+        NextStep(*words.gate_next_step(result)),
+    )
+    print_sections([Section(f"Run {run.id}. {words.gate_sentence(result)}", blocks)])
 
 
 def print_history(lines: Sequence[HistoryLine]) -> None:

@@ -20,8 +20,8 @@ from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
 from ragstage.records.base import Record
 from ragstage.records.run import MetricSummary
-from ragstage.reports.html.charts import LineChart, Point, Series, Span, line_chart, time_ticks
 from ragstage.reports.wording import count, when
+from ragstage.reports.charts import HatchedRange, LineChart, LineSeries, Point, line_chart, time_ticks
 
 _PERIODS = {"day": 60, "hour": 72}
 _SECONDS = {"day": DAY, "hour": HOUR}
@@ -68,7 +68,7 @@ def _chart(report: MonitorReport, signal: str) -> LineChart:
     points, baseline = list(_points(report, signal)), report.references.get(signal)
     first, last = points[0].x, points[-1].x
     spans = [
-        Span(max(began, first), min(ended, last), f"Alert {alert.id}: {words.headline(alert)}")
+        HatchedRange(max(began, first), min(ended, last), f"Alert {alert.id}: {words.headline(alert)}")
         for alert in report.alerts
         if alert.signal == signal and alert.tag in (None, report.tag)
         for began, ended in [(seconds_of(alert.began), seconds_of(alert.ended) if alert.ended else last)]
@@ -78,7 +78,7 @@ def _chart(report: MonitorReport, signal: str) -> LineChart:
     bounds = (0, 1 if highest > 0.4 else math.inf) if SIGNALS[signal].bounded else (-math.inf, math.inf)
     return line_chart(
         f"{signal} by {report.by}",
-        [Series(signal, points)],
+        [LineSeries(signal, points)],
         time_ticks(first, last, _SECONDS[report.by]),
         bounds=bounds,
         limit=round(baseline.mean, _DIGITS) if baseline else None,

@@ -7,6 +7,9 @@ from ragstage.records.case import Turn
 
 Status = Literal["scored", "skipped", "failed"]
 
+GOOD_AGREEMENT = 0.7
+"""The kappa from which a judge agrees well enough with people."""
+
 
 class Usage(Record, frozen=True, omit_defaults=False):
     """What was sent to a paid judge. Replies from the cache count only in `cached`."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ragstage.records.base import Record
 from ragstage.records.case import Case
+from ragstage.records.frames import Columns, TabularRecord
 from ragstage.records.judgement import Assessment, JudgeInfo, Status, Usage
 from ragstage.records.settings import DEFAULT_K, RunSettings
 from ragstage.records.trace import Trace
@@ -32,6 +33,9 @@ Stage = Literal[
 ]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 """In pipeline order."""
+
+CASE_COLUMNS = ("id", "question", "answer", "outcome", "stage", "detail", "reason", "tags", "group", "origin")
+"""The fields of a case that a run's table has before its metrics."""
 
 GAPS = ("no_answer", "no_chunks", "no_verdict")
 """The flags of a case that could not be checked as its run set out to. It has one at most."""
@@ -232,7 +236,7 @@ class CalibrationStatus(Record, frozen=True):
     """By criterion."""
 
 
-class Run(Record, frozen=True):
+class Run(TabularRecord, frozen=True):
     format: int
     id: str
     metrics: dict[str, MetricSummary]
@@ -277,6 +281,25 @@ class Run(Record, frozen=True):
             f"{name} {found.mean:.3f}" for name, found in self.metrics.items() if found.mean is not None
         )
         return f"<Run {self.id}, {self.total} cases: {means}>"
+
+    def _repr_html_(self) -> str:
+        from ragstage.reports.notebook import run_html
+
+        return run_html(self)
+
+    @property
+    def case_columns(self) -> list[str]:
+        """The titles of `CASE_COLUMNS`. One that a metric has taken becomes `case NAME`."""
+        return [f"case {name}" if name in self.metrics else name for name in CASE_COLUMNS]
+
+    def _columns(self) -> Columns:
+        columns: Columns = {
+            title: (list[str], [list(case.tags) for case in self.cases])
+            if name == "tags"
+            else (str, [getattr(case, name) for case in self.cases])
+            for title, name in zip(self.case_columns, CASE_COLUMNS, strict=True)
+        }
+        return columns | {name: (float, [case.value(name) for case in self.cases]) for name in self.metrics}
 
     @property
     def k(self) -> int:

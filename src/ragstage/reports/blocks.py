@@ -16,8 +16,8 @@ class Bar(NamedTuple):
 
     start: float
     end: float
-    kind: Literal["plain", "total", "good", "lost", "change"] = "plain"
-    """A change is drawn as a dot at `end`, with zero in the middle."""
+    kind: str = "plain"
+    """plain, total, good or lost. A `change`, also `change good` or `change bad`, is a dot at `end`."""
     low: float | None = None
     high: float | None = None
 
@@ -26,7 +26,8 @@ class Cell(NamedTuple):
     """A table cell with extras for HTML. Other media show only its text."""
 
     text: str
-    style: Literal["", "strong", "muted", "badge", "badge good", "badge bad", "badge warn"] = ""
+    style: str = ""
+    """strong, muted or badge; also `badge good`, `badge bad` or `badge warn`."""
     link: str = ""
     bar: Bar | None = None
     """Drawn to the left of the text."""
@@ -47,7 +48,10 @@ class Table:
     rows: Sequence[Sequence[str | Cell]]
     title: str = ""
     shown: int | None = None
-    """How many rows to show at first. The rest are counted, or folded away in HTML."""
+    """How many rows to show at first. The rest are counted, or folded away in HTML.
+
+    With 0, only HTML and `--all` have the table at all.
+    """
     hint: str = "add --all"
     """How to see the rest in the terminal."""
     name: str = ""
@@ -133,5 +137,9 @@ def _shown(blocks: Sequence[Block | None], medium: Medium) -> Iterator[Block]:
                 yield from _shown(block.blocks if medium in block.media else (), medium)
             case None | Table(rows=[]) | Notes(lines=[]) | Paragraph(text=""):
                 pass
-            case _ if medium == "html" or not isinstance(block, Chart):
+            case Chart() if medium != "html":
+                pass
+            case Table(shown=0) if medium == "markdown":
+                pass
+            case _:
                 yield block

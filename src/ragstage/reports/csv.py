@@ -1,18 +1,16 @@
 """A run as a table for a spreadsheet: a row for each case, a column for each metric."""
 
 from ragstage.formats.spreadsheet import csv_bytes
-from ragstage.records.run import CaseResult, Run
-
-_COLUMNS = ("id", "question", "answer", "outcome", "stage", "detail", "reason", "tags", "group", "origin")
+from ragstage.records.run import CASE_COLUMNS, CaseResult, Run
 
 
 def render_csv(run: Run) -> bytes:
     rows = ([*_facts(case), *(_cell(case, name) for name in run.metrics)] for case in run.cases)
-    return csv_bytes([[*_COLUMNS, *run.metrics], *rows])
+    return csv_bytes([[*run.case_columns, *run.metrics], *rows])
 
 
 def _facts(case: CaseResult) -> list[str | None]:
-    return [", ".join(case.tags) if column == "tags" else getattr(case, column) for column in _COLUMNS]
+    return [", ".join(case.tags) if column == "tags" else getattr(case, column) for column in CASE_COLUMNS]
 
 
 def _cell(case: CaseResult, metric: str) -> str | float | None:

@@ -2,19 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ragstage.compare.records import GateResult
 from ragstage.records.run import CaseResult, Run
-from ragstage.reports.summary import judge_status
-from ragstage.reports.terminal_case import verdict_words
+from ragstage.reports.summary import judge_status, verdict_words
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-class _Test(NamedTuple):
+class JUnitTest(NamedTuple):
     name: str
     problem: str | None
     """failure, error or skipped."""
@@ -23,11 +21,11 @@ class _Test(NamedTuple):
     seconds: float = 0
 
 
-def render_junit(run: Run, gate: GateResult | None = None) -> str:
-    """With a gate, its checks are the tests: cases that fail within its limits must not fail the build."""
-    tests = list(_of_gate(gate) if gate else map(_of_case, run.cases))
-    if not gate and run.status != "finished":
-        tests.append(_Test("run", "error", f"only {run.total} of {run.planned} cases are done"))
+def render_junit(run: Run, checks: Sequence[JUnitTest] | None = None) -> str:
+    """Renders a test for each case, or else a gate's `checks`, whose limits allow some cases to fail."""
+    tests = list(map(_of_case, run.cases) if checks is None else checks)
+    if checks is None and run.status != "finished":
+        tests.append(JUnitTest("run", "error", f"only {run.total} of {run.planned} cases are done"))
     problems = Counter(test.problem for test in tests)
     counts = {
         "tests": len(tests),
@@ -47,7 +45,7 @@ def render_junit(run: Run, gate: GateResult | None = None) -> str:
         element = SubElement(
             suite,
             "testcase",
-            classname="ragstage.gate" if gate else "ragstage",
+            classname="ragstage" if checks is None else "ragstage.gate",
             name=test.name,
             time=str(test.seconds),
         )
@@ -57,20 +55,14 @@ def render_junit(run: Run, gate: GateResult | None = None) -> str:
     return _NOT_XML.sub("\ufffd", tostring(root, "unicode", xml_declaration=True)) + "\n"
 
 
-def _of_case(case: CaseResult) -> _Test:
+def _of_case(case: CaseResult) -> JUnitTest:
     unjudged = "error" if case.basis else "skipped"
     problem = {"fail": "failure", "error": "error", "unjudged": unjudged}.get(case.outcome)
     message = ": ".join(filter(None, (verdict_words(case), case.reason)))
-    return _Test(
+    return JUnitTest(
         case.id,
         problem,
         message,
         f"Question: {case.question}\nAnswer: {case.answer}",
         case.value("latency") or 0,
     )
-
-
-def _of_gate(gate: GateResult) -> Iterable[_Test]:
-    problems = {"fail": "failure", "incomplete": "error", "skipped": "skipped"}
-    problems["inconclusive"] = "failure" if gate.status == "inconclusive" and not gate.passed else "skipped"
-    return (_Test(c.name, problems.get(c.status), c.reason, ", ".join(c.cases)) for c in gate.checks)

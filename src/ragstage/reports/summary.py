@@ -1,4 +1,4 @@
-"""What every report says about a run, in words, whatever it is rendered to."""
+"""The sentences that describe a run."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,10 @@ from ragstage.diagnosis.advice import FIXES, mean_of, observations, stake, worst
 from ragstage.diagnosis.gaps import unchecked_words
 from ragstage.metrics.names import ranking_metric
 from ragstage.records.judgement import Usage
-from ragstage.records.run import MetricSummary, Outcome, Run, Stage, StageSummary
-from ragstage.reports.wording import count, dollars, interval, number, percent
+from ragstage.records.run import CaseResult, MetricSummary, Outcome, Run, Stage, StageSummary
+from ragstage.reports.wording import count, dollars, percent
 from ragstage.stats import FEW_GROUPS
 
-METRIC_COLUMNS = ("metric", ">mean", "95% interval", ">scored", ">skipped", ">failed")
-LOSS_COLUMNS = ("lost at", ">cases", ">share", "a fix wins back", "how, or the usual fix")
 _NOT_PASSED: dict[Outcome, str] = {"fail": "failed", "error": "crashed", "unjudged": "unjudged"}
 _FLAGS = {
     "right_without_evidence": "right without the evidence in the prompt",
@@ -20,27 +18,20 @@ _FLAGS = {
 }
 
 
-class Loss(NamedTuple):
+class StageLoss(NamedTuple):
     stage: Stage
     cases: int
-    share: float
     wins_back: str
-    details: str
-    fix: str
-
-    @property
-    def row(self) -> tuple[str, ...]:
-        """Under LOSS_COLUMNS."""
-        return self.stage, f"{self.cases:,}", percent(self.share), self.wins_back, self.details or self.fix
+    remark: str
+    """How the cases were lost, or else the usual fix."""
 
 
 def title(run: Run) -> str:
     settings = run.settings
+    # A baseline keeps no URL, command or latency, so it cannot tell what kind of pipeline it had.
+    unnamed = "a Python pipeline" if run.latency else "a live pipeline"
     source = (
-        settings.pipeline
-        or settings.url
-        or settings.command
-        or ("a Python pipeline" if run.steps else "recorded traces")
+        settings.pipeline or settings.url or settings.command or (unnamed if run.steps else "recorded traces")
     )
     cases = (
         count(run.total, "case")
@@ -48,6 +39,12 @@ def title(run: Run) -> str:
         else f"{run.total:,} of {count(run.planned, 'case')}"
     )
     return f"Run {run.id}: {cases}, {source}"
+
+
+def verdict_words(result: CaseResult) -> str:
+    if result.stage is None:
+        return result.outcome
+    return f"{result.stage} ({result.detail})" if result.detail else result.stage
 
 
 def judge_status(run: Run) -> str | None:
@@ -87,19 +84,13 @@ def diagnosis_sentence(run: Run) -> str:
     )
 
 
-def losses(run: Run) -> list[Loss]:
-    """In pipeline order."""
-    return [
-        Loss(
-            stage,
-            summary.cases,
-            summary.cases / run.total,
-            _wins_back(summary, run.total),
-            ", ".join(f"{cases} {detail.replace('_', ' ')}" for detail, cases in summary.details.items()),
-            FIXES[stage],
-        )
-        for stage, summary in run.stages.items()
-    ]
+def losses(run: Run) -> list[StageLoss]:
+    """Returns what each stage lost, in pipeline order."""
+    found = []
+    for stage, summary in run.stages.items():
+        details = ", ".join(f"{cases} {name.replace('_', ' ')}" for name, cases in summary.details.items())
+        found.append(StageLoss(stage, summary.cases, _wins_back(summary, run.total), details or FIXES[stage]))
+    return found
 
 
 def headline_metrics(run: Run) -> list[str]:
@@ -123,20 +114,11 @@ def headline_metrics(run: Run) -> list[str]:
 
 
 def key_metrics(run: Run) -> list[str]:
-    """The two that a slice is told by: one for retrieval, one for the answer."""
+    """Returns the two metrics shown for each tag: one for retrieval, and one for the answer."""
     names = headline_metrics(run)
     retrieval = [name for name in names if ranking_metric(name)][:1]
     answers = [name for name in names if not ranking_metric(name)]
     return retrieval + sorted(answers, key=lambda name: name != "correctness")[: 2 - len(retrieval)]
-
-
-def metric_rows(name: str, summary: MetricSummary) -> list[tuple[str, ...]]:
-    """Under METRIC_COLUMNS: the mean, and the corrected mean where there is one."""
-    counts = (f"{how_many:,}" for how_many in (summary.scored, summary.skipped, summary.failed))
-    rows = [(name, number(summary.mean), interval(summary.low, summary.high), *counts)]
-    if fixed := summary.corrected:
-        rows.append(("  corrected", number(fixed.mean), interval(fixed.low, fixed.high), "", "", ""))
-    return rows
 
 
 def brief(summary: MetricSummary | None) -> str:
@@ -146,7 +128,7 @@ def brief(summary: MetricSummary | None) -> str:
 
 
 def notes(run: Run) -> list[str]:
-    """What a reader must know before trusting the numbers."""
+    """Returns what a reader must know before trusting the numbers."""
     found = [*run.warnings, *observations(run)]
     if run.unchecked.keys() - {"error"}:
         found.append(f"{unchecked_words(run)}.")
@@ -160,13 +142,9 @@ def notes(run: Run) -> list[str]:
         f"{count(cases, 'case')} {_FLAGS[flag]}." for flag, cases in run.flags.items() if flag in _FLAGS
     ]
     found += _unscored_notes(run)
-    return found + few_groups_notes(run.groups, run.total)
-
-
-def few_groups_notes(groups: int | None, cases: int) -> list[str]:
-    if groups and groups < min(FEW_GROUPS, cases):
-        return [f"The cases form {count(groups, 'group')}. Under {FEW_GROUPS}, the intervals are rough."]
-    return []
+    if (groups := run.groups) and groups < min(FEW_GROUPS, run.total):
+        found.append(f"The cases form {count(groups, 'group')}. Under {FEW_GROUPS}, the intervals are rough.")
+    return found
 
 
 def usage_sentence(usage: Usage) -> str:
@@ -176,7 +154,7 @@ def usage_sentence(usage: Usage) -> str:
 
 
 def passes_are_right(run: Run) -> bool:
-    """Whether every pass stands on a correctness score."""
+    """Returns whether every case that passes has a correctness score."""
     if not _judges_correctness(run):
         return False
     if not run.cases:
@@ -196,7 +174,7 @@ def _wins_back(summary: StageSummary, total: int) -> str:
 
 
 def _unscored_notes(run: Run) -> list[str]:
-    """Metrics that lack any score, or were skipped more often than not, with their usual cause."""
+    """Names the metrics that miss a score or were mostly skipped, with the usual cause."""
     by_cause: dict[tuple[str, str], list[str]] = {}
     for name in headline_metrics(run):
         summary = run.metrics[name]

@@ -10,17 +10,11 @@ from ragstage.records.case import Case
 from ragstage.records.run import Attempt, CaseResult, Run
 from ragstage.records.trace import Trace
 from ragstage.reports.screen import Screen
-from ragstage.reports.summary import judge_status
+from ragstage.reports.summary import judge_status, verdict_words
 from ragstage.reports.wording import count, number, snippet
 
 _MOST_LISTED = 30
 _MOST_CHUNKS = 10
-
-
-def verdict_words(result: CaseResult) -> str:
-    if result.stage is None:
-        return result.outcome
-    return f"{result.stage} ({result.detail})" if result.detail else result.stage
 
 
 def print_case_list(run: Run, cases: Sequence[CaseResult], heading: str, *, everything: bool = False) -> None:

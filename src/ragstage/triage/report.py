@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
+from ragstage.reports.blocks import Bar, Cell, NextStep, Section, Table
 from ragstage.reports.markdown import plain, table
-from ragstage.reports.screen import Screen
+from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import count, snippet
 from ragstage.triage.records import Analysis, Fate, Tally
 
@@ -45,43 +46,35 @@ def largest_first(analysis: Analysis) -> list[Tally]:
 
 
 def print_queue(analysis: Analysis, *, everything: bool = False) -> None:
-    screen = Screen()
-    screen.line(f"Run {analysis.run}. {queue_sentence(analysis)}", style="bold")
-    listed = analysis.queue if everything else analysis.queue[:_MOST_LISTED]
-    if listed:
-        screen.line()
-        screen.table(
-            ("case", "question", "category", "filed by"),
-            [(c.id, snippet(c.question, 70), c.category, c.filed_by or "(verdict)") for c in listed],
-        )
-    if len(listed) < len(analysis.queue):
-        screen.line(f"and {len(analysis.queue) - len(listed):,} more: add --all", indent=2, style="dim")
-    print_follow_up(screen, analysis.taxonomy)
+    rows = [(c.id, snippet(c.question, 70), c.category, c.filed_by or "(verdict)") for c in analysis.queue]
     if any(case.filed_by is None for case in analysis.queue):
-        screen.next_step("Confirm or change each category, under Error analysis:", "ragstage serve")
+        step = NextStep("Confirm or change each category, under Error analysis:", "ragstage serve")
     elif analysis.queue:
         command = shlex.join(["ragstage", "show", analysis.run, "--taxonomy", "--out", "errors.md"])
-        screen.next_step("Give each category an owner and a fix, and share them:", command)
+        step = NextStep("Give each category an owner and a fix, and share them:", command)
     else:
-        screen.next_step("See the whole run:", f"ragstage show {analysis.run}")
+        step = NextStep("See the whole run:", f"ragstage show {analysis.run}")
+    queue = Table(("case", "question", "category", "filed by"), rows, shown=_MOST_LISTED)
+    section = Section(f"Run {analysis.run}. {queue_sentence(analysis)}", [queue, step])
+    print_sections([section, follow_up_section(analysis)], everything=everything)
 
 
-def print_follow_up(screen: Screen, taxonomy: Sequence[Tally]) -> None:
-    """Prints nothing where no case was filed before."""
-    if tallies := [tally for tally in taxonomy if tally.earlier]:
-        screen.heading("Cases filed in earlier runs")
-        screen.table(
-            ("category", "owner", "planned fix", "in this run"),
-            [
-                (
-                    t.category.name,
-                    t.category.owner or "-",
-                    snippet(t.category.fix) or "-",
-                    fates_sentence(t.earlier),
-                )
-                for t in tallies
-            ],
+def follow_up_section(analysis: Analysis) -> Section:
+    """Says what became of the cases that were filed in earlier runs."""
+
+    def row(tally: Tally) -> tuple[str | Cell, ...]:
+        category, earlier = tally.category, tally.earlier
+        fixed = len(earlier.get("fixed", ())) / sum(map(len, earlier.values()))
+        return (
+            Cell(category.name, link=f"/triage?run={analysis.run}#category-{category.number}"),
+            category.owner or "-",
+            snippet(category.fix, 200) or "-",
+            Cell(fates_sentence(earlier), bar=Bar(0, 100 * fixed, "good")),
         )
+
+    rows = [row(tally) for tally in analysis.taxonomy if tally.earlier]
+    table = Table(("category", "owner", "planned fix", "in this run"), rows)
+    return Section("Cases filed in earlier runs", [table], id="followed", priority=1)
 
 
 def render_taxonomy(analysis: Analysis) -> str:

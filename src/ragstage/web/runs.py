@@ -13,12 +13,13 @@ from ragstage.pages.responses import database_of, download, json, library_of, pa
 from ragstage.pages.run_library import RunLibrary, case_data
 from ragstage.records.base import Record
 from ragstage.records.run import CaseResult, Run
+from ragstage.reports.figures import waterfall
 from ragstage.reports.html import render_report, with_shown_details
 from ragstage.reports.html.case_view import case_row
-from ragstage.reports.html.overview import histograms, overview
+from ragstage.reports.run_sections import run_sections
 from ragstage.store.browsing import run_before
 from ragstage.store.runs import RunStore
-from ragstage.triage.report import fates_sentence
+from ragstage.triage.report import follow_up_section
 from ragstage.triage.review import analyse
 
 
@@ -36,14 +37,14 @@ def _run(request: Request) -> Response:
     header = library.header(request.path_params["run"])
     run = library.cached(_with_status, header, state=labelling_state(database))
     digest = library.digest(run)
-    followed = [tally for tally in analyse(run, [], database).taxonomy if tally.earlier]
+    follow_up = follow_up_section(analyse(run, [], database))
     return page(
         request,
         "run.html",
-        **overview(replace(run, cases=digest.ranking.worst_first), histograms(run, digest.scores)),
+        run=run,
+        sections=run_sections(replace(run, cases=digest.ranking.worst_first), [follow_up], digest.scores),
+        waterfall=waterfall(run),
         previous=run_before(database, run.id),
-        followed=followed,
-        fates_sentence=fates_sentence,
         left_out=(),
     )
 

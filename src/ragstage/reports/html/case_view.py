@@ -11,7 +11,7 @@ from ragstage.records.case import Case
 from ragstage.records.judgement import Claim
 from ragstage.records.run import Attempt, CaseResult, Run
 from ragstage.reports.html.chunk_lists import Badge, ChunkLists, ListView, Mark, Texts, disjoint
-from ragstage.reports.terminal_case import verdict_words
+from ragstage.reports.summary import verdict_words
 from ragstage.reports.wording import number, snippet
 
 
@@ -34,22 +34,22 @@ class EvidenceView(Record, frozen=True):
     loss: str | None = None
 
 
-class Line(NamedTuple):
+class LabelledText(NamedTuple):
     name: str
     value: str
     remark: str = ""
 
 
 class CaseDetails(Record, frozen=True):
-    scores: list[Line]
+    scores: list[LabelledText]
     about: list[str] = []
-    given: list[Line] = []
+    given: list[LabelledText] = []
     """Earlier turns, queries and labels."""
     marks: list[Mark] = []
     """In the answer."""
     claims: tuple[Claim, ...] = ()
-    attempts: list[Line] = []
-    reasons: list[Line] = []
+    attempts: list[LabelledText] = []
+    reasons: list[LabelledText] = []
     evidence: list[EvidenceView] = []
     lists: list[ListView] = []
 
@@ -84,7 +84,9 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
         ]
     return CaseDetails(
         scores=[
-            Line(name, score.status if score.value is None else number(score.value), score.reason or "")
+            LabelledText(
+                name, score.status if score.value is None else number(score.value), score.reason or ""
+            )
             for name, score in result.scores.items()
         ],
         about=list(_about(result)),
@@ -93,7 +95,7 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
         claims=claims,
         attempts=_attempts(result),
         reasons=[
-            Line(criterion, one.reason, one.label or one.status * (one.status != "scored"))
+            LabelledText(criterion, one.reason, one.label or one.status * (one.status != "scored"))
             for criterion, one in result.assessments.items()
             if one.reason or one.label
         ],
@@ -102,9 +104,11 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
     )
 
 
-def expected_lines(case: Case) -> list[Line]:
-    lines = [Line("Reference", text) for text in case.reference] + [Line("Fact", text) for text in case.facts]
-    return lines + [Line("Reference", "The question has no answer.")] * (case.answerable is False)
+def expected_lines(case: Case) -> list[LabelledText]:
+    lines = [LabelledText("Reference", text) for text in case.reference] + [
+        LabelledText("Fact", text) for text in case.facts
+    ]
+    return lines + [LabelledText("Reference", "The question has no answer.")] * (case.answerable is False)
 
 
 def _about(result: CaseResult) -> Iterator[str]:
@@ -120,10 +124,10 @@ def _about(result: CaseResult) -> Iterator[str]:
         yield "Pinned: it must pass."
 
 
-def _given(result: CaseResult) -> list[Line]:
+def _given(result: CaseResult) -> list[LabelledText]:
     case, searches = result.case, result.trace.all_searches if result.trace else ()
-    lines = [Line(f"Earlier, {turn.role}", turn.content) for turn in case.history] if case else []
-    lines += [Line("Query", s.query) for s in searches if s.query and s.query != result.question]
+    lines = [LabelledText(f"Earlier, {turn.role}", turn.content) for turn in case.history] if case else []
+    lines += [LabelledText("Query", s.query) for s in searches if s.query and s.query != result.question]
     return lines + (expected_lines(case) if case else [])
 
 
@@ -136,7 +140,7 @@ def _marks(claim: Claim, answer: str) -> list[Mark]:
     return [Mark(start, start + len(claim.text), claim.verdict)] if start >= 0 else []
 
 
-def _attempts(result: CaseResult) -> list[Line]:
+def _attempts(result: CaseResult) -> list[LabelledText]:
     named: list[tuple[str, Attempt | None]] = [
         ("Asked again", result.control),
         ("After the repair", result.repair),
@@ -145,7 +149,9 @@ def _attempts(result: CaseResult) -> list[Line]:
     ]
     words = {True: "right", False: "wrong", None: ""}
     return [
-        Line(name, attempt.error or attempt.answer or "", "failed" if attempt.error else words[attempt.right])
+        LabelledText(
+            name, attempt.error or attempt.answer or "", "failed" if attempt.error else words[attempt.right]
+        )
         for name, attempt in named
         if attempt
     ]

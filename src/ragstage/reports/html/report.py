@@ -3,18 +3,19 @@
 import base64
 import gzip
 import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 from markupsafe import Markup
 
-from ragstage.compare.html import changes
-from ragstage.compare.records import Comparison
 from ragstage.records.run import CaseResult, Run
+from ragstage.reports.blocks import Section
+from ragstage.reports.figures import charted_metrics, waterfall
 from ragstage.reports.html.case_view import case_details, case_row
 from ragstage.reports.html.chunk_lists import Texts
-from ragstage.reports.html.overview import charted_metrics, histograms, overview
 from ragstage.reports.html.pages import STATIC, environment
+from ragstage.reports.run_sections import run_sections
 from ragstage.reports.wording import count
 from ragstage.run.loading import with_details
 from ragstage.run.summarize import ScoreTable
@@ -38,8 +39,8 @@ def with_shown_details(run: Run, database: Database) -> Run:
     return with_details(run, database, [result.id for result in rank_run(run).worst_first[:MOST_CASES]])
 
 
-def render_report(run: Run, comparison: Comparison | None = None) -> str:
-    """Where a limit above cuts the cases short, the worst ones are those that stay."""
+def render_report(run: Run, extra: Sequence[Section] = ()) -> str:
+    """Renders the page. If the cases exceed its limits, it keeps the worst ones."""
     cases = _fitted(run, rank_run(run).worst_first)
     scores = ScoreTable(run.cases, charted_metrics(run), run.judge).values
     style, script = (
@@ -48,8 +49,9 @@ def render_report(run: Run, comparison: Comparison | None = None) -> str:
     )
     template = environment().get_template("report.html")
     return template.render(
-        overview(run, histograms(run, scores)),
-        **(changes(comparison, run) if comparison else {"comparison": None}),
+        run=run,
+        sections=run_sections(run, extra, scores),
+        waterfall=waterfall(run),
         rows={"run": run.id, "rows": cases.rows},
         details=_packed({"cases": cases.details, "texts": list(cases.texts)}),
         left_out=_left_out(run, cases),
@@ -95,7 +97,7 @@ def _left_out(run: Run, cases: _Cases) -> list[str]:
 
 
 def _packed(value: object) -> str:
-    """This halves the file, which then suits an email and opens sooner."""
+    """Compresses the details, which halves the size of the file."""
     return base64.b64encode(gzip.compress(msgspec.json.encode(value), compresslevel=3, mtime=0)).decode()
 
 

@@ -1,4 +1,4 @@
-"""Where the parts of a chart go, in percent, so that it fills any width and its text keeps its size."""
+"""Lays out line charts in percent, so that they fill any width while their text keeps its size."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ class Point(NamedTuple):
     link: str | None = None
 
 
-class Series(NamedTuple):
+class LineSeries(NamedTuple):
     name: str
     points: Sequence[Point]
 
@@ -31,8 +31,8 @@ class Tick(NamedTuple):
     label: str
 
 
-class Span(NamedTuple):
-    """A hatched stretch of the x axis."""
+class HatchedRange(NamedTuple):
+    """A hatched range of the x axis."""
 
     start: float
     end: float
@@ -47,7 +47,7 @@ class Marker(NamedTuple):
     shown: bool
 
 
-class Line(NamedTuple):
+class DrawnLine(NamedTuple):
     name: str
     path: str
     band: str
@@ -58,15 +58,15 @@ class LineChart(NamedTuple):
     """For the `lines` macro of charts.html."""
 
     description: str
-    lines: list[Line]
+    lines: list[DrawnLine]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     limit: float | None
     """Where a dotted line runs across."""
-    spans: list[Span]
+    spans: list[HatchedRange]
 
 
-class Scale(NamedTuple):
+class Axis(NamedTuple):
     low: float
     high: float
 
@@ -88,12 +88,12 @@ def round_ticks(low: float, high: float) -> list[float]:
 
 def line_chart(
     description: str,
-    series: Sequence[Series],
+    series: Sequence[LineSeries],
     x_ticks: Sequence[Tick],
     *,
     bounds: tuple[float, float] = (0, 1),
     limit: float | None = None,
-    spans: Sequence[Span] = (),
+    spans: Sequence[HatchedRange] = (),
     spell: Callable[[float], str] = "{:.3g}".format,
 ) -> LineChart:
     """Up to four series, told apart by dashes and marker shapes. An infinite bound follows the data."""
@@ -107,14 +107,14 @@ def line_chart(
         bounds[0] if math.isfinite(bounds[0]) else min(ys, default=0),
         bounds[1] if math.isfinite(bounds[1]) else max(ys, default=1),
     )
-    across, down = Scale(min(xs, default=0), max(xs, default=0)), Scale(values[-1], values[0])
+    across, down = Axis(min(xs, default=0), max(xs, default=0)), Axis(values[-1], values[0])
     return LineChart(
         description,
         [_line(one, across, down, spell) for one in series],
         [Tick(across(tick.at), tick.label) for tick in x_ticks],
         [Tick(down(value), spell(value)) for value in values],
         None if limit is None else down(limit),
-        [Span(across(span.start), across(span.end), span.label) for span in spans],
+        [HatchedRange(across(span.start), across(span.end), span.label) for span in spans],
     )
 
 
@@ -131,27 +131,27 @@ def thinned(ticks: Sequence[Tick], most: int) -> list[Tick]:
     return list(ticks[:: -max(math.ceil(len(ticks) / most), 1)])[::-1]
 
 
-def _line(series: Series, across: Scale, down: Scale, spell: Callable[[float], str]) -> Line:
-    stretches: list[list[Point]] = [[]]
+def _line(series: LineSeries, across: Axis, down: Axis, spell: Callable[[float], str]) -> DrawnLine:
+    segments: list[list[Point]] = [[]]
     for point in series.points:
         if point.y is None:
-            stretches.append([])
+            segments.append([])
         else:
-            stretches[-1].append(point)
+            segments[-1].append(point)
     path, band, markers = "", "", []
-    for stretch in filter(None, stretches):
-        path += "M" + " ".join(f"{across(point.x)},{down(point.y or 0)}" for point in stretch)
-        edges = [(point.x, point.high) for point in stretch] + [
-            (point.x, point.low) for point in stretch[::-1]
+    for segment in filter(None, segments):
+        path += "M" + " ".join(f"{across(point.x)},{down(point.y or 0)}" for point in segment)
+        edges = [(point.x, point.high) for point in segment] + [
+            (point.x, point.low) for point in segment[::-1]
         ]
         if corners := [f"{across(x)},{down(y)}" for x, y in edges if y is not None]:
             band += f"M{' '.join(corners)}Z"
-        shown = len(series.points) <= _MOST_MARKERS or len(stretch) == 1
+        shown = len(series.points) <= _MOST_MARKERS or len(segment) == 1
         markers += [
             Marker(across(point.x), down(point.y or 0), _title(series.name, point, spell), point.link, shown)
-            for point in stretch
+            for point in segment
         ]
-    return Line(series.name, path, band, markers)
+    return DrawnLine(series.name, path, band, markers)
 
 
 def _title(name: str, point: Point, spell: Callable[[float], str]) -> str:

@@ -1,0 +1,148 @@
+"""What a comparison and a gate add to a report."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from urllib.parse import urlencode
+
+from ragstage.compare import report as words
+from ragstage.compare.records import Change, Comparison, GateResult, Move
+from ragstage.metrics.names import bounds_of
+from ragstage.records.run import Run
+from ragstage.reports.blocks import Bar, Cell, NextStep, Notes, Only, Paragraph, Section, Table
+from ragstage.reports.charts import Axis
+from ragstage.reports.junit import JUnitTest
+from ragstage.reports.summary import headline_metrics
+from ragstage.reports.wording import count, interval, number, snippet
+
+_SHOWN = 8
+
+
+def feature_sections(
+    run: Run | None, comparison: Comparison | None, gate: GateResult | None = None
+) -> list[Section]:
+    """Returns the sections for the report of `run`. Without the run, no metric is the headline."""
+    return [
+        *([_gate_section(gate)] if gate else []),
+        *([changes_section(comparison, run)] if comparison else []),
+    ]
+
+
+def changes_section(
+    comparison: Comparison, after: Run | None, *, every_tag: bool = False, run_link: str = ""
+) -> Section:
+    """Returns a comparison's section. Its cases link to the run's page at `run_link`."""
+    headline = [name for name in headline_metrics(after) if name in comparison.metrics] if after else []
+    first = dict.fromkeys([*headline, *words.with_verdict(comparison.metrics, "worse")])
+    metrics = [("", name, comparison.metrics[name]) for name in dict.fromkeys([*first, *comparison.metrics])]
+    tags = words.moved_tags(comparison)
+    if every_tag:
+        tags = [(tag, *pair) for tag, changes in comparison.tags.items() for pair in changes.items()]
+    rows = _change_rows([*metrics, *tags], after)
+    columns = (">before", ">after", ">change", "95% interval", "")
+    wide_only = ("before", "after")
+    paired = count(comparison.paired, "case")
+    return Section(
+        f"Against run {comparison.before}",
+        [
+            Paragraph(words.comparison_sentence(comparison), "strong"),
+            Table(
+                ("metric", *columns),
+                rows[: len(metrics)],
+                shown=len(first) if headline else None,
+                name="changes",
+                wide_only=wide_only,
+            ),
+            Table(("tag", *columns), rows[len(metrics) :], shown=_SHOWN, name="changes", wide_only=wide_only),
+            *_stage_blocks(comparison),
+            _move_table("Broke", comparison.broke, _SHOWN, run_link),
+            _move_table("Fixed", comparison.fixed, 3, run_link),
+            _move_table("Still failing, at another place", comparison.moved, 0, run_link),
+            Only(
+                "html",
+                Paragraph(f"{paired} paired. Verdicts allow for the number of metrics and tags.", "muted"),
+            ),
+            Notes(words.comparison_notes(comparison)),
+            Only("terminal", NextStep(*words.comparison_next_step(comparison))),
+        ],
+        id="changes",
+        terminal_title=f"From {comparison.before} to {comparison.after}: {paired}",
+    )
+
+
+def junit_checks(gate: GateResult) -> list[JUnitTest]:
+    problems = {"fail": "failure", "incomplete": "error", "skipped": "skipped"}
+    problems["inconclusive"] = "failure" if gate.status == "inconclusive" and not gate.passed else "skipped"
+    return [JUnitTest(c.name, problems.get(c.status), c.reason, ", ".join(c.cases)) for c in gate.checks]
+
+
+def _gate_section(gate: GateResult) -> Section:
+    rows = [(c.status, c.name, c.reason, words.some(c.cases)) for c in words.notable_checks(gate)]
+    step = None if gate.passed else NextStep(*words.gate_next_step(gate))
+    table = Table(("", "check", "finding", "cases"), rows)
+    return Section(words.gate_sentence(gate), [table, step], id="gate", priority=2)
+
+
+def _change_rows(changes: Sequence[tuple[str, str, Change]], after: Run | None) -> list[list[str | Cell]]:
+    """Returns a row for each tag, metric and change. All bars have one axis, relative to the metric's range."""
+
+    def relative(metric: str, change: Change) -> list[float]:
+        low, high = bounds_of(metric, after.judge) if after else (0, 1)
+        span = high - low if math.isfinite(high - low) else abs(change.before) or 1
+        return [value / span for value in (change.mean, change.low, change.high)]
+
+    positions = [relative(name, change) for _, name, change in changes]
+    reach = 1.05 * max((abs(value) for values in positions for value in values), default=0)
+    rows: list[list[str | Cell]] = []
+    for (tag, name, change), values in zip(changes, positions, strict=True):
+        at, low, high = map(Axis(-reach, reach), values)
+        tone = {"better": "good", "worse": "bad"}.get(change.verdict, "")
+        verdict = change.verdict.replace("worse", "WORSE") + (
+            f", {change.lost:,} unscored" if change.lost else ""
+        )
+        rows.append(
+            [
+                f"{snippet(tag, 40)}: {name}" if tag else name,
+                number(change.before),
+                number(change.after),
+                Cell(number(change.mean, signed=True), "strong"),
+                Cell(
+                    interval(change.low, change.high, signed=True),
+                    bar=Bar(0, at, f"change {tone}", low, high),
+                ),
+                Cell(verdict, f"badge {tone}"),
+            ]
+        )
+    return rows
+
+
+def _stage_blocks(comparison: Comparison) -> tuple[Table, Paragraph]:
+    axis = Axis(0, max(map(max, comparison.stages.values()), default=0))
+    rows = [
+        (
+            stage,
+            Cell(f"{old:,}", bar=Bar(0, axis(old), "total")),
+            Cell(f"{new:,}", bar=Bar(0, axis(new), "lost")),
+        )
+        for stage, (old, new) in comparison.stages.items()
+    ]
+    moves = Counter(
+        f"{m.before} > {m.after}" for m in (*comparison.broke, *comparison.fixed, *comparison.moved)
+    )
+    listed = ", ".join(f"{cases} {move}" for move, cases in moves.most_common())
+    table = Table(("lost at", ">before", ">after"), rows, name="losses")
+    return table, Paragraph(listed and f"Moves: {listed}.", "muted")
+
+
+def _move_table(title: str, moves: Sequence[Move], shown: int, run_link: str) -> Table:
+    rows = [
+        (
+            move.id,
+            " > ".join(place for place in (move.before, move.after) if place != "pass"),
+            Cell(
+                snippet(move.question or move.id, 100), link=f"{run_link}#cases?{urlencode({'id': move.id})}"
+            ),
+        )
+        for move in moves
+    ]
+    return Table(("case", "lost at", "question"), rows, f"{title}: {len(moves):,}", shown, name="moves")
