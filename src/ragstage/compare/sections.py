@@ -15,7 +15,6 @@ from ragstage.reports.junit import JUnitTest
 from ragstage.reports.summary import headline_metrics
 from ragstage.reports.wording import count, interval, number, snippet
 
-_SHOWN = 8
 
 
 def feature_sections(
@@ -53,9 +52,9 @@ def changes_section(
                 name="changes",
                 wide_only=wide_only,
             ),
-            Table(("tag", *columns), rows[len(metrics) :], shown=_SHOWN, name="changes", wide_only=wide_only),
+            Table(("tag", *columns), rows[len(metrics) :], shown=10, name="changes", wide_only=wide_only),
             *_stage_blocks(comparison),
-            _move_table("Broke", comparison.broke, _SHOWN, run_link),
+            _move_table("Broke", comparison.broke, 20, run_link),
             _move_table("Fixed", comparison.fixed, 3, run_link),
             _move_table("Still failing, at another place", comparison.moved, 0, run_link),
             Only(
@@ -84,7 +83,7 @@ def _gate_section(gate: GateResult) -> Section:
 
 
 def _change_rows(changes: Sequence[tuple[str, str, Change]], after: Run | None) -> list[list[str | Cell]]:
-    """Returns a row for each tag, metric and change. All bars have one axis, relative to the metric's range."""
+    """Returns a row for each change. The bars share one axis, in shares of each metric's range."""
 
     def relative(metric: str, change: Change) -> list[float]:
         low, high = bounds_of(metric, after.judge) if after else (0, 1)

@@ -1,4 +1,4 @@
-"""A report in a notebook's cell: the short form that Markdown has, as HTML that takes the notebook's style."""
+"""A report in a notebook: the short form that Markdown has, as HTML in the notebook's own style."""
 
 from collections.abc import Sequence
 
