@@ -30,7 +30,7 @@ def comparison_sentence(comparison: Comparison) -> str:
     fell = list(dict.fromkeys(tag for tag, _, change in moved_tags(comparison) if change.verdict == "worse"))
     parts = [f"{word} on {some(names)}." for word, names in (("Worse", worse), ("Better", better)) if names]
     losses = _loss_sentences(comparison)
-    left_out = [*comparison.refused, *comparison.unshared, *comparison.newly_scored]
+    left_out = [*comparison.refused, *comparison.redefined, *comparison.unshared, *comparison.newly_scored]
     if comparison.metrics and not (parts or losses):
         parts.append(
             "The metrics that both runs scored alike are within noise."
@@ -91,6 +91,8 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         notes.append("The test set changed outside the part that was run.")
     if comparison.refused:
         notes.append(f"The judge changed, so {some(comparison.refused)} cannot be compared.")
+    if comparison.redefined:
+        notes.append(f"The definition of {some(comparison.redefined)} changed, so it cannot be compared.")
     if comparison.unshared:
         notes.append(f"Scored only before: {some(comparison.unshared)}.")
     if comparison.newly_scored:
@@ -107,9 +109,11 @@ def comparison_notes(comparison: Comparison) -> list[str]:
 
 
 def comparison_next_step(comparison: Comparison) -> Advice:
-    if comparison.refused:
+    if comparison.rescore_command:
+        changed = "judge" if comparison.refused else "metrics"
         return Advice(
-            "Score the earlier run with today's judge, and compare with that:", comparison.rescore_command
+            f"Score the earlier run with today's {changed}, and compare with that:",
+            comparison.rescore_command,
         )
     if comparison.crashed:
         return Advice("Look at a case that crashed:", _show(comparison.after, comparison.crashed[0]))

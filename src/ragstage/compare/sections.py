@@ -1,20 +1,18 @@
 """What a comparison and a gate add to a report."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
 from ragstage.compare import report as words
 from ragstage.compare.records import Change, Comparison, GateResult, Move
-from ragstage.metrics.names import bounds_of
+from ragstage.metrics import metric_of
 from ragstage.records.run import Run
 from ragstage.reports.blocks import Bar, Cell, NextStep, Notes, Only, Paragraph, Section, Table
 from ragstage.reports.charts import Axis
 from ragstage.reports.junit import JUnitTest
 from ragstage.reports.summary import headline_metrics
 from ragstage.reports.wording import count, interval, number, snippet
-
 
 
 def feature_sections(
@@ -84,16 +82,17 @@ def _gate_section(gate: GateResult) -> Section:
 
 def _change_rows(changes: Sequence[tuple[str, str, Change]], after: Run | None) -> list[list[str | Cell]]:
     """Returns a row for each change. The bars share one axis, in shares of each metric's range."""
-
-    def relative(metric: str, change: Change) -> list[float]:
-        low, high = bounds_of(metric, after.judge) if after else (0, 1)
-        span = high - low if math.isfinite(high - low) else abs(change.before) or 1
-        return [value / span for value in (change.mean, change.low, change.high)]
-
-    positions = [relative(name, change) for _, name, change in changes]
+    scales = [
+        metric_of(after, name).scale(c.before) if after else max(abs(c.before), abs(c.after)) or 1
+        for _, name, c in changes
+    ]
+    positions = [
+        (c.mean / scale, c.low / scale, c.high / scale)
+        for (*_, c), scale in zip(changes, scales, strict=True)
+    ]
     reach = 1.05 * max((abs(value) for values in positions for value in values), default=0)
     rows: list[list[str | Cell]] = []
-    for (tag, name, change), values in zip(changes, positions, strict=True):
+    for (tag, name, change), values, scale in zip(changes, positions, scales, strict=True):
         at, low, high = map(Axis(-reach, reach), values)
         tone = {"better": "good", "worse": "bad"}.get(change.verdict, "")
         verdict = change.verdict.replace("worse", "WORSE") + (
@@ -102,11 +101,11 @@ def _change_rows(changes: Sequence[tuple[str, str, Change]], after: Run | None) 
         rows.append(
             [
                 f"{snippet(tag, 40)}: {name}" if tag else name,
-                number(change.before),
-                number(change.after),
-                Cell(number(change.mean, signed=True), "strong"),
+                number(change.before, scale=scale),
+                number(change.after, scale=scale),
+                Cell(number(change.mean, signed=True, scale=scale), "strong"),
                 Cell(
-                    interval(change.low, change.high, signed=True),
+                    interval(change.low, change.high, signed=True, scale=scale),
                     bar=Bar(0, at, f"change {tone}", low, high),
                 ),
                 Cell(verdict, f"badge {tone}"),

@@ -1,6 +1,6 @@
 """Comparisons, gates and the history, in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ragstage.compare import report as words
 from ragstage.compare.history import HistoryLine
@@ -14,6 +14,8 @@ from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import snippet
 
 _MOST_CASES = 3
+_SHORT_TITLES = {"correctness": "right", "hallucination_rate": "halluc"}
+"""These keep the history within 80 columns."""
 
 
 def print_comparison(comparison: Comparison, after: Run, *, everything: bool = False) -> None:
@@ -52,12 +54,17 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
         screen.line("The store has no runs yet.")
         screen.next_step("See how it works on an example:", "ragstage demo")
         return
-    screen.unwrapped(
-        f"{'date':11}{'run':12}{'commit':9}{'recall':8}{'mrr':5}{'right':6}{'halluc':7}{'':3}note",
-        style="dim",
-    )
+    names = dict.fromkeys(_history_column(name) for line in lines for name in line.metrics)
+    titles = {
+        name: _SHORT_TITLES.get(name, name)
+        for name in sorted(names, key=lambda name: (name != "recall", name != "mrr"))
+    }
+    rows = [["date", "run", "commit", *titles.values()], *(_history_cells(line, titles) for line in lines)]
+    widths = [max(map(len, column)) + 1 for column in zip(*rows, strict=True)]
+    header, *texts = ("".join(map(str.ljust, row, widths)) for row in rows)
+    screen.unwrapped(f"{header}   note", style="dim")
     legend: dict[str, str] = {}
-    for line in lines:
+    for line, text in zip(lines, texts, strict=True):
         marks = {
             ("T", "test set changed"): line.test_set_changed,
             ("J", "judge changed"): line.judge_changed,
@@ -66,7 +73,7 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
         }
         shown = dict(mark for mark, applies in marks.items() if applies)
         legend |= shown
-        screen.unwrapped(f"{_history_cells(line)}{''.join(shown):2} {snippet(line.note or '', 200)}".rstrip())
+        screen.unwrapped(f"{text}{''.join(shown):2} {snippet(line.note or '', 200)}".rstrip())
     if legend:
         screen.line(", ".join(f"{mark} {meaning}" for mark, meaning in legend.items()), style="dim")
     if len(lines) > 1:
@@ -75,14 +82,18 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
         screen.next_step("See where it loses answers:", "ragstage show latest")
 
 
-def _history_cells(line: HistoryLine) -> str:
-    means = {
-        name: f"{summary.mean:.2f}" for name, summary in line.metrics.items() if summary.mean is not None
-    }
-    recall = next(
-        (mean + name.removeprefix("recall") for name, mean in means.items() if "recall" in name), "-"
-    )
+def _history_column(metric: str) -> str:
+    """Runs with different k share the column of recall."""
+    return "recall" if metric.startswith("recall@") else metric
+
+
+def _history_cells(line: HistoryLine, metrics: Iterable[str]) -> list[str]:
+    means = {}
+    for name, summary in line.metrics.items():
+        if summary.mean is not None:
+            column = _history_column(name)
+            means[column] = (
+                f"{summary.mean:{'.2g' if 0 < abs(summary.mean) < 0.005 else '.2f'}}{name.removeprefix(column)}"
+            )
     commit = (line.commit or "-")[:7] + "+" * (line.commit or "").endswith("-dirty")
-    mrr, right, hallucinated = (means.get(name, "-") for name in ("mrr", "correctness", "hallucination_rate"))
-    date, run = line.started[:10], line.id.partition("-")[2]
-    return f"{date:11}{run:12}{commit:9}{recall:8}{mrr:5}{right:6}{hallucinated:7}"
+    return [line.started[:10], line.id.partition("-")[2], commit, *(means.get(name, "-") for name in metrics)]

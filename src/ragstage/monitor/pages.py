@@ -20,8 +20,8 @@ from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
 from ragstage.records.base import Record
 from ragstage.records.run import MetricSummary
-from ragstage.reports.wording import count, when
 from ragstage.reports.charts import HatchedRange, LineChart, LineSeries, Point, line_chart, time_ticks
+from ragstage.reports.wording import count, when
 
 _PERIODS = {"day": 60, "hour": 72}
 _SECONDS = {"day": DAY, "hour": HOUR}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ragstage.diagnosis.advice import mean_of, worst_stage
-from ragstage.metrics.names import bounds_of, ranking_metric
+from ragstage.metrics import Metric, metric_of, metrics_of
+from ragstage.metrics.names import ranking_metric
 from ragstage.records.run import MetricSummary, Outcome, Run
 from ragstage.reports import summary
 from ragstage.reports.charts import (
@@ -128,35 +129,37 @@ def charted_metrics(run: Run) -> list[str]:
     names = summary.headline_metrics(run)
     if not run.settings.metrics and f"recall@{run.k}" in names:
         names = [name for name in names if not ranking_metric(name) or name in (f"recall@{run.k}", "mrr")]
-    return names + [name for name in run.metrics if name == "latency" and name not in names]
+    return names + [name for name, metric in metrics_of(run).items() if metric.unit and name not in names]
 
 
 def histograms(run: Run, scores: Mapping[str, Floats]) -> list[Histogram]:
     """`scores` holds each metric's values, with NaN for a case that it did not score."""
     scored = {name: scores[name][~np.isnan(scores[name])] for name in charted_metrics(run)}
-    return [_histogram(name, values, run) for name, values in scored.items() if len(values)]
+    return [_histogram(metric_of(run, name), values) for name, values in scored.items() if len(values)]
 
 
-def _histogram(metric: str, values: Floats, run: Run) -> Histogram:
-    low, high = bounds_of(metric, run.judge)
+def _histogram(metric: Metric, values: Floats) -> Histogram:
+    low, high = metric.bounds
     edges: list[Tick] = []
-    if high - low <= _BINS and not (values % 1).any():
+    if high - low <= _BINS and not (np.append(values, (low, high)) % 1).any():
         levels = range(int(low), int(high) + 1)
         labels, counts = list(map(str, levels)), [int((values == level).sum()) for level in levels]
     else:
-        high = round_ticks(low, float(values.max()))[-1] if math.isinf(high) else high
-        width = (high - low) / _BINS
+        ticks = round_ticks(low if math.isfinite(low) else float(values.min()), float(values.max()))
+        low, high = low if math.isfinite(low) else ticks[0], high if math.isfinite(high) else ticks[-1]
+        width = (high - low) / _BINS or 1
         # The nudge puts 0.3 into the bin that starts at 0.3, which floats alone would not.
         bins = np.clip(((values - low) / width + 1e-9).astype(int), 0, _BINS - 1)
         counts = np.bincount(bins, minlength=_BINS).tolist()
         labels = [f"{low + at * width:.3g} to {low + (at + 1) * width:.3g}" for at in range(_BINS)]
-        unit = " s" * (metric == "latency")
-        edges = [Tick(at, f"{low + (high - low) * at / 100:.3g}{unit}") for at in (0, 50, 100)]
+        edges = [
+            Tick(at, f"{low + (high - low) * at / 100:.4g} {metric.unit}".strip()) for at in (0, 50, 100)
+        ]
     tallest = max(*counts, 1)
     columns = [
         HistogramBin(label, n, round(100 * n / tallest, 1)) for label, n in zip(labels, counts, strict=True)
     ]
-    return Histogram(metric, columns, edges)
+    return Histogram(metric.name, columns, edges)
 
 
 def _recalls(run: Run) -> dict[str, list[tuple[int, MetricSummary]]]:

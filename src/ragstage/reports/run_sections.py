@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import urlencode
 
 from ragstage.diagnosis.advice import next_step
-from ragstage.metrics.names import bounds_of
+from ragstage.metrics import metric_of
 from ragstage.records.judgement import GOOD_AGREEMENT
 from ragstage.records.run import Estimate, MetricSummary, Run, Slice
 from ragstage.reports import figures, summary
@@ -108,8 +108,9 @@ def _recall(run: Run) -> list[Section]:
 
 def _scores(run: Run) -> Section:
     def row(label: str, name: str, value: MetricSummary | Estimate, *counts: str) -> tuple[str | Cell, ...]:
-        mean = Cell(number(value.mean), "strong", bar=_bar(run, name, value))
-        return label, mean, Cell(interval(value.low, value.high), "muted"), *counts
+        scale = metric_of(run, name).scale(value.mean or 0)
+        mean = Cell(number(value.mean, scale=scale), "strong", bar=_bar(run, name, value))
+        return label, mean, Cell(interval(value.low, value.high, scale=scale), "muted"), *counts
 
     headline, rows, shown = summary.headline_metrics(run), [], 0
     for name in dict.fromkeys([*headline, *run.metrics]):
@@ -203,7 +204,7 @@ def _cost(run: Run) -> Section:
 
 
 def _bar(run: Run, metric: str, value: MetricSummary | Estimate | None) -> Bar | None:
-    axis = Axis(*bounds_of(metric, run.judge))
+    axis = Axis(*metric_of(run, metric).bounds)
     if value is None or value.mean is None or math.isinf(axis.high - axis.low):
         return None
     return Bar(0, axis(value.mean), "plain", axis(value.low or 0), axis(value.high or 0))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ragstage.diagnosis.advice import FIXES, mean_of, observations, stake, worst_stage
 from ragstage.diagnosis.gaps import unchecked_words
+from ragstage.metrics import metrics_of
 from ragstage.metrics.names import ranking_metric
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, MetricSummary, Outcome, Run, Stage, StageSummary
@@ -94,7 +95,7 @@ def losses(run: Run) -> list[StageLoss]:
 
 
 def headline_metrics(run: Run) -> list[str]:
-    """Retrieval first. All of them where the user chose the metrics."""
+    """Returns the metrics that a report shows first, starting with retrieval: all, if the user chose them."""
     if run.settings.metrics:
         return sorted(run.metrics, key=lambda name: ranking_metric(name) is None)
     at_k = f"recall@{run.k}"
@@ -104,12 +105,11 @@ def headline_metrics(run: Run) -> list[str]:
     ]
     if at_k not in run.metrics:
         retrieval = ["context_recall", "context_precision"]
-    answers = ["correctness", "faithfulness", "hallucination_rate", "answer_relevance", "keywords"]
-    gold = [name for name in run.metrics if name.startswith("gold.")]
+    answers = [name for name, one in metrics_of(run).items() if not one.ranking and one.shown_in != "details"]
     failing = [
         name for name, summary in run.metrics.items() if summary.incomplete and not run.outcomes.get("error")
     ]
-    names = [name for name in dict.fromkeys([*retrieval, *answers, *gold, *failing]) if name in run.metrics]
+    names = [name for name in dict.fromkeys([*retrieval, *answers, *failing]) if name in run.metrics]
     return names or list(run.metrics)
 
 

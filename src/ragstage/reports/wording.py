@@ -1,15 +1,19 @@
 """Numbers and snippets, spelled the same way in every report."""
 
+import math
 
-def number(value: float | None, *, signed: bool = False) -> str:
+
+def number(value: float | None, *, signed: bool = False, scale: float = 1) -> str:
+    """Spells a value with three decimals, or more if `scale`, its usual size, is small."""
     if value is None:
         return "-"
+    decimals = min(max(3, 2 - math.floor(math.log10(scale))), 12)
     # Rounded twice, so that a mean such as 0.8205 reads the same in whatever order it was summed.
-    return f"{round(round(value, 12), 3) + 0.0:{'+' if signed else ''}.3f}"
+    return f"{round(round(value, 12), decimals) + 0.0:{'+' if signed else ''}.{decimals}f}"
 
 
-def interval(low: float | None, high: float | None, *, signed: bool = False) -> str:
-    return "-" if low is None else f"{number(low, signed=signed)} to {number(high, signed=signed)}"
+def interval(low: float | None, high: float | None, *, signed: bool = False, scale: float = 1) -> str:
+    return "-" if low is None else " to ".join(number(end, signed=signed, scale=scale) for end in (low, high))
 
 
 def percent(share: float) -> str:
