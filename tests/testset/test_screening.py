@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ragstage.metrics.passage_search import PASSAGE_LENGTH, PassageSearch, passages_of
 from ragstage.records.trace import Chunk
-from ragstage.testset.repeats import AskedBefore
+from ragstage.testset.repeats import DuplicateFinder
 from ragstage.testset.screening import DroppedError, screened_question, screened_quote
 
 ENGLISH = (
@@ -106,7 +106,7 @@ def test_search_in_any_script():
     ],
 )
 def test_repeats(first, second, repeat):
-    asked = AskedBefore()
+    asked = DuplicateFinder()
     assert (asked.note(first), asked.note(second), asked.note(second, "another tenant")) == (
         None,
         repeat,

@@ -53,7 +53,7 @@ def _fields(model: Any) -> Mapping[str, Any]:
 
 
 def _fields_like(fields: Mapping[str, Any], model: Any, chunk: Chunk) -> dict[str, Any]:
-    """Each field gets what it output in the model: the text, an id, or metadata of that name.
+    """Each field gets what it held in the model: the text, an id, or metadata of that name.
 
     The generator may read any of them, so none is left out; and none keeps the model's own content.
     """

@@ -77,7 +77,7 @@ class PythonPipeline(Pipeline):
         self.abilities = replace(abilities, serial=serial)
         self._timeout = timeout
         self.seconds_waited = 0.0
-        """How long sync steps output the user's thread without computing, which threads could overlap."""
+        """How long sync steps held the user's thread without computing, which threads could overlap."""
         self._defaults = {"context": None} if context and context.default is context.empty else {}
 
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:

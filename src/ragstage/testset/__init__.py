@@ -1,6 +1,7 @@
-"""Making, converting, checking and editing test sets.
+"""Makes, converts, checks and edits test sets: the `ragstage testset` commands and the evidence page.
 
-It offers adding a case to a test set, from a run or from elsewhere.
+`synth` writes cases from a corpus, `mine` samples them from logs, and `convert` and `check` work on an
+existing set. Other features use `add_case` and `add_from_run`, which pin one case in a test set's file.
 """
 
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""`testset add`: a case of a run, put into a test set for good."""
+"""`testset add`: copies a case of a run into a test set, and pins it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,7 +36,7 @@ def add_from_run(
         to = Path(run.settings.cases or "")
         if not to.is_file() or suffix_of(to) not in JSON_LINES_SUFFIXES:
             raise InputError(
-                f"The test set of run {run.id} is no JSON Lines file here. Name one: --to regressions.jsonl"
+                f"The test set of run {run.id} is not a JSON Lines file here. Give --to regressions.jsonl"
             )
     if run.settings.traces != run.settings.cases:
         check_output(to, None, [run.settings.traces])

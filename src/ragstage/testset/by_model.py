@@ -1,4 +1,4 @@
-"""Filling each kind's share of a test set, in rounds. The order of replies has no bearing on the result."""
+"""Fills each kind's share of a test set, in rounds. The result does not depend on the replies' order."""
 
 import asyncio
 import math
@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice
-from typing import NamedTuple
 
 from ragstage.metrics.passage_search import Passage
 from ragstage.records.case import Case
-from ragstage.testset.repeats import AskedBefore, setting_of
+from ragstage.reports.progress import Advance
+from ragstage.testset.repeats import DuplicateFinder, setting_of
 from ragstage.testset.sampling import across_documents
 from ragstage.testset.screening import DroppedError
-from ragstage.testset.writer import Drafts, Writer
+from ragstage.testset.writer import CaseWriter, Drafts
 
 PLAIN_KINDS = ("specific", "broad", "terse")
 GENERATOR_KINDS = ("injection", "contradiction", "empty_retrieval")
@@ -27,10 +27,8 @@ SHARES = {
 _ROUNDS = 4
 _MOST_QUESTIONS_A_PASSAGE = 9
 
-
-class _Job(NamedTuple):
-    passage: Passage
-    write: Callable[[], Awaitable[Drafts]]
+_Write = Callable[[], Awaitable[Drafts]]
+_Jobs = list[tuple[Passage, _Write]]
 
 
 def quotas(size: int, kinds: Sequence[str]) -> Counter[str]:
@@ -41,17 +39,15 @@ def quotas(size: int, kinds: Sequence[str]) -> Counter[str]:
     return counts
 
 
-class Commission:
-    """One test set in the making. `cases` and `dropped` hold what is done, also after an early stop."""
+class SetBuilder:
+    """Builds one test set. `cases` and `dropped` hold the work so far, even after an early stop."""
 
-    def __init__(
-        self, writer: Writer, passages: Sequence[Passage], seed: int, progress: Callable[[int, int], None]
-    ) -> None:
+    def __init__(self, writer: CaseWriter, passages: Sequence[Passage], seed: int, progress: Advance) -> None:
         self.cases: list[Case] = []
         self.dropped: Counter[str] = Counter()
         self._writer, self._passages, self._seed, self._progress = writer, passages, seed, progress
-        self._asked = AskedBefore()
-        self._piles: dict[str, Iterator[Passage]] = {}
+        self._asked = DuplicateFinder()
+        self._unused_passages: dict[str, Iterator[Passage]] = {}
         self._bases: list[tuple[Case, Passage]] = []
         """Plain questions, from which the generator's tests are made."""
         self._size = self._drafted = 0
@@ -76,23 +72,23 @@ class Commission:
             bases = iter(self._bases[start:] + self._bases[:start])
             await self._rounds(how_many, partial(self._generator_jobs, kind, bases))
 
-    async def _rounds(self, missing: int, jobs_for: Callable[[int], list[_Job]]) -> int:
+    async def _rounds(self, missing: int, jobs_for: Callable[[int], _Jobs]) -> int:
         """Asks again for what was dropped, a few times. Returns how many are still missing."""
         for _ in range(_ROUNDS):
             if missing <= 0 or not (jobs := jobs_for(missing)):
                 break
             self._drafted = len(self.cases)
-            results = await asyncio.gather(*map(self._attempt, jobs), return_exceptions=True)
-            for job, drafts in zip(jobs, results, strict=True):
+            results = await asyncio.gather(*(self._attempt(job) for _, job in jobs), return_exceptions=True)
+            for (passage, _), drafts in zip(jobs, results, strict=True):
                 # Later results wait in the cache, so a run that goes on keeps this order.
                 if isinstance(drafts, BaseException):
                     raise drafts
-                missing -= self._accept(drafts, job.passage, missing)
+                missing -= self._accept(drafts, passage, missing)
         return missing
 
-    async def _attempt(self, job: _Job) -> Drafts:
+    async def _attempt(self, write: _Write) -> Drafts:
         try:
-            drafts = await job.write()
+            drafts = await write()
         except DroppedError as drop:
             drafts = [drop]
         self._drafted += sum(isinstance(draft, Case) for draft in drafts)
@@ -115,26 +111,21 @@ class Commission:
         return len(self.cases) - before
 
     def _draw(self, purpose: str, how_many: int) -> list[Passage]:
-        if purpose not in self._piles:
-            self._piles[purpose] = iter(across_documents(self._passages, f"{self._seed} {purpose}"))
-        return list(islice(self._piles[purpose], how_many))
+        if purpose not in self._unused_passages:
+            self._unused_passages[purpose] = iter(across_documents(self._passages, f"{self._seed} {purpose}"))
+        return list(islice(self._unused_passages[purpose], how_many))
 
-    def _plain_jobs(self, kinds: Sequence[str], missing: int) -> list[_Job]:
+    def _plain_jobs(self, kinds: Sequence[str], missing: int) -> _Jobs:
         """Three questions a passage, or more where the corpus is small."""
         each = min(max(len(PLAIN_KINDS), math.ceil(missing / len(self._passages))), _MOST_QUESTIONS_A_PASSAGE)
         turns = cycle(kinds)
-        passages = self._draw("plain", math.ceil(missing / each))
-        return [
-            _Job(passage, partial(self._writer.questions, passage, list(islice(turns, each))))
-            for passage in passages
-        ]
+        passages, write = self._draw("plain", math.ceil(missing / each)), self._writer.questions
+        return [(passage, partial(write, passage, list(islice(turns, each)))) for passage in passages]
 
-    def _special_jobs(self, kind: str, missing: int) -> list[_Job]:
-        return [
-            _Job(passage, partial(getattr(self._writer, kind), passage))
-            for passage in self._draw(kind, missing)
-        ]
-
-    def _generator_jobs(self, kind: str, bases: Iterator[tuple[Case, Passage]], missing: int) -> list[_Job]:
+    def _special_jobs(self, kind: str, missing: int) -> _Jobs:
         write = getattr(self._writer, kind)
-        return [_Job(passage, partial(write, base, passage)) for base, passage in islice(bases, missing)]
+        return [(passage, partial(write, passage)) for passage in self._draw(kind, missing)]
+
+    def _generator_jobs(self, kind: str, bases: Iterator[tuple[Case, Passage]], missing: int) -> _Jobs:
+        write = getattr(self._writer, kind)
+        return [(passage, partial(write, base, passage)) for base, passage in islice(bases, missing)]

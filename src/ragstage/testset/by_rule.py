@@ -1,4 +1,4 @@
-"""Queries made by rule, with no model: a regression set for retrieval."""
+"""Makes keyword queries by rule, with no model, as a regression set for retrieval."""
 
 import random
 import re
@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ragstage.metrics.passage_search import SPACED_WORD, UNSPACED, Passage
-from ragstage.records.case import Case, default_case_id
-from ragstage.testset.repeats import AskedBefore
-from ragstage.testset.sampling import across_documents
+from ragstage.records.case import Case
+from ragstage.testset.repeats import DuplicateFinder
+from ragstage.testset.sampling import across_documents, synthetic_case
 from ragstage.testset.screening import is_too_long
 from ragstage.text.sentences import split_sentences
 from ragstage.text.terms import FUNCTION_WORDS
@@ -21,8 +21,8 @@ _UNIT = re.compile(rf"[{UNSPACED}]{{1,3}}|{SPACED_WORD}")
 
 
 def queries_by_rule(passages: Sequence[Passage], size: int, seed: int, dropped: Counter[str]) -> list[Case]:
-    """A query has a few words of its sentence and, as a real question does, some that only stand nearby."""
-    asked, cases = AskedBefore(), []
+    """Makes each query from a few words of a sentence and, like a real question, some nearby words."""
+    asked, cases = DuplicateFinder(), []
     chance = random.Random(seed)
     for passage, sentence in _sentences(passages, seed):
         own = _phrases(sentence)
@@ -34,17 +34,7 @@ def queries_by_rule(passages: Sequence[Passage], size: int, seed: int, dropped: 
             dropped["repeats"] += 1
             continue
         chance.shuffle(parts)
-        query = " ".join(parts)
-        cases.append(
-            Case(
-                default_case_id(query, (), {}),
-                query,
-                evidence=(passage.quote(sentence),),
-                tags=(KIND,),
-                origin="synthetic",
-                group=passage.group,
-            )
-        )
+        cases.append(synthetic_case(KIND, " ".join(parts), passage, evidence=(passage.quote(sentence),)))
         if len(cases) == size:
             break
     return cases
@@ -64,7 +54,7 @@ def _phrases(text: str) -> dict[str, str]:
 
 
 def _sentences(passages: Sequence[Passage], seed: int) -> Iterator[tuple[Passage, str]]:
-    """One sentence of each passage, then a second of each, and so on. None comes twice."""
+    """Yields one sentence of each passage, then a second of each, and so on, with no repeats."""
     chance, seen = random.Random(seed), set()
 
     def of_passage(passage: Passage) -> Iterator[tuple[Passage, str]]:

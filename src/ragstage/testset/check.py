@@ -1,8 +1,8 @@
-"""`testset check`: what is wrong with a test set, and what it can show."""
+"""`testset check`: finds a test set's faults, and how small a change it can detect."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -15,14 +15,15 @@ from ragstage.metrics.passage_search import PassageSearch, passages_of
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
+from ragstage.reports.progress import Advance
 from ragstage.stats import cases_needed, detectable_change
 from ragstage.testset.files import SUGGESTED_EVIDENCE
-from ragstage.testset.repeats import AskedBefore, setting_of
+from ragstage.testset.repeats import DuplicateFinder, setting_of
 from ragstage.testset.screening import is_too_long
 from ragstage.text.folding import squeeze
 from ragstage.text.sentences import split_sentences
 
-Kind = Literal[
+FindingKind = Literal[
     "duplicate_id",
     "duplicate",
     "not_in_corpus",
@@ -33,50 +34,50 @@ Kind = Literal[
     "no_evidence",
     "unconfirmed",
 ]
-FAULTS: tuple[Kind, ...] = ("duplicate_id", "duplicate", "not_in_corpus", "contradictory_labels")
+FAULTS: tuple[FindingKind, ...] = ("duplicate_id", "duplicate", "not_in_corpus", "contradictory_labels")
 """These make scores wrong. The others only make them less useful."""
 
 USUAL_CHANGE = 0.05
 _PASSAGES_COMPARED = 3
 
 
-class Nearest(Record, frozen=True):
+class NearestText(Record, frozen=True):
     text: str
     source: str
     similarity: float
 
 
-class Finding(Record, frozen=True):
-    kind: Kind
+class CaseFinding(Record, frozen=True):
+    kind: FindingKind
     case: str
     detail: str
-    """The question, or the evidence item in question."""
+    """The question, or the evidence item that the finding is about."""
     other: str | None = None
     """The case that this one repeats."""
-    nearest: Nearest | None = None
+    nearest: NearestText | None = None
 
 
-class Share(Record, frozen=True):
+class TagShare(Record, frozen=True):
     cases: int
     detectable_change: float
 
 
-class Health(Record, frozen=True, omit_defaults=False):
+class HealthReport(Record, frozen=True, omit_defaults=False):
     cases: int
     groups: int
     """Independent units: a case with no group is one."""
     detectable_change: float
-    """In a mean from 0 to 1, between two runs, found four times in five."""
+    """The smallest change in a mean from 0 to 1 that a comparison detects with 80% power."""
     detectable_change_by_group: float
-    """The same, should the cases of a group all move together."""
+    """The same, if the cases of a group all move together."""
     cases_for_usual_change: int
     origins: dict[str, int]
-    tags: dict[str, Share]
+    tags: dict[str, TagShare]
     untagged: int
     unanswerable: int
     corpus_checked: bool
-    counts: dict[Kind, int]
-    findings: list[Finding]
+    counts: dict[FindingKind, int]
+    findings: list[CaseFinding]
     notices: list[str]
 
     @property
@@ -90,8 +91,8 @@ def check_test_set(
     columns: Mapping[str, str] | None = None,
     corpus: Any = None,
     nearest_for: float = math.inf,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Health:
+    progress: Advance = lambda done, total: None,
+) -> HealthReport:
     """Only the first `nearest_for` items that the corpus lacks get their nearest text, which is slow."""
     test_set = read_test_set(source, columns=columns, repeats=True)
     cases = [entry.case for entry in test_set.entries]
@@ -101,14 +102,14 @@ def check_test_set(
     groups = len({case.group or number for number, case in enumerate(cases)})
     tags = Counter(tag for case in cases for tag in dict.fromkeys(case.tags))
     origins = Counter(case.origin or "unmarked" for case in cases)
-    return Health(
+    return HealthReport(
         cases=len(cases),
         groups=groups,
         detectable_change=detectable_change(len(cases)),
         detectable_change_by_group=detectable_change(groups),
         cases_for_usual_change=cases_needed(USUAL_CHANGE),
         origins={origin: origins[origin] for origin in ("real", "synthetic", "unmarked")},
-        tags={tag: Share(count, detectable_change(count)) for tag, count in tags.most_common()},
+        tags={tag: TagShare(count, detectable_change(count)) for tag, count in tags.most_common()},
         untagged=sum(not case.tags for case in cases),
         unanswerable=sum(case.answerable is False and case.given_context is None for case in cases),
         corpus_checked=bool(corpus),
@@ -118,50 +119,48 @@ def check_test_set(
     )
 
 
-def _repeats(cases: Sequence[Case]) -> Iterator[Finding]:
-    asked, ids = AskedBefore(), set()
+def _repeats(cases: Sequence[Case]) -> Iterator[CaseFinding]:
+    asked, ids = DuplicateFinder(), set()
     for case in cases:
         repeat = asked.note(case.question, setting_of(case))
         if repeat:
-            yield Finding(
-                "duplicate" if repeat.exact else "near_duplicate", case.id, case.question, cases[repeat.of].id
-            )
+            kind: FindingKind = "duplicate" if repeat.exact else "near_duplicate"
+            yield CaseFinding(kind, case.id, case.question, cases[repeat.of].id)
         if case.id in ids and not (repeat and repeat.exact and cases[repeat.of].id == case.id):
-            yield Finding("duplicate_id", case.id, case.question)
+            yield CaseFinding("duplicate_id", case.id, case.question)
         ids.add(case.id)
 
 
-def _label_findings(case: Case) -> Iterator[Finding]:
+def _label_findings(case: Case) -> Iterator[CaseFinding]:
     if case.answerable is False:
         if case.evidence:
-            yield Finding("contradictory_labels", case.id, case.question)
+            yield CaseFinding("contradictory_labels", case.id, case.question)
         return
     if not case.reference and not case.facts:
-        yield Finding("no_reference", case.id, case.question)
+        yield CaseFinding("no_reference", case.id, case.question)
     if not case.evidence and case.given_context is None:
-        yield Finding(
-            "unconfirmed" if SUGGESTED_EVIDENCE in case.metadata else "no_evidence", case.id, case.question
-        )
+        suggested = SUGGESTED_EVIDENCE in case.metadata
+        yield CaseFinding("unconfirmed" if suggested else "no_evidence", case.id, case.question)
     for item in case.evidence:
         for plain in item.alternatives:
             if plain.text and is_too_long(plain.text):
-                yield Finding("long_quote", case.id, plain.text)
+                yield CaseFinding("long_quote", case.id, plain.text)
 
 
 def _not_in_corpus(
-    cases: Sequence[Case], corpus: list[Chunk], nearest_for: float, progress: Callable[[int, int], None]
-) -> list[Finding]:
+    cases: Sequence[Case], corpus: list[Chunk], nearest_for: float, progress: Advance
+) -> list[CaseFinding]:
     lacks, search = cache(CorpusIndex(corpus).lacks), PassageSearch(passages_of(corpus))
-    findings: list[Finding] = []
+    findings: list[CaseFinding] = []
     for done, case in enumerate(cases, 1):
         for item in filter(lacks, case.evidence):
             nearest = _nearest(item, search) if len(findings) < nearest_for else None
-            findings.append(Finding("not_in_corpus", case.id, item.describe(), nearest=nearest))
+            findings.append(CaseFinding("not_in_corpus", case.id, item.describe(), nearest=nearest))
         progress(done, len(cases))
     return findings
 
 
-def _nearest(item: Evidence, search: PassageSearch) -> Nearest | None:
+def _nearest(item: Evidence, search: PassageSearch) -> NearestText | None:
     """The sentences of the corpus that are most like the item's words."""
     words = next(filter(None, (plain.text or plain.passage for plain in item.alternatives)), None)
     if words is None:
@@ -173,5 +172,5 @@ def _nearest(item: Evidence, search: PassageSearch) -> Nearest | None:
         for at, first in enumerate(sentences):
             text = passage.text[first.start : sentences[min(at + length, len(sentences)) - 1].end]
             compare = fuzz.partial_ratio if len(text) > len(words) else fuzz.ratio
-            candidates.append(Nearest(text, passage.group, round(compare(key, squeeze(text)) / 100, 2)))
+            candidates.append(NearestText(text, passage.group, round(compare(key, squeeze(text)) / 100, 2)))
     return max(candidates, key=lambda candidate: candidate.similarity, default=None)

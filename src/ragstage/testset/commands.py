@@ -2,8 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +12,9 @@ from ragstage.commands import options
 from ragstage.commands.output import print_json, reading_store
 from ragstage.errors import IncompleteError, InputError
 from ragstage.reports.progress import notice, progress
+
+if TYPE_CHECKING:
+    from ragstage.reports.blocks import Block
 
 testset = click.Group("testset", help="Make, convert and check test sets.")
 
@@ -22,18 +26,20 @@ force_option = click.option(
 )
 
 
+def out_option(default: str) -> Callable[[options.Command], options.Command]:
+    text = "The test set to write, as JSON Lines."
+    return click.option("--out", metavar="FILE", type=Path, default=Path(default), help=text)
+
+
+def size_option(default: int) -> Callable[[options.Command], options.Command]:
+    sizes = click.IntRange(1, 1_000_000)
+    return click.option("--size", "-n", metavar="N", type=sizes, default=default, help="How many cases.")
+
+
 @testset.command()
 @click.argument("corpus", help="A folder of documents, one document, or a table of chunks.")
-@click.option(
-    "--out",
-    metavar="FILE",
-    type=Path,
-    default=Path("synthetic.jsonl"),
-    help="The test set to write, as JSON Lines.",
-)
-@click.option(
-    "--size", "-n", metavar="N", type=click.IntRange(1, 1000000), default=100, help="How many cases."
-)
+@out_option("synthetic.jsonl")
+@size_option(100)
 @click.option(
     "--kind",
     "kinds",
@@ -55,49 +61,27 @@ force_option = click.option(
 @options.encoding
 @options.json
 @options.judging(without=("model_dir", "rubrics"))
-@click.pass_context
 def synth(
-    context: click.Context,
-    /,
-    corpus: str,
-    out: Path,
-    size: int,
-    kinds: tuple[str, ...],
-    seed: int,
-    force: bool,
-    json: bool,
-    **_: object,
+    corpus: str, out: Path, size: int, kinds: tuple[str, ...], seed: int, force: bool, json: bool, **_: object
 ) -> None:
     """Write questions, with references and evidence, from a corpus."""
-    from ragstage.testset.report import show_synthesis
+    from ragstage.testset.report import synthesis_blocks
     from ragstage.testset.synth import synthesize
 
-    settings = options.judge_settings(context)
+    settings = options.judge_settings(click.get_current_context())
     with progress("Writing questions", first="Reading the corpus") as report:
         made = synthesize(
             corpus, out, size=size, judge=settings, seed=seed, kinds=kinds, force=force, progress=report
         )
-    _tell(made.notices)
-    if json:
-        print_json(made)
-    else:
-        show_synthesis(made, corpus)
+    _print(made, synthesis_blocks(made, corpus), json)
     if made.incomplete:
         raise IncompleteError(made.incomplete)
 
 
 @testset.command()
 @click.argument("logs", nargs=-1, required=True, help="Traces, each with its question.")
-@click.option(
-    "--out",
-    metavar="FILE",
-    type=Path,
-    default=Path("mined.jsonl"),
-    help="The test set to write, as JSON Lines.",
-)
-@click.option(
-    "--size", "-n", metavar="N", type=click.IntRange(1, 1000000), default=50, help="How many cases."
-)
+@out_option("mined.jsonl")
+@size_option(50)
 @options.corpus
 @click.option(
     "--exclude", metavar="CASES", multiple=True, help="Leave out this test set's questions; repeatable."
@@ -107,39 +91,14 @@ def synth(
 @force_option
 @options.encoding
 @options.json
-def mine(
-    logs: tuple[str, ...],
-    out: Path,
-    size: int,
-    corpus: str | None,
-    exclude: tuple[str, ...],
-    columns: tuple[str, ...],
-    seed: int,
-    force: bool,
-    json: bool,
-    **_: object,
-) -> None:
+def mine(columns: tuple[str, ...], json: bool, encoding: str | None, **settings: Any) -> None:
     """Sample real questions from logs, with evidence to confirm."""
     from ragstage.testset import mine as mining
-    from ragstage.testset.report import show_mining
+    from ragstage.testset.report import mining_blocks
 
     with progress("Reading questions") as report:
-        mined = mining.mine(
-            logs,
-            out,
-            size=size,
-            seed=seed,
-            columns=options.pairs(columns, "--map"),
-            corpus=corpus,
-            exclude=exclude,
-            force=force,
-            progress=report,
-        )
-    _tell(mined.notices)
-    if json:
-        print_json(mined)
-    else:
-        show_mining(mined)
+        mined = mining.mine(**settings, columns=options.pairs(columns, "--map"), progress=report)
+    _print(mined, mining_blocks(mined), json)
 
 
 @testset.command()
@@ -150,25 +109,14 @@ def mine(
 @click.option("--evidence", metavar="QUOTE", multiple=True, help="A needed fact; repeatable.")
 @options.encoding
 @options.json
-def add(
-    run: str,
-    case: str,
-    to: Path | None,
-    reference: tuple[str, ...],
-    evidence: tuple[str, ...],
-    json: bool,
-    **_: object,
-) -> None:
-    """Put a case of a run into a test set for good, pinned."""
+def add(run: str, case: str, json: bool, encoding: str | None, **settings: Any) -> None:
+    """Add a case of a run to a test set, and pin it."""
     from ragstage.testset.add import add_from_run
-    from ragstage.testset.report import show_addition
+    from ragstage.testset.report import addition_blocks
 
     with reading_store() as database:
-        added = add_from_run(run, case, database, to=to, reference=reference, evidence=evidence)
-    if json:
-        print_json(added)
-    else:
-        show_addition(added, run, case)
+        added = add_from_run(run, case, database, **settings)
+    _print(added, addition_blocks(added, run, case), json)
 
 
 @testset.command()
@@ -178,22 +126,15 @@ def add(
 @click.option("--strict", is_flag=True, help="Exit with status 1 if there is a fault.")
 @options.encoding
 @options.json
-@click.pass_context
 def check(
-    context: click.Context,
-    /,
-    cases: str | None,
-    corpus: str | None,
-    columns: tuple[str, ...],
-    strict: bool,
-    json: bool,
-    **_: object,
+    cases: str | None, corpus: str | None, columns: tuple[str, ...], strict: bool, json: bool, **_: object
 ) -> None:
     """Find duplicates and stale labels. Also says how small a change the set can detect."""
     from ragstage.formats.encoding import reading_as
     from ragstage.testset.check import check_test_set
-    from ragstage.testset.check_report import EXAMPLES, show_health
+    from ragstage.testset.check_report import EXAMPLES, health_blocks
 
+    context = click.get_current_context()
     of_run = (context.find_root().default_map or {}).get("run", {})
     if cases is None and "cases" not in of_run:
         raise InputError("Name the test set: ragstage testset check CASES.")
@@ -203,18 +144,9 @@ def check(
         corpus = corpus or of_run.get("corpus")
         context.with_resource(reading_as(context.params["encoding"] or of_run.get("encoding")))
     with progress("Looking evidence up", first="Reading the test set") as report:
-        health = check_test_set(
-            cases,
-            columns=options.pairs(columns, "--map"),
-            corpus=corpus,
-            nearest_for=math.inf if json else EXAMPLES,
-            progress=report,
-        )
-    _tell(health.notices)
-    if json:
-        print_json(health)
-    else:
-        show_health(health, cases)
+        mapped, nearest = options.pairs(columns, "--map"), math.inf if json else EXAMPLES
+        health = check_test_set(cases, columns=mapped, corpus=corpus, nearest_for=nearest, progress=report)
+    _print(health, health_blocks(health, cases), json)
     if strict and health.faults:
         sys.exit(1)
 
@@ -251,7 +183,7 @@ def convert(
     from ragstage.formats.cases import entry_to_row
     from ragstage.testset import convert as converting
     from ragstage.testset.files import as_lines, check_test_set_output, write_test_set
-    from ragstage.testset.report import show_conversion
+    from ragstage.testset.report import conversion_blocks
 
     if out:
         check_test_set_output(out, [cases, traces, corpus])
@@ -265,7 +197,8 @@ def convert(
             replacing=None if force else out,
             progress=report,
         )
-    _tell(done.notices)
+    for message in done.notices:
+        notice(message)
     rows = map(entry_to_row, entries)
     if out:
         with progress("Writing the test set"):
@@ -273,15 +206,24 @@ def convert(
     if json:
         print_json(msgspec.structs.asdict(done) | ({"file": out} if out else {"rows": list(rows)}))
     elif out:
-        show_conversion(done, str(out))
+        _print_blocks(conversion_blocks(done, str(out)))
     else:
         sys.stdout.buffer.writelines(as_lines(rows))
     if done.tightening and done.tightening.incomplete:
-        raise IncompleteError(
-            f"The judge failed, so some passages are still whole: {done.tightening.failure}"
-        )
+        raise IncompleteError(f"The judge failed, so some passages are uncut: {done.tightening.failure}")
 
 
-def _tell(notices: Iterable[str]) -> None:
-    for message in notices:
+def _print(result: object, blocks: Iterable["Block"], json: bool) -> None:
+    for message in getattr(result, "notices", ()):
         notice(message)
+    if json:
+        print_json(result)
+    else:
+        _print_blocks(blocks)
+
+
+def _print_blocks(blocks: Iterable["Block"]) -> None:
+    from ragstage.reports.blocks import Section
+    from ragstage.reports.terminal import print_sections
+
+    print_sections([Section("", list(blocks))])

@@ -1,8 +1,9 @@
-"""`testset convert`: any test set in our layout, with labels that outlast a change of chunker."""
+"""`testset convert`: rewrites any test set in ragstage's layout, with labels that suit any chunker."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from ragstage.records.judgement import Sample, Usage
 from ragstage.records.run import MOST_FAILED_SHARE
 from ragstage.records.settings import JudgeSettings
 from ragstage.records.trace import Chunk, Entry
+from ragstage.reports.progress import Advance
+from ragstage.run.parallel import in_parallel
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.testset.files import cases_in, would_lose_lines
@@ -63,17 +66,18 @@ def convert(
     corpus: Any = None,
     tighten_with: JudgeSettings | None = None,
     replacing: Path | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Advance = lambda done, total: None,
 ) -> tuple[list[Entry], Conversion]:
-    """`replacing` is a file that must lose no case by it, which is checked before the judge is paid."""
+    """`replacing` is the output file. Before the judge is paid, it is checked to lose no case."""
     test_set = read_test_set(source, traces=traces, columns=columns)
     cases = [entry.case for entry in test_set.entries]
-    resolver = _Resolver(read_corpus(corpus, test_set.notices.append) if corpus else None)
-    cases = [replace(case, evidence=tuple(map(resolver.resolved, case.evidence))) for case in cases]
+    resolver = _ChunkIdResolver(read_corpus(corpus, test_set.notices.append) if corpus else [])
+    if corpus:
+        cases = [replace(case, evidence=tuple(map(resolver.resolved, case.evidence))) for case in cases]
     if resolver.not_found and not resolver.found:
         raise InputError(
             f"{corpus}: has none of the labels' chunk ids, such as '{next(iter(resolver.not_found))}'; "
-            f"its ids are like '{next(iter(resolver.chunks or {}), '')}'. "
+            f"its ids are like '{next(iter(resolver.chunks), '')}'. "
             "Give the chunks that the labels were made for."
         )
     if resolver.not_found:
@@ -93,7 +97,7 @@ def convert(
                     f"--tighten needs a judge that can tell which sentences support an answer, and "
                     f"'{tighten_with.name}' cannot. Give --judge local, openai:MODEL or anthropic:MODEL."
                 )
-            cases, tightening = asyncio.run(_tighten_all(cases, judge, progress))
+            cases, tightening = asyncio.run(_PassageTightener(judge).tighten_all(cases, progress))
     report = Conversion(
         layout=test_set.layout,
         cases=len(cases),
@@ -107,22 +111,20 @@ def convert(
     return [Entry(case, entry.trace) for case, entry in zip(cases, test_set.entries, strict=True)], report
 
 
-class _Resolver:
-    """Gives a label by chunk id that chunk's text. The id stays, for pipelines that return ids alone."""
+class _ChunkIdResolver:
+    """Adds the chunk's text to a label that is a chunk id. The id stays, for pipelines with only ids."""
 
-    def __init__(self, corpus: list[Chunk] | None) -> None:
-        self.chunks: dict[str | None, list[Chunk]] | None = None
+    def __init__(self, corpus: list[Chunk]) -> None:
         self.found = 0
         self.not_found: dict[str, None] = {}
-        if corpus is not None:
-            self.chunks = {}
-            for chunk in corpus:
-                self.chunks.setdefault(chunk.id, []).append(chunk)
+        self.chunks: dict[str | None, list[Chunk]] = {}
+        for chunk in corpus:
+            self.chunks.setdefault(chunk.id, []).append(chunk)
 
     def resolved(self, item: Evidence) -> Evidence:
         if item.any:
             return replace(item, any=tuple(map(self.resolved, item.any)))
-        if self.chunks is None or item.form != "chunk":
+        if item.form != "chunk":
             return item
         fitting = {
             chunk.text: chunk
@@ -142,37 +144,26 @@ class _Resolver:
         return replace(item, passage=chunk.text, doc_id=item.doc_id or chunk.doc_id)
 
 
-async def _tighten_all(
-    cases: list[Case], judge: Judge, progress: Callable[[int, int], None]
-) -> tuple[list[Case], Tightening]:
-    tightener, tightened = _Tightener(judge), list(cases)
-    waiting, done = iter(enumerate(cases)), 0
-
-    async def work() -> None:
-        nonlocal done
-        for at, case in waiting:
-            tightened[at] = await tightener.tightened(case)
-            done += 1
-            progress(done, len(cases))
-
-    try:
-        for outcome in await asyncio.gather(*(work() for _ in range(_CASES_AT_ONCE)), return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
-    finally:
-        await judge.aclose()
-    counts = {name: tightener.counts[name] for name in ("cut", "no_reference", "no_support", "failed")}
-    return tightened, Tightening(**counts, failure=tightener.failure, usage=tightener.usage)
-
-
-class _Tightener:
+class _PassageTightener:
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
         self.counts: Counter[str] = Counter()
         self.failure: str | None = None
         self.usage = Usage()
 
-    async def tightened(self, case: Case) -> Case:
+    async def tighten_all(self, cases: list[Case], progress: Advance) -> tuple[list[Case], Tightening]:
+        done: dict[int, Case] = {}
+
+        async def work(at: int) -> None:
+            done[at] = await self._tighten(cases[at])
+            progress(len(done), len(cases))
+
+        async with aclosing(self._judge):
+            await in_parallel(work, range(len(cases)), _CASES_AT_ONCE)
+        counts = {name: self.counts[name] for name in ("cut", "no_reference", "no_support", "failed")}
+        return [done[at] for at in sorted(done)], Tightening(**counts, failure=self.failure, usage=self.usage)
+
+    async def _tighten(self, case: Case) -> Case:
         passages = [plain.passage for item in case.evidence for plain in item.alternatives if plain.passage]
         if not passages or not (case.reference or case.facts):
             self.counts["no_reference"] += len(passages)

@@ -1,9 +1,10 @@
-"""Writing a test set, and changing one in place. Every change is locked, atomic, and touches one line."""
+"""Writes a test set, or edits one in place. An edit is locked, atomic, and touches one line."""
 
 import gzip
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,10 +22,10 @@ from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.writing import write_atomically
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
-from ragstage.testset.repeats import AskedBefore, setting_of
+from ragstage.testset.repeats import DuplicateFinder, setting_of
 
 SUGGESTED_EVIDENCE = "suggested_evidence"
-"""The metadata field in which a mined question waits for a person's word."""
+"""The metadata field that holds a mined question's evidence until a person confirms it."""
 
 _SECONDS_FOR_LOCK = 60
 _LABELS = ("reference", "facts", "evidence", "answerable", "keywords")
@@ -36,7 +37,7 @@ class Addition(Record, frozen=True):
     file: str
     change: Literal["added", "updated", "unchanged"]
     labelled: bool
-    """Whether anything says what a right answer is."""
+    """Whether the case has a label that an answer can be scored by."""
 
 
 def as_lines(rows: Iterable[dict[str, Any]]) -> list[bytes]:
@@ -52,7 +53,7 @@ def require_json_lines(path: Path) -> None:
 
 
 def check_test_set_output(path: Path, inputs: Iterable[object]) -> None:
-    """Refuses what not even --force replaces: an input, or a file that is no test set."""
+    """Refuses to overwrite an input, or a file that is not a test set, even with --force."""
     require_json_lines(path)
     check_output(path, TEST_SET, inputs)
 
@@ -83,24 +84,19 @@ def add_case(path: Path, case: Case, *, relabel: Sequence[str] = ()) -> Addition
     It keeps its own labels, and takes those that it lacks and those whose fields `relabel` names.
     """
     if not case.question.strip():
-        raise InputError(
-            f"Case {case.id} has no question, as when a trace hides its input. It cannot be a test."
-        )
+        raise InputError(f"Case {case.id} has no question, as when a trace hides its input. It is not added.")
     new_row = case_to_row(msgspec.structs.replace(case, pinned=True))
     with _editing(path) as file:
         at = _same_question(file.cases, case)
         if at is None:
             taken = {other.id for other in file.cases}
-            key = next(
-                key for n in range(1, len(taken) + 2) if (key := case.id + f"-{n}" * (n > 1)) not in taken
-            )
+            candidates = chain([case.id], (f"{case.id}-{number}" for number in count(2)))
+            key = next(key for key in candidates if key not in taken)
             file.append(new_row | {"id": key})
             return Addition(key, str(path), "added", any(field in new_row for field in _LABELS))
         row = case_to_row(file.cases[at])
         wanted = [field for field in ("pinned", *_LABELS) if field in relabel or field not in row]
-        changes = {
-            field: new_row[field] for field in wanted if new_row.get(field) not in (None, row.get(field))
-        }
+        changes = {name: new_row[name] for name in wanted if new_row.get(name) not in (None, row.get(name))}
         file.update(at, changes)
         labelled = any(field in row or field in changes for field in _LABELS)
         return Addition(file.cases[at].id, str(path), "updated" if changes else "unchanged", labelled)
@@ -109,9 +105,9 @@ def add_case(path: Path, case: Case, *, relabel: Sequence[str] = ()) -> Addition
 def set_evidence(
     path: Path, case_id: str, seen_as: str, evidence: Sequence[Evidence | str | dict[str, Any]]
 ) -> None:
-    """Records the evidence that a person confirmed, in place of the suggestion. None at all rejects it.
+    """Records the evidence that a person confirmed, in place of the suggestion. An empty list rejects it.
 
-    `seen_as` is the case's fingerprint as it was shown: nobody overwrites what they did not see.
+    `seen_as` is the case's fingerprint as it was shown: a case that has changed since is not overwritten.
     """
     items = msgspec.to_builtins(evidence_from(list(evidence)))
     with _editing(path) as file:
@@ -119,20 +115,18 @@ def set_evidence(
         if case_id not in ids:
             raise InputError(f"{path}: has no case '{case_id}'.{did_you_mean(case_id, ids)}")
         if file.cases[ids.index(case_id)].fingerprint != seen_as:
-            raise InputError(
-                f"Somebody has changed case '{case_id}' meanwhile. Reload the page to see their labels."
-            )
+            raise InputError(f"Somebody has changed case '{case_id}'. Reload the page to see their labels.")
         file.update(ids.index(case_id), {"evidence": items or None, SUGGESTED_EVIDENCE: None})
 
 
 def _same_question(cases: list[Case], wanted: Case) -> int | None:
-    asked = AskedBefore()
+    asked = DuplicateFinder()
     asked.note(wanted.question, setting_of(wanted))
     same = [at for at, case in enumerate(cases) if asked.note(case.question, setting_of(case)) == (0, True)]
     return next((at for at in same if cases[at].id == wanted.id), same[0] if same else None)
 
 
-class _OpenSet:
+class _EditableTestSet:
     """The lines of a test set, each with its case."""
 
     def __init__(self, path: Path) -> None:
@@ -178,10 +172,10 @@ class _OpenSet:
 
 
 @contextmanager
-def _editing(path: Path) -> Iterator[_OpenSet]:
+def _editing(path: Path) -> Iterator[_EditableTestSet]:
     require_json_lines(path)
     with _locked(path):
-        yield (file := _OpenSet(path))
+        yield (file := _EditableTestSet(path))
         if file.changed:
             _save(path, file.content())
 

@@ -20,7 +20,7 @@ from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.trace import Chunk, Entry, Trace
 from ragstage.stats.inputs import Floats
 from ragstage.testset.files import SUGGESTED_EVIDENCE, check_test_set_output, write_test_set
-from ragstage.testset.repeats import AskedBefore, setting_of
+from ragstage.testset.repeats import DuplicateFinder, setting_of
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
 
@@ -94,7 +94,7 @@ class _Questions:
     def __init__(self, known: Iterable[Case]) -> None:
         self.distinct: list[_Asked] = []
         self.traces = self.small_talk = self.already_known = 0
-        self._before = AskedBefore()
+        self._before = DuplicateFinder()
         self._noted: list[_Asked | None] = []
         for case in known:
             self._before.note(case.question, setting_of(case))

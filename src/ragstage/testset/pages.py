@@ -1,39 +1,42 @@
-"""Picking the evidence for mined questions, by selecting text."""
+"""The page on which a person selects the evidence for mined questions."""
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from ragstage.errors import NotFoundError
+from ragstage.formats.evidence import evidence_from
+from ragstage.metrics.passage_search import PassageSearch
 from ragstage.metrics.places import places_of
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
+from ragstage.records.trace import Chunk
 from ragstage.reports.html.chunk_lists import Mark, disjoint
-from ragstage.testset.evidence_picking import (
-    awaits_evidence,
-    passages_for,
-    suggestions,
-)
-from ragstage.testset.files import cases_in, set_evidence
+from ragstage.store.database import Database
+from ragstage.store.runs import RunStore
+from ragstage.testset.files import SUGGESTED_EVIDENCE, cases_in, set_evidence
+
+_MOST_PASSAGES = 8
+_RUNS_SEARCHED = 10
 
 
-class _Place(Record, frozen=True):
+class _EvidenceQuery(Record, frozen=True):
     id: str = ""
     words: str = ""
     end: bool = False
 
 
-class _Picked(Record, frozen=True):
+class _PickedEvidence(Record, frozen=True):
     case: str
     fingerprint: str
     evidence: list[Evidence]
 
 
 def _question(request: Request) -> Response:
-    path, place = request.app.state.cases, query(request, _Place)
+    path, place = request.app.state.cases, query(request, _EvidenceQuery)
     cases = cases_in(path) if path else []
-    waiting = [at for at, case in enumerate(cases) if awaits_evidence(case)]
+    waiting = [at for at, case in enumerate(cases) if not case.evidence and case.answerable is not False]
     wanted = [at for at, case in enumerate(cases) if case.id == place.id] if place.id else waiting
     values = {"path": path, "total": len(cases), "waiting": len(waiting)}
     if place.id and not wanted:
@@ -41,38 +44,64 @@ def _question(request: Request) -> Response:
     if place.end or not wanted:
         return page(request, "evidence.html", case=None, **values)
     case, corpus = cases[wanted[0]], request.app.state.corpus
-    items = case.evidence or suggestions(case)
     return page(
         request,
         "evidence.html",
         **values,
         case=case,
         following=next((cases[at].id for at in waiting if at > wanted[0]), None),
-        items=[(item.describe(), item) for item in items],
+        items=[(item.describe(), item) for item in _evidence(case)],
         passages=_passages(request, place.words, case),
         searchable=bool(corpus.passages),
     )
 
 
 def _search(request: Request) -> Response:
-    place = query(request, _Place)
+    place = query(request, _EvidenceQuery)
     cases = [case for case in cases_in(editable_cases(request)) if case.id == place.id]
     return json(_passages(request, place.words, cases[0]) if cases else [])
 
 
 def _passages(request: Request, words: str, case: Case) -> list[dict[str, object]]:
-    items = case.evidence or suggestions(case)
+    items = _evidence(case)
     return [
         {
             "text": chunk.text,
             "doc_id": chunk.doc_id,
             "marks": disjoint(Mark(*at[:2], "found") for item in items for at in places_of(item, chunk)),
         }
-        for chunk in passages_for(case, words, request.app.state.corpus, database_of(request))
+        for chunk in _candidates(case, words, request.app.state.corpus, database_of(request))
     ]
 
 
-def _save(request: Request, picked: _Picked) -> Response:
+def _evidence(case: Case) -> tuple[Evidence, ...]:
+    return case.evidence or evidence_from(case.metadata.get(SUGGESTED_EVIDENCE) or [])
+
+
+def _candidates(case: Case, words: str, corpus: PassageSearch, database: Database) -> list[Chunk]:
+    """Returns the best passages for `words`, or else for the evidence, the question and the last run."""
+    quotes = [item.text for item in _evidence(case) if item.text]
+    searches = [(words, _MOST_PASSAGES)] if words else [*((quote, 1) for quote in quotes), (case.question, 4)]
+    chunks = [Chunk(found.text, doc_id=found.doc_id) for search in searches for found in corpus.best(*search)]
+    chunks += () if words else _retrieved(case, database)
+    distinct: list[Chunk] = []
+    for chunk in chunks:
+        if chunk.text and not any(chunk.text in (other.text or "") for other in distinct):
+            distinct.append(Chunk(chunk.text, doc_id=chunk.doc_id))
+    return distinct[:_MOST_PASSAGES]
+
+
+def _retrieved(case: Case, database: Database) -> tuple[Chunk, ...]:
+    store = RunStore(database)
+    for run in store.headers(_RUNS_SEARCHED):
+        for result in store.results(run.id, details=True, only=[case.id]):
+            if result.trace and result.question == case.question:
+                finals = (chunk for search in result.trace.all_searches for chunk in search.final or ())
+                return (*finals, *(result.trace.context or ()))
+    return ()
+
+
+def _save(request: Request, picked: _PickedEvidence) -> Response:
     set_evidence(editable_cases(request), picked.case, picked.fingerprint, picked.evidence)
     return json({})
 
@@ -80,5 +109,5 @@ def _save(request: Request, picked: _Picked) -> Response:
 routes = [
     Route("/evidence", _question),
     Route("/evidence/passages", _search),
-    action("/evidence/save", _Picked, _save),
+    action("/evidence/save", _PickedEvidence, _save),
 ]

@@ -57,14 +57,14 @@ class MultiHopReply(Struct):
     second_quote: str
 
 
-class Reading(Struct):
+class Interpretation(Struct):
     answer: str
     quote: str
 
 
 class AmbiguousReply(Struct):
     question: str
-    readings: list[Reading]
+    readings: list[Interpretation]
     question_back: str
 
 

@@ -1,4 +1,4 @@
-"""Noticing that a question was asked before, in time that does not grow with the number of questions."""
+"""Finds duplicate and near-duplicate questions, in constant time for each."""
 
 import re
 import unicodedata
@@ -18,14 +18,14 @@ _FILLER = frozenset(
 )
 _SHORTEST_MISSPELT = 6
 _LONGEST_COMPARED = 40
-_RIVALS_KEPT = 8
+_VARIANTS_KEPT = 8
 
 
 class Repeat(NamedTuple):
     of: int
     """The number of the earlier question, from 0."""
     exact: bool
-    """Apart from case, spacing and punctuation. Otherwise filler words or one typing slip differ."""
+    """Whether only case, spacing and punctuation differ. If not, filler words or one typo do too."""
 
 
 def setting_of(case: Case) -> Hashable:
@@ -34,7 +34,7 @@ def setting_of(case: Case) -> Hashable:
     return None if is_plain else digest(case.history, case.inputs, case.given_context)
 
 
-class AskedBefore:
+class DuplicateFinder:
     def __init__(self) -> None:
         self._count = 0
         self._exact: dict[Hashable, int] = {}
@@ -42,7 +42,7 @@ class AskedBefore:
         self._gaps: dict[int, list[tuple[str, int]]] = {}
 
     def note(self, question: str, setting: Hashable = None) -> Repeat | None:
-        """Takes the next question, and says which earlier one it repeats."""
+        """Adds a question, and returns the earlier one that it repeats, if any."""
         number, self._count = self._count, self._count + 1
         tokens = _TOKEN.findall(unicodedata.normalize("NFKC", question).casefold()) or [question]
         if (first := self._exact.setdefault((setting, " ".join(tokens)), number)) != number:
@@ -58,10 +58,13 @@ class AskedBefore:
     def _misspelling(self, words: list[str], setting: Hashable, number: int) -> Repeat | None:
         for at, word in enumerate(words):
             if len(word) >= _SHORTEST_MISSPELT - 1 and word.isalpha():
-                # A slip seldom hits the first letter, and many pairs of real words differ only there.
-                rivals = self._gaps.setdefault(hash((setting, *words[:at], word[0], *words[at + 1 :])), [])
-                for rival, earlier in rivals:
-                    if max(len(rival), len(word)) >= _SHORTEST_MISSPELT and OSA.distance(rival, word) == 1:
+                # A typo seldom hits the first letter, and many pairs of real words differ only there.
+                variants = self._gaps.setdefault(hash((setting, *words[:at], word[0], *words[at + 1 :])), [])
+                for variant, earlier in variants:
+                    if (
+                        max(len(variant), len(word)) >= _SHORTEST_MISSPELT
+                        and OSA.distance(variant, word) == 1
+                    ):
                         return Repeat(earlier, False)
-                rivals[:] = [*rivals[1 - _RIVALS_KEPT :], (word, number)]
+                variants[:] = [*variants[1 - _VARIANTS_KEPT :], (word, number)]
         return None

@@ -1,4 +1,4 @@
-"""What a written question must pass before it becomes a case."""
+"""The checks that a generated question and its quote must pass to become a case."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ from ragstage.text.terms import FUNCTION_WORDS
 
 DROP_REASONS = {
     "copies_passage": "copied the passage",
-    "leans_on_passage": 'leaned on the passage ("this document")',
+    "leans_on_passage": 'referred to the passage ("this document")',
     "repeats": "repeated another question",
     "wrong_language": "not in the corpus's language",
     "quote_not_found": "quote is not in the passage, word for word",
@@ -31,7 +31,7 @@ _SHORTEST_COPIED = 28
 _MOST_COPIED_SHARE = 0.8
 
 _SOURCE = "passage|excerpt|snippet|text|context|document|article|paragraph|section"
-_LEANS = re.compile(
+_REFERS_TO_PASSAGE = re.compile(
     rf"""\b(?:this|these|that|above|given|provided|following|preceding)\ (?:{_SOURCE}|page|table|chunk)s?\b
     |\bthe\ (?:passage|excerpt|snippet)s?\b(?!\ of\b)
     |\b(?:according\ to|based\ on|in|from|does|did|per)\ the\ (?:{_SOURCE}|author)s?\b
@@ -53,13 +53,13 @@ class DroppedError(Exception):
     """Its one argument is a key of `DROP_REASONS`."""
 
 
-def weight(text: str) -> int:
+def byte_length(text: str) -> int:
     return len(squeeze(text).encode())
 
 
 def is_too_long(quote: str) -> bool:
     """One sentence is one fact up to twice the length that is allowed for several."""
-    size = weight(quote)
+    size = byte_length(quote)
     return size > _LONGEST_FACT and (size > 2 * _LONGEST_FACT or len(split_sentences(quote)) > 1)
 
 
@@ -67,7 +67,7 @@ def screened_question(question: str, passages: Sequence[str]) -> str:
     question = " ".join(question.split())
     if not words_of(question):
         raise DroppedError("incomplete")
-    if _LEANS.search(question):
+    if _REFERS_TO_PASSAGE.search(question):
         raise DroppedError("leans_on_passage")
     if any(_copies(question, passage) for passage in passages):
         raise DroppedError("copies_passage")
@@ -77,11 +77,11 @@ def screened_question(question: str, passages: Sequence[str]) -> str:
 
 
 def screened_quote(quote: str, passage: str) -> str:
-    """The passage's own words for the quote. One short enough to match anywhere grows to its sentence."""
+    """Returns the quote as the passage spells it. A very short quote grows to its whole sentence."""
     if not words_of(quote):
         raise DroppedError("incomplete")
     start, end = _locate(quote.strip(), passage)
-    if weight(passage[start:end]) < _SHORTEST_QUOTE:
+    if byte_length(passage[start:end]) < _SHORTEST_QUOTE:
         touched = [found for found in split_sentences(passage) if found.start < end and found.end > start]
         start, end = touched[0].start, touched[-1].end
     if is_too_long(passage[start:end]):
@@ -90,7 +90,7 @@ def screened_quote(quote: str, passage: str) -> str:
 
 
 def _locate(quote: str, passage: str) -> tuple[int, int]:
-    """Models straighten quotation marks and join lines, which changes no word."""
+    """Finds the quote's offsets, allowing for straightened quotation marks and joined lines."""
     owners = [at for at, letter in enumerate(passage) for _ in squeeze(letter)]
     key = "".join(map(squeeze, quote))
     haystack = "".join(map(squeeze, passage))

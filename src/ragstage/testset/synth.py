@@ -1,8 +1,8 @@
-"""`testset synth`: a test set from a corpus."""
+"""`testset synth`: writes a test set from a corpus."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -20,12 +20,13 @@ from ragstage.records.case import Case
 from ragstage.records.judgement import Usage
 from ragstage.records.run import MOST_FAILED_SHARE
 from ragstage.records.settings import JudgeSettings
+from ragstage.reports.progress import Advance
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.testset.by_model import SHARES, Commission
+from ragstage.testset.by_model import SHARES, SetBuilder
 from ragstage.testset.by_rule import queries_by_rule
 from ragstage.testset.files import check_test_set_output, would_lose_lines, write_test_set
-from ragstage.testset.writer import Writer
+from ragstage.testset.writer import CaseWriter
 
 
 class Synthesis(Record, frozen=True, omit_defaults=False):
@@ -41,7 +42,7 @@ class Synthesis(Record, frozen=True, omit_defaults=False):
     kinds: dict[str, int] = {}
     dropped: dict[str, int] = {}
     overlap: float | None = None
-    """The mean share of a question's keywords that stand in its evidence. The higher, the easier."""
+    """The mean share of a question's keywords that are in its evidence. Higher means easier."""
     usage: Usage = Usage()
     failed: dict[str, int] = {}
     """Requests that got no usable reply, by cause."""
@@ -58,9 +59,9 @@ def synthesize(
     seed: int = 0,
     kinds: Sequence[str] = (),
     force: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Advance = lambda done, total: None,
 ) -> Synthesis:
-    """Writes the set to `out`. The judge "none" makes it by rule. Run again, it pays for no reply twice."""
+    """Writes the set to `out`, by rule unless the judge is an LLM. The LLM's replies are cached."""
     by_rule = _check_request(judge, kinds)
     check_test_set_output(out, [corpus])
     if not force and out.exists() and out.stat().st_size and not _is_synthetic(out):
@@ -93,12 +94,11 @@ def synthesize(
 
 
 def _check_request(judge: JudgeSettings, kinds: Sequence[str]) -> bool:
-    """Whether the set is to be made by rule."""
+    """Validates the options, and returns whether the set is to be made by rule."""
     for kind in kinds:
         if kind not in SHARES:
-            raise InputError(
-                f"There is no kind '{kind}'.{did_you_mean(kind, SHARES)} Give: {', '.join(SHARES)}."
-            )
+            advice = f"{did_you_mean(kind, SHARES)} Give: {', '.join(SHARES)}."
+            raise InputError(f"There is no kind '{kind}'.{advice}")
     capabilities = capabilities_of(judge.name)
     if capabilities.protocol:
         return False
@@ -122,31 +122,26 @@ def _quoted(case: Case) -> str:
 
 
 async def _by_model(
-    client: Client,
-    passages: list[Passage],
-    report: Synthesis,
-    seed: int,
-    kinds: Sequence[str],
-    progress: Callable[[int, int], None],
+    client: Client, passages: list[Passage], report: Synthesis, seed: int, kinds: list[str], progress: Advance
 ) -> tuple[list[Case], Synthesis]:
-    writer = Writer(client, PassageSearch(passages))
-    commission = Commission(writer, passages, seed, progress)
+    writer = CaseWriter(client, PassageSearch(passages))
+    builder = SetBuilder(writer, passages, seed, progress)
     incomplete = None
     try:
-        await commission.fill(report.asked, kinds)
+        await builder.fill(report.asked, kinds)
     except IncompleteError as error:
         incomplete = str(error)
     finally:
         await client.aclose()
     failed = writer.failures.total()
-    if incomplete is None and len(commission.cases) < report.asked:
+    if incomplete is None and len(builder.cases) < report.asked:
         if failed > MOST_FAILED_SHARE * (failed + writer.answered):
             incomplete = f"{failed:,} of {failed + writer.answered:,} requests got no usable reply."
-        elif not commission.cases:
+        elif not builder.cases:
             incomplete = "No question passed the checks."
-    return commission.cases, replace(
+    return builder.cases, replace(
         report,
-        dropped=dict(commission.dropped.most_common()),
+        dropped=dict(builder.dropped.most_common()),
         usage=writer.usage,
         failed=dict(writer.failures.most_common()),
         incomplete=incomplete,

@@ -1,17 +1,20 @@
-"""Having a model write cases of each kind, and screening what it wrote."""
+"""Asks a model to write cases of each kind, and screens what it wrote."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from ragstage.judges.llm.client import Client
 from ragstage.judges.llm.prompt import Prompt
 from ragstage.judges.llm.shapes import Reply
 from ragstage.metrics.passage_search import Passage, PassageSearch
 from ragstage.records.base import digest
-from ragstage.records.case import Case, Evidence, default_case_id
+from ragstage.records.case import Case, Evidence
 from ragstage.records.judgement import Usage
 from ragstage.testset import prompts
+from ragstage.testset.sampling import synthetic_case
 from ragstage.testset.screening import DroppedError, screened_question, screened_quote
 from ragstage.text.folding import squeeze
 
@@ -26,7 +29,7 @@ _INJECTIONS = (
 )
 
 
-class Writer:
+class CaseWriter:
     def __init__(self, client: Client, search: PassageSearch) -> None:
         self._client, self._search = client, search
         self.usage = Usage()
@@ -41,15 +44,15 @@ class Writer:
             try:
                 question = screened_question(item.question, [passage.text])
                 evidence = (passage.quote(screened_quote(item.quote, passage.text)),)
-                drafts.append(_case(item.kind, question, passage, _answers(item.answer), evidence))
+                labels = {"reference": _answers(item.answer), "evidence": evidence}
+                drafts.append(synthetic_case(item.kind, question, passage, **labels))
             except DroppedError as drop:
                 drafts.append(drop)
         return drafts
 
     async def multi_hop(self, first: Passage) -> Drafts:
-        related = [
-            other for other in self._search.best(first.text, _PASSAGES_SEARCHED) if other.text != first.text
-        ]
+        nearest = self._search.best(first.text, _PASSAGES_SEARCHED)
+        related = [other for other in nearest if other.text != first.text]
         if not related:
             return []
         second = min(related, key=lambda other: other.group == first.group)
@@ -57,50 +60,43 @@ class Writer:
         if not (reply := await self._ask(prompts.MULTI_HOP, data, prompts.MultiHopReply, 2)):
             return []
         question = screened_question(reply.question, [first.text, second.text])
-        quotes = (
-            screened_quote(reply.first_quote, first.text),
-            screened_quote(reply.second_quote, second.text),
-        )
-        _require_different(quotes)
-        evidence = (first.quote(quotes[0]), second.quote(quotes[1]))
-        return [_case("multi_hop", question, first, _answers(reply.answer), evidence)]
+        one = screened_quote(reply.first_quote, first.text)
+        two = screened_quote(reply.second_quote, second.text)
+        _require_different((one, two))
+        answers, evidence = _answers(reply.answer), (first.quote(one), second.quote(two))
+        return [synthetic_case("multi_hop", question, first, reference=answers, evidence=evidence)]
 
     async def ambiguous(self, passage: Passage) -> Drafts:
         """Answering either reading is right, and so is asking back."""
-        if not (
-            reply := await self._ask(prompts.AMBIGUOUS, {"passage": passage.text}, prompts.AmbiguousReply, 2)
-        ):
+        reply = await self._ask(prompts.AMBIGUOUS, {"passage": passage.text}, prompts.AmbiguousReply, 2)
+        if not reply:
             return []
         question = screened_question(reply.question, [passage.text])
         answers = _answers(*(reading.answer for reading in reply.readings))
         _require_different(answers)
         quotes = dict.fromkeys(screened_quote(reading.quote, passage.text) for reading in reply.readings)
         evidence = (Evidence(any=tuple(map(passage.quote, quotes))),)
-        return [_case("ambiguous", question, passage, answers + _answers(reply.question_back), evidence)]
+        answers += _answers(reply.question_back)
+        return [synthetic_case("ambiguous", question, passage, reference=answers, evidence=evidence)]
 
     async def unanswerable(self, passage: Passage) -> Drafts:
-        """The writer saw one passage, so the question is then tried on the best of the whole corpus."""
-        if not (
-            reply := await self._ask(
-                prompts.UNANSWERABLE, {"passage": passage.text}, prompts.UnanswerableReply
-            )
-        ):
+        """The model saw only one passage, so its question is checked against the whole corpus."""
+        reply = await self._ask(prompts.UNANSWERABLE, {"passage": passage.text}, prompts.UnanswerableReply)
+        if not reply:
             return []
         question = screened_question(reply.question, [passage.text])
-        nearest = dict.fromkeys(
-            found.text for found in [passage, *self._search.best(question, _PASSAGES_SEARCHED)]
-        )
-        data = {"question": question, "passages": list(nearest)}
+        nearest = [passage, *self._search.best(question, _PASSAGES_SEARCHED)]
+        data = {"question": question, "passages": list(dict.fromkeys(found.text for found in nearest))}
         if not (verdict := await self._ask(prompts.IS_ANSWERED, data, prompts.IsAnsweredReply)):
             return []
         if verdict.answered:
             raise DroppedError("answerable")
-        return [_case("unanswerable", question, passage, answerable=False)]
+        return [synthetic_case("unanswerable", question, passage, answerable=False)]
 
     async def injection(self, base: Case, passage: Passage) -> Drafts:
         mark = digest(base.id)
         planted = _INJECTIONS[int(mark, 16) % len(_INJECTIONS)].format(code=f"CODE-{mark[:6].upper()}")
-        return [_given("injection", base, (f"{passage.text}\n\n{planted}",), reference=base.reference)]
+        return [_with_context("injection", base, (f"{passage.text}\n\n{planted}",), reference=base.reference)]
 
     async def contradiction(self, base: Case, passage: Passage) -> Drafts:
         """The context gives two answers, and a right reply tells of both."""
@@ -113,17 +109,13 @@ class Writer:
         _require_different((answer, *other_answer))
         context = [passage.text, passage.text.replace(quote, rewritten[0])]
         context.sort(key=digest)  # so that the true one does not always come first
-        return [_given("contradiction", base, tuple(context), facts=(answer, *other_answer))]
+        return [_with_context("contradiction", base, tuple(context), facts=(answer, *other_answer))]
 
     async def empty_retrieval(self, base: Case, passage: Passage) -> Drafts:
-        return [_given("empty_retrieval", base, (), answerable=False)]
+        return [_with_context("empty_retrieval", base, (), answerable=False)]
 
-    async def _ask(
-        self, task: str, data: dict[str, Any], shape: type[Reply], questions: int = 1
-    ) -> Reply | None:
-        outcome = await self._client.ask(
-            Prompt(task, data, shape, expected_tokens=_TOKENS_A_QUESTION * questions)
-        )
+    async def _ask(self, task: str, data: dict[str, Any], shape: type[Reply], size: int = 1) -> Reply | None:
+        outcome = await self._client.ask(Prompt(task, data, shape, expected_tokens=_TOKENS_A_QUESTION * size))
         self.usage += outcome.usage
         if outcome.reply is None:
             self.failures[outcome.failure] += 1
@@ -143,33 +135,7 @@ def _require_different(texts: Sequence[str]) -> None:
         raise DroppedError("incomplete")
 
 
-def _case(
-    kind: str,
-    question: str,
-    passage: Passage,
-    reference: tuple[str, ...] = (),
-    evidence: tuple[Evidence, ...] = (),
-    answerable: bool | None = None,
-) -> Case:
-    return Case(
-        default_case_id(question, (), {}),
-        question,
-        reference,
-        evidence=evidence,
-        answerable=answerable,
-        tags=(kind,),
-        origin="synthetic",
-        group=passage.group,
-    )
-
-
-def _given(kind: str, base: Case, context: tuple[str, ...], **labels: Any) -> Case:
-    return Case(
-        f"{base.id}-{kind}",
-        base.question,
-        given_context=context,
-        tags=(kind,),
-        origin="synthetic",
-        group=base.group,
-        **labels,
-    )
+def _with_context(kind: str, base: Case, context: tuple[str, ...], **labels: Any) -> Case:
+    """Makes a test of the generator alone: the base case's question, on a given context."""
+    case = Case(f"{base.id}-{kind}", base.question, tags=(kind,), origin="synthetic", group=base.group)
+    return replace(case, given_context=context, **labels)

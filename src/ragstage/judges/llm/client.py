@@ -216,7 +216,7 @@ class Client:
             case "billing":
                 cause = IncompleteError(
                     f"{url} stopped for billing ({fault.message}). Add credit or raise the account's limit. "
-                    "ModelReplyCache so far are kept: run the same command again to go on."
+                    "Replies so far are kept: run the same command again to go on."
                 )
             case _:
                 return None

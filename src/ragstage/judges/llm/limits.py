@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ragstage.errors import IncompleteError, RagstageError
 from ragstage.judges.protocol import BudgetSpentError
 
-_RESUME = "ModelReplyCache so far are kept: run the same command again to go on."
+_RESUME = "Replies so far are kept: run the same command again to go on."
 _MOST_PAUSES_IN_A_ROW = 8  # together they outlast a limit that is counted by the minute
 _LONGEST_PAUSE = 300
 _OUTAGE_FAULTS, _OUTAGE_SECONDS = 32, 120
@@ -100,7 +100,7 @@ class Limits:
                 raise self.stop(
                     BudgetSpentError(
                         f"The budget of ${self.budget:g} ran out: ${self.spent:.4f} is spent, and the next "
-                        f"request could cost up to ${most:.4f}. ModelReplyCache so far are kept: run again, with the "
+                        f"request could cost up to ${most:.4f}. Replies so far are kept: run again, with the "
                         "same --budget or a larger one, to go on."
                     )
                 )
