@@ -95,7 +95,7 @@ def losses(run: Run) -> list[StageLoss]:
 
 
 def headline_metrics(run: Run) -> list[str]:
-    """Returns the metrics that a report shows first, starting with retrieval: all, if the user chose them."""
+    """Returns the metrics that a report shows first: all of them, if the user chose the metrics."""
     if run.settings.metrics:
         return sorted(run.metrics, key=lambda name: ranking_metric(name) is None)
     at_k = f"recall@{run.k}"
