@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ragstage.calibration.agreement.calibrate import calibrate
-from ragstage.calibration.agreement.measure import Judged, measure
+from ragstage.calibration.agreement.measure import measure
 from ragstage.calibration.assessor import JudgeChoice, opened
-from ragstage.calibration.bias.pairwise import pair_set, pairwise
-from ragstage.calibration.labels.loading import Request, label_set
+from ragstage.calibration.bias.pairwise import compare_pairs, pair_set
+from ragstage.calibration.labels.loading import label_set
+from ragstage.calibration.labels.reader import LabelRequest
 from ragstage.records.settings import JudgeSettings
 from ragstage.reports.progress import progress
 from ragstage.stats import corrected_mean, mean_interval
@@ -22,18 +23,13 @@ from ragstage.store.database import Database
 
 
 def coverage(path, settings, labels, draws, database):
-    found = label_set(Request([str(path)]), database)
+    found = label_set(LabelRequest([str(path)]), database)
     ((criterion, rated),) = found.rated.items()
     with progress("Judging") as advance, opened(settings, database, advance) as judge:
-        judge.require(criterion)
-        verdicts = judge.verdicts(rated)
+        verdicts = judge.ask(item.subject for item in rated)
     scale = found.scales[criterion]
-    kappa = measure(scale, rated, [Judged(settings.name, verdicts)]).judges[0].consensus.kappa
-    scored = [
-        (item, verdict.value)
-        for item, verdict in zip(rated, verdicts, strict=True)
-        if verdict.value is not None
-    ]
+    kappa = measure(scale, rated, [verdicts]).judges[0].consensus.kappa
+    scored = [(item, value) for item in rated if (value := verdicts.on(item).value) is not None]
     scores = np.array([value for _, value in scored], dtype=float)
     human = np.array([np.mean(list(item.ratings.values())) for item, _ in scored])
     groups = np.array([item.group for item, _ in scored], dtype=object)
@@ -61,7 +57,7 @@ def coverage(path, settings, labels, draws, database):
 
 def known_values(data, database):
     print("\n| File | Judge | Statistic | Published | Here |\n|---|---|---|--:|--:|")
-    labels = label_set(Request([str(data / "agreement/llmjudge.jsonl.gz")]), database)
+    labels = label_set(LabelRequest([str(data / "agreement/llmjudge.jsonl.gz")]), database)
     best = max(
         calibrate(labels, JudgeChoice(), database).criteria[0].judges,
         key=lambda j: j.consensus.unweighted_kappa.value,
@@ -76,7 +72,9 @@ def known_values(data, database):
         ("mtbench", "ChatGPT/Vanilla_NoRules", "57.5%"),
     ):
         pairs = pair_set([str(data / f"pairwise/{file}.jsonl.gz")], {}, database)
-        position = pairwise(pairs, JudgeChoice(JudgeSettings(name), typed=True), database).judges[0].position
+        position = (
+            compare_pairs(pairs, JudgeChoice(JudgeSettings(name), typed=True), database).judges[0].position
+        )
         print(
             f"| {file} | {name} | same verdict in both orders | {published} | "
             f"{position.consistent.value:.1%} |"

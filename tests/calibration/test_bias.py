@@ -7,9 +7,10 @@ from support.llm_server import LlmServer
 
 from ragstage.calibration.assessor import JudgeChoice
 from ragstage.calibration.bias.effects import bias_of_preferences, bias_of_scores
-from ragstage.calibration.bias.pairwise import pair_set, pairwise
+from ragstage.calibration.bias.pairwise import compare_pairs, pair_set
 from ragstage.calibration.bias.report import print_bias
-from ragstage.calibration.labels.loading import Request, label_set
+from ragstage.calibration.labels.loading import label_set
+from ragstage.calibration.labels.reader import LabelRequest
 from ragstage.errors import InputError
 from ragstage.records.settings import JudgeSettings
 
@@ -45,7 +46,7 @@ def test_a_win_needs_both_orders_and_equal_answers_cost_nothing(cli, two_runs):
 
 def test_a_judge_that_always_picks_the_first_gives_no_win(database, two_runs):
     with LlmServer(by(lambda data: "first")) as server:
-        (found,) = pairwise(two_runs, llm(server), database).judges
+        (found,) = compare_pairs(two_runs, llm(server), database).judges
     assert (found.a_wins, found.b_wins, found.flipped) == (0, 0, 12)
     assert (found.position.consistent.value, found.position.to_first, found.position.to_second) == (0, 12, 0)
 
@@ -53,7 +54,7 @@ def test_a_judge_that_always_picks_the_first_gives_no_win(database, two_runs):
 @pytest.mark.parametrize("judge", ["exact", "own.py:judge"])
 def test_a_judge_without_pairs_compares_its_own_scores_and_says_so(database, two_runs, judge):
     Path("own.py").write_text("def judge(criterion, sample): return 'euros' in sample.answer")
-    report = pairwise(two_runs, JudgeChoice(JudgeSettings(judge), typed=True), database)
+    report = compare_pairs(two_runs, JudgeChoice(JudgeSettings(judge), typed=True), database)
     assert (report.judges[0].a_wins, report.judges[0].b_wins, report.judges[0].position) == (2, 10, None)
     assert "scored each alone" in report.notes[0]
     biases = bias_of_preferences(two_runs, "", JudgeChoice(JudgeSettings(judge), typed=True), 5, database)
@@ -62,7 +63,7 @@ def test_a_judge_without_pairs_compares_its_own_scores_and_says_so(database, two
 
 def test_a_judge_of_pairs_that_is_down_has_failed(database, two_runs):
     Path("own.py").write_text("def judge(criterion, sample): raise OSError\njudge.criteria = ['pairwise']")
-    report = pairwise(two_runs, JudgeChoice(JudgeSettings("own.py:judge"), typed=True), database)
+    report = compare_pairs(two_runs, JudgeChoice(JudgeSettings("own.py:judge"), typed=True), database)
     assert (report.judges[0].failures.failed, report.notes) == (12, [])
 
 
@@ -119,7 +120,7 @@ def test_planted_biases_are_found_and_a_fair_judge_is_cleared(database, jsonl):
             }
         )
     report = bias_of_scores(
-        label_set(Request([jsonl("v.jsonl", rows)]), database), JudgeChoice(), 50, database
+        label_set(LabelRequest([jsonl("v.jsonl", rows)]), database), JudgeChoice(), 50, database
     )
     planted = {"gpt-fair": (0, 0), "gpt-vain": (0, 0.2), "gpt-wordy": (0.1, 0)}
     for found in report.judges:
@@ -145,7 +146,7 @@ def test_labelled_answers_give_padding_and_position(database, jsonl):
     ]
     with LlmServer(reply) as server:
         (found,) = bias_of_scores(
-            label_set(Request([jsonl("a.jsonl", rows)]), database), llm(server), 50, database
+            label_set(LabelRequest([jsonl("a.jsonl", rows)]), database), llm(server), 50, database
         ).judges
     assert (found.padding.value, found.position.pairs, found.position.to_second) == (1, 8, 8)
 

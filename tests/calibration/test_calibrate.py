@@ -4,7 +4,8 @@ import pytest
 from support.labelling import calibrated, fee_cases, make_run, truth, write_table
 from support.llm_server import LlmServer
 
-from ragstage.calibration.labels.loading import Request, label_set
+from ragstage.calibration.labels.loading import label_set
+from ragstage.calibration.labels.reader import LabelRequest
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 
@@ -56,7 +57,7 @@ def test_a_failing_judge_is_incomplete_and_not_logged(cli, jsonl, database):
     ],
 )
 def test_the_columns_tell_the_criterion(database, jsonl, row, criterion):
-    found = label_set(Request([jsonl("a.jsonl", [row])]), database)
+    found = label_set(LabelRequest([jsonl("a.jsonl", [row])]), database)
     ((item,),) = found.rated.values()
     assert (item.subject.criterion, item.ratings) == (criterion, {"human": found.scales[criterion].bounds[1]})
 
@@ -80,7 +81,7 @@ def test_raters_who_disagree_point_at_the_rubric(database, jsonl):
         "ann": 1,
         "bob": 0,
     }
-    assert "the rubric is the trouble" in found.advice[0]
+    assert "fix the rubric before the judge" in found.advice[0]
 
 
 def test_stored_verdicts_off_the_scale_are_counted_and_a_scale_can_be_given(database):
@@ -118,7 +119,7 @@ def test_with_a_run_named_the_file_labels_that_run(database, jsonl):
     ],
 )
 def test_public_files_are_read_as_they_are(public_data, database, file, criterion, cases):
-    rated = label_set(Request([str(public_data / file)]), database).rated
+    rated = label_set(LabelRequest([str(public_data / file)]), database).rated
     assert sum(item.subject is not None for item in rated[criterion]) == cases
 
 

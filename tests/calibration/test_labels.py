@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support.labelling import calibrated, fee_cases, fill, make_run, read_sheet, truth, write_table
 
 from ragstage.calibration.labels.labelling import queue_for, save_label, withdraw_label
+from ragstage.calibration.labels.reader import LabelRequest
 from ragstage.calibration.labels.sheets import export_labels, write_sheet
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
@@ -19,7 +20,7 @@ from ragstage.store.database import Database
 
 
 def sheet(database, run, size, rater=None, criteria=()):
-    return write_sheet(run, size, criteria, rater, None, database).path
+    return write_sheet(run, size, LabelRequest(criteria=criteria, rater=rater), None, database).path
 
 
 def saved(database):
@@ -118,7 +119,7 @@ def test_a_sample_continues_and_never_overwrites_a_sheet(database):
     assert (len(first), len(more), first & more) == (20, 10, set())
     assert {row["key"] for row in read_sheet(sheet(database, run, 30, "Bob"))} == first | more
     with pytest.raises(InputError, match="may hold labels"):
-        write_sheet(run, 50, (), None, Path("labels.csv"), database)
+        write_sheet(run, 50, LabelRequest(), Path("labels.csv"), database)
 
 
 def test_a_sheet_asks_for_correctness_only_where_there_is_a_reference(database):
@@ -179,7 +180,7 @@ def test_any_table_with_a_case_a_rater_and_a_score(database, table, options):
         ("case,score\nq8,1\nq9,0\n", "has no case 'q8'"),
         ("case,score,human\n001,1,0\n", "both 'score' and 'human'"),
         ("case,mark\n001,1\n", "no column of labels"),
-        ("rater,score\nann,1\n", "no column that tells the case"),
+        ("rater,score\nann,1\n", "no column of case ids"),
         ("case,score\n001,\n", "no row has a score"),
         ("case,criterion,score\n001,corectness,1\n", "line 2: .*Did you mean 'correctness'"),
         ("case,answer,score\n001,Something else,1\n", "another answer than the one labelled"),
@@ -226,7 +227,7 @@ def test_an_export_wipes_nobody_s_labels_and_edited_text_is_refused(database):
     with pytest.raises(InputError, match="an export would wipe"):
         export_labels(path, database)
     path.write_text(json.dumps(line | {"answer": "Edited."}))
-    with pytest.raises(InputError, match="edited after it was labelled"):
+    with pytest.raises(InputError, match="edited after labelling"):
         calibrated(database, str(path))
 
 

@@ -9,10 +9,12 @@ from support.labelling import calibrated, fee_cases, make_run, truth, write_tabl
 from support.llm_server import LlmServer
 
 from ragstage.calibration import load_run
-from ragstage.calibration.labels.loading import Request, label_set
+from ragstage.calibration.labels.loading import label_set
+from ragstage.calibration.labels.reader import LabelRequest
 from ragstage.calibration.store import LabelStore
 from ragstage.calibration.switching.compare import compare_judges
-from ragstage.calibration.switching.promote import promote
+from ragstage.calibration.switching.promote import promote_judge
+from ragstage.calibration.switching.sides import JudgeSwitch
 from ragstage.checklist.checks import checklist
 from ragstage.errors import InputError
 from ragstage.formats.config import read_config
@@ -37,9 +39,9 @@ def promoted(database, name, base_url=None):
     new, old, labels = (
         JudgeSettings(name, base_url),
         JudgeSettings("", base_url),
-        label_set(Request(), database),
+        label_set(LabelRequest(), database),
     )
-    return promote(new, old, {}, labels, read_config(), database, lambda done, total: None)
+    return promote_judge(JudgeSwitch(old, new, labels, database), {}, read_config())
 
 
 def test_compare_then_promote(cli, database):
@@ -102,7 +104,7 @@ def test_examples_of_either_judge_are_not_held_out(database):
         label(database, run, criterion="rubric.tone")
         new = JudgeSettings("openai:tiny", server.url, rubrics="next")
         found = compare_judges(
-            JudgeSettings(run.id), new, label_set(Request(), database), database, lambda done, total: None
+            JudgeSwitch(JudgeSettings(run.id), new, label_set(LabelRequest(), database), database)
         )
     assert [(change.labels, change.new.cases) for change in found.agreement] == [("held out", 9), ("all", 10)]
 

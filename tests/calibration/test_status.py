@@ -11,6 +11,7 @@ from support.llm_server import LlmServer
 from ragstage.calibration import load_run
 from ragstage.calibration.families import shared_family
 from ragstage.calibration.labels.labelling import queue_for, random_sample, save_label
+from ragstage.calibration.labels.reader import LabelRequest
 from ragstage.calibration.labels.sheets import write_sheet
 from ragstage.calibration.status import with_current_status
 from ragstage.formats.run_file import encode_run
@@ -67,7 +68,7 @@ def test_a_table_is_picked_by_hand_unless_it_is_declared_random_or_holds_a_drawn
     make_run(database, fee_cases(200))
     assert corrected(database) is None  # that sample stands for the first hundred only
     with Database("other") as other:
-        rows = read_sheet(write_sheet(make_run(other, fee_cases()), 30, (), None, None, other).path)
+        rows = read_sheet(write_sheet(make_run(other, fee_cases()), 30, LabelRequest(), None, other).path)
         write_table("t.csv", [{"case": row["case"], "score": truth(row["answer"])} for row in rows])
         assert calibrated(other, "t.csv").corrections[0].labels == 30
 
@@ -105,7 +106,7 @@ def test_a_fail_corrects_the_hallucination_rate_and_only_a_share_corrects_faithf
 
     cases = [case | {"context": ["Fees."]} for case in fee_cases(50)]
     run = make_run(database, cases, own=judge, metrics=("faithfulness", "hallucination_rate"))
-    path = fill(write_sheet(run, 50, (), "ann", None, database).path)
+    path = fill(write_sheet(run, 50, LabelRequest(rater="ann"), None, database).path)
     rate, share = calibrated(database, path).corrections
     assert rate.corrected.mean == pytest.approx(0.2)
     assert share.corrected is None
@@ -121,7 +122,9 @@ def test_a_fail_corrects_the_hallucination_rate_and_only_a_share_corrects_faithf
 
 def test_cases_that_repeat_each_other_share_a_label(database):
     run = make_run(database, [case | {"id": case["id"] + copy} for case in fee_cases(30) for copy in "ab"])
-    (found,) = calibrated(database, fill(write_sheet(run, 60, (), "ann", None, database).path)).corrections
+    (found,) = calibrated(
+        database, fill(write_sheet(run, 60, LabelRequest(rater="ann"), None, database).path)
+    ).corrections
     assert (found.labels, found.corrected.mean) == (60, pytest.approx(0.8))
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from ragstage.calibration import with_current_status
 from ragstage.calibration.agreement.calibrate import calibrate
 from ragstage.calibration.assessor import JudgeChoice
-from ragstage.calibration.labels.loading import Request, label_set
+from ragstage.calibration.labels.loading import label_set
+from ragstage.calibration.labels.reader import LabelRequest
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.run.evaluate import run_job
 from ragstage.run.plan import Job
@@ -57,7 +58,7 @@ def make_run(database, cases, judge="exact", base_url=None, own=None, **settings
 
 def calibrated(database, *sources, judge=None, **request):
     choice = JudgeChoice(JudgeSettings(judge or "exact"), typed=bool(judge))
-    return calibrate(label_set(Request(sources, **request), database), choice, database)
+    return calibrate(label_set(LabelRequest(sources, **request), database), choice, database)
 
 
 def read_sheet(path):

@@ -1,18 +1,18 @@
-"""Putting many samples to a judge. The store's cache answers for those that it has seen."""
+"""Asking a judge about many samples. The store's cache answers for those that it has seen."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.records import Failures
-from ragstage.calibration.labels.records import Rated, Verdict
-from ragstage.calibration.labels.subjects import verdict_from
-from ragstage.errors import InputError
+from ragstage.calibration.labels.records import JudgeVerdict, Rated, Subject
+from ragstage.calibration.labels.subjects import detailed, subject_in, verdict_from
+from ragstage.errors import InputError, did_you_mean
 from ragstage.judges.protocol import Judge
-from ragstage.judges.registry import open_judge
+from ragstage.judges.registry import can_be_opened, open_judge
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
@@ -22,18 +22,55 @@ from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 
 Progress = Callable[[int, int], None]
-NOTHING_TO_JUDGE = Verdict(None, "the row lacks text that the judge needs")
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What one judge says about answers: asked just now, kept in a run, or stored in a file of labels."""
+
+    name: str
+    info: JudgeInfo | None = None
+    """None for verdicts in a file, which each answer carries itself."""
+    assessments: dict[str, Assessment] = field(default_factory=dict)
+    """By the key of the subject."""
+    why_missing: str = "no verdict is stored"
+    usage: Usage = field(default_factory=Usage)
+
+    def on(self, item: Rated) -> JudgeVerdict:
+        if self.info and item.subject and (assessment := self.assessments.get(item.subject.key)):
+            return verdict_from(assessment, item.subject)
+        return (None if self.info else item.stored.get(self.name)) or JudgeVerdict(None, self.why_missing)
+
+
+def verdicts_in_runs(runs: Sequence[Run], ids: Collection[str], database: Database) -> Verdicts:
+    """One judge's verdicts on these cases. Where several runs scored an answer, the first run counts."""
+    if (judge := runs[0].judge) is None:
+        raise InputError(f"Run {runs[0].id} was scored without a judge.")
+    assessments = {
+        subject.key: assessment
+        for run in reversed(runs)
+        for result in detailed(run, ids, database).values()
+        for criterion, assessment in result.assessments.items()
+        if not criterion.startswith("gold.") and (subject := subject_in(run, result, criterion))
+    }
+    why_missing = "not an answer of this run, whose judge cannot be asked now"
+    return Verdicts(judge.name, judge, assessments, why_missing)
 
 
 @dataclass(frozen=True)
 class JudgeChoice:
+    """The judge that a command was given."""
+
     settings: JudgeSettings = field(default_factory=JudgeSettings)
     typed: bool = False
     """Whether the user named this judge. If not, a run's own judge takes its place."""
     progress: Progress = lambda done, total: None
 
     def settings_for(self, run: Run | None, database: Database) -> JudgeSettings:
-        """Only this store's runs may name a judge: a run file could name any code to load, or any server."""
+        """The named judge, or else the run's own.
+
+        Only this store's runs may name a judge: a run file could name any code to load, or any server.
+        """
         own = None if self.typed or run is None else RunStore(database).find(run.id)
         if own is None or own.judge is None:
             return self.settings
@@ -46,8 +83,21 @@ class JudgeChoice:
             places["key_variable"] = self.settings.key_variable or used.key_variable
         return replace(self.settings, name=used.name, price=self.settings.price or used.price, **places)
 
+    def among_stored(self, names: Sequence[str]) -> list[str]:
+        """All the judges whose verdicts a file holds, or the named one. Empty if that one must be asked."""
+        name = self.settings.name
+        found = [stored for stored in names if stored.casefold() == name.casefold()]
+        if self.typed and names and not found and not can_be_opened(name):
+            raise InputError(
+                f"The file holds no verdicts of '{name}'.{did_you_mean(name, names)} "
+                f"It has: {', '.join(names)}."
+            )
+        return found[:1] if self.typed else list(names)
+
 
 class Assessor:
+    """An open judge, with a count of what it has used and of how often it failed."""
+
     def __init__(self, judge: Judge, runner: asyncio.Runner, concurrency: int, progress: Progress) -> None:
         self.usage = Usage()
         self._causes: list[tuple[str, str | None]] = []
@@ -63,17 +113,6 @@ class Assessor:
     def failures(self) -> Failures:
         return Failures.among([cause for criterion, cause in self._causes if criterion in self.criteria])
 
-    def rule_out(self, criterion: str) -> None:
-        """The judge turned out not to know it, which is no failure."""
-        self.criteria = tuple(name for name in self.criteria if name != criterion)
-
-    def require(self, criterion: str) -> None:
-        if criterion not in self.criteria:
-            raise InputError(
-                f"The judge {self.info.name} cannot assess {criterion}, only {', '.join(self.criteria)}. "
-                "Name another with --judge."
-            )
-
     def assess(self, jobs: Sequence[tuple[str, Sample]]) -> list[Assessment]:
         """Each job is a criterion and a sample."""
         done: dict[int, Assessment] = {}
@@ -87,11 +126,12 @@ class Assessor:
         self._runner.run(in_parallel(work, range(len(jobs)), self._concurrency))
         return [done[at] for at in range(len(jobs))]
 
-    def verdicts(self, rated: Sequence[Rated]) -> list[Verdict]:
-        subjects = {item.subject.key: item.subject for item in rated if item.subject}
-        assessments = self.assess([(subject.criterion, subject.sample) for subject in subjects.values()])
-        by_key = dict(zip(subjects, map(verdict_from, assessments, subjects.values()), strict=True))
-        return [by_key[item.subject.key] if item.subject else NOTHING_TO_JUDGE for item in rated]
+    def ask(self, subjects: Iterable[Subject | None]) -> Verdicts:
+        """Assesses each subject once, if the judge knows its criterion."""
+        asked = {s.key: (s.criterion, s.sample) for s in subjects if s and s.criterion in self.criteria}
+        assessments = dict(zip(asked, self.assess(list(asked.values())), strict=True))
+        why_missing = "the row lacks text that the judge needs"
+        return Verdicts(self.info.name, self.info, assessments, why_missing, self.usage)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Which models are kin. A judge tends to favour what its own family wrote."""
+"""Which models are of one family. A judge tends to favour the answers of its own family."""
 
 import re
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ def same_family_generators(run: Run) -> dict[str, str]:
 
 
 def _families(name: str) -> set[str]:
-    """A model that is not known is still its own kin."""
+    """An unknown model is its own family."""
     model = _PROTOCOL.sub("", name.strip().lower())
     known = {family for family, pattern in _FAMILIES.items() if pattern.search(model)}
     return known or {model.rpartition("/")[2]}

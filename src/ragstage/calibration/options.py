@@ -1,10 +1,11 @@
-"""What the `judge` commands share: their options, and what is made of them."""
+"""The options that the `judge` commands share, and the objects that are made from them."""
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,29 +17,35 @@ from ragstage.reports.progress import progress
 if TYPE_CHECKING:
     from ragstage.calibration.agreement.records import Failures
     from ragstage.calibration.assessor import JudgeChoice
-    from ragstage.calibration.labels.loading import LabelSet
-    from ragstage.records.settings import JudgeSettings
+    from ragstage.calibration.labels.reader import LabelRequest
+    from ragstage.calibration.switching.sides import JudgeSwitch
     from ragstage.store.database import Database
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[options.Command], options.Command]:
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
 sources = click.argument(
     "sources", nargs=-1, metavar="[RUN|FILE]...", help="A run (the latest unless given), and files of labels."
 )
-criteria = click.option(
-    "--criterion",
-    "criteria",
-    metavar="NAME",
-    multiple=True,
-    help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
+reading_labels = _together(
+    click.option(
+        "--criterion",
+        "criteria",
+        metavar="NAME",
+        multiple=True,
+        help="correctness, faithfulness, answer_relevance, retrieval or rubric.NAME; repeatable.",
+    ),
+    click.option(
+        "--rater-column",
+        "rater_columns",
+        metavar="COLUMN",
+        multiple=True,
+        help="A column with one rater's scores, or a list of raters'; repeatable.",
+    ),
+    click.option("--scale", metavar="LOW-HIGH", help="The scale of stored verdicts, such as 1-5."),
 )
-rater_columns = click.option(
-    "--rater-column",
-    "rater_columns",
-    metavar="COLUMN",
-    multiple=True,
-    help="A column with one rater's scores, or a list of raters'; repeatable.",
-)
-scale = click.option("--scale", metavar="LOW-HIGH", help="Of stored verdicts, such as 1-5.")
 judge = click.option(
     "--judge",
     metavar="JUDGE",
@@ -46,13 +53,22 @@ judge = click.option(
     default="local",
     help="As for 'run', or one whose verdicts the file holds. The run's own unless given.",
 )
-new = click.argument("new", help="A judge, as for --judge.")
-old_base_url = click.option("--old-base-url", metavar="URL", help="The old judge's server.")
-old_rubrics = click.option("--old-rubrics", metavar="FOLDER", help="The old judge's rubric files.")
+old_judge = _together(
+    click.option("--old-base-url", metavar="URL", help="The old judge's server."),
+    click.option("--old-rubrics", metavar="FOLDER", help="The old judge's rubric files."),
+)
+
+
+def common(*without: str) -> Callable[[options.Command], options.Command]:
+    """The options of every `judge` command. The command gets its context as the first argument."""
+    return _together(
+        options.columns, options.encoding, options.json, options.judging(without), click.pass_context
+    )
 
 
 @contextmanager
 def working(context: click.Context) -> Iterator[tuple["Database", "JudgeChoice"]]:
+    """Opens the store and shows progress. Print the results afterwards."""
     from ragstage.calibration.assessor import JudgeChoice
     from ragstage.store.database import Database
 
@@ -65,30 +81,42 @@ def working(context: click.Context) -> Iterator[tuple["Database", "JudgeChoice"]
         yield database, JudgeChoice(options.judge_settings(context), was_typed(context, "judge"), advance)
 
 
-def chosen_labels(context: click.Context, database: "Database") -> "LabelSet":
-    from ragstage.calibration.labels.loading import Request, label_set
+def label_request(context: click.Context) -> "LabelRequest":
+    from ragstage.calibration.labels.reader import LabelRequest
 
-    given = context.params
-    ends = re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", given["scale"] or "")
-    if given["scale"] and not ends:
-        raise InputError(
-            f"--scale takes the lowest and the highest score, such as 1-5, not '{given['scale']}'."
+    given = {name: value for name, value in context.params.items() if name in LabelRequest.__annotations__}
+    if scale := given["scale"]:
+        if not (ends := re.fullmatch(r"\s*(-?\d+)\s*(?:-|\.\.|,|to)\s*(\d+)\s*", scale)):
+            raise InputError(f"--scale takes the lowest and the highest score, such as 1-5, not '{scale}'.")
+        given["scale"] = float(ends[1]), float(ends[2])
+    given["columns"] = options.pairs(given["columns"], "--map")
+    return LabelRequest(**given)
+
+
+@contextmanager
+def switching(context: click.Context, old: str, new: str) -> Iterator["JudgeSwitch"]:
+    """The judge's options on the command line are the new judge's. The config has those of the old one."""
+    from msgspec.structs import replace
+
+    from ragstage.calibration.labels.loading import label_set
+    from ragstage.calibration.switching.sides import JudgeSwitch
+
+    given, configured = context.params, context.default_map or {}
+    with working(context) as (database, choice):
+        before = replace(
+            choice.settings,
+            name=old,
+            base_url=given["old_base_url"] or configured.get("base_url"),
+            # The variable was named for one server, and its key goes to no other.
+            key_variable=None if given["old_base_url"] else configured.get("key_variable"),
+            rubrics=given["old_rubrics"] or configured.get("rubrics") or choice.settings.rubrics,
         )
-    request = Request(
-        sources=given["sources"],
-        criteria=given["criteria"],
-        columns=options.pairs(given["columns"], "--map"),
-        rater_columns=given["rater_columns"],
-        rater=given.get("rater"),
-        random=given.get("random", False),
-        scale=(float(ends[1]), float(ends[2])) if ends else None,
-        rubrics=given["rubrics"],
-    )
-    return label_set(request, database)
+        labels = label_set(label_request(context), database)
+        yield JudgeSwitch(before, replace(choice.settings, name=new), labels, database, choice.progress)
 
 
 def reading_options(context: click.Context) -> list[str]:
-    """How the files were read, for the next command on them."""
+    """The options with which the files were read, to repeat in a suggested command."""
     given = context.params
     flags = {"--criterion": "criteria", "--rater-column": "rater_columns", "--map": "columns"}
     words = [word for flag, name in flags.items() for value in given[name] for word in (flag, value)]
@@ -97,25 +125,11 @@ def reading_options(context: click.Context) -> list[str]:
     return words
 
 
-def typed_places(context: click.Context) -> dict[str, str]:
-    """A URL that may hold a secret is never written down."""
-    names = ("base_url", "key_variable", "rubrics", "old_base_url", "old_rubrics")
+def explicit_urls_and_paths(context: click.Context, *more: str) -> dict[str, str]:
+    """Those typed, to repeat in the config or a command. A URL that may hold a secret is left out."""
+    names = ("base_url", "key_variable", "rubrics", *more)
     typed = {name: context.params[name] for name in names if was_typed(context, name)}
     return {name: value for name, value in typed.items() if "url" not in name or not re.search("[@?]", value)}
-
-
-def old_and_new(context: click.Context, old: str, new: str) -> tuple["JudgeSettings", "JudgeSettings"]:
-    """What is typed is the new judge's, and the config says where the old one is."""
-    from msgspec.structs import replace
-
-    settings = options.judge_settings(context)
-    configured = context.default_map or {}
-    base_url = context.params["old_base_url"] or configured.get("base_url")
-    rubrics = context.params["old_rubrics"] or configured.get("rubrics") or settings.rubrics
-    # The variable was named for one server, and its key goes to no other.
-    key_variable = None if context.params["old_base_url"] else configured.get("key_variable")
-    before = replace(settings, name=old, base_url=base_url, key_variable=key_variable, rubrics=rubrics)
-    return before, replace(settings, name=new)
 
 
 def require_complete(*tallies: "Failures") -> None:
@@ -123,5 +137,5 @@ def require_complete(*tallies: "Failures") -> None:
         if tally.too_many:
             raise IncompleteError(
                 f"The judge failed on {tally.failed:,} of {tally.asked:,} ({tally.cause}). Give the command "
-                "again: only those are asked anew."
+                "again: only the failed ones are asked again."
             )

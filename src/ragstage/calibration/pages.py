@@ -1,4 +1,4 @@
-"""Labelling a random sample, blind to the judge."""
+"""The page on which a person labels a random sample, without seeing the judge's verdicts."""
 
 from typing import Annotated, Any
 
@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragstage.calibration.agreement.calibrate import calibration_in_run, log_calibrations
 from ragstage.calibration.agreement.records import ENOUGH_LABELS, GOOD_AGREEMENT
-from ragstage.calibration.agreement.stored import current_calibration, log_calibrations
 from ragstage.calibration.labels import labelling
 from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.pages.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
@@ -21,7 +21,7 @@ _Size = Annotated[int, Meta(ge=1, le=5000)]
 _Skipped = Annotated[int, Meta(ge=0)]
 
 
-class _Place(Record, frozen=True):
+class _QueuePosition(Record, frozen=True):
     run: str = "latest"
     criterion: str = ""
     size: _Size = labelling.USUAL_SAMPLE
@@ -29,7 +29,7 @@ class _Place(Record, frozen=True):
     """Skipped cases stay at the head of the queue."""
 
 
-class _Label(Record, frozen=True):
+class _SentLabel(Record, frozen=True):
     run: str
     criterion: str
     case: str
@@ -43,7 +43,7 @@ class _Label(Record, frozen=True):
 
 
 def _next_case(request: Request) -> Response:
-    database, place, rater = database_of(request), query(request, _Place), rater_of(request)
+    database, place, rater = database_of(request), query(request, _QueuePosition), rater_of(request)
     run = library_of(request).header(place.run)
     criteria = criteria_of(run)
     criterion = place.criterion if place.criterion in criteria else next(iter(criteria), None)
@@ -59,9 +59,9 @@ def _next_case(request: Request) -> Response:
         return page(request, "label.html", **values)
     queue = labelling.queue_for(run, criterion, rater, place.size, database)
     subject = next(iter(queue.waiting[place.skipped :]), None)
-    calibrations = [one for one in current_calibration(run, database) if one.criterion == criterion]
+    calibration = calibration_in_run(run, criterion, database)
     # The judge's verdicts show only at the end, and only on cases that this rater has labelled.
-    judges = [] if queue.waiting else [judge for one in calibrations for judge in one.judges]
+    judges = calibration.judges if calibration and not queue.waiting else []
     name = labelling.rater_name(rater)
     return page(
         request,
@@ -73,14 +73,14 @@ def _next_case(request: Request) -> Response:
         expected=expected_lines(subject.case) if subject else [],
         sentences=split_sentences(subject.sample.answer) if subject and criterion == "faithfulness" else [],
         scale=labelling.scale_for(run, criterion),
-        calibration=next(iter(calibrations), None),
+        calibration=calibration,
         usual_sample=labelling.USUAL_SAMPLE,
         enough_labels=ENOUGH_LABELS,
         good_agreement=GOOD_AGREEMENT,
     )
 
 
-def _save(request: Request, label: _Label) -> Response:
+def _save(request: Request, label: _SentLabel) -> Response:
     database, run = database_of(request), library_of(request).header(label.run)
     target = (run, label.case, label.criterion, label.rater)
     if label.value is None:
@@ -91,9 +91,8 @@ def _save(request: Request, label: _Label) -> Response:
     note = label.note.strip() or None
     labelling.save_label(*target, label.value, database, drawn=drawn, share=label.share, note=note)
     if len(waiting) - drawn <= label.skipped:
-        finished = [one for one in current_calibration(run, database) if one.criterion == label.criterion]
-        log_calibrations(finished, database)
+        log_calibrations(filter(None, [calibration_in_run(run, label.criterion, database)]), database)
     return json({})
 
 
-routes = [Route("/label", _next_case), action("/label/save", _Label, _save)]
+routes = [Route("/label", _next_case), action("/label/save", _SentLabel, _save)]

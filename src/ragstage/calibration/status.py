@@ -20,7 +20,7 @@ from ragstage.records.run import CalibrationStatus, Run
 from ragstage.store.database import Database
 
 # Each kind of warning has its own opening, by which one that a run file brings along is found and replaced.
-_KIN = "The judge is of one family"
+_SAME_FAMILY = "The judge is of one family"
 _UNPINNED = "This run's judge is not the pinned one"
 _WEAK = "The judge's agreement with people"
 _OFFLINE = "The judge's server could not be asked"
@@ -28,7 +28,10 @@ UNCORRECTED = "No corrected mean"
 
 
 def with_current_status(run: Run, database: Database) -> Run:
-    """Where this store knows nothing of the run's judge or answers, what the run says already stands."""
+    """Adds the judge's calibration, the corrected means and their warnings, as the labels stand now.
+
+    Where this store knows nothing of the run's judge or answers, the run keeps what it says already.
+    """
     if run.judge is None:
         return run
     if run.judge.offline:
@@ -37,12 +40,13 @@ def with_current_status(run: Run, database: Database) -> Run:
         run = _with_warnings(run, _OFFLINE, [warning])
     store = LabelStore(database)
     run = _with_calibration(run, store.calibrations())
-    if kin := same_family_generators(run):
+    if families := same_family_generators(run):
         warning = (
-            f"{_KIN} ({', '.join(sorted(set(kin.values())))}) with the generator {', '.join(kin)}, and may "
-            "favour its answers. Use a judge of another family, or measure the effect: ragstage judge bias"
+            f"{_SAME_FAMILY} ({', '.join(sorted(set(families.values())))}) with the generator "
+            f"{', '.join(families)}, and may favour its answers. Use a judge of another family, or measure "
+            "the effect: ragstage judge bias"
         )
-        run = _with_warnings(run, _KIN, [warning])
+        run = _with_warnings(run, _SAME_FAMILY, [warning])
     if pin := store.pinned():
         run = _with_warnings(run, _UNPINNED, _unpinned(run, pin))
     if found := corrections(run, store.labels(), database):

@@ -29,7 +29,7 @@ class LabelStore:
         self._database = database
 
     def save(self, subjects: Iterable[Subject], labels: Sequence[Label] = ()) -> int:
-        """All or nothing. Returns how many of the labels were new or changed."""
+        """Saves all or nothing, and returns how many of the labels were new or changed."""
         saved = 0
         with self._database.transaction() as connection:
             connection.executemany(
@@ -70,7 +70,7 @@ class LabelStore:
         return {(label.key, label.rater): label.time for label in labels}
 
     def case_ids(self, run_id: str) -> list[str]:
-        """All that a draw needs to know of a run."""
+        """The ids of a run's cases, without loading their results."""
         query = "SELECT case_id FROM results WHERE run = (SELECT number FROM runs WHERE id = ?)"
         return [case_id for (case_id,) in self._database.rows(query, (run_id,))]
 
@@ -86,7 +86,7 @@ class LabelStore:
             connection.execute("INSERT INTO calibrations (calibration) VALUES (?)", (_encode(calibration),))
 
     def calibrations(self) -> list[LoggedCalibration]:
-        """The oldest first."""
+        """Every logged calibration, the oldest first."""
         rows = self._database.rows("SELECT calibration FROM calibrations ORDER BY number")
         return [_decode_calibration(calibration) for (calibration,) in rows]
 

@@ -17,11 +17,11 @@ _BY_LEANING = {
 
 def advice_for(scale: Scale, raters: RaterAgreement, judge: JudgeAgreement | None) -> list[str]:
     advice = []
-    divided = raters.alpha.value is not None and not raters.alpha.is_good
+    divided = raters.alpha.is_low
     if divided:
         advice.append(
             f"People disagree with each other (alpha {raters.alpha.value:.2f}, under {GOOD_AGREEMENT}), so "
-            "the rubric is the trouble, before any judge. Have the raters go through the cases on which "
+            "fix the rubric before the judge. Have the raters go through the cases on which "
             "they differ, write what they settle into the description of each level, and label again."
         )
     if judge is None:
@@ -37,7 +37,7 @@ def advice_for(scale: Scale, raters: RaterAgreement, judge: JudgeAgreement | Non
             "go by the corrected mean."
         )
     elif (kappa.low or 0) < GOOD_AGREEMENT:
-        advice.append(f"Kappa may yet be under {GOOD_AGREEMENT}. More labels will narrow its interval.")
+        advice.append(f"Kappa may still be under {GOOD_AGREEMENT}. More labels will narrow its interval.")
     if 0 < cases < ENOUGH_LABELS:
         advice.append(f"This rests on few cases ({cases}). Label {ENOUGH_LABELS} or more.")
     if not raters.shared:
@@ -46,7 +46,7 @@ def advice_for(scale: Scale, raters: RaterAgreement, judge: JudgeAgreement | Non
 
 
 def _remedies(scale: Scale, judge: JudgeAgreement) -> str:
-    remedies = ["read the disagreements, and mend any label that is itself wrong"]
+    remedies = ["read the disagreements, and fix any label that is itself wrong"]
     if scale.criterion.startswith("rubric."):
         remedies.append("add some of them to the rubric as examples, and reword the levels that it confuses")
         if scale.is_ordinal:
@@ -57,5 +57,5 @@ def _remedies(scale: Scale, judge: JudgeAgreement) -> str:
         remedies.append("list what a right answer must state as the case's facts")
     else:
         remedies.append("if your raters draw the line elsewhere, write that down as a rubric")
-    remedies.append("put a stronger judge to the same labels with 'ragstage judge compare'")
+    remedies.append("try a stronger judge on the same labels with 'ragstage judge compare'")
     return "; ".join(remedies) + "."

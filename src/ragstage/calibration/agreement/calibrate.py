@@ -1,119 +1,87 @@
-"""`judge calibrate`: a judge's verdicts set against people's labels."""
+"""`judge calibrate`: measuring a judge against people's labels, and logging the result."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import dataclasses
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+
+from msgspec.structs import replace
 
 from ragstage.calibration.agreement.correction import corrections
-from ragstage.calibration.agreement.measure import Judged, measure
-from ragstage.calibration.agreement.records import CalibrationReport, Failures
-from ragstage.calibration.agreement.stored import log_calibrations, verdicts_in
-from ragstage.calibration.assessor import Assessor, JudgeChoice, opened
-from ragstage.calibration.labels.loading import LabelSet, require_labels
-from ragstage.calibration.labels.records import Rated, Verdict
-from ragstage.calibration.store import LabelStore
-from ragstage.errors import InputError, did_you_mean
-from ragstage.judges.registry import can_be_opened, turns_judging_off
+from ragstage.calibration.agreement.measure import measure
+from ragstage.calibration.agreement.records import STORE, Calibration, CalibrationReport, LoggedCalibration
+from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, opened, verdicts_in_runs
+from ragstage.calibration.labels.labelling import scale_for
+from ragstage.calibration.labels.loading import LabelSet, rated_from
+from ragstage.calibration.labels.records import Rated
+from ragstage.calibration.store import LabelStore, now
+from ragstage.errors import InputError
+from ragstage.judges.registry import turns_judging_off
 from ragstage.records.judgement import Usage
+from ragstage.records.run import Run
 from ragstage.store.database import Database
 
-_NOT_STORED = Verdict(None, "no verdict is stored")
-_NOT_IN_RUN = Verdict(None, "not an answer of this run, whose judge cannot be asked now")
 
+class VerdictSource(ExitStack):
+    """Takes verdicts from wherever they cost least: the file, then the run, and only then the judge."""
 
-class VerdictSource:
-    """Verdicts from wherever they are cheapest: the file, the run, and only then the judge."""
-
-    def __init__(
-        self, labels: LabelSet, choice: JudgeChoice, database: Database, *, calls: bool = True
-    ) -> None:
+    def __init__(self, labels: LabelSet, choice: JudgeChoice, database: Database, calls: bool = True) -> None:
+        super().__init__()
         self._labels, self._choice, self._database, self._calls = labels, choice, database, calls
-        self._stack = ExitStack()
-        self._assessor: Assessor | None = None
-        self._stored = chosen_stored(labels.stored_judges, choice)
-
-    def __enter__(self) -> "VerdictSource":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        self._stored = choice.among_stored(labels.stored_judges)
+        self._run = None if choice.typed else labels.run
+        self.assessor: Assessor | None = None
 
     @property
     def usage(self) -> Usage:
-        return self._assessor.usage if self._assessor else Usage()
+        return self.assessor.usage if self.assessor else Usage()
 
-    @property
-    def failures(self) -> Failures:
-        return self._assessor.failures if self._assessor else Failures()
-
-    def judged(self, criterion: str, rated: Sequence[Rated]) -> list[Judged]:
-        """None where there is no judge, or nothing that it could be asked."""
+    def verdicts(self, criterion: str, rated: Sequence[Rated]) -> list[Verdicts]:
+        """One for each judge. Empty where there is no judge, or nothing that it could be asked."""
         if self._stored:
-            return [
-                Judged(name, [item.stored.get(name, _NOT_STORED) for item in rated]) for name in self._stored
-            ]
-        run = self._labels.run
-        if run and run.judge and not self._choice.typed:
-            held = verdicts_in(run, criterion, {item.id for item in rated}, self._database)
-            others = [item for item in rated if item.subject and item.subject.key not in held]
+            return [Verdicts(name) for name in self._stored]
+        subjects = [item.subject for item in rated if item.subject]
+        if self._run and self._run.judge:
+            kept = verdicts_in_runs([self._run], {item.id for item in rated}, self._database)
+            others = [subject for subject in subjects if subject.key not in kept.assessments]
             if others and (judge := self.live(criterion)):
-                held |= {
-                    i.subject.key: v for i, v in zip(others, judge.verdicts(others), strict=True) if i.subject
-                }
-            verdicts = [held.get(item.subject.key if item.subject else "", _NOT_IN_RUN) for item in rated]
-            return [Judged(run.judge.name, verdicts, run.judge)] if held else []
-        if any(item.subject for item in rated) and (judge := self.live(criterion)):
-            verdicts = judge.verdicts(rated)
-            return [Judged(judge.info.name, verdicts, judge.info)]
-        named = self._choice.typed and not turns_judging_off(self._choice.settings.name)
-        if named and not any(i.subject for i in rated):
+                return [
+                    dataclasses.replace(kept, assessments=kept.assessments | judge.ask(others).assessments)
+                ]
+            return [kept] if len(others) < len(subjects) else []
+        if not subjects and self._choice.typed and not turns_judging_off(self._choice.settings.name):
             raise InputError(
                 f"{self._labels.source}: a judge cannot be asked for '{criterion}'. It needs the answers, "
-                "what they are judged against, and a criterion of ours (--criterion)."
+                "what they are judged against, and one of ragstage's criteria (--criterion)."
             )
-        return []
+        return [judge.ask(subjects)] if subjects and (judge := self.live(criterion)) else []
 
     def live(self, criterion: str) -> Assessor | None:
-        """The judge itself, if it can be asked this. A run's judge must still be what it was."""
-        run = None if self._choice.typed else self._labels.run
-        settings = self._choice.settings_for(run, self._database)
+        """The judge itself, if it can assess this criterion. A run's judge must not have changed since."""
+        run, settings = self._run, self._choice.settings_for(self._run, self._database)
         if self._stored or not self._calls or turns_judging_off(settings.name):
             return None
-        if self._assessor is None:
-            try:
-                self._assessor = self._stack.enter_context(
-                    opened(settings, self._database, self._choice.progress)
-                )
-            except InputError:
-                if run is None:
-                    raise
-                return None  # it was an object in Python, or its file has gone
-        if run and run.judge and run.judge.identity != self._assessor.info.identity:
+        # A run's judge may have been an object in Python, or its file may be gone.
+        with suppress(InputError) if run else nullcontext():
+            self.assessor = self.assessor or self.enter_context(
+                opened(settings, self._database, self._choice.progress)
+            )
+        judge = self.assessor
+        if judge is None or (run and run.judge and run.judge.identity != judge.info.identity):
             return None
-        if len(self._labels.rated) == 1 and run is None:
-            self._assessor.require(criterion)
-        return self._assessor if criterion in self._assessor.criteria else None
-
-
-def chosen_stored(names: Sequence[str], choice: JudgeChoice) -> list[str]:
-    """All of a file's judges, or the one that --judge names. None if it names a judge to be asked."""
-    name = choice.settings.name
-    if not choice.typed:
-        return list(names)
-    if found := [stored for stored in names if stored.casefold() == name.casefold()]:
-        return found[:1]
-    if names and not can_be_opened(name):
-        raise InputError(
-            f"The file holds no verdicts of '{name}'.{did_you_mean(name, names)} It has: {', '.join(names)}."
-        )
-    return []
+        if criterion not in judge.criteria and len(self._labels.rated) == 1 and run is None:
+            raise InputError(
+                f"The judge {judge.info.name} cannot assess {criterion}, only {', '.join(judge.criteria)}. "
+                "Name another with --judge."
+            )
+        return judge if criterion in judge.criteria else None
 
 
 def calibrate(labels: LabelSet, choice: JudgeChoice, database: Database) -> CalibrationReport:
-    """Logs what it finds, so that reports on runs by this judge show it."""
-    require_labels(labels)
+    """Measures the judge on each criterion, and logs the result so that reports on its runs show it."""
+    labels.require_some()
     with VerdictSource(labels, choice, database) as source:
         criteria = [
-            measure(labels.scales[name], rated, source.judged(name, rated))
+            measure(labels.scales[name], rated, source.verdicts(name, rated))
             for name, rated in labels.rated.items()
         ]
     log_calibrations(criteria, database, labels.source)
@@ -125,3 +93,39 @@ def calibrate(labels: LabelSet, choice: JudgeChoice, database: Database) -> Cali
         notes.append(f"Run {run.id} was scored by another judge, whose status stays as it was.")
     fixed = corrections(run, LabelStore(database).labels(), database) if run else []
     return CalibrationReport(labels.source, run.id if run else None, criteria, fixed, source.usage, notes)
+
+
+def calibration_in_run(run: Run, criterion: str, database: Database) -> Calibration | None:
+    """Measures the judge on the labelled answers of this run alone. It calls nothing and logs nothing."""
+    scale = scale_for(run, criterion)
+    labels = [label for label in LabelStore(database).labels() if label.criterion == criterion]
+    kept = verdicts_in_runs([run], {label.case_id for label in labels}, database)
+    rated = rated_from((label for label in labels if label.key in kept.assessments), scale, database)
+    return measure(scale, rated, [kept]) if rated else None
+
+
+def log_calibrations(calibrations: Iterable[Calibration], database: Database, source: str = STORE) -> None:
+    """Saves the figures for later reports on runs by the same judge. An exact repeat is not saved."""
+    store = LabelStore(database)
+    last = {(entry.identity, entry.criterion, entry.source): entry for entry in store.calibrations()}
+    for calibration in calibrations:
+        for judge in calibration.judges:
+            if judge.identity is None or not judge.consensus.cases or judge.failures.too_many:
+                continue
+            raters = calibration.raters
+            entry = LoggedCalibration(
+                time=now(),
+                judge=judge.name,
+                identity=judge.identity,
+                reported_models=judge.reported_models,
+                criterion=calibration.criterion,
+                source=source,
+                cases=judge.consensus.cases,
+                kappa=judge.consensus.kappa,
+                raters=len(raters.raters),
+                shared=raters.shared,
+                alpha=raters.alpha,
+            )
+            earlier = last.get((entry.identity, entry.criterion, entry.source))
+            if earlier is None or replace(earlier, time=entry.time) != entry:
+                store.log(entry)

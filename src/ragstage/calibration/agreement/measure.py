@@ -1,8 +1,7 @@
-"""From labels and verdicts to the figures of a calibration."""
+"""Agreement between a judge and people, and among the people."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from heapq import nlargest
 from typing import Literal
 
@@ -18,7 +17,8 @@ from ragstage.calibration.agreement.records import (
     JudgeAgreement,
     RaterAgreement,
 )
-from ragstage.calibration.labels.records import Rated, Scale, Verdict
+from ragstage.calibration.assessor import Verdicts
+from ragstage.calibration.labels.records import JudgeVerdict, Rated, Scale
 from ragstage.calibration.labels.subjects import is_example
 from ragstage.records.judgement import JudgeInfo
 from ragstage.stats import Interval, mean_interval, paired_difference
@@ -32,22 +32,14 @@ from ragstage.stats.agreement import (
     krippendorff_alpha,
     shares_agreeing,
 )
-from ragstage.stats.inputs import Ints
+from ragstage.stats.inputs import Bounds, Ints
 
 _WORST_SHOWN = 10
-NO_CASES = Figure(None, undefined="there is no case to compare")
-
-
-@dataclass(frozen=True)
-class Judged:
-    """One judge's verdicts, one for each rated answer."""
-
-    name: str
-    verdicts: Sequence[Verdict]
-    info: JudgeInfo | None = None
+_NO_CASES = "there is no case to compare"
 
 
 def figure(statistic: Callable[[], Interval]) -> Figure:
+    """Computes a statistic, or gives the reason why it is undefined."""
     try:
         found = statistic()
     except UndefinedError as error:
@@ -55,7 +47,15 @@ def figure(statistic: Callable[[], Interval]) -> Figure:
     return Figure(found.mean, found.low, found.high)
 
 
-class Panel:
+def mean_change(rows: Sequence[tuple[float, float, str | None]], bounds: Bounds, if_empty: str) -> Figure:
+    """The mean of after less before. Each row is a value before, the value after, and the case's group."""
+    if not rows:
+        return Figure(None, undefined=if_empty)
+    before, after, groups = zip(*rows, strict=True)
+    return figure(lambda: paired_difference(before, after, groups=groups, bounds=bounds))
+
+
+class LabelMatrix:
     """The labels on one criterion, as arrays of levels."""
 
     def __init__(self, scale: Scale, rated: Sequence[Rated]) -> None:
@@ -70,15 +70,18 @@ class Panel:
                 self.ratings[row, column[rater]] = level[value]
         self.consensus = consensus(self.ratings, self.levels)
         self.means = np.array([sum(item.ratings.values()) / len(item.ratings) for item in rated])
+        self.ids = np.array([item.id for item in rated], dtype=object)
         self.groups = np.array([item.group for item in rated], dtype=object)
         self.values = np.array([level.value for level in scale.levels], dtype=float)
 
-    def levels_of(self, judged: Judged) -> tuple[Ints, Counter[str]]:
+    def levels_of(
+        self, verdicts: Sequence[JudgeVerdict], judge: JudgeInfo | None
+    ) -> tuple[Ints, Counter[str]]:
         """The level nearest to each verdict, and how many are MISSING for each cause."""
         low, high = self.scale.bounds
         scores, left_out = np.full(len(self.rated), np.nan), Counter[str]()
-        for row, (item, verdict) in enumerate(zip(self.rated, judged.verdicts, strict=True)):
-            if item.subject and is_example(item.subject, judged.info):
+        for row, (item, verdict) in enumerate(zip(self.rated, verdicts, strict=True)):
+            if is_example(item.subject, judge):
                 left_out["shown to the judge as an example"] += 1
             elif verdict.value is None:
                 left_out[f"the judge failed: {verdict.reason}" if verdict.failed else verdict.reason] += 1
@@ -92,7 +95,8 @@ class Panel:
     def agreement(self, people: Ints, judge: Ints) -> Agreement:
         both = (people != MISSING) & (judge != MISSING)
         if not both.any():
-            return Agreement(0, NO_CASES, NO_CASES, NO_CASES)
+            undefined = Figure(None, undefined=_NO_CASES)
+            return Agreement(0, undefined, undefined, undefined)
         people, judge, groups = people[both], judge[both], self.groups[both]
 
         def kappa(quadratic: bool) -> Figure:
@@ -111,6 +115,8 @@ class Panel:
             undefined = Figure(None, undefined=cause)
             return RaterAgreement(counts, 0, undefined, undefined, undefined)
         ratings, groups = self.ratings[shared], self.groups[shared]
+        split = (item for item in self.rated if len(set(item.ratings.values())) > 1)
+        disputed = nlargest(_WORST_SHOWN, split, key=lambda item: np.var(list(item.ratings.values())))
         metric: Literal["ordinal", "nominal"] = "ordinal" if self.scale.is_ordinal else "nominal"
         return RaterAgreement(
             counts,
@@ -118,68 +124,47 @@ class Panel:
             figure(lambda: mean_interval(shares_agreeing(ratings, self.levels), groups=groups)),
             figure(lambda: fleiss_kappa(ratings, self.levels, groups=groups)),
             figure(lambda: krippendorff_alpha(ratings, self.levels, metric=metric, groups=groups)),
-            self._disputed(),
+            tuple(item.id for item in disputed),
         )
 
-    def _disputed(self) -> tuple[str, ...]:
-        split = (item for item in self.rated if len(set(item.ratings.values())) > 1)
-        worst = nlargest(_WORST_SHOWN, split, key=lambda item: np.var(list(item.ratings.values())))
-        return tuple(item.id for item in worst)
 
-
-def measure(scale: Scale, rated: Sequence[Rated], judges: Sequence[Judged]) -> Calibration:
-    panel = Panel(scale, rated)
-    raters = panel.among_raters()
-    agreements = sorted((_judge_agreement(panel, judged) for judged in judges), key=_from_best)
+def measure(scale: Scale, rated: Sequence[Rated], judges: Sequence[Verdicts]) -> Calibration:
+    """Measures each judge against the labels on one criterion."""
+    labels = LabelMatrix(scale, rated)
+    raters = labels.among_raters()
+    agreements = [_judge_agreement(labels, judged) for judged in judges]
+    agreements.sort(key=lambda one: (one.consensus.kappa.value is None, -(one.consensus.kappa.value or 0)))
     advice = advice_for(scale, raters, agreements[0] if agreements else None)
     return Calibration(scale.criterion, scale, len(rated), raters, agreements, advice)
 
 
-def _from_best(agreement: JudgeAgreement) -> tuple[bool, float]:
-    kappa = agreement.consensus.kappa.value
-    return kappa is None, -(kappa or 0)
-
-
-def _judge_agreement(panel: Panel, judged: Judged) -> JudgeAgreement:
-    judge, left_out = panel.levels_of(judged)
-    scored = judge != MISSING
-    overall = panel.agreement(panel.consensus, judge)
+def _judge_agreement(labels: LabelMatrix, judged: Verdicts) -> JudgeAgreement:
+    verdicts = [judged.on(item) for item in labels.rated]
+    judge, left_out = labels.levels_of(verdicts, judged.info)
+    scored, scores = judge != MISSING, labels.values[judge]
+    overall = labels.agreement(labels.consensus, judge)
     by_rater = {
-        rater: panel.agreement(panel.ratings[:, column], judge) if len(panel.raters) > 1 else overall
-        for column, rater in enumerate(panel.raters)
+        rater: labels.agreement(labels.ratings[:, column], judge) if len(labels.raters) > 1 else overall
+        for column, rater in enumerate(labels.raters)
     }
-    gap = NO_CASES
-    if scored.any():
-        people, scores, groups = panel.means[scored], panel.values[judge[scored]], panel.groups[scored]
-        gap = figure(lambda: paired_difference(people, scores, groups=groups, bounds=panel.scale.bounds))
+    rows = list(zip(labels.means[scored], scores[scored], labels.groups[scored], strict=True))
+    gap = mean_change(rows, labels.scale.bounds, _NO_CASES)
+    # The farthest from the raters' mean come first, and of those the ones that most raters saw.
+    order = np.lexsort((-(labels.ratings != MISSING).sum(axis=1), -np.abs(scores - labels.means)))
+    worst = order[(scored & (judge != labels.consensus))[order]][:_WORST_SHOWN]
     return JudgeAgreement(
         name=judged.name,
         identity=judged.info.identity if judged.info else None,
         consensus=overall,
         by_rater=by_rater,
-        confusion=confusion_matrix(panel.consensus[scored], judge[scored], panel.levels).tolist(),
+        confusion=confusion_matrix(labels.consensus[scored], judge[scored], labels.levels).tolist(),
         gap=gap,
         leaning="lenient" if (gap.low or 0) > 0 else "harsh" if (gap.high or 0) < 0 else "neither",
-        disagreements=_worst(panel, judged, judge, np.flatnonzero(scored & (judge != panel.consensus))),
+        disagreements=[
+            Disagreement(it.id, float(scores[at]), it.ratings, verdicts[at].reason, it.question, it.answer)
+            for at, it in ((at, labels.rated[at]) for at in worst)
+        ],
         left_out=dict(left_out),
-        failures=Failures.among([verdict.reason if verdict.failed else None for verdict in judged.verdicts]),
+        failures=Failures.among([verdict.reason if verdict.failed else None for verdict in verdicts]),
         reported_models=judged.info.reported_models if judged.info else (),
     )
-
-
-def _worst(panel: Panel, judged: Judged, judge: Ints, rows: Ints) -> list[Disagreement]:
-    """The farthest from the raters' mean first, and of those the ones that most raters saw."""
-    distance = np.abs(panel.values[judge[rows]] - panel.means[rows])
-    order = np.lexsort((-(panel.ratings[rows] != MISSING).sum(axis=1), -distance))
-    return [
-        Disagreement(
-            item.id,
-            float(panel.values[judge[row]]),
-            item.ratings,
-            judged.verdicts[row].reason,
-            item.question,
-            item.answer,
-        )
-        for row in rows[order[:_WORST_SHOWN]].tolist()
-        for item in [panel.rated[row]]
-    ]

@@ -27,9 +27,13 @@ class Figure(Record, frozen=True):
     def is_good(self) -> bool:
         return self.value is not None and self.value >= GOOD_AGREEMENT
 
+    @property
+    def is_low(self) -> bool:
+        return self.value is not None and self.value < GOOD_AGREEMENT
+
 
 class Failures(Record, frozen=True):
-    """Of all that a judge was asked."""
+    """How many of the requests to a judge failed, and the most common cause."""
 
     asked: int = 0
     failed: int = 0
@@ -47,7 +51,7 @@ class Failures(Record, frozen=True):
 
 
 class Agreement(Record, frozen=True):
-    """Between the judge and one rater, or the raters' consensus."""
+    """How well the judge agrees with one rater, or with the raters' consensus."""
 
     cases: int
     rate: Figure
@@ -144,12 +148,3 @@ class Pin(Record, frozen=True):
     judge: str
     identity: str
     reported_models: tuple[str, ...] = ()
-
-
-class Sheet(Record, frozen=True):
-    run: str
-    path: str | None
-    """None where the whole sample has labels already."""
-    rows: int
-    labelled: int
-    scales: list[Scale]

@@ -2,259 +2,212 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.calibrate import VerdictSource
-from ragstage.calibration.agreement.measure import Judged, figure
+from ragstage.calibration.agreement.measure import figure, mean_change
 from ragstage.calibration.agreement.records import Failures, Figure
-from ragstage.calibration.agreement.stored import rated_subject
-from ragstage.calibration.assessor import Assessor, JudgeChoice, opened
+from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, opened
 from ragstage.calibration.bias.pairwise import (
     PairSet,
-    Preferred,
+    PairVerdicts,
     judge_pairs,
-    no_position,
-    points_for_a,
     position_of,
     stored_preferences,
 )
-from ragstage.calibration.bias.records import Biases, BiasReport, GeneratorGap, Pair, Position
+from ragstage.calibration.bias.records import POINTS_FOR_A, Biases, BiasReport, GeneratorGap, Pair, Position
 from ragstage.calibration.bias.slopes import slope_within
 from ragstage.calibration.families import shared_family
 from ragstage.calibration.labels.labelling import USUAL_SAMPLE, random_sample, scale_for
-from ragstage.calibration.labels.loading import LabelSet, require_labels
+from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Rated, Scale, Subject
-from ragstage.calibration.labels.subjects import drawing_place, is_example, main_criteria, verdict_from
+from ragstage.calibration.labels.subjects import drawing_place, is_example, main_criteria
 from ragstage.errors import InputError
 from ragstage.records.judgement import Usage
-from ragstage.stats import paired_difference
+from ragstage.records.trace import Trace
+from ragstage.stats.inputs import Bounds
 from ragstage.store.database import Database
 
-T = TypeVar("T")
-
-_NO_LABELS = Figure(None, undefined="it needs people's labels")
 _NOT_ASKED = Figure(None, undefined="it needs new calls to the judge")
-_SCORES_ALONE = "the judge scores each answer alone, so their order cannot matter"
+_SCORES_ALONE = position_of([], [], "the judge scores each answer alone, so their order cannot matter")
+_NO_RIVALS = position_of([], [], "it needs two answers to a question: name two runs, or a file of pairs")
+_NONE_PADDED = "the judge scored none of the padded answers"
+
+
+class _Observation(NamedTuple):
+    """The judge's score and people's for one answer, or for one answer against a rival."""
+
+    score: float | None
+    people: float | None
+    group: str | None
+    trace: Trace
+    rival: Trace | None = None
 
 
 def padded(answer: str) -> str:
-    """Over twice as long, and it states nothing that the answer did not."""
+    """Makes an answer over twice as long, without stating anything new."""
     return f"Thank you for your question. {answer}\n\nTo say it once more: {answer}\n\nI hope this helps!"
 
 
 def bias_of_scores(labels: LabelSet, choice: JudgeChoice, probes: int, database: Database) -> BiasReport:
-    """`probes` is how many answers are padded, and how many pairs swapped. At 0 nothing is asked."""
-    run, scales, rated = labels.run, labels.scales, labels.rated
+    """Biases in scores of single answers. Up to `probes` answers are padded, and as many pairs swapped."""
+    run, scales, rated, source = labels.run, labels.scales, labels.rated, labels.source
     if run and not rated:
-        scales = {name: scale_for(run, name) for name in scales or main_criteria(run)}
+        scales, source = (
+            {name: scale_for(run, name) for name in scales or main_criteria(run)},
+            f"run {run.id}",
+        )
         samples = {name: random_sample(run, name, probes or USUAL_SAMPLE, database) for name in scales}
-        rated = {name: [rated_subject(subject, {}) for subject in sample] for name, sample in samples.items()}
+        rated = {name: [Rated.of(subject, {}) for subject in sample] for name, sample in samples.items()}
     else:
-        require_labels(labels)
-    with VerdictSource(labels, choice, database, calls=probes > 0) as source:
+        labels.require_some()
+    with VerdictSource(labels, choice, database, calls=probes > 0) as judges:
         found = [
-            _of_scores(scales[name], items, judged, source.live(name), probes)
+            _of_scores(scales[name], items, verdicts, judges.live(name), probes)
             for name, items in rated.items()
-            for judged in source.judged(name, items)
+            for verdicts in judges.verdicts(name, items)
         ]
     if not found:
         raise InputError(
             f"There are no verdicts to analyse in {labels.source}. Name a judge with --judge, and leave "
             "--probes above 0 so that it may be asked."
         )
-    return BiasReport(
-        labels.source if labels.rated or not run else f"run {run.id}",
-        found,
-        source.usage,
-        source.failures,
-        labels.notes,
-    )
+    failures = judges.assessor.failures if judges.assessor else Failures()
+    return BiasReport(source, found, judges.usage, failures, labels.notes)
 
 
 def bias_of_preferences(
     found: PairSet, source: str, choice: JudgeChoice, probes: int, database: Database
 ) -> BiasReport:
+    """Biases in the choice between two answers. Up to `probes` answers also meet a padded copy."""
     if stored := stored_preferences(found.pairs, choice):
         results = [_of_preferences(found.pairs, preferred, _NOT_ASKED) for preferred in stored]
         return BiasReport(source, results, Usage(), Failures(), found.notes)
     if not probes:
         raise InputError(f"No verdicts are stored for {source}, so --probes 0 leaves nothing to analyse.")
+    drawn = sorted(found.pairs, key=lambda pair: drawing_place(pair.case.id))[:probes]
+    copies = [Pair(p.case, replace(p.a, answer=padded(p.a.answer)), p.a) for p in drawn if p.a.answer]
     with opened(choice.settings_for(found.run, database), database, choice.progress) as judge:
         preferred = judge_pairs(found.pairs, judge)
-        padding = _padding_in_pairs(_some(((pair.case.id, pair) for pair in found.pairs), probes), judge)
+        points = zip(copies, (v.points_for_a for v in judge_pairs(copies, judge).verdicts), strict=True)
+    # A fair judge gives the padded copy half the points at most.
+    padding = mean_change(
+        [(0.5, won, p.case.group) for p, won in points if won is not None], (0, 1), _NONE_PADDED
+    )
     result = _of_preferences(found.pairs, preferred, padding)
     return BiasReport(source, [result], judge.usage, judge.failures, found.notes)
 
 
-def _some(items: Iterable[tuple[str, T]], how_many: int) -> list[T]:
-    return [item for _, item in sorted(items, key=lambda item: drawing_place(item[0]))[:how_many]]
-
-
-def _doublings(text: str | None) -> float:
-    return math.log2(max(len(text or ""), 1))
-
-
-def _effect(rows: Sequence[tuple[float, float, float, str | None]], span: float) -> Figure:
-    """Each row is a cause, the judge's score, people's score and a group."""
-    if not rows:
-        return _NO_LABELS
-    cause, scores, people = np.array([row[:3] for row in rows], dtype=float).T
-    return figure(lambda: slope_within(cause, scores, people, span=span, groups=[row[3] for row in rows]))
-
-
-def _kinship(names: Sequence[str], generators: set[str | None]) -> tuple[dict[str, str], Figure | None]:
-    """The generators of the judge's family, and why its self-preference has no size, if so."""
-    known = {name for name in generators if name}
-    kin = {name: family for name in sorted(known) if (family := shared_family(names, name))}
-    if not known:
-        cause = "the answers do not say which model wrote them"
-    elif not kin:
-        cause = "no generator is of the judge's family"
-    elif len(kin) == len(known):
-        cause = "its size needs labels on answers from a generator of another family too"
-    else:
-        return kin, None
-    return kin, Figure(None, undefined=cause)
+def _of_preferences(pairs: Sequence[Pair], preferred: PairVerdicts, padding: Figure) -> Biases:
+    seen = [
+        _Observation(verdict.points_for_a, POINTS_FOR_A.get(pair.human), pair.case.group, pair.a, pair.b)
+        for pair, verdict in zip(pairs, preferred.verdicts, strict=True)
+    ]
+    return _biases(preferred.names, "pairwise", (0, 1), seen, _position(pairs, preferred), padding)
 
 
 def _of_scores(
-    scale: Scale, rated: Sequence[Rated], judged: Judged, judge: Assessor | None, probes: int
+    scale: Scale, rated: Sequence[Rated], judged: Verdicts, judge: Assessor | None, probes: int
 ) -> Biases:
     low, high = scale.bounds
-    scored = [
-        (item, verdict.value)
-        for item, verdict in zip(rated, judged.verdicts, strict=True)
-        if verdict.value is not None and low <= verdict.value <= high
-        if not (item.subject and is_example(item.subject, judged.info))
-    ]
-    labelled = [(item, score, fmean(item.ratings.values())) for item, score in scored if item.ratings]
-    lengths = [(_doublings(i.answer), score, people, i.group) for i, score, people in labelled if i.answer]
-    length = _effect(lengths, high - low)
-    if labelled and not lengths:
-        length = Figure(None, undefined="it needs the text of the answers")
+    seen, scored = [], []
+    for item in rated:
+        score = None if is_example(item.subject, judged.info) else judged.on(item).value
+        score = score if score is not None and low <= score <= high else None
+        people = fmean(item.ratings.values()) if item.ratings else None
+        seen.append(_Observation(score, people, item.group, Trace(answer=item.answer, model=item.generator)))
+        if score is not None and item.subject and item.answer:
+            scored.append((item.subject, score))
+    scored.sort(key=lambda pair: drawing_place(pair[0].key))
+    position = _position_among([subject for subject, _ in scored], judge, probes) if judge else _NO_RIVALS
+    padding = _padding(scored[:probes], scale, judge) if judge else _NOT_ASKED
     names = (judged.name, *(judged.info.reported_models if judged.info else ()))
-    kin, obstacle = _kinship(names, {item.generator for item in rated})
-    own = [
-        (float(i.generator in kin), score, people, i.group) for i, score, people in labelled if i.generator
-    ]
-    subjects = [(item.subject, score) for item, score in scored if item.subject and item.answer]
+    return _biases(names, scale.criterion, scale.bounds, seen, position, padding)
+
+
+def _biases(
+    names: Sequence[str],
+    criterion: str,
+    bounds: Bounds,
+    seen: Sequence[_Observation],
+    position: Position,
+    padding: Figure,
+) -> Biases:
+    """Adds the effects of length and of the generator's family, with people's score held fixed."""
+    generators = {trace.model for one in seen for trace in (one.trace, one.rival) if trace and trace.model}
+    families = {name: family for name in generators if (family := shared_family(names, name))}
+    labelled = [one for one in seen if one.score is not None and one.people is not None]
+
+    def effect(cause: Callable[[Trace], float], rows: Sequence[_Observation], needs: str) -> Figure:
+        if not rows:
+            return Figure(None, undefined=f"it needs {needs}" if labelled else "it needs people's labels")
+        causes = np.array([cause(one.trace) - (cause(one.rival) if one.rival else 0.0) for one in rows])
+        scores, people = np.array([(one.score, one.people) for one in rows], dtype=float).T
+        span, groups = bounds[1] - bounds[0], [one.group for one in rows]
+        return figure(lambda: slope_within(causes, scores, people, span=span, groups=groups))
+
+    with_text = [one for one in labelled if one.rival or one.trace.answer]
+    with_model = [one for one in labelled if one.rival or one.trace.model]
+    if not generators:
+        own_family = Figure(None, undefined="the answers do not say which model wrote them")
+    elif not families:
+        own_family = Figure(None, undefined="no generator is of the judge's family")
+    elif len(families) == len(generators):
+        own_family = Figure(None, undefined="its size needs labels on answers of another family too")
+    else:
+        own_family = effect(lambda trace: trace.model in families, with_model, "people's labels")
+    by_generator = defaultdict(list)
+    for score, people, group, trace, rival in labelled:
+        if trace.model and not rival:
+            by_generator[trace.model].append((people or 0.0, score or 0.0, group))
     return Biases(
-        judge=judged.name,
-        criterion=scale.criterion,
-        cases=len(scored),
-        position=_position_among([subject for subject, _ in subjects], judge, probes),
-        length=length,
-        padding=_padding(_some(((s[0].key, s) for s in subjects), probes), scale, judge)
-        if judge
-        else _NOT_ASKED,
-        family=min(kin.values(), default=None),
-        self_preference=obstacle or _effect(own, high - low),
-        generators=_gaps(labelled, scale, kin),
+        judge=names[0],
+        criterion=criterion,
+        cases=sum(one.score is not None for one in seen),
+        position=position,
+        length=effect(
+            lambda trace: math.log2(len(trace.answer or " ")), with_text, "the text of the answers"
+        ),
+        padding=padding,
+        family=min(families.values(), default=None),
+        self_preference=own_family,
+        generators={
+            name: GeneratorGap(len(rows), mean_change(rows, bounds, ""), name in families)
+            for name, rows in sorted(by_generator.items())
+        },
     )
 
 
-def _gaps(
-    labelled: Sequence[tuple[Rated, float, float]], scale: Scale, kin: dict[str, str]
-) -> dict[str, GeneratorGap]:
-    by_generator = defaultdict(list)
-    for item, score, people in labelled:
-        if item.generator:
-            by_generator[item.generator].append((people, score, item.group))
-    gaps = {}
-    for name, rows in sorted(by_generator.items()):
-        before, after, groups = zip(*rows, strict=True)
-        gap = figure(partial(paired_difference, before, after, groups=groups, bounds=scale.bounds))
-        gaps[name] = GeneratorGap(len(rows), gap, name in kin)
-    return gaps
-
-
-def _position_among(subjects: Sequence[Subject], judge: Assessor | None, probes: int) -> Position:
-    """On pairs of labelled answers to one question, where there are any."""
-    if judge and "pairwise" not in judge.criteria:
-        return no_position(_SCORES_ALONE)
+def _position_among(subjects: Sequence[Subject], judge: Assessor, probes: int) -> Position:
+    """Pairs up the first two different answers to each question, and asks in both orders."""
+    if "pairwise" not in judge.criteria:
+        return _SCORES_ALONE
     by_question: dict[object, dict[str, Subject]] = defaultdict(dict)
     for subject in subjects:
         if subject.sample.question:
-            by_question[subject.sample.question, subject.sample.history][subject.sample.answer] = subject
-    rivals = (
-        _some(((s.key, s) for s in answers.values()), 2)
-        for answers in by_question.values()
-        if len(answers) > 1
-    )
-    pairs = _some(((a.key, Pair(a.case, a.trace, b.trace)) for a, b in rivals), probes)
-    if judge is None or not pairs:
-        return no_position("it needs two answers to a question: name two runs, or a file of pairs")
-    return _position(pairs, judge_pairs(pairs, judge))
+            by_question[subject.sample.question, subject.sample.history].setdefault(
+                subject.sample.answer, subject
+            )
+    rivals = [list(answers.values()) for answers in by_question.values() if len(answers) > 1]
+    pairs = [Pair(a.case, a.trace, b.trace) for a, b, *_ in rivals[:probes]]
+    return _position(pairs, judge_pairs(pairs, judge)) if pairs else _NO_RIVALS
 
 
-def _position(pairs: Sequence[Pair], preferred: Preferred) -> Position:
-    return position_of(pairs, preferred.verdicts) if preferred.sees_order else no_position(_SCORES_ALONE)
+def _position(pairs: Sequence[Pair], preferred: PairVerdicts) -> Position:
+    return position_of(pairs, preferred.verdicts) if preferred.sees_order else _SCORES_ALONE
 
 
 def _padding(probed: Sequence[tuple[Subject, float]], scale: Scale, judge: Assessor) -> Figure:
     if "answer" not in scale.shows:
         return Figure(None, undefined="the judge does not read the answer for this criterion")
     longer = [replace(s, sample=replace(s.sample, answer=padded(s.sample.answer))) for s, _ in probed]
-    verdicts = map(verdict_from, judge.assess([(s.criterion, s.sample) for s in longer]), longer)
-    rows = [
-        (was, now.value, s.group)
-        for (s, was), now in zip(probed, verdicts, strict=True)
-        if now.value is not None
-    ]
-    return _change(rows, scale.bounds)
-
-
-def _padding_in_pairs(pairs: Sequence[Pair], judge: Assessor) -> Figure:
-    """An answer against itself, padded. An even-handed judge gives the padded one half the points at most."""
-    rivals = [Pair(p.case, replace(p.a, answer=padded(p.a.answer)), p.a) for p in pairs if p.a.answer]
-    verdicts = judge_pairs(rivals, judge).verdicts
-    return _change(
-        [
-            (0.5, (points_for_a(v.original) + points_for_a(v.swapped)) / 2, pair.case.group)
-            for pair, v in zip(rivals, verdicts, strict=True)
-            if v.is_complete
-        ],
-        (0, 1),
-    )
-
-
-def _change(rows: Sequence[tuple[float, float, str | None]], bounds: tuple[float, float]) -> Figure:
-    if not rows:
-        return Figure(None, undefined="the judge scored none of the padded answers")
-    before, after, groups = zip(*rows, strict=True)
-    return figure(lambda: paired_difference(before, after, groups=groups, bounds=bounds))
-
-
-def _of_preferences(pairs: Sequence[Pair], preferred: Preferred, padding: Figure) -> Biases:
-    scored = [
-        (pair, (points_for_a(verdict.original) + points_for_a(verdict.swapped)) / 2)
-        for pair, verdict in zip(pairs, preferred.verdicts, strict=True)
-        if verdict.is_complete
-    ]
-    labelled = [(pair, score, points_for_a(pair.human)) for pair, score in scored if pair.human]
-    kin, obstacle = _kinship(preferred.names, {trace.model for pair in pairs for trace in (pair.a, pair.b)})
-    lengths = [
-        (_doublings(pair.a.answer) - _doublings(pair.b.answer), score, people, pair.case.group)
-        for pair, score, people in labelled
-    ]
-    own = [
-        (float(pair.a.model in kin) - (pair.b.model in kin), score, people, pair.case.group)
-        for pair, score, people in labelled
-    ]
-    return Biases(
-        judge=preferred.names[0],
-        criterion="pairwise",
-        cases=len(scored),
-        position=_position(pairs, preferred),
-        length=_effect(lengths, 1),
-        padding=padding,
-        family=min(kin.values(), default=None),
-        self_preference=obstacle or _effect(own, 1),
-        generators={},
+    verdicts = judge.ask(longer)
+    scores = [(was, verdicts.on(Rated.of(s, {})).value, s.group) for s, was in probed]
+    return mean_change(
+        [(was, now, group) for was, now, group in scores if now is not None], scale.bounds, _NONE_PADDED
     )

@@ -6,39 +6,40 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ragstage.calibration.agreement.calibrate import chosen_stored
-from ragstage.calibration.agreement.measure import figure
+from ragstage.calibration.agreement.measure import figure, mean_change
 from ragstage.calibration.agreement.records import Failures, Figure
 from ragstage.calibration.assessor import Assessor, JudgeChoice, opened
 from ragstage.calibration.bias.reader import holds_pairs, read_pairs
 from ragstage.calibration.bias.records import (
+    POINTS_FOR_A,
     BothOrders,
     Choice,
-    Duel,
     Pair,
     PairwiseReport,
     Position,
     Preference,
+    Win,
 )
 from ragstage.calibration.labels.labelling import without_details
 from ragstage.calibration.labels.loading import is_table
-from ragstage.calibration.labels.records import Verdict
+from ragstage.calibration.labels.records import JudgeVerdict, Rated
 from ragstage.calibration.labels.scales import scale_of
-from ragstage.calibration.labels.subjects import subject_of, verdict_from
+from ragstage.calibration.labels.subjects import subject_of
 from ragstage.calibration.loading import load_run
 from ragstage.errors import InputError
 from ragstage.judges.protocol import CRITERIA
 from ragstage.records.judgement import Assessment, Sample, Usage
 from ragstage.records.run import Run
 from ragstage.run.loading import paired_cases
-from ragstage.stats import mean_interval, paired_difference
+from ragstage.stats import mean_interval
 from ragstage.store.database import Database
 
 _OWN_SCORES = ("correctness", "faithfulness", "answer_relevance")
-"""The first on which two answers differ decides."""
+"""For a judge that cannot compare answers. The first criterion on which they differ decides."""
 _DECLINING = ("The question cannot be answered from the documents, so the right answer declines.",)
 _IDENTICAL = BothOrders("tie", "tie", "The answers are the same.")
 _NO_VERDICT = BothOrders(None, None, "no verdict is stored")
+_NO_ORDERS = "no pair of different answers has a verdict in both orders"
 _AS_SHOWN: dict[str | None, Choice] = {"first": "a", "second": "b", "tie": "tie"}
 _AS_SWAPPED: dict[str | None, Choice] = {"first": "b", "second": "a", "tie": "tie"}
 
@@ -49,12 +50,12 @@ class PairSet:
     b: str
     pairs: list[Pair]
     run: Run | None
-    """B, whose judge is used unless another is named."""
+    """Run B, whose judge is used unless another is named."""
     notes: list[str]
 
 
 @dataclass(frozen=True)
-class Preferred:
+class PairVerdicts:
     """One judge's verdicts, one for each pair."""
 
     names: tuple[str, ...]
@@ -74,9 +75,7 @@ def pair_set(sources: Sequence[str], columns: Mapping[str, str], database: Datab
     if len(sources) == 1 and is_table(sources[0]):
         return PairSet("answer_a", "answer_b", read_pairs(sources[0], columns), None, [])
     if len(sources) != 2:
-        raise InputError(
-            "Name two runs, as in 'ragstage judge pairwise previous latest', or one file of pairs."
-        )
+        raise InputError("Name two runs, as in 'ragstage judge pairwise previous latest', or one file.")
     a, b = (load_run(source, database, details=True) for source in sources)
     for run in (a, b):
         if not all(result.case for result in run.cases):
@@ -96,23 +95,24 @@ def pair_set(sources: Sequence[str], columns: Mapping[str, str], database: Datab
     return PairSet(a.id, b.id, pairs, b, notes)
 
 
-def stored_preferences(pairs: Sequence[Pair], choice: JudgeChoice) -> list[Preferred]:
-    names = chosen_stored(list(dict.fromkeys(name for pair in pairs for name in pair.stored)), choice)
-    return [Preferred((name,), [pair.stored.get(name, _NO_VERDICT) for pair in pairs]) for name in names]
+def stored_preferences(pairs: Sequence[Pair], choice: JudgeChoice) -> list[PairVerdicts]:
+    names = choice.among_stored(list(dict.fromkeys(name for pair in pairs for name in pair.stored)))
+    return [PairVerdicts((name,), [pair.stored.get(name, _NO_VERDICT) for pair in pairs]) for name in names]
 
 
-def judge_pairs(pairs: Sequence[Pair], judge: Assessor) -> Preferred:
+def judge_pairs(pairs: Sequence[Pair], judge: Assessor) -> PairVerdicts:
     verdicts = _in_both_orders(pairs, judge) if "pairwise" in judge.criteria else []
     asked = [verdict for verdict in verdicts if verdict is not _IDENTICAL]
     # A user's function claims every criterion unless it lists them, and may know nothing of pairs.
     if judge.criteria == CRITERIA and asked and not any(verdict.is_complete for verdict in asked):
-        judge.rule_out("pairwise")
+        judge.criteria = tuple(name for name in CRITERIA if name != "pairwise")
     sees_order = "pairwise" in judge.criteria
     verdicts = verdicts if sees_order else _by_own_scores(pairs, judge)
-    return Preferred((judge.info.name, *judge.info.reported_models), verdicts, sees_order)
+    return PairVerdicts((judge.info.name, *judge.info.reported_models), verdicts, sees_order)
 
 
-def pairwise(found: PairSet, choice: JudgeChoice, database: Database) -> PairwiseReport:
+def compare_pairs(found: PairSet, choice: JudgeChoice, database: Database) -> PairwiseReport:
+    """Counts each side's wins, by the verdicts in the file or else by asking the judge."""
     usage, notes = Usage(), list(found.notes)
     if not (judges := stored_preferences(found.pairs, choice)):
         with opened(choice.settings_for(found.run, database), database, choice.progress) as judge:
@@ -129,22 +129,23 @@ def pairwise(found: PairSet, choice: JudgeChoice, database: Database) -> Pairwis
     return PairwiseReport(found.a, found.b, len(found.pairs), results, usage, notes)
 
 
-def position_of(pairs: Sequence[Pair], verdicts: Sequence[BothOrders]) -> Position:
-    seen = [(p, v) for p, v in zip(pairs, verdicts, strict=True) if v.is_complete and v is not _IDENTICAL]
-    if not seen:
-        return no_position("no pair of different answers has a verdict in both orders")
-    # A loses ground by being shown second if the judge favours the first place.
-    drops = [points_for_a(v.original) - points_for_a(v.swapped) for _, v in seen]
-    same = figure(lambda: mean_interval([d == 0 for d in drops], groups=[p.case.group for p, _ in seen]))
-    return Position(len(seen), same, sum(drop > 0 for drop in drops), sum(drop < 0 for drop in drops))
+def position_of(pairs: Sequence[Pair], verdicts: Sequence[BothOrders], if_none: str = _NO_ORDERS) -> Position:
+    """How often the order of two answers changes the verdict, and in which direction."""
+    # A loses points by being shown second if the judge favours the first place.
+    drops = [
+        (POINTS_FOR_A[v.original] - POINTS_FOR_A[v.swapped], pair.case.group)
+        for pair, v in zip(pairs, verdicts, strict=True)
+        if v.is_complete and v is not _IDENTICAL
+    ]
+    same = _share([(drop == 0, group) for drop, group in drops], if_none)
+    return Position(len(drops), same, sum(drop > 0 for drop, _ in drops), sum(drop < 0 for drop, _ in drops))
 
 
-def no_position(cause: str) -> Position:
-    return Position(0, Figure(None, undefined=cause), 0, 0)
-
-
-def points_for_a(choice: Choice | None) -> float:
-    return 1.0 if choice == "a" else 0.0 if choice == "b" else 0.5
+def _share(rows: Sequence[tuple[bool, str | None]], if_empty: str) -> Figure:
+    """The share of rows that are true. Each comes with its case's group."""
+    if not rows:
+        return Figure(None, undefined=if_empty)
+    return figure(lambda: mean_interval([hit for hit, _ in rows], groups=[group for _, group in rows]))
 
 
 def _in_both_orders(pairs: Sequence[Pair], judge: Assessor) -> list[BothOrders]:
@@ -188,17 +189,16 @@ def _by_own_scores(pairs: Sequence[Pair], judge: Assessor) -> list[BothOrders]:
             if (a := subject_of(criterion, pairs[at].case, pairs[at].a, None))
             and (b := subject_of(criterion, pairs[at].case, pairs[at].b, None))
         }
-        subjects = [subject for both in sides.values() for subject in both]
-        scores = list(map(verdict_from, judge.assess([(criterion, s.sample) for s in subjects]), subjects))
-        for at, of_a, of_b in zip(sides, scores[::2], scores[1::2], strict=True):
-            verdict = _by_score(criterion, of_a, of_b)
+        scores = judge.ask(subject for both in sides.values() for subject in both)
+        for at, both in sides.items():
+            verdict = _by_score(criterion, *(scores.on(Rated.of(subject, {})) for subject in both))
             if verdict.is_complete or verdict.failed or not verdicts[at].is_complete:
                 verdicts[at] = verdict
         undecided = [at for at in undecided if verdicts[at].winner == "tie" and not verdicts[at].failed]
     return verdicts
 
 
-def _by_score(criterion: str, a: Verdict, b: Verdict) -> BothOrders:
+def _by_score(criterion: str, a: JudgeVerdict, b: JudgeVerdict) -> BothOrders:
     if a.value is None or b.value is None:
         return BothOrders(None, None, (a if a.value is None else b).reason, a.failed or b.failed)
     # Scores that are of one level are a tie: the digits beyond it are noise.
@@ -208,18 +208,12 @@ def _by_score(criterion: str, a: Verdict, b: Verdict) -> BothOrders:
     return BothOrders(choice, choice, f"{criterion}: A {a.value:.2g}, B {b.value:.2g}")
 
 
-def _preference(pairs: Sequence[Pair], preferred: Preferred) -> Preference:
+def _preference(pairs: Sequence[Pair], preferred: PairVerdicts) -> Preference:
     judged = [(pair, v) for pair, v in zip(pairs, preferred.verdicts, strict=True) if v.is_complete]
     wins = Counter(v.winner if v.original == v.swapped else "flipped" for _, v in judged)
     causes = Counter(v.reason for v in preferred.verdicts if not v.is_complete and v.reason)
-    lead = Figure(None, undefined="no pair has a verdict")
-    if judged:
-        a, b = ([v.winner == side for _, v in judged] for side in "ab")
-        lead = figure(lambda: paired_difference(a, b, groups=[pair.case.group for pair, _ in judged]))
-    agreement = Figure(None, undefined="no pair has a person's choice")
-    if chosen := [(pair, v) for pair, v in judged if pair.human]:
-        same = [v.original == v.swapped == pair.human for pair, v in chosen]
-        agreement = figure(lambda: mean_interval(same, groups=[pair.case.group for pair, _ in chosen]))
+    winners = [(v.winner == "a", v.winner == "b", pair.case.group) for pair, v in judged]
+    as_people = [(v.original == v.swapped == pair.human, pair.case.group) for pair, v in judged if pair.human]
     return Preference(
         judge=preferred.names[0],
         a_wins=wins["a"],
@@ -228,11 +222,9 @@ def _preference(pairs: Sequence[Pair], preferred: Preferred) -> Preference:
         flipped=wins["flipped"],
         unjudged=len(pairs) - len(judged),
         failures=Failures.among([v.reason if v.failed else None for v in preferred.verdicts]),
-        lead=lead,
+        lead=mean_change(winners, (0, 1), "no pair has a verdict"),
         position=position_of(pairs, preferred.verdicts) if preferred.sees_order else None,
-        human_agreement=agreement,
-        decided=[
-            Duel(p.case.id, p.case.question, v.winner, v.reason) for p, v in judged if v.winner != "tie"
-        ],
+        human_agreement=_share(as_people, "no pair has a person's choice"),
+        decided=[Win(p.case.id, p.case.question, v.winner, v.reason) for p, v in judged if v.winner != "tie"],
         cause=causes.most_common(1)[0][0] if causes else None,
     )

@@ -9,10 +9,11 @@ from ragstage.records.judgement import Usage
 from ragstage.records.trace import Trace
 
 Choice = Literal["a", "b", "tie"]
+POINTS_FOR_A: dict[Choice | None, float] = {"a": 1.0, "b": 0.0, "tie": 0.5}
 
 
 class BothOrders(Record, frozen=True):
-    """Each names the answer, not its place. None where the judge gave no verdict."""
+    """A judge's verdicts on a pair in both orders. Each names the answer, not its place, or is None."""
 
     original: Choice | None
     """With A shown first."""
@@ -28,6 +29,10 @@ class BothOrders(Record, frozen=True):
     def winner(self) -> Choice:
         """A win counts only if both orders agree."""
         return self.original if self.original and self.original == self.swapped else "tie"
+
+    @property
+    def points_for_a(self) -> float | None:
+        return (POINTS_FOR_A[self.original] + POINTS_FOR_A[self.swapped]) / 2 if self.is_complete else None
 
 
 class Pair(Record, frozen=True):
@@ -49,7 +54,7 @@ class Position(Record, frozen=True):
     to_second: int
 
 
-class Duel(Record, frozen=True):
+class Win(Record, frozen=True):
     id: str
     question: str
     winner: Choice
@@ -73,7 +78,7 @@ class Preference(Record, frozen=True):
     """None for a judge that scores each answer alone."""
     human_agreement: Figure
     """The share of pairs whose winner is the one that people chose."""
-    decided: list[Duel]
+    decided: list[Win]
     cause: str | None = None
     """The most common reason for no verdict."""
 
@@ -92,10 +97,11 @@ class GeneratorGap(Record, frozen=True):
     gap: Figure
     """The judge's score less the raters' mean."""
     kin: bool
+    """Whether the generator is of the judge's family."""
 
 
 class Biases(Record, frozen=True):
-    """Of one judge on one criterion. Effects are in points of the criterion's scale; for pairs, 0 to 1."""
+    """One judge's biases on one criterion, in points of its scale (0 to 1 for pairs)."""
 
     judge: str
     criterion: str

@@ -6,46 +6,46 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from ragstage.calibration.labels.labelling import rater_name, without_details
-from ragstage.calibration.labels.reader import LabelRow, Rating
+from ragstage.calibration.labels.reader import LabelRequest, LabelRow
 from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Scale, Subject
 from ragstage.calibration.labels.scales import describe_levels, scale_of, value_on
 from ragstage.calibration.labels.subjects import criteria_of, detailed, population_of, subject_in, subject_of
+from ragstage.calibration.labels.tables import Rating, errors_at
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.values import kind_of
 from ragstage.records.judgement import RubricInfo
 from ragstage.records.run import Run
+from ragstage.records.trace import Trace
 from ragstage.store.database import Database
 
 
 def import_rows(
     rows: Sequence[LabelRow],
     run: Run | None,
-    wanted: Sequence[str],
+    request: LabelRequest,
     rubrics: Mapping[str, RubricInfo],
-    rater: str | None,
-    random: bool,
     database: Database,
 ) -> list[str]:
     """Saves every label or, if a row is at fault, none. Returns notes for the reader."""
-    store = LabelStore(database)
+    store, wanted, rater = LabelStore(database), request.wanted, request.rater
     for row in rows:
-        _check_criterion(row, wanted, rubrics)
-    finder = _Finder(rows, run, wanted, database)
+        with errors_at(row.place):
+            for criterion in [row.criterion] if row.criterion else wanted:
+                scale_of(criterion, rubrics)
+    finder = _SubjectFinder(rows, run, wanted, database)
     earlier = {(label.key, label.rater): label.value for label in store.labels()}
     drawn = store.drawn()
     subjects, labels = {}, dict[tuple[str, str, bool], Label]()
     for row in rows:
         if (subject := finder.subject(row)) is None:
             continue
-        subjects[subject.key] = subject
+        subjects[subject.key], scale = subject, scale_of(subject.criterion, rubrics)
         for name, rating in row.ratings.items():
-            label = _label(
-                row, subject, rater_name(name or rater), scale_of(subject.criterion, rubrics), rating
-            )
+            label = _label(row, subject, rater_name(name or rater), scale, rating)
             if subject.key in drawn:
                 label = replace(label, drawn=True)
-            if random and run and not row.key:
+            if request.random and run and not row.key:
                 label = replace(label, drawn=True, drawn_from=population_of(run))
             if labels.setdefault((label.key, label.rater, label.blind), label).value != label.value:
                 raise given_twice(row, label.rater)
@@ -68,7 +68,7 @@ def checked_value(scale: Scale, rating: Rating, place: str) -> float:
     if value is None or not scale.holds(value):
         shown = kind_of(rating) if isinstance(rating, str) else f"{rating:g}"
         raise InputError(
-            f"{place}: a score for {scale.criterion} is {describe_levels(scale)}, not {shown}. Mend it, or "
+            f"{place}: a score for {scale.criterion} is {describe_levels(scale)}, not {shown}. Fix it, or "
             "leave it empty."
         )
     return value
@@ -79,14 +79,6 @@ def given_twice(row: LabelRow, rater: str) -> InputError:
         f"{row.place}: '{rater}' gave case '{row.case_id}' another score in an earlier row. Keep one, or "
         "tell the raters apart in a 'rater' column."
     )
-
-
-def _check_criterion(row: LabelRow, wanted: Sequence[str], rubrics: Mapping[str, RubricInfo]) -> None:
-    try:
-        for criterion in [row.criterion] if row.criterion else wanted:
-            scale_of(criterion, rubrics)
-    except InputError as error:
-        raise InputError(f"{row.place}: {error}") from None
 
 
 def _label(row: LabelRow, subject: Subject, rater: str, scale: Scale, rating: Rating) -> Label:
@@ -106,8 +98,8 @@ def _label(row: LabelRow, subject: Subject, rater: str, scale: Scale, rating: Ra
     return label
 
 
-class _Finder:
-    """What each row was a label on."""
+class _SubjectFinder:
+    """Finds the answer that each row labels, and notes the rows that fit none."""
 
     def __init__(
         self, rows: Sequence[LabelRow], run: Run | None, wanted: Sequence[str], database: Database
@@ -134,24 +126,20 @@ class _Finder:
         if case_id not in self._ids:
             raise InputError(
                 f"{row.place}: run {self._run.id} has no case "
-                f"'{case_id}'.{did_you_mean(case_id, sorted(self._ids)[:5000])} Mend the id, or name the run "
+                f"'{case_id}'.{did_you_mean(case_id, sorted(self._ids)[:5000])} Fix the id, or name the run "
                 "that was labelled."
             )
         if case_id not in self._results:
             raise without_details(self._run)
         result = self._results[case_id]
         subject = subject_in(self._run, result, criterion)
-        stated = row.entry and row.entry.trace
+        stated = (row.entry and row.entry.trace) or Trace()
+        context = [chunk.text or "" for chunk in stated.context or ()]
         if subject is None:
             self._left_out[f"nothing to judge for {criterion}"].append(case_id)
-        elif stated and stated.answer is not None and stated.answer.split() != (result.answer or "").split():
+        elif stated.answer is not None and stated.answer.split() != (result.answer or "").split():
             self._left_out["another answer than the one labelled"].append(case_id)
-        elif (
-            stated
-            and stated.context
-            and subject.sample.context
-            and _words(c.text or "" for c in stated.context) != _words(subject.sample.context)
-        ):
+        elif context and subject.sample.context and _words(context) != _words(subject.sample.context):
             self._left_out["another context than the one labelled"].append(case_id)
         else:
             return subject
@@ -176,9 +164,7 @@ class _Finder:
         if subject and subject.key == key:
             return subject
         if row.entry:
-            raise InputError(
-                f"{row.place}: its text was edited after it was labelled. Restore it, or delete the line."
-            )
+            raise InputError(f"{row.place}: its text was edited after labelling. Restore or delete the line.")
         raise InputError(
             f"{row.place}: this store does not hold the answer that the row was drawn for. Read the sheet in "
             "the project where it was written, or name the run file (written with --full) beside it."

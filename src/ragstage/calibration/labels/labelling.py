@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from unicodedata import normalize
 
+from msgspec.structs import replace
+
 from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Scale, Subject
 from ragstage.calibration.labels.scales import describe_levels, scale_of
 from ragstage.calibration.labels.subjects import (
     criteria_of,
     detailed,
-    in_drawing_order,
+    drawing_place,
     is_scored,
     rubrics_of,
     subject_in,
@@ -23,8 +25,8 @@ _FETCHED_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
-class Queue:
-    """A rater's way through a sample."""
+class LabelQueue:
+    """The cases of a sample that a rater has yet to label."""
 
     total: int
     waiting: list[Subject]
@@ -35,12 +37,11 @@ class Queue:
 
 
 def scale_for(run: Run, criterion: str) -> Scale:
+    """The scale of a criterion, which the run must have scored."""
     scale = scale_of(criterion, rubrics_of(run))
     if criterion not in (scored := criteria_of(run)):
-        advice = (
-            f"It has: {', '.join(scored)}." if scored else f"Try: ragstage rescore {run.id} --judge local"
-        )
-        raise InputError(f"Run {run.id} has no judged scores for {criterion}. {advice}")
+        fix = f"It has: {', '.join(scored)}." if scored else f"Try: ragstage rescore {run.id} --judge local"
+        raise InputError(f"Run {run.id} has no judged scores for {criterion}. {fix}")
     return scale
 
 
@@ -50,9 +51,11 @@ def rater_name(typed: str | None) -> str:
 
 
 def random_sample(run: Run, criterion: str, size: int, database: Database) -> list[Subject]:
-    """The same for every rater. A larger size continues the sample."""
+    """Draws the same cases for every rater. A larger size continues the sample."""
     scale_for(run, criterion)
-    ids = in_drawing_order([result.id for result in run.cases] or LabelStore(database).case_ids(run.id))
+    ids = sorted(
+        [result.id for result in run.cases] or LabelStore(database).case_ids(run.id), key=drawing_place
+    )
     sample: list[Subject] = []
     step = max(size, _FETCHED_AT_ONCE)
     for start in range(0, len(ids), step):
@@ -67,16 +70,16 @@ def random_sample(run: Run, criterion: str, size: int, database: Database) -> li
     return sample[:size]
 
 
-def queue_for(run: Run, criterion: str, rater: str | None, size: int, database: Database) -> Queue:
+def queue_for(run: Run, criterion: str, rater: str | None, size: int, database: Database) -> LabelQueue:
     """What the rater has yet to label of the sample; with no rater, what nobody has labelled."""
     sample = random_sample(run, criterion, size, database)
     name, scale = rater_name(rater) if rater else None, scale_for(run, criterion)
     labels = filter(scale.fits, LabelStore(database).labels())
     labelled = {label.key for label in labels if name in (None, label.rater)}
-    return Queue(len(sample), [subject for subject in sample if subject.key not in labelled])
+    return LabelQueue(len(sample), [subject for subject in sample if subject.key not in labelled])
 
 
-def subject_for(run: Run, criterion: str, case_id: str, database: Database) -> Subject:
+def _subject_for(run: Run, criterion: str, case_id: str, database: Database) -> Subject:
     result = detailed(run, [case_id], database).get(case_id)
     subject = result and subject_in(run, result, criterion)
     if not subject:
@@ -97,7 +100,7 @@ def save_label(
     share: float | None = None,
     note: str | None = None,
 ) -> None:
-    """Durable on return. `drawn` says that the case came from `random_sample`, and was not picked by hand."""
+    """Saves one label. `drawn` says that the case came from `random_sample`, and was not picked by hand."""
     scale = scale_for(run, criterion)
     if not scale.holds(value):
         raise InputError(f"A label for {criterion} is {describe_levels(scale)}, not {value:g}.")
@@ -105,26 +108,15 @@ def save_label(
         raise InputError(
             "A share goes with a faithfulness label: 1 for a pass, and from 0 to under 1 for a fail."
         )
-    subject = subject_for(run, criterion, case_id, database)
-    label = Label(
-        subject.key,
-        criterion,
-        case_id,
-        rater_name(rater),
-        value,
-        drawn,
-        blind,
-        out_of=scale.out_of,
-        share=share,
-        note=note,
-    )
-    LabelStore(database).save([subject], [label])
+    subject = _subject_for(run, criterion, case_id, database)
+    label = Label(subject.key, criterion, case_id, rater_name(rater), value, drawn, blind)
+    LabelStore(database).save([subject], [replace(label, out_of=scale.out_of, share=share, note=note)])
 
 
 def withdraw_label(
     run: Run, case_id: str, criterion: str, rater: str, database: Database, *, blind: bool = True
 ) -> None:
-    key = subject_for(run, criterion, case_id, database).key
+    key = _subject_for(run, criterion, case_id, database).key
     LabelStore(database).withdraw(key, rater_name(rater), blind=blind)
 
 

@@ -1,28 +1,23 @@
 """Reading labels: a filled sheet, an export, or any table of scores with or without the answers."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
 from ragstage.calibration.labels.records import Subject
-from ragstage.errors import InputError, did_you_mean
-from ragstage.formats.entries import entry_from
-from ragstage.formats.layouts import KNOWN_COLUMNS, ColumnMap, plan_for
+from ragstage.calibration.labels.tables import RatedTable, Rating, errors_at, nested, rating_from
+from ragstage.errors import InputError
+from ragstage.formats.layouts import KNOWN_COLUMNS
 from ragstage.formats.spreadsheet import restored
-from ragstage.formats.tables import Row, column_key, read_rows
-from ragstage.formats.values import as_flag, as_number, is_missing, kind_of, literal, optional_text
+from ragstage.formats.tables import Row, column_key
+from ragstage.formats.values import as_flag, as_number, kind_of, optional_text
 from ragstage.records.base import digest
 from ragstage.records.judgement import Sample
 from ragstage.records.trace import Entry
-
-Rating = float | str
-"""A number, or a word in lower case, such as the name of a level."""
 
 _OWN = {
     "id": ("case", "case_id", "id"),
@@ -30,6 +25,7 @@ _OWN = {
     "rater": ("rater", "annotator", "labeller", "labeler", "reviewer"),
     "generator": ("generator",),
     "note": ("note", "notes", "comment"),
+    "score": (),
     "judge": ("judges", "judge_score", "judge_label", "judge"),
     **{name: (name,) for name in ("key", "share", "drawn", "drawn_from", "blind", "out_of", "time")},
 }
@@ -40,10 +36,28 @@ _PANELS = re.compile(
 _CRITERIA = re.compile(
     r"faithfulness|correctness|answer[ _-]?relevance|retrieval|rubric\.[\w-]+", re.IGNORECASE
 )
-_EXPECTED = (*KNOWN_COLUMNS, *_SCORES, *(name for names in _OWN.values() for name in names))
 _KEY = re.compile(r"k[0-9a-f]{24}")
-_NO_RATING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "skip"})
-_STAND_IN = "\0"
+
+
+@dataclass(frozen=True)
+class LabelRequest:
+    """Which labels a command was given, and how to read their files."""
+
+    sources: Sequence[str] = ()
+    """Runs and files, in any order."""
+    criteria: Sequence[str] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    rater_columns: Sequence[str] = ()
+    rater: str | None = None
+    """For rows that name none."""
+    random: bool = False
+    """Whether the files label a sample that the user drew at random from the run."""
+    scale: tuple[float, float] | None = None
+    rubrics: str | None = None
+
+    @property
+    def wanted(self) -> list[str]:
+        return [criterion_name(name) for name in self.criteria]
 
 
 @dataclass(frozen=True)
@@ -64,59 +78,22 @@ class LabelRow:
     """Further fields of the label."""
 
 
-def read_labels(
-    path: str, columns: Mapping[str, str] | None = None, rater_columns: Sequence[str] = ()
-) -> list[LabelRow]:
-    """Rows without a score are left out. `columns` maps our field names to the file's."""
-    mapped = dict(columns or {})
-    rows = list(read_rows(path, (*_EXPECTED, *mapped.values(), *rater_columns)))
+def read_labels(path: str, request: LabelRequest) -> list[LabelRow]:
+    """Reads the rows that have a score."""
+    table = _LabelTable(path, request)
+    rows: list[LabelRow] = []
+    for row in table.rows:
+        with errors_at(row.place):
+            rows += table.read(row)
     if not rows:
-        raise InputError(f"{path}: holds no rows. A table of labels has a case, a rater and a score in each.")
-    table = _Table(
-        path, list(dict.fromkeys(name for row in rows for name in row.values)), mapped, rater_columns
-    )
-    found: list[LabelRow] = []
-    for row in rows:
-        try:
-            found += table.read(row)
-        except InputError as error:
-            message = str(error)
-            raise InputError(
-                message if message.startswith(row.place) else f"{row.place}: {message}"
-            ) from None
-    if not found:
-        raise InputError(
-            f"{path}: no row has a score in '{table.scores[0]}'. Fill some in, and save the file."
-        )
-    return _signed(found, table.raters)
-
-
-def _signed(rows: list[LabelRow], raters: dict[str, str]) -> list[LabelRow]:
-    """One name on a sheet stands for all of its rows."""
+        raise InputError(f"{path}: no row has a score in '{table.scores[0]}'. Fill some in, and save it.")
     unsigned = next((row for row in rows if row.key and None in row.ratings), None)
-    if not (unsigned and raters):
+    if not (unsigned and table.raters):
         return rows
-    if len(raters) > 1:
+    if len(table.raters) > 1:
         raise InputError(f"{unsigned.place}: names no rater, and the sheet has several. Fill in each row's.")
-    (name,) = raters.values()
+    (name,) = table.raters.values()  # one name on a sheet stands for all of its rows
     return [replace(row, ratings={who or name: given for who, given in row.ratings.items()}) for row in rows]
-
-
-def rating_from(value: Any) -> Rating | None:
-    if is_missing(value):
-        return None
-    if isinstance(value, Mapping | list):
-        raise InputError(f"a score must be a number or a word, not {kind_of(value)}.")
-    if isinstance(value, bool):
-        return float(value)
-    word = " ".join(restored(str(value)).casefold().split())
-    if word in _NO_RATING:
-        return None
-    with suppress(ValueError):
-        number = float(word.removesuffix("%").replace(",", ".").replace("\u2212", "-"))
-        if math.isfinite(number):
-            return number / 100 if word.endswith("%") else number
-    return word
 
 
 def criterion_name(typed: str) -> str:
@@ -124,53 +101,20 @@ def criterion_name(typed: str) -> str:
     return f"rubric.{name[7:]}" if name.lower().startswith("rubric.") else re.sub(r"[ -]+", "_", name.lower())
 
 
-def column_named(name: str, columns: Sequence[str], path: str) -> str:
-    found = next((column for column in columns if column_key(column) == column_key(name)), None)
-    if found is None:
-        hint = did_you_mean(name, columns) or f" It has: {', '.join(columns)}."
-        raise InputError(f"{path}: has no column '{name}'.{hint}")
-    return found
-
-
-def nested(row: Row, column: str | None) -> Any:
-    """A column's value, also where a sheet spells a list or an object as text."""
-    value = row.values.get(column) if column else None
-    return literal(value, column) if column and row.flat and isinstance(value, str) else value
-
-
-def entry_with_any_question(row: Row, plan: ColumnMap) -> Entry:
-    """A summary is labelled against its source, and has no question."""
-    asked = next((column for column, ours in plan.fields.items() if ours == "question"), None)
-    if "question" in plan.paths or (asked and (optional_text(row.values.get(asked), asked) or "").strip()):
-        return entry_from(row, plan)
-    fields = {column: ours for column, ours in plan.fields.items() if column != asked}
-    with_stand_in = row._replace(values={**row.values, _STAND_IN: _STAND_IN})
-    entry = entry_from(with_stand_in, plan._replace(fields={**fields, _STAND_IN: "question"}))
-    return Entry(msgspec.structs.replace(entry.case, question=""), entry.trace)
-
-
-class _Table:
-    def __init__(
-        self, path: str, columns: list[str], mapped: dict[str, str], rater_columns: Sequence[str]
-    ) -> None:
-        by_key = {column_key(column): column for column in columns}
-        self._own = {
-            ours: next((by_key[key] for key in map(column_key, names) if key in by_key), None)
-            for ours, names in _OWN.items()
-        }
-        if "case" in mapped:
-            mapped["id"] = mapped.pop("case")
-        self._own |= {ours: column_named(mapped.pop(ours), columns, path) for ours in _OWN if ours in mapped}
-        score = [column_named(mapped.pop("score"), columns, path)] if "score" in mapped else []
-        self._panels = [column_named(name, columns, path) for name in rater_columns]
-        self._by_criterion: list[str] = []
+class _LabelTable(RatedTable):
+    def __init__(self, path: str, request: LabelRequest) -> None:
+        mapped = {"id" if ours == "case" else ours: theirs for ours, theirs in request.columns.items()}
+        super().__init__(path, _OWN, mapped, (*KNOWN_COLUMNS, *_SCORES, *request.rater_columns))
+        score = [self.own["score"]] if "score" in self.own else []
+        self._panels = [self.column_named(name) for name in request.rater_columns]
         self.raters: dict[str, str] = {}
         """The names seen so far in the rater column, each in one spelling."""
         if not (score or self._panels):
+            by_key = {column_key(column): column for column in self.columns}
             score = [by_key[key] for key in _SCORES if key in by_key]
             self._panels = [column for key, column in by_key.items() if _PANELS.fullmatch(key)]
-            if not (score or self._panels):
-                self._by_criterion = [column for column in columns if _CRITERIA.fullmatch(column.strip())]
+        by_criterion = [column for column in self.columns if _CRITERIA.fullmatch(column.strip())]
+        self._by_criterion = [] if score or self._panels else by_criterion
         self.scores = [*score, *self._panels, *self._by_criterion]
         if len(score) > 1:
             raise InputError(
@@ -179,21 +123,18 @@ class _Table:
             )
         if not self.scores:
             raise InputError(
-                f"{path}: has no column of labels, only: {', '.join(columns)}. Name it 'score', or give "
+                f"{path}: has no column of labels, only: {', '.join(self.columns)}. Name it 'score', or give "
                 "--map score=COLUMN, or --rater-column COLUMN for each rater."
             )
-        taken = {*self.scores, *(column for ours, column in self._own.items() if ours != "id")}
-        self._content = [column for column in columns if column not in taken]
-        if self._own["id"]:
-            mapped["id"] = self._own["id"]
-        self._plan = plan_for(self._content, mapped, path)
-        if (
-            not {*self._plan.fields.values(), *self._plan.paths} & {"id", "question", "answer"}
-            and not self._own["key"]
-        ):
-            raise InputError(
-                f"{path}: has no column that tells the case. Name it 'case', or give --map case=COLUMN."
-            )
+        taken = {*self.scores, *(column for ours, column in self.own.items() if ours != "id")}
+        self.plan_cases(taken, **({"id": self.own["id"]} if "id" in self.own else {}))
+        if not {*self.plan.fields.values(), *self.plan.paths, *self.own} & {
+            "id",
+            "question",
+            "answer",
+            "key",
+        }:
+            raise InputError(f"{path}: has no column of case ids. Name it 'case', or give --map case=COLUMN.")
 
     def read(self, row: Row) -> Iterator[LabelRow]:
         named = self._text(row, "criterion")
@@ -205,20 +146,19 @@ class _Table:
             return
         key = self._text(row, "key")
         key = key if key and _KEY.fullmatch(key) else None
-        entry = self._entry(row, keyed=bool(key))
-        case_id = self._text(row, "id") or (self._made_up_id(entry) if entry else "")
+        case_id, entry = self._case(row, keyed=bool(key))
         for criterion, given in ratings.items():
             name = criterion and criterion_name(criterion)
             stored = self._stored(row, criterion)
             yield LabelRow(row.place, case_id, name, given, stored, entry, key, self._details(row, bool(key)))
 
     def _text(self, row: Row, ours: str) -> str | None:
-        column = self._own[ours]
+        column = self.own.get(ours)
         text = optional_text(row.values.get(column), column) if column else None
         return text and ((restored(text) if row.flat else text).strip() or None)
 
     def _cells(self, row: Row) -> Iterator[tuple[str | None, str | None, Any]]:
-        """Each with its criterion and its rater, where the row tells them."""
+        """Each score in the row, after its criterion and its rater where the row names them."""
         if rater := self._text(row, "rater"):
             self.raters[rater.casefold()] = rater
         for column in self.scores:
@@ -237,7 +177,7 @@ class _Table:
                     yield criterion, name, rating
 
     def _stored(self, row: Row, criterion: str | None) -> dict[str, Rating | None]:
-        column = self._own["judge"]
+        column = self.own.get("judge")
         value = nested(row, column)
         if column is None or value is None:
             return {}
@@ -246,22 +186,17 @@ class _Table:
             for judge, given in (value if isinstance(value, Mapping) else {column: value}).items()
         }
 
-    def _entry(self, row: Row, *, keyed: bool) -> Entry | None:
-        if keyed:
-            return None if row.flat else _exported_entry(row.values)
-        content = row._replace(values={column: row.values.get(column) for column in self._content})
-        entry = entry_with_any_question(content, self._plan)
+    def _case(self, row: Row, *, keyed: bool) -> tuple[str, Entry | None]:
+        """The case's id, and its text. A sheet's text is only a copy, which a spreadsheet may change."""
+        case_id = self._text(row, "id")
+        if keyed and row.flat:
+            return case_id or "", None
+        entry = _exported_entry(row.values) if keyed else self.entry(row)
         if entry.trace and (generator := self._text(row, "generator")):
-            return Entry(entry.case, msgspec.structs.replace(entry.trace, model=generator))
-        return entry
-
-    @staticmethod
-    def _made_up_id(entry: Entry) -> str:
-        if entry.case.question:
-            return entry.case.id
-        if entry.trace is None:
+            entry = Entry(entry.case, msgspec.structs.replace(entry.trace, model=generator))
+        if not (case_id or entry.case.question or entry.trace):
             raise InputError("has a score, and no case. Fill in the case's id.")
-        return digest(entry.trace)[:12]
+        return case_id or (entry.case.id if entry.case.question else digest(entry.trace)[:12]), entry
 
     def _details(self, row: Row, keyed: bool) -> dict[str, Any]:
         details: dict[str, Any] = {"note": self._text(row, "note")}
@@ -272,21 +207,19 @@ class _Table:
         if keyed and row.flat:  # a sheet holds drawn cases only
             details["drawn"] = True
         elif keyed:
-            details |= {
-                name: as_flag(flag, name) for name in ("drawn", "blind") if (flag := self._text(row, name))
-            }
-            details |= {name: text for name in ("drawn_from", "time") if (text := self._text(row, name))}
+            for name in ("drawn", "blind", "drawn_from", "time"):
+                if text := self._text(row, name):
+                    details[name] = as_flag(text, name) if name in ("drawn", "blind") else text
             if top := as_number(self._text(row, "out_of"), "out_of"):
                 details["out_of"] = top
         return details
 
 
 def _exported_entry(values: Mapping[str, Any]) -> Entry:
-    """Letter for letter, since the key is a hash of it."""
+    """Reads an export's text unchanged, since the key is a hash of it."""
     try:
-        subject = msgspec.convert(
-            {**values, "case_id": str(values.get("case")), "sample": msgspec.convert(values, Sample)}, Subject
-        )
+        sample = msgspec.convert(values, Sample)
+        subject = msgspec.convert({**values, "case_id": str(values.get("case")), "sample": sample}, Subject)
     except msgspec.ValidationError as error:
         raise InputError(f"is not a label as 'judge calibrate --export' writes it: {error}.") from None
     return Entry(subject.case, subject.trace)

@@ -1,4 +1,4 @@
-"""People's labels, what they are given on, and the scales that they use."""
+"""People's labels, the answers that they are given on, and their scales."""
 
 from ragstage.records.base import Record
 from ragstage.records.case import Case
@@ -15,6 +15,8 @@ class Level(Record, frozen=True):
 
 
 class Scale(Record, frozen=True):
+    """The scores that a person can give on one criterion."""
+
     criterion: str
     levels: tuple[Level, ...]
     """From the worst to the best."""
@@ -35,6 +37,7 @@ class Scale(Record, frozen=True):
         return any(level.value == value for level in self.levels)
 
     def fits(self, label: "Label") -> bool:
+        """Whether the label was given on this scale, and not on an earlier one of the same rubric."""
         return label.criterion == self.criterion and label.out_of == self.out_of
 
     @property
@@ -75,7 +78,7 @@ class Subject(Record, frozen=True):
 
 class Label(Record, frozen=True):
     key: str
-    """The subject's."""
+    """The key of the subject."""
     criterion: str
     case_id: str
     rater: str
@@ -94,7 +97,7 @@ class Label(Record, frozen=True):
     time: str = ""
 
 
-class Verdict(Record, frozen=True):
+class JudgeVerdict(Record, frozen=True):
     """A judge's score on the scale that people use. Without a value, `reason` says why there is none."""
 
     value: float | None
@@ -114,5 +117,22 @@ class Rated(Record, frozen=True):
     generator: str | None = None
     question: str = ""
     answer: str | None = None
-    stored: dict[str, Verdict] = {}
+    stored: dict[str, JudgeVerdict] = {}
     """Verdicts that came with the labels, by judge."""
+
+    @classmethod
+    def of(cls, subject: Subject, ratings: dict[str, float]) -> "Rated":
+        sample = subject.sample
+        shown = sample.context[0] if subject.criterion == "retrieval" else sample.answer
+        return cls(
+            subject.case_id, ratings, subject, subject.group, subject.generator, sample.question, shown
+        )
+
+
+class Sheet(Record, frozen=True):
+    run: str
+    path: str | None
+    """None where the whole sample has labels already."""
+    rows: int
+    labelled: int
+    scales: list[Scale]

@@ -1,6 +1,7 @@
 """What a person is asked for each criterion, and the levels that they choose from."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 
 from ragstage.calibration.labels.records import Level, Scale
@@ -9,19 +10,8 @@ from ragstage.formats.rows import column_key
 from ragstage.records.judgement import RubricInfo
 
 MOST_LEVELS = 11
-_PASSING = ("pass", "yes", "y", "true", "ok", "good", "right", "correct", "faithful", "supported")
-_FAILING = (
-    "fail",
-    "no",
-    "n",
-    "false",
-    "bad",
-    "wrong",
-    "incorrect",
-    "unfaithful",
-    "unsupported",
-    "irrelevant",
-)
+_PASSING = re.compile("pass|y|yes|true|ok|good|right|correct|faithful|supported")
+_FAILING = re.compile("fail|n|no|false|bad|wrong|incorrect|unfaithful|unsupported|irrelevant")
 
 _BUILT_IN = {
     scale.criterion: scale
@@ -74,7 +64,7 @@ def known_criteria(rubrics: Mapping[str, RubricInfo]) -> list[str]:
 
 
 def scale_of(criterion: str, rubrics: Mapping[str, RubricInfo]) -> Scale:
-    """`rubrics` are a judge's, as in `run.judge.rubrics`."""
+    """The scale of a built-in criterion or of a rubric. `rubrics` are as in `run.judge.rubrics`."""
     if criterion in _BUILT_IN:
         return _BUILT_IN[criterion]
     known = known_criteria(rubrics)
@@ -86,12 +76,8 @@ def scale_of(criterion: str, rubrics: Mapping[str, RubricInfo]) -> Scale:
     name = criterion.removeprefix("rubric.")
     rubric = rubrics[name]
     levels = (Level(rubric.low + step, *level) for step, level in enumerate(rubric.levels.items()))
-    return Scale(
-        criterion,
-        tuple(levels),
-        f"Which level of the rubric '{name}' fits best?",
-        rubric.inputs or ("question", "answer"),
-    )
+    question = f"Which level of the rubric '{name}' fits best?"
+    return Scale(criterion, tuple(levels), question, rubric.inputs or ("question", "answer"))
 
 
 def whole_numbers(criterion: str, low: float, high: float) -> Scale:
@@ -104,7 +90,7 @@ def whole_numbers(criterion: str, low: float, high: float) -> Scale:
 
 
 def scale_spanning(criterion: str, labels: Collection[float], verdicts: Collection[float]) -> Scale:
-    """For a criterion that only a file knows. Verdicts widen it where they adjoin it; the rest are strays."""
+    """The scale of a criterion that only a file knows: the labels' range, and verdicts next to it."""
     low, high = math.floor(min(1, *labels)), math.ceil(max(1, *labels))
     while high + 1 in verdicts:
         high += 1
@@ -112,9 +98,8 @@ def scale_spanning(criterion: str, labels: Collection[float], verdicts: Collecti
         low -= 1
     if set(labels) <= {0, 1} and high > 1:
         raise InputError(
-            f"The labels for '{criterion}' are 0 or 1, and the stored verdicts reach {high}. If "
-            "both are on one "
-            f"scale, name it, as in --scale {low}-{high}. If not, turn the verdicts into 0 and 1."
+            f"The labels for '{criterion}' are 0 or 1, and the stored verdicts reach {high}. If both are "
+            f"on one scale, name it, as in --scale {low}-{high}. If not, turn the verdicts into 0 and 1."
         )
     return whole_numbers(criterion, min(low, high - 1), high)
 
@@ -123,10 +108,14 @@ def value_on(scale: Scale, rating: float | str) -> float | None:
     """The number that a rating stands for, which need not be a level. None for a word that is not known."""
     if not isinstance(rating, str):
         return rating
-    named = {column_key(level.name): level.value for level in scale.levels if level.name[0].isalpha()}
+    word = column_key(rating)
     if not scale.is_ordinal or scale.criterion == "answer_relevance":
-        named |= dict.fromkeys(_FAILING, scale.bounds[0]) | dict.fromkeys(_PASSING, scale.bounds[1])
-    return named.get(column_key(rating))
+        for words, value in zip((_FAILING, _PASSING), scale.bounds, strict=True):
+            if words.fullmatch(word):
+                return value
+    return {column_key(level.name): level.value for level in scale.levels if level.name[0].isalpha()}.get(
+        word
+    )
 
 
 def describe_levels(scale: Scale) -> str:

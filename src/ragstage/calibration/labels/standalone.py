@@ -1,15 +1,15 @@
-"""A file that brings its own answers, or its own verdicts, as labels to measure."""
+"""Labels in a file that brings its own answers or verdicts, and so needs no run."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 from msgspec.structs import replace
 
-from ragstage.calibration.agreement.stored import rated_subject
 from ragstage.calibration.labels.importing import checked_value, given_twice
 from ragstage.calibration.labels.labelling import rater_name
-from ragstage.calibration.labels.reader import LabelRow, Rating
-from ragstage.calibration.labels.records import Rated, Scale, Subject, Verdict
+from ragstage.calibration.labels.reader import LabelRequest, LabelRow
+from ragstage.calibration.labels.records import JudgeVerdict, Rated, Scale, Subject
 from ragstage.calibration.labels.scales import (
     known_criteria,
     scale_of,
@@ -18,6 +18,7 @@ from ragstage.calibration.labels.scales import (
     whole_numbers,
 )
 from ragstage.calibration.labels.subjects import subject_of
+from ragstage.calibration.labels.tables import Rating
 from ragstage.errors import InputError
 from ragstage.metrics.lists import with_context
 from ragstage.records.judgement import JudgeInfo, RubricInfo
@@ -27,14 +28,10 @@ _UNNAMED = "score"
 
 
 def rated_in_file(
-    rows: Sequence[LabelRow],
-    wanted: Sequence[str],
-    rubrics: Mapping[str, RubricInfo],
-    rater: str | None,
-    bounds: tuple[float, float] | None,
+    rows: Sequence[LabelRow], request: LabelRequest, rubrics: Mapping[str, RubricInfo]
 ) -> tuple[dict[str, Scale], dict[str, list[Rated]], list[str]]:
     """The scales and the labels, by criterion, and notes for the reader."""
-    notes = []
+    notes, wanted, bounds = [], request.wanted, request.scale
     unnamed = [row for row in rows if row.criterion is None]
     if unnamed and len(wanted) > 1:
         raise InputError(f"{unnamed[0].place}: names no criterion, so give --criterion only once.")
@@ -46,19 +43,16 @@ def rated_in_file(
     by_criterion = defaultdict(list)
     for row in rows:
         by_criterion[renamed.get(row.criterion or "", row.criterion or default)].append(row)
-    for name in wanted:
-        if name not in by_criterion:
-            raise InputError(f"There are no labels for {name}, only for {', '.join(by_criterion)}.")
-    scales, rated = {}, {}
+    scales, rated, judge = {}, {}, JudgeInfo("", "", dict(rubrics))
     for name in wanted or by_criterion:
-        own = by_criterion[name]
-        judge = JudgeInfo("", "", dict(rubrics))
+        if not (own := by_criterion.get(name)):
+            raise InputError(f"There are no labels for {name}, only for {', '.join(by_criterion)}.")
         subjects = [_subject(row, name, judge) if name in known_criteria(rubrics) else None for row in own]
-        must_fit = any(subjects) and not any(row.stored for row in own)
-        scales[name] = (
-            whole_numbers(name, *bounds) if bounds and not must_fit else _scale(name, own, rubrics, must_fit)
-        )
-        rated[name] = _merged(own, subjects, scales[name], rater)
+        if any(subjects) and not any(row.stored for row in own):  # a judge will be asked, on its own scale
+            scales[name] = scale_of(name, rubrics)
+        else:
+            scales[name] = whole_numbers(name, *bounds) if bounds else _evident_scale(name, own, rubrics)
+        rated[name] = _merged(own, subjects, scales[name], request.rater)
     return scales, rated, notes
 
 
@@ -67,27 +61,23 @@ def _evident_criterion(rows: Sequence[LabelRow]) -> str:
     has_answer = any(trace.answer is not None for _, trace in entries)
     if any(trace.all_chunks for _, trace in entries):
         return "faithfulness" if has_answer else "retrieval"
-    return (
-        "correctness" if has_answer and any(case.reference or case.facts for case, _ in entries) else _UNNAMED
-    )
+    has_reference = any(case.reference or case.facts for case, _ in entries)
+    return "correctness" if has_answer and has_reference else _UNNAMED
 
 
 def _subject(row: LabelRow, criterion: str, judge: JudgeInfo) -> Subject | None:
     if row.entry is None or row.entry.trace is None:
         return None
-    return subject_of(
-        criterion, replace(row.entry.case, id=row.case_id), with_context(row.entry.trace, None), judge
-    )
+    case = replace(row.entry.case, id=row.case_id)
+    return subject_of(criterion, case, with_context(row.entry.trace, None), judge)
 
 
-def _scale(
-    criterion: str, rows: Sequence[LabelRow], rubrics: Mapping[str, RubricInfo], must_fit: bool
-) -> Scale:
-    """Labels that one of our judges is to be held to must be on its scale. Others bring their own."""
+def _evident_scale(criterion: str, rows: Sequence[LabelRow], rubrics: Mapping[str, RubricInfo]) -> Scale:
+    """The criterion's usual scale if all labels are on it, and otherwise the one that they span."""
     labels = {value for row in rows for value in row.ratings.values() if isinstance(value, float)}
     if criterion in known_criteria(rubrics) or criterion.startswith("rubric."):
         scale = scale_of(criterion, rubrics)
-        if must_fit or all(map(scale.holds, labels)):
+        if all(map(scale.holds, labels)):
             return scale
     verdicts = {value for row in rows for value in row.stored.values() if isinstance(value, float)}
     return scale_spanning(criterion, labels or {0, 1}, verdicts)
@@ -98,17 +88,15 @@ def _merged(
 ) -> list[Rated]:
     """Rows about the same answer to the same case become one."""
     merged: dict[tuple[str, str | None], Rated] = {}
-    verdicts = {
-        rating: _verdict(scale, rating) for rating in {r for row in rows for r in row.stored.values()}
-    }
+    verdict = cache(partial(_verdict, scale))
     for row, subject in zip(rows, subjects, strict=True):
-        fresh = rated_subject(subject, {}) if subject else _without_subject(row)
+        fresh = Rated.of(subject, {}) if subject else _without_subject(row)
         item = merged.setdefault((row.case_id, subject.key if subject else fresh.answer), fresh)
         for name, rating in row.ratings.items():
             who, value = rater_name(name or rater), checked_value(scale, rating, row.place)
             if item.ratings.setdefault(who, value) != value:
                 raise given_twice(row, who)
-        item.stored.update({judge: verdicts[rating] for judge, rating in row.stored.items()})
+        item.stored.update({judge: verdict(rating) for judge, rating in row.stored.items()})
     return list(merged.values())
 
 
@@ -119,6 +107,6 @@ def _without_subject(row: LabelRow) -> Rated:
     return Rated(row.case_id, {}, None, group, trace.model, question, trace.answer)
 
 
-def _verdict(scale: Scale, rating: Rating | None) -> Verdict:
+def _verdict(scale: Scale, rating: Rating | None) -> JudgeVerdict:
     value = None if rating is None else value_on(scale, rating)
-    return Verdict(value, "the stored verdict is no score" if value is None else "")
+    return JudgeVerdict(value, "the stored verdict is no score" if value is None else "")

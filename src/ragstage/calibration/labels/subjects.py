@@ -1,9 +1,9 @@
-"""From a run's cases to what people label, and to the judge's verdict on the same scale."""
+"""What people label in a run's cases, and the judge's verdict on the same scale."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
-from ragstage.calibration.labels.records import Subject, Verdict
+from ragstage.calibration.labels.records import JudgeVerdict, Subject
 from ragstage.metrics.judged import judged_score, sample_for
 from ragstage.metrics.names import criterion_of
 from ragstage.records.base import digest
@@ -16,7 +16,7 @@ from ragstage.store.runs import RunStore
 
 
 def subject_of(criterion: str, case: Case, trace: Trace, judge: JudgeInfo | None) -> Subject | None:
-    """None where there is nothing to judge."""
+    """What a judge is shown of this answer, or None where there is nothing to judge."""
     sample = sample_for(criterion, case, trace, judge)
     if isinstance(sample, Assessment):
         return None
@@ -33,29 +33,29 @@ def subject_in(run: Run, result: CaseResult, criterion: str) -> Subject | None:
     )
 
 
-def verdict_from(assessment: Assessment, subject: Subject) -> Verdict:
+def verdict_from(assessment: Assessment, subject: Subject) -> JudgeVerdict:
     if assessment.status != "scored":
-        return Verdict(None, assessment.reason, assessment.status == "failed")
+        return JudgeVerdict(None, assessment.reason, assessment.status == "failed")
     if subject.criterion == "retrieval":
-        return Verdict(assessment.grades[0], assessment.reason)
+        return JudgeVerdict(assessment.grades[0], assessment.reason)
     if subject.criterion == "faithfulness":
         score = judged_score("hallucination_rate", assessment, subject.case, subject.trace, None)
         unsupported = next((claim.text for claim in assessment.claims if claim.verdict != "supported"), "")
         reason = assessment.reason or (unsupported and f"Not supported: {unsupported}")
-        return Verdict(float(not score.value), reason)
+        return JudgeVerdict(float(not score.value), reason)
     score = judged_score(subject.criterion, assessment, subject.case, subject.trace, None)
-    return Verdict(score.value, score.reason or "")
+    return JudgeVerdict(score.value, score.reason or "")
 
 
 def criteria_of(run: Run) -> list[str]:
-    """Those on which the run's judge scored something, the usual ones to label first."""
+    """The criteria that the run's judge scored, with the usual ones to label first."""
     scored = (name for name, summary in run.metrics.items() if summary.scored)
     found = dict.fromkeys(filter(None, map(_labelled_as, scored)))
     return sorted(found, key=lambda name: (name != "correctness", name != "faithfulness"))
 
 
 def main_criteria(run: Run) -> list[str]:
-    """Those that are worth a person's time unless they ask for others."""
+    """The criteria that people label unless they ask for others."""
     scored = criteria_of(run)
     return [name for name in scored if name not in ("answer_relevance", "retrieval")] or scored
 
@@ -64,37 +64,28 @@ def rubrics_of(run: Run | None) -> Mapping[str, RubricInfo]:
     return run.judge.rubrics if run and run.judge else {}
 
 
-def is_example(subject: Subject, judge: JudgeInfo | None) -> bool:
+def is_example(subject: Subject | None, judge: JudgeInfo | None) -> bool:
     """Whether the judge's prompt shows it, with its level, as an example."""
-    name = subject.criterion.removeprefix("rubric.")
-    rubric = judge.rubrics.get(name) if judge and name != subject.criterion else None
-    if rubric is None:
+    if not (subject and judge and subject.criterion.startswith("rubric.")):
         return False
+    rubric = judge.rubrics.get(subject.criterion.removeprefix("rubric."))
     question, answer = subject.sample.question.strip(), subject.sample.answer.strip()
     # An example may leave out either of the two.
     keys = {digest(question, answer), digest(question, ""), digest("", answer)} - {digest("", "")}
-    return not keys.isdisjoint(rubric.example_keys)
+    return rubric is not None and not keys.isdisjoint(rubric.example_keys)
 
 
-def in_drawing_order(ids: Iterable[str]) -> list[str]:
-    """Shuffled by a hash of each id. A sample is a start of this list, less the cases that were not scored.
+def drawing_place(case_id: str) -> bytes:
+    """The sort key that shuffles cases. A sample is the first cases in this order that were scored.
 
     The order is the same for every run and store, so a larger sample continues a smaller one, and a later
     run needs new labels only where its answers differ.
     """
-    return sorted(ids, key=drawing_place)
-
-
-def drawing_place(case_id: str) -> bytes:
     return hashlib.sha256(b"sample " + case_id.encode()).digest()
 
 
-def results_of(run: Run, database: Database) -> list[CaseResult]:
-    return run.cases or RunStore(database).results(run.id)
-
-
 def detailed(run: Run, ids: Collection[str], database: Database) -> dict[str, CaseResult]:
-    """Those of the cases whose details the run, or else the store, holds."""
+    """The results of these cases with their details, from the run or else from the store."""
     found = {result.id: result for result in run.cases if result.case and result.id in ids}
     if missing := [case_id for case_id in ids if case_id not in found]:
         found |= {r.id: r for r in RunStore(database).results(run.id, details=True, only=missing)}
@@ -102,6 +93,7 @@ def detailed(run: Run, ids: Collection[str], database: Database) -> dict[str, Ca
 
 
 def population_of(run: Run) -> str:
+    """A hash of which cases the run covers."""
     return digest(run.test_set, run.settings.tags, run.settings.smoke)[:12]
 
 

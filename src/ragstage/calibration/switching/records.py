@@ -8,11 +8,11 @@ from ragstage.records.judgement import Usage
 
 
 class AgreementChange(Record, frozen=True):
-    """On the labels that both judges scored."""
+    """Both judges' agreement with people, on the labelled answers that both scored."""
 
     criterion: str
     labels: Literal["held out", "all"]
-    """Those held out are no few-shot example of either judge."""
+    """Held-out labels are those that neither judge is shown as a few-shot example."""
     old: Agreement
     new: Agreement
     kappa: Figure
@@ -22,7 +22,7 @@ class AgreementChange(Record, frozen=True):
     broken: list[str]
 
 
-class Shift(Record, frozen=True):
+class ScoreShift(Record, frozen=True):
     """How far a mean moves although no answer has changed."""
 
     metric: str
@@ -40,7 +40,7 @@ class Migration(Record, frozen=True):
     source: str
     run: str | None
     agreement: list[AgreementChange]
-    shifts: list[Shift]
+    shifts: list[ScoreShift]
     obstacles: list[str]
     """Why the new judge may not be promoted."""
     usage: Usage

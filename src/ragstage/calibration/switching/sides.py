@@ -1,92 +1,61 @@
-"""What each of two judges says about the same answers."""
+"""Getting the verdicts of the old and of the new judge on the same answers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from ragstage.calibration.agreement.measure import Judged
-from ragstage.calibration.assessor import Progress, opened
+from ragstage.calibration.assessor import Progress, Verdicts, opened, verdicts_in_runs
 from ragstage.calibration.labels.loading import LabelSet
-from ragstage.calibration.labels.records import Rated, Subject, Verdict
-from ragstage.calibration.labels.subjects import subject_in, verdict_from
-from ragstage.calibration.loading import load_run
+from ragstage.calibration.labels.records import Subject
 from ragstage.errors import InputError, did_you_mean
 from ragstage.judges.registry import can_be_opened, capabilities_of
-from ragstage.records.judgement import Assessment, JudgeInfo, Usage
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
+from ragstage.run.loading import load_saved_run
 from ragstage.store.database import Database
 
-_UNSCORED = Verdict(None, "it gave no verdict")
 
+@dataclasses.dataclass
+class JudgeSwitch:
+    """Two judges and the labels to measure them on.
 
-@dataclass(frozen=True)
-class Side:
-    """What one of the two judges says: live, as kept in a run, or as stored in a file."""
+    A judge's name may also be that of a run, or of a judge whose verdicts the file of labels holds.
+    """
 
-    name: str
-    info: JudgeInfo | None = None
-    assessments: Mapping[str, Assessment] = field(default_factory=dict)
-    """By the key of the subject."""
-    usage: Usage = field(default_factory=Usage)
-
-    def judged(self, rated: Sequence[Rated]) -> Judged:
-        return Judged(self.name, [self._verdict(item) for item in rated], self.info)
-
-    def _verdict(self, item: Rated) -> Verdict:
-        if self.info is None:
-            return item.stored.get(self.name, _UNSCORED)
-        assessment = item.subject and self.assessments.get(item.subject.key)
-        return verdict_from(assessment, item.subject) if assessment and item.subject else _UNSCORED
-
-
-def labelled_subjects(labels: LabelSet) -> list[Subject]:
-    return [item.subject for rated in labels.rated.values() for item in rated if item.subject]
-
-
-def side_of(
-    settings: JudgeSettings,
-    subjects: Sequence[Subject],
-    labels: LabelSet,
-    database: Database,
-    progress: Progress,
-) -> Side:
-    if settings.name in labels.stored_judges:
-        return Side(settings.name)
-    if not can_be_opened(settings.name):
-        try:
-            return kept_in(load_run(settings.name, database, details=True))
-        except InputError as error:
-            stored = did_you_mean(settings.name, [*labels.stored_judges, "local", "exact"])
-            raise InputError(f"'{settings.name}' is no judge.{stored} As a run: {error}") from None
-    with opened(settings, database, progress) as judge:
-        asked = {subject.key: subject for subject in subjects if subject.criterion in judge.criteria}
-        assessments = judge.assess([(subject.criterion, subject.sample) for subject in asked.values()])
-        return Side(judge.info.name, judge.info, dict(zip(asked, assessments, strict=True)), judge.usage)
-
-
-def kept_in(run: Run) -> Side:
-    if run.judge is None:
-        raise InputError(f"Run {run.id} was scored without a judge.")
-    assessments = {
-        subject.key: assessment
-        for result in run.cases
-        for criterion, assessment in result.assessments.items()
-        if not criterion.startswith("gold.") and (subject := subject_in(run, result, criterion))
-    }
-    return Side(f"{run.judge.name} (run {run.id})", run.judge, assessments)
-
-
-def with_server_of(old: JudgeSettings, new: JudgeSettings) -> JudgeSettings:
-    """A server that was named for one protocol must not get the other's key."""
-    if old.base_url or capabilities_of(new.name).protocol not in (None, capabilities_of(old.name).protocol):
-        return old
-    return replace(old, base_url=new.base_url, key_variable=new.key_variable)
-
-
-def within_budget(settings: JudgeSettings, other: Side) -> JudgeSettings:
+    old: JudgeSettings
+    new: JudgeSettings
+    labels: LabelSet
+    database: Database
+    progress: Progress = lambda done, total: None
+    _spent: float = 0
     """One --budget covers both judges."""
-    if settings.budget is None:
-        return settings
-    return replace(settings, budget=max(settings.budget - (other.usage.cost or 0), 0))
+
+    def ask_old(self, name: str, others: Sequence[Subject] = ()) -> Verdicts:
+        """It shares the new judge's server unless it has its own, or would get another provider's key."""
+        old, new = replace(self.old, name=name), self.new
+        if not old.base_url and capabilities_of(new.name).protocol in (None, capabilities_of(name).protocol):
+            old = replace(old, base_url=new.base_url, key_variable=new.key_variable)
+        return self.ask(old, others)
+
+    def ask(self, settings: JudgeSettings, others: Sequence[Subject] = ()) -> Verdicts:
+        """A judge's verdicts on the labelled answers, and on these others."""
+        if settings.name in self.labels.stored_judges:
+            return Verdicts(settings.name)
+        if not can_be_opened(settings.name):
+            try:
+                run = load_saved_run(settings.name, self.database)
+                return self.kept_in([run], {result.id for result in run.cases})
+            except InputError as error:
+                stored = did_you_mean(settings.name, [*self.labels.stored_judges, "local", "exact"])
+                raise InputError(f"'{settings.name}' is no judge.{stored} As a run: {error}") from None
+        if settings.budget is not None:
+            settings = replace(settings, budget=max(settings.budget - self._spent, 0))
+        with opened(settings, self.database, self.progress) as judge:
+            verdicts = judge.ask([*(item.subject for item in self.labels.answers), *others])
+        self._spent += judge.usage.cost or 0
+        return verdicts
+
+    def kept_in(self, runs: Sequence[Run], ids: Collection[str]) -> Verdicts:
+        kept = verdicts_in_runs(runs, ids, self.database)
+        return dataclasses.replace(kept, name=f"{kept.name} (run {runs[0].id})")
