@@ -20,7 +20,7 @@ from ragstage.calibration.labels.subjects import (
     rubrics_of,
     subject_in,
 )
-from ragstage.metrics.names import bounds_of
+from ragstage.metrics import metric_of
 from ragstage.records.run import CaseResult, Estimate, Run
 from ragstage.stats import corrected_mean
 from ragstage.store.database import Database
@@ -99,7 +99,7 @@ class _LabelledRun:
             [value for _, value in scored],
             [human.get(result.id) for result, _ in scored],
             groups=[result.group for result, _ in scored],
-            bounds=bounds_of(metric, self._run.judge),
+            bounds=metric_of(self._run, metric).bounds,
         )
         return Correction(metric, raw, len(human), Estimate(found.mean, found.low, found.high))
 

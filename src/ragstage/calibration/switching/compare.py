@@ -15,8 +15,9 @@ from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.subjects import criteria_of, is_example, subject_in
 from ragstage.calibration.switching.records import AgreementChange, Migration, ScoreShift
 from ragstage.calibration.switching.sides import JudgeSwitch
+from ragstage.metrics import metric_of
 from ragstage.metrics.judged import judged_score
-from ragstage.metrics.names import bounds_of, criterion_of
+from ragstage.metrics.names import criterion_of
 from ragstage.records.run import MOST_FAILED_SHARE, Run
 from ragstage.run.loading import with_details
 from ragstage.stats.agreement import MISSING, kappa_change
@@ -115,7 +116,7 @@ def _shifts_in_run(run: Run, old: Verdicts, new: Verdicts) -> Iterator[ScoreShif
                     judged_score(metric, s.assessments[subject.key], case, trace, None) for s in (old, new)
                 )
                 rows.append((was.value, now.value, result.group))
-        yield from _shift(metric, rows, bounds_of(metric, run.judge))
+        yield from _shift(metric, rows, metric_of(run, metric).bounds)
 
 
 def _shifts_in_file(labels: LabelSet, old: Verdicts, new: Verdicts) -> Iterator[ScoreShift]:
