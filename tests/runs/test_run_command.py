@@ -26,6 +26,18 @@ def test_the_run_file_has_the_contracts_fields(cli, jsonl):
     ]
 
 
+def test_a_run_that_lost_its_answers_is_incomplete(cli, jsonl):
+    jsonl("cases.jsonl", [row | {"reference": "x", "answer": None} for row in recorded([1] * 4)])
+    failed = cli("run", "cases.jsonl", "--judge", "exact", status=3)
+    assert "4 of 4 cases could not be checked (4 with no answer)" in failed.stderr
+    assert ragstage.load_run().incomplete
+
+
+def test_the_returned_runs_note_holds_no_key(monkeypatch):
+    monkeypatch.setenv("BOT_TOKEN", "k3y-0123456789")
+    assert ragstage.evaluate(recorded([1]), judge="none", note="with k3y-0123456789").note == "with ***"
+
+
 def test_the_screen_fits_80_columns_and_shows_users_text_as_text(cli, jsonl):
     hostile = "[bold]x[/bold] \x1b[31m"
     cases = recorded([1, 0] * 10, [hostile, "b"] * 10, answer=hostile)

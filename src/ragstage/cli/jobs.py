@@ -21,6 +21,7 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
     from dataclasses import replace
 
     from ragstage.calibration import with_current_status
+    from ragstage.diagnosis.gaps import shortfall
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.run.evaluate import StoppedError, run_job
     from ragstage.run.parallel import run_to_end
@@ -50,8 +51,8 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
         raise IncompleteError(
             f"The run is incomplete: {worst.failed:,} of {result.total:,} {name} scores failed "
             f"({worst.reason})."
-            if worst.failed
-            else f"The run is incomplete: it holds {result.total:,} of {result.planned:,} cases."
+            if worst.incomplete
+            else f"The run is incomplete: {shortfall(result)}."
         )
 
 

@@ -326,7 +326,9 @@ class Run(TabularRecord, frozen=True):
 
     @property
     def incomplete(self) -> bool:
-        return self.status != "finished" or any(summary.incomplete for summary in self.metrics.values())
+        failed = any(summary.incomplete for summary in self.metrics.values())
+        unchecked = sum(self.unchecked.values()) > MOST_FAILED_SHARE * self.total
+        return self.status != "finished" or failed or unchecked
 
     @property
     def unchecked(self) -> dict[str, int]:

@@ -128,7 +128,7 @@ def _starting_point(plan: Plan, store: RunStore) -> tuple[Run, Run | None]:
         id=fresh.id if stopped.status == "finished" else stopped.id,
         started=stopped.started,
         seconds=stopped.seconds,
-        note=job.note or stopped.note,
+        note=fresh.note or stopped.note,
         usage_by_criterion=stopped.usage_by_criterion,
         warnings=tuple(
             dict.fromkeys(stopped.warnings + fresh.warnings + changed * (stopped.code != fresh.code))

@@ -13,6 +13,7 @@ from ragstage.records.judgement import Usage
 from ragstage.records.redacted import has_hidden_parts, redact_settings
 from ragstage.records.run import RUN_FORMAT, CalibrationStatus, MetricSummary, Run
 from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.redaction import redact_text
 from ragstage.run.answers import criteria_for
 from ragstage.run.plan import Plan
 from ragstage.store.runs import RunStore
@@ -39,7 +40,7 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         cases=[],
         started=now.isoformat(timespec="seconds"),
         status="running",
-        note=job.note,
+        note=job.note and redact_text(job.note),
         commit=job.rescore.commit if job.rescore else _git_commit(job.folder),
         test_set=plan.test_set,
         planned=job.rescore.planned if job.rescore else len(plan.entries),
