@@ -54,6 +54,17 @@ def test_a_command_without_a_key_stays_as_typed(command):
     assert redact_command(command) == command
 
 
+@pytest.mark.parametrize(
+    "token",
+    ["Zq8xK2mN4pL7vR1tY5wB9cD3", "AAH-dqTcvCH1vGWJxfSeofSAs0K5_Dw", "5f1c2a9e-77b1-4c1e-9d55-0a3b6c7d8e9f"],
+)
+def test_a_token_in_a_urls_path_is_hidden_there_and_in_errors(token):
+    assert redact_url(f"https://bots.test/v2/bot7:{token}/chat") == "https://bots.test/v2/bot7:***/chat"
+    assert redact_message(f"Cannot POST /v2/bot7:{token}/chat") == "Cannot POST /v2/bot7:***/chat"
+    plain = "https://a1b2c3d4e5f6a7b8c9d0e1.test/deployments/gpt-4o-mini-2024-07-18/chat"
+    assert redact_url(plain) == plain
+
+
 def test_a_password_in_a_url_may_hold_any_character():
     chance = random.Random(1)
     for _ in range(300):

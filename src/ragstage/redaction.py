@@ -43,6 +43,10 @@ _CUT = re.compile(r"""\.\.\.|…|\*\*|['"]|\s*+\Z""")
 _URL = re.compile(r"""(?<![\w+.-])[a-zA-Z][\w+.-]*+://[^\s"<>]*[^\s"<>'.,;:)\]}]""")
 _HOST = re.compile(r"(?:[^:@]*|(?:localhost|\[[^@]*\]|\$\{\w+\}|[\w-]+(?:\.[\w-]+)+):(?:\d*|\$\{\w+\}))")
 _PARAMETER = re.compile(r"(?<=[?&#;])([^=&#?;]*+)=([^&#]+)")
+_PATH = re.compile(r"[^/?#]*+([^?#]*+)")
+_PATH_TOKEN = re.compile(
+    rf"(?<![\w-])(?=[\w-]*?(?:{_RANDOM.pattern}|[\da-f]{{8}}(?:-[\da-f]{{4}}){{3}}-[\da-f]{{12}}))[\w-]++"
+)
 _VENDOR_KEY = re.compile(r"(?<![\w-])(?:sk-|AIza|gh[pousr]_|github_pat_|xox[abp]-|eyJ)[\w*.-]{4,}[\w*]")
 _LABELLED = re.compile(
     rf"""(?i)((?:{_CREDENTIAL}|key(?==))\\?["']?\ ?[:=]\ ?\\?["']?(?!bearer|basic)|\b(?:bearer|basic)\ )"""
@@ -146,7 +150,7 @@ def redact_message(message: str) -> str:
 
 
 def redact_url(url: str, *, learn: bool = True) -> str:
-    """The URL without its credentials and query values, which are remembered. `${NAME}` stays."""
+    """The URL without its credentials, tokens and query values, which are remembered. `${NAME}` stays."""
     scheme, slashes, rest = url.partition("://") if "://" in url else ("", "", url)
     # A password may hold any character, so it ends at the last @, unless a host clearly came before that.
     if "@" in rest and not _HOST.fullmatch(re.split("[/?#]", rest, maxsplit=1)[0]):
@@ -161,6 +165,13 @@ def redact_url(url: str, *, learn: bool = True) -> str:
                 remember(unquote(password or user))
                 remember(base64.b64encode(unquote(f"{user}:{password}").encode(errors="replace")).decode())
         scheme, slashes = scheme + slashes, credentials
+
+    path = _PATH.match(rest)
+    assert path
+    if learn:  # a tenant's id looks the same as a token, and may be part of the chunks' ids
+        for token in _PATH_TOKEN.findall(path[1]):
+            remember(token, only_in_messages=True)
+    rest = rest[: path.start(1)] + _PATH_TOKEN.sub(HIDDEN, path[1]) + rest[path.end(1) :]
 
     def hidden(parameter: re.Match[str]) -> str:
         name, value = parameter.groups()
