@@ -94,6 +94,11 @@ def test_an_existing_endpoint_is_mapped(serve, reply, options):
     assert (case.answer, case.value("recall@1"), case.outcome) == ("It is 10%", 1, "pass")
 
 
+def test_mapped_chunks_that_no_reply_holds_are_lost(serve):
+    case = ask(serve(lambda *_: (200, "application/json", json.dumps({"token": "It is 10%"}))))
+    assert (case.outcome, case.flags) == ("unjudged", ("no_chunks",))
+
+
 def test_bare_tokens_stay_text(serve):
     stream = "data: It is \n\ndata: 10\n\ndata: %\n\nevent: end\ndata: [DONE]\n\n"
     assert (

@@ -71,7 +71,7 @@ class MappedEndpoint(HttpPipeline):
         needed = "answer" if "answer" in self._fields else next(iter(self._fields))
         if needed not in trace:
             raise StepError(f"the reply has no {needed} at '{self._endpoint.response[needed]}'")
-        return trace
+        return dict.fromkeys(self._fields) | trace  # what is mapped is owed, even if no reply holds it
 
     async def _from_stream(self, events: AsyncIterator[Any]) -> dict[str, Any]:
         trace: dict[str, Any] = {}
