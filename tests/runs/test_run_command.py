@@ -153,3 +153,8 @@ def test_init_writes_a_project_that_runs_and_gates_with_the_default_judge(cli):
     checks = {check["name"]: check["status"] for check in cli("gate", "--json").json["checks"]}
     assert {"recall@5", "faithfulness", "correctness"} < checks.keys()
     assert checks["rubric.*"] == "skipped"
+
+
+def test_crashes_make_a_run_incomplete_although_no_named_metric_needs_that_step():
+    steps = {"retrieve": lambda query: ["the fact"], "generate": lambda question, chunks: 1 / 0}
+    assert ragstage.evaluate(recorded([1, 1]), steps, judge="none", metrics="recall@5").incomplete

@@ -327,8 +327,9 @@ class Run(TabularRecord, frozen=True):
     @property
     def incomplete(self) -> bool:
         failed = any(summary.incomplete for summary in self.metrics.values())
-        unchecked = sum(self.unchecked.values()) > MOST_FAILED_SHARE * self.total
-        return self.status != "finished" or failed or unchecked
+        crashed = self.outcomes.get("error", 0) > MOST_FAILED_SHARE * self.total
+        no_verdicts = bool(self.unchecked) and not (self.outcomes.get("pass") or self.outcomes.get("fail"))
+        return self.status != "finished" or failed or crashed or no_verdicts
 
     @property
     def unchecked(self) -> dict[str, int]:
