@@ -142,6 +142,48 @@ def test_async_steps_overlap_on_the_callers_thread(wrap):
     assert max(peaks) > 1
 
 
+class AsyncWriter(Bot):
+    async def generate(self, question, chunks):
+        await asyncio.sleep(0.001)
+        return self.docs[0]
+
+
+class AsyncSearcher(Bot):
+    async def retrieve(self, query, k):
+        super().retrieve(query, k)
+        await asyncio.sleep(0.001)
+        return self.docs
+
+
+class DecoratedWriter(AsyncWriter):
+    def generate(self, question, chunks):
+        return super().generate(question, chunks)
+
+
+@pytest.mark.parametrize("bot", [AsyncWriter, AsyncSearcher, DecoratedWriter])
+def test_a_bot_with_state_and_one_async_step_gets_its_own_answers(bot):
+    run = plainly(bot, judge="exact")
+    assert [case.id for case in run.cases if case.outcome != "pass"] == ["q3", "q7"]
+
+
+def test_a_bot_that_only_counts_and_loads_lazily_still_overlaps():
+    class Lazy:
+        index, active, peak = None, 0, 0
+
+        def retrieve(self, query, k):
+            self.index = self.index or {case["id"]: case["evidence"] for case in CASES}
+            return self.index[query]
+
+        async def generate(self, question, chunks):
+            self.active += 1
+            await asyncio.sleep(0.05)
+            self.peak, self.active = max(self.peak, self.active), self.active - 1
+            return chunks[0]
+
+    assert ragstage.evaluate(CASES, bot := Lazy(), judge="exact").outcomes == {"pass": 10}
+    assert bot.peak >= 5
+
+
 def test_an_async_judge_runs_on_the_callers_loop():
     async def main():
         loop = asyncio.get_running_loop()

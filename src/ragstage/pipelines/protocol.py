@@ -37,6 +37,8 @@ class Timed(NamedTuple):
     result: Any
     seconds: float
     was_async: bool = False
+    kept_state: bool = False
+    """Whether the step left something in its object or module, where a later step may look for it."""
 
 
 class Pipeline(ABC):

@@ -55,6 +55,18 @@ def _is_slot_for_k(parameters: list[inspect.Parameter]) -> bool:
     return any(p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD) and p.name not in _BY_NAME for p in parameters)
 
 
+def _namespace(function: Callable[..., Any]) -> dict[str, Any]:
+    """The attributes of a method's object, or the variables of a function's module."""
+    owner = getattr(function, "__self__", inspect.unwrap(function))
+    return getattr(owner, "__globals__" if inspect.isfunction(owner) else "__dict__", {})
+
+
+def _was_assigned_to(namespace: dict[str, Any], before: dict[str, Any]) -> bool:
+    """Numbers are counters and clocks, not a case's state."""
+    changed = [value for name, value in list(namespace.items()) if value is not before.get(name)]
+    return not all(isinstance(value, int | float) for value in changed)
+
+
 class PythonPipeline(Pipeline):
     enforces_timeout = True
 
@@ -73,14 +85,20 @@ class PythonPipeline(Pipeline):
         abilities = abilities_of(name, functions, context is not None)
         self._steps = {step: _StepFunction(step, functions[step]) for step in abilities.steps}
         self._threads = DaemonThreads() if (concurrency or 1) > 1 else None
-        serial = not self._threads and not any(step.is_async for step in self._steps.values())
+        serial = not self._threads and not all(step.is_async for step in self._steps.values())
+        self._namespaces = [_namespace(step.function) for step in self._steps.values()] if serial else []
         self.abilities = replace(abilities, serial=serial)
         self._timeout = timeout
         self.seconds_waited = 0.0
         """How long sync steps held the user's thread without computing, which threads could overlap."""
         self._defaults = {"context": None} if context and context.default is context.empty else {}
 
-    async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Any:
+    async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Timed:
+        before = [dict(namespace) for namespace in self._namespaces]
+        timed = await self._call(step, arguments, extras)
+        return timed._replace(kept_state=any(map(_was_assigned_to, self._namespaces, before)))
+
+    async def _call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Timed:
         positional, keywords = self._steps[step].bind(self._defaults | arguments | extras)
         work = partial(self._steps[step].function, *positional, **keywords)
         if not self._steps[step].is_async:

@@ -4,8 +4,8 @@ import asyncio
 import copy
 import json
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import asdict, replace
@@ -61,10 +61,26 @@ class Driver:
         """The session whose own search a serial pipeline ran last, and whose state it may still hold."""
         self._timeout = timeout
         self._lock = asyncio.Lock()
+        self._was_async = False
+        self._kept_state = False
+        self._cases_with_state = 0
 
-    def turn(self) -> AbstractAsyncContextManager[None]:
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
         """While this is held, no other case can call a serial pipeline."""
-        return self._lock if self.serial else nullcontext()
+        if self.serial:
+            async with self._lock:
+                if self.serial:  # that may have ended during the wait
+                    yield
+                    return
+        yield
+
+    def case_ended(self) -> None:
+        """Async steps overlap once a whole case has kept no state. A first case may just load something."""
+        self._cases_with_state += self._kept_state
+        if self._was_async and not self._kept_state and self._cases_with_state < 2:
+            self.serial = False
+        self._was_async = self._kept_state = False
 
     def assume_text_chunks(self) -> None:
         """Falls back to plain strings, for a run in which no case returned a chunk."""
@@ -76,8 +92,9 @@ class Driver:
         result = await (call if self.pipeline.enforces_timeout else within(self._timeout, call))
         if not isinstance(result, Timed):
             return result, time.perf_counter() - started
-        if result.was_async:  # a plain function, such as a decorator's, may stand in front of an async step
-            self.serial = False
+        # A plain function, such as a decorator's, may stand in front of an async step.
+        self._was_async |= result.was_async
+        self._kept_state |= result.kept_state
         return result.result, result.seconds
 
 
@@ -112,6 +129,7 @@ class Session:
                         await self._run_probes_early(
                             f"repeat{number}" for number in range(self._driver.repeat - 1)
                         )
+                self._driver.case_ended()
         except StepError as error:
             return replace(self._trace, error=str(error))
         return replace(self._trace, latency=sum(self.timings.values()) if self.timings else None)
