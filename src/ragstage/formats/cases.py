@@ -57,7 +57,8 @@ def read_test_set(
     for field in columns:
         if tables and not any(field in table.fields for table in tables):
             raise tables[0].missing(field)
-    _note_empty_columns(test_set.entries, {field for table in tables for field in table.fields})
+    fields = {field for table in tables for field in table.fields}
+    _note_empty_columns(test_set.entries, fields | {"answer" for table in tables if table.unread_answers})
     return test_set
 
 

@@ -1,14 +1,27 @@
 """Reading a table as it streams, with one plan for all of its rows."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, ColumnMap, field_of, near_misses, plan_for
+from ragstage.formats.layouts import (
+    KNOWN_COLUMNS,
+    OURS,
+    RECORDED_FIELDS,
+    ColumnMap,
+    field_of,
+    near_misses,
+    plan_for,
+)
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.values import dig
 
 _ROWS_LOOKED_AHEAD = 1000
+_LIKE_AN_ANSWER = re.compile(
+    r"(?:model|llm|bot|chatbot|rag|ai|assistant|system|generated|predicted|pred|actual|final)?"
+    r"(?:answer|response|output|reply|completion|prediction|generation)(?:text)?"
+)
 
 
 class PlannedTable:
@@ -39,6 +52,17 @@ class PlannedTable:
     def fields(self) -> set[str]:
         return {*self.plan.fields.values(), *self.plan.paths}
 
+    @property
+    def unread_answers(self) -> str | None:
+        """The column that seems to hold the answers, in a table of traces from which none are read."""
+        if "answer" in self.fields or RECORDED_FIELDS.isdisjoint(self.fields):
+            return None
+        slips = self._near_misses()
+        unread = (column for column in self.columns if column not in self.plan.fields)
+        return next(
+            (c for c in unread if slips.get(c) == "answer" or _LIKE_AN_ANSWER.fullmatch(column_key(c))), None
+        )
+
     def missing(self, field: str) -> InputError:
         """Returns the error for a field that no column holds."""
         wanted = self._mapped.get(field, field)
@@ -51,7 +75,9 @@ class PlannedTable:
         )
 
     def notices(self) -> list[str]:
-        found = []
+        found, slips = [], self._near_misses()
+        if unread := self.unread_answers:
+            slips[unread] = "answer"
         if self.plan.layout is not OURS:
             readings = ", ".join(
                 f"{column} as {_MEANINGS.get(field, field)}"
@@ -62,7 +88,7 @@ class PlannedTable:
         found += [
             f"{self.name}: '{column}' is not a field, and is only kept as metadata. Did you mean '{meant}'? "
             f"Rename it, or pass --map {field_of(meant)}={column}."
-            for column, meant in self._near_misses().items()
+            for column, meant in slips.items()
         ]
         found += [
             f"{self.name}: no row has a value at '{self._mapped[field]}', so nothing was read as '{field}'. "
