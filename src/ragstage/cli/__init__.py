@@ -1,1 +1,4 @@
-"""The command line. Commands import their workflow when called, which keeps --help fast."""
+"""The command line: it registers the commands that features offer, and has those that run and show.
+
+A command imports what it needs inside its function, which keeps `--help` fast.
+"""

@@ -1,1 +1,1 @@
-"""The web app."""
+"""The web app: it guards access, registers the pages that features offer, and shows runs."""
