@@ -13,10 +13,10 @@ import numpy as np
 
 from ragstage.compare.gate.decide import decide
 from ragstage.compare.gate.settings import GateSettings
+from ragstage.compare.paired import Paired, levels_of, verdict_of
 from ragstage.metrics.names import built_in
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, MetricSummary, Run, Score
-from ragstage.run.paired import Paired, levels_of, verdict_of
 from ragstage.stats import mean_interval
 
 CASES, TAGS = 200, 5

@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend. Each message says what, where and how to fix it."""
+"""Errors that the user can fix. Each message says what, where and how to fix it."""
 
 import shlex
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ class InputError(RagstageError, ValueError):
 
 
 class JudgeUnavailableError(RagstageError):
-    """No score can be had from this judge: a wrong key, an unknown model, no model files."""
+    """This judge cannot score anything: a wrong key, an unknown model, no model files."""
 
 
 class NotFoundError(InputError):
@@ -49,6 +49,6 @@ class MissingExtraError(RagstageError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest known word, with a leading space, or nothing."""
+    """Returns a sentence that names the nearest known word, with a leading space, or nothing."""
     nearest = get_close_matches(word.lower(), list(known), n=1, cutoff=0.7)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -6,8 +6,8 @@ import pytest
 import pytrec_eval
 
 from ragstage.formats.trec import rankings
-from ragstage.metrics.scored_lists import Lists
 from ragstage.trec import list_scoring
+from ragstage.trec.scored_lists import Lists
 from ragstage.trec.scoring import score_retrieval
 
 TREC_NAMES = {

@@ -18,7 +18,7 @@ from ragstage.calibration import (
     main_criteria,
     same_family_generators,
 )
-from ragstage.checklist.records import Check, Checklist
+from ragstage.checklist.records import Checklist, SetupCheck
 from ragstage.errors import InputError
 from ragstage.formats.config import Config
 from ragstage.formats.rubrics import unversioned_changes
@@ -62,11 +62,11 @@ def checklist(config: Config, database: Database) -> Checklist:
     return Checklist(run.id, all(check.status != "miss" for check in checks), checks)
 
 
-def _check(name: str, met: bool, finding: str, command: str) -> Check:
-    return Check(name, "ok", finding) if met else Check(name, "miss", finding, command)
+def _check(name: str, met: bool, finding: str, command: str) -> SetupCheck:
+    return SetupCheck(name, "ok", finding) if met else SetupCheck(name, "miss", finding, command)
 
 
-def _test_set(run: Run, cases: Sequence[Case]) -> Iterator[Check]:
+def _test_set(run: Run, cases: Sequence[Case]) -> Iterator[SetupCheck]:
     edges = sum(
         case.answerable is False or case.given_context is not None or any(map(_EDGE_TAG.search, case.tags))
         for case in cases
@@ -88,7 +88,7 @@ def _test_set(run: Run, cases: Sequence[Case]) -> Iterator[Check]:
     )
 
 
-def _rubrics(run: Run, earlier: Sequence[JudgeInfo]) -> Check:
+def _rubrics(run: Run, earlier: Sequence[JudgeInfo]) -> SetupCheck:
     name = f"versioned rubrics, {_EXAMPLES} examples a level"
     used = {
         n: info
@@ -96,7 +96,7 @@ def _rubrics(run: Run, earlier: Sequence[JudgeInfo]) -> Check:
         if f"rubric.{n}" in criteria_of(run)
     }
     if not used:
-        return Check(name, "n/a", "the run scores no rubric")
+        return SetupCheck(name, "n/a", "the run scores no rubric")
     faults = [
         f"'{rubric}' has too few examples for {', '.join(thin)}"
         for rubric, info in used.items()
@@ -112,7 +112,7 @@ def _rubrics(run: Run, earlier: Sequence[JudgeInfo]) -> Check:
     return _check(name, not faults, finding, f"ragstage rescore {run.id}")
 
 
-def _judge(run: Run, database: Database) -> list[Check]:
+def _judge(run: Run, database: Database) -> list[SetupCheck]:
     names = (
         f"2 raters agree at {GOOD_AGREEMENT} on {ENOUGH_LABELS} cases",
         f"the judge agrees at {GOOD_AGREEMENT}",
@@ -122,7 +122,7 @@ def _judge(run: Run, database: Database) -> list[Check]:
     )
     criteria = main_criteria(run)
     if run.judge is None or not criteria:
-        return [Check(name, "n/a", "the run has no judged scores") for name in names]
+        return [SetupCheck(name, "n/a", "the run has no judged scores") for name in names]
     store = LabelStore(database)
     log, pin = store.calibrations(), store.pinned()
     last = latest_calibrations(run, log, any_judge=True)
@@ -173,7 +173,7 @@ def _kappa(entry: LoggedCalibration) -> str:
     return f"kappa {value} on {entry.cases:,}"
 
 
-def _raters(name: str, criteria: Sequence[str], last: dict[str, LoggedCalibration], again: str) -> Check:
+def _raters(name: str, criteria: Sequence[str], last: dict[str, LoggedCalibration], again: str) -> SetupCheck:
     findings, command = [], ""
     for criterion in criteria:
         entry = last.get(criterion)
@@ -190,11 +190,11 @@ def _raters(name: str, criteria: Sequence[str], last: dict[str, LoggedCalibratio
     return _check(name, not command, "; ".join(findings), command)
 
 
-def _family(name: str, run: Run, judge: JudgeInfo) -> Check:
+def _family(name: str, run: Run, judge: JudgeInfo) -> SetupCheck:
     if not capabilities_of(judge.name).may_use_llm:
-        return Check(name, "ok", f"{judge.name} writes no answers")
+        return SetupCheck(name, "ok", f"{judge.name} writes no answers")
     if not run.generators:
-        return Check(
+        return SetupCheck(
             name, "miss", "unknown: put the generator's name in the traces as 'model'", "ragstage run"
         )
     kin = same_family_generators(run)
@@ -202,7 +202,7 @@ def _family(name: str, run: Run, judge: JudgeInfo) -> Check:
     return _check(name, not kin, finding, f"ragstage judge compare {quote(judge.name)} local")
 
 
-def _gate(config: Config) -> Check:
+def _gate(config: Config) -> SetupCheck:
     gate = config.section("gate", dict[str, object], {})
     kinds = [kind for kind in ("rules", "min", "max", "baseline") if gate.get(kind)]
     finding = (
@@ -213,7 +213,7 @@ def _gate(config: Config) -> Check:
     return _check("a gate exists", bool(kinds), finding, "ragstage baseline")
 
 
-def _duration(run: Run) -> Check:
+def _duration(run: Run) -> SetupCheck:
     seconds = run.seconds or 0
     finding = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} minutes"
     if run.usage.cached:
@@ -226,7 +226,7 @@ def _duration(run: Run) -> Check:
     )
 
 
-def _review(last: datetime | None) -> Check:
+def _review(last: datetime | None) -> SetupCheck:
     recent = last is not None and datetime.now(UTC) - last <= _REVIEW_EVERY
     finding = f"last on {last:%Y-%m-%d}" if last else "never"
     return _check("failures were reviewed this week", recent, finding, "ragstage serve")

@@ -13,7 +13,7 @@ from ragstage.commands.output import print_json, reading_store
 @options.json
 @click.pass_context
 def checklist(context: click.Context, /, strict: bool, json: bool) -> None:
-    """Tell whether the set-up can be trusted, and what to mend."""
+    """Tell whether the set-up can be trusted, and what to fix."""
     from ragstage.checklist.checks import checklist as checked
     from ragstage.checklist.report import print_checklist
 

@@ -5,7 +5,7 @@ from typing import Literal
 from ragstage.records.base import Record
 
 
-class Check(Record, frozen=True):
+class SetupCheck(Record, frozen=True):
     name: str
     status: Literal["ok", "miss", "n/a"]
     finding: str
@@ -15,4 +15,4 @@ class Check(Record, frozen=True):
 class Checklist(Record, frozen=True):
     run: str
     trusted: bool
-    checks: list[Check]
+    checks: list[SetupCheck]

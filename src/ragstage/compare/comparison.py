@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ragstage.compare.case_changes import changes_between
+from ragstage.compare.paired import Paired, change_of, levels_of
 from ragstage.compare.records import Change, Comparison, Move
 from ragstage.errors import InputError, did_you_mean
 from ragstage.metrics.names import checked_name, criterion_of, metric_of, ranking_metric
 from ragstage.records.run import STAGES, CaseResult, Run
 from ragstage.run.loading import paired_cases
-from ragstage.run.paired import Paired, change_of, levels_of
 from ragstage.run.summarize import ScoreTable, group_numbers, rows_by
 from ragstage.stats.inputs import Floats
 

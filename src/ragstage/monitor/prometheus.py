@@ -30,27 +30,18 @@ def exposition(
         for signal, summary in of_tag.metrics.items()
     ]
     open_alerts = {(alert.signal, alert.tag or "", alert.moved) for alert in alerts if not alert.ended}
+    means = [(labels, summary.mean) for labels, summary in signals if summary.mean is not None]
+    counts = [
+        (labels | {"status": status}, getattr(summary, status))
+        for labels, summary in signals
+        for status in ("scored", "skipped", "failed")
+    ]
+    alerting = [({"signal": name, "tag": tag, "moved": moved}, 1) for name, tag, moved in sorted(open_alerts)]
     families = [
-        _family(
-            "signal_mean",
-            "The mean over the past 24 hours.",
-            [(labels, summary.mean) for labels, summary in signals if summary.mean is not None],
-        ),
-        _family(
-            "signal_scores",
-            "Scores in the past 24 hours.",
-            [
-                (labels | {"status": status}, getattr(summary, status))
-                for labels, summary in signals
-                for status in ("scored", "skipped", "failed")
-            ],
-        ),
+        _family("signal_mean", "The mean over the past 24 hours.", means),
+        _family("signal_scores", "Scores in the past 24 hours.", counts),
         _family("open_alerts", "How many drift alerts are open.", [({}, len(open_alerts))]),
-        _family(
-            "alert",
-            "1 for each open drift alert.",
-            [(dict(zip(("signal", "tag", "moved"), key, strict=True)), 1) for key in sorted(open_alerts)],
-        ),
+        _family("alert", "1 for each open drift alert.", alerting),
         _family("waiting_traces", "Traces that wait for their scores.", [({}, waiting)]),
         _family("spent_today_dollars", "Spent on an LLM judge since midnight UTC.", [({}, spent)]),
         *(_family(f"{name}_total", _INTAKE[name], [({}, total)]) for name, total in asdict(intake).items()),

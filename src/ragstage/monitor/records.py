@@ -77,7 +77,7 @@ class LoggedTrace(Record, frozen=True):
     entry: Entry
 
 
-class Counted(Record, frozen=True):
+class TraceSignals(Record, frozen=True):
     """What one trace adds to the hourly sums."""
 
     hour: int

@@ -1,13 +1,16 @@
-"""Production on one screen: the signals, their course, the tags and the alerts."""
+"""Production on one screen: the signals, their means over time, the tags and the alerts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ragstage.monitor.records import Alert, Intake, MonitorReport
+from ragstage.monitor.records import Alert, Intake, MonitorReport, Period, TagSummary
 from ragstage.monitor.signals import SIGNALS
 from ragstage.records.run import MetricSummary
+from ragstage.reports.blocks import Section, Table
 from ragstage.reports.screen import Screen
+from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import count, dollars, interval, number, snippet, when
 
 if TYPE_CHECKING:
@@ -25,13 +28,13 @@ def headline(alert: Alert) -> str:
     )
 
 
-def course(alert: Alert) -> str:
+def duration_sentence(alert: Alert) -> str:
     ended = f", and was over by {when(alert.ended)}" if alert.ended else ""
     return f"It began about {when(alert.began)}{ended} ({count(alert.scored, 'trace')})."
 
 
 def describe(alert: Alert) -> str:
-    return f"Alert {alert.id}{' ended' * bool(alert.ended)}: {headline(alert)}. {course(alert)} {alert.why}"
+    return f"Alert {alert.id}{' ended' * bool(alert.ended)}: {headline(alert)}. {duration_sentence(alert)} {alert.why}"
 
 
 def intake_sentence(intake: Intake) -> str:
@@ -89,17 +92,7 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
                 "name a log of traces, or send OTLP to 'ragstage serve':", "ragstage monitor traces.jsonl"
             )
         return
-    _print_signals(screen, report)
-    width = 10 if report.by == "day" else 13
-    periods = [
-        (p.start[5:width].replace("T", " ") + "h" * (width > 10), p.traces, p.metrics) for p in report.periods
-    ]
-    _print_means(screen, report, report.by, periods)
-    if not report.tag:
-        tags = [(snippet(tag, 11), one.traces, one.metrics) for tag, one in report.tags.items()]
-        _print_means(screen, report, "tag", tags[:_MOST_TAGS])
-        if len(tags) > _MOST_TAGS:
-            screen.line(f"and {len(tags) - _MOST_TAGS} more: --tag TAG, or --json", indent=2, style="dim")
+    print_sections([_signals_section(report)])
     screen.heading(drift_sentence(report))
     _print_alerts(screen, report.alerts)
     if lines := notes(report):
@@ -114,43 +107,31 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
         screen.next_step("see the charts, under Production:", "ragstage serve")
 
 
-def _print_signals(screen: Screen, report: MonitorReport) -> None:
-    of = f" tagged '{snippet(report.tag, 30)}'" if report.tag else ""
-    screen.line(
-        f"Production: {count(report.traces, 'trace')}{of} since {when(report.periods[0].start)}", style="bold"
-    )
-    screen.line()
-    screen.table(
-        ("signal", ">mean", "95% interval", ">scored", ">skipped", ">failed"),
+def _signals_section(report: MonitorReport) -> Section:
+    names = [name for name, summary in report.metrics.items() if summary.scored]
+    headings = (">traces", *(f">{SIGNALS[name].heading}" for name in names))
+
+    def means(label: str, of: Period | TagSummary) -> tuple[str, ...]:
+        """At 80 columns there is no room for intervals."""
+        return (label, f"{of.traces:,}", *(_short(of.metrics.get(name)) for name in names))
+
+    def signal(name: str, one: MetricSummary) -> tuple[str, ...]:
+        counts = (f"{n:,}" for n in (one.scored, one.skipped, one.failed))
+        return (name, number(one.mean), interval(one.low, one.high), *counts)
+
+    signals = [signal(name, one) for name, one in report.metrics.items()]
+    label = "{:%m-%d}" if report.by == "day" else "{:%m-%d %Hh}"
+    periods = [means(label.format(datetime.fromisoformat(one.start)), one) for one in report.periods]
+    tags = [] if report.tag else [means(snippet(tag, 11), one) for tag, one in report.tags.items()]
+    tagged = f" tagged '{snippet(report.tag, 30)}'" if report.tag else ""
+    return Section(
+        f"Production: {count(report.traces, 'trace')}{tagged} since {when(report.periods[0].start)}",
         [
-            (
-                name,
-                number(one.mean),
-                interval(one.low, one.high),
-                *(f"{n:,}" for n in (one.scored, one.skipped, one.failed)),
-            )
-            for name, one in report.metrics.items()
+            Table(("signal", ">mean", "95% interval", ">scored", ">skipped", ">failed"), signals),
+            Table((report.by, *headings), periods if len(periods) > 1 else []),
+            Table(("tag", *headings), tags, shown=_MOST_TAGS, hint="--tag TAG, or --json"),
         ],
     )
-
-
-def _print_means(
-    screen: Screen,
-    report: MonitorReport,
-    kind: str,
-    rows: Sequence[tuple[str, int, Mapping[str, MetricSummary]]],
-) -> None:
-    """Prints a line of means for each row. At 80 columns there is no room for intervals."""
-    names = [name for name, summary in report.metrics.items() if summary.scored]
-    if len(rows) > (kind != "tag"):
-        screen.line()
-        screen.table(
-            (kind, ">traces", *(f">{SIGNALS[name].heading}" for name in names)),
-            [
-                (label, f"{traces:,}", *(_short(metrics.get(n)) for n in names))
-                for label, traces, metrics in rows
-            ],
-        )
 
 
 def _short(summary: MetricSummary | None) -> str:
@@ -165,10 +146,9 @@ def _print_alerts(screen: Screen, alerts: Sequence[Alert]) -> None:
     for alert in [alert for alert in alerts if not alert.ended] + ended[:_MOST_ENDED]:
         screen.line()
         screen.line(f"Alert {alert.id}{' (ended)' * bool(alert.ended)}: {headline(alert)}")
-        screen.line(f"{course(alert)} {alert.why}", indent=2)
-        for example in (
-            () if alert.ended else [e for e in alert.examples if e.id not in shown][:_MOST_EXAMPLES]
-        ):
+        screen.line(f"{duration_sentence(alert)} {alert.why}", indent=2)
+        new = [example for example in alert.examples if example.id not in shown and not alert.ended]
+        for example in new[:_MOST_EXAMPLES]:
             screen.line(f"{snippet(example.id, 32)}: {snippet(example.question, 42)}", indent=4, style="dim")
         shown.update(example.id for example in alert.examples)
     if len(ended) > _MOST_ENDED:

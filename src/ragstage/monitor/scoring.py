@@ -13,14 +13,14 @@ from ragstage.judges.protocol import BudgetSpentError, Judge, Spending
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.names import criterion_of
 from ragstage.monitor.records import DAY, MonitorSettings, Notify, Source
-from ragstage.monitor.signals import JUDGED, counted, signal_scores
+from ragstage.monitor.signals import JUDGED, signal_scores, trace_signals
 from ragstage.monitor.store.state import MonitorState, today
 from ragstage.monitor.store.traces import ExpiringReplies, PendingTrace, ScoredTrace, WatchedTraces
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Score
 from ragstage.records.settings import RunSettings
 from ragstage.records.trace import Entry, Trace
 from ragstage.run.answers import AnswerScorer
-from ragstage.run.cluster import Executor, executor_for
+from ragstage.run.cluster import Executor, LocalExecutor, executor_for
 from ragstage.run.examine import Examiner, Task
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job
@@ -49,6 +49,7 @@ class TraceScorer:
             concurrency=settings.judge.concurrency,
             scheduler=settings.scheduler,
         )
+        self._without_judge = LocalExecutor(Examiner(self._settings, ["latency"], AnswerScorer(None)))
         self._stack = AsyncExitStack()
         self._executor: Executor | None = None
         self._limits: Spending | None = None
@@ -72,10 +73,9 @@ class TraceScorer:
         judging = self._spent_on != today()
         try:
             async with self._spending_lock(judging):
-                executor = await self._opened() if judging else None
-                size = 1 if executor and executor.waits else _UNJUDGED_AT_ONCE
-                slots = executor.slots if executor else 1
-                waiting = self._traces.due(self._source, due_by, slots * max(size, _ROUNDS_PER_SLOT))
+                executor = await self._opened() if judging else self._without_judge
+                size = 1 if executor.waits else _UNJUDGED_AT_ONCE
+                waiting = self._traces.due(self._source, due_by, executor.slots * max(size, _ROUNDS_PER_SLOT))
                 await self._score(waiting, executor, size)
         except BudgetSpentError:
             self._spent_on = today()
@@ -151,23 +151,18 @@ class TraceScorer:
             self._state.add_spending(self._limits.spent - self._recorded)
             self._recorded = self._limits.spent
 
-    async def _score(self, waiting: Sequence[PendingTrace], executor: Executor | None, size: int) -> None:
+    async def _score(self, waiting: Sequence[PendingTrace], executor: Executor, size: int) -> None:
         entries = [entry_of_spans(one.spans) if one.spans else one.entry for one in waiting]
         self._save([ScoredTrace(one) for one, entry in zip(waiting, entries, strict=True) if entry is None])
         tasks = [Task(at, entry.case, entry.trace) for at, entry in enumerate(entries) if entry]
-        examine = (
-            executor.examine
-            if executor
-            else Examiner(self._settings, ["latency"], AnswerScorer(None)).examine
-        )
 
         async def score(batch: Sequence[Task]) -> None:
-            results = await examine(batch)
+            results = await executor.examine(batch)
             self._record_spending()
             self._save([self._scored(waiting[t.position], t, r) for t, r in zip(batch, results, strict=True)])
 
         batches = [tasks[at : at + size] for at in range(0, len(tasks), size)]
-        await in_parallel(score, batches, executor.slots if executor else 1)
+        await in_parallel(score, batches, executor.slots)
 
     def _scored(self, waiting: PendingTrace, task: Task, result: CaseResult) -> ScoredTrace:
         entry = Entry(task.case, task.trace)
@@ -182,7 +177,7 @@ class TraceScorer:
         return ScoredTrace(
             waiting,
             entry,
-            counted(entry, scores, self._identity, waiting.counted),
+            trace_signals(entry, scores, self._identity, waiting.counted),
             unjudged=bool(not_judged or failures),
             reasons={
                 name: score.reason for name, score in scores.items() if score.value is None and score.reason

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ragstage.metrics.metric import NOT_RECORDED, Metric
 from ragstage.metrics.names import FIXED_NAMES
-from ragstage.monitor.records import HOUR, LOG_LATENCY, Counted, Part, seconds_of
+from ragstage.monitor.records import HOUR, LOG_LATENCY, Part, TraceSignals, seconds_of
 from ragstage.records.case import Case
 from ragstage.records.run import Score
 from ragstage.records.trace import Chunk, Entry, Trace
@@ -89,8 +89,10 @@ def signal_scores(trace: Trace, examined: Mapping[str, Score]) -> dict[str, Scor
     return scores
 
 
-def counted(entry: Entry, scores: Mapping[str, Score], judge: str, earlier: Counted | None) -> Counted:
-    """What the same judge found earlier stands where it could not be asked again."""
+def trace_signals(
+    entry: Entry, scores: Mapping[str, Score], judge: str, earlier: TraceSignals | None
+) -> TraceSignals:
+    """Returns what a trace adds to the sums. Earlier scores by the same judge fill in for missing ones."""
     values = {
         name: ("failed" if score.status == "failed" else "skipped")
         if score.value is None
@@ -103,4 +105,4 @@ def counted(entry: Entry, scores: Mapping[str, Score], judge: str, earlier: Coun
     if isinstance(latency := values.get("latency"), float):
         values[LOG_LATENCY] = math.log(max(latency, _SHORTEST_LATENCY))
     hour = int(seconds_of(entry.case.metadata["time"]) // HOUR)
-    return Counted(hour, entry.case.tags, judge, values)  # type: ignore[arg-type]
+    return TraceSignals(hour, entry.case.tags, judge, values)  # type: ignore[arg-type]

@@ -49,7 +49,7 @@ class ParsedBatch:
     span_faults: list[str] = field(default_factory=list)
 
 
-class _LineLayout(NamedTuple):
+class _LineFields(NamedTuple):
     plan: ColumnMap
     time: str | None
     other_id: str | None
@@ -60,7 +60,7 @@ class TraceLines:
         self._wanted = wanted
         mapped = {ours: theirs for ours, theirs in columns.items() if ours != "time"}
         plan_for((), mapped, "--map")  # a wrong field is the option's fault, and not each line's
-        self._shape_of: Callable[[tuple[str, ...]], _LineLayout] = lru_cache(256)(
+        self._shape_of: Callable[[tuple[str, ...]], _LineFields] = lru_cache(256)(
             partial(_shape, mapped, columns.get("time"))
         )
 
@@ -115,14 +115,14 @@ def json_object(line: bytes, name: str, number: int = 1) -> dict[str, Any]:
     return values[0]
 
 
-def _shape(mapped: Mapping[str, str], time: str | None, columns: tuple[str, ...]) -> _LineLayout:
+def _shape(mapped: Mapping[str, str], time: str | None, columns: tuple[str, ...]) -> _LineFields:
     by_key = {column_key(column): column for column in columns}
 
     def first(keys: tuple[str, ...]) -> str | None:
         return next((by_key[key] for key in keys if key in by_key), None)
 
     times = _TIME_COLUMNS if time is None else (column_key(time),)
-    return _LineLayout(plan_for(columns, mapped, "its fields"), first(times), first(_ID_COLUMNS))
+    return _LineFields(plan_for(columns, mapped, "its fields"), first(times), first(_ID_COLUMNS))
 
 
 def _seconds(value: Any) -> float:
@@ -168,7 +168,6 @@ def _without_extras(entry: Entry, trace_id: str, time: float) -> Entry:
             for s in trace.searches
         ),
     )
-    notes = {"time": iso_time(time)}
     kept = Case(
         trace_id,
         question,
@@ -176,7 +175,7 @@ def _without_extras(entry: Entry, trace_id: str, time: float) -> Entry:
         history=case.history,
         inputs=case.inputs,
         origin="real",
-        metadata=notes,
+        metadata={"time": iso_time(time)},
     )
     return Entry(kept, shown)
 

@@ -21,7 +21,7 @@ from ragstage.formats.trec.listings import RUN, Listing, Part, Progress
 from ragstage.formats.trec.rankings import Source, open_listing
 from ragstage.metrics.names import RankingMetric
 from ragstage.metrics.ranking import MEASURES, NO_CUT, Floats, Ints
-from ragstage.metrics.scored_lists import Lists, Qrels, RowIndex, find_judged
+from ragstage.trec.scored_lists import Lists, Qrels, RowIndex, find_judged
 
 _MOST_THREADS = 8
 _BATCH_ROWS = 250_000

@@ -7,13 +7,13 @@ import numpy as np
 
 from ragstage.compare.comparison import definition_changed, judge_changed
 from ragstage.compare.gate.settings import GateSettings
+from ragstage.compare.paired import Paired, change_of
 from ragstage.compare.records import Change, Check, Comparison
 from ragstage.errors import InputError
 from ragstage.metrics import Metric, metric_of
 from ragstage.metrics.names import criterion_of, ranking_metric
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.run.loading import paired_cases
-from ragstage.run.paired import Paired, change_of
 from ragstage.run.summarize import group_numbers
 from ragstage.stats import cases_needed
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ragstage.monitor.records import Counted
+from ragstage.monitor.records import TraceSignals
 from ragstage.monitor.signals import JUDGED, SIGNALS
 from ragstage.store.database import Tables
 
@@ -29,7 +29,7 @@ class Totals(NamedTuple):
     squares: float = 0.0
 
 
-def add_to_sums(connection: sqlite3.Connection, changes: Iterable[tuple[Counted, int]]) -> None:
+def add_to_sums(connection: sqlite3.Connection, changes: Iterable[tuple[TraceSignals, int]]) -> None:
     """Updates the sums. Each trace comes with 1 to add it, or -1 to remove it."""
     sums: dict[tuple[str, str, str, int], list[float]] = defaultdict(lambda: [0, 0, 0, 0, 0])
     admitted = {ALL: True}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ragstage.monitor.records import DAY, HOUR, Counted, Intake, LoggedTrace, LogPosition, Source
+from ragstage.monitor.records import DAY, HOUR, Intake, LoggedTrace, LogPosition, Source, TraceSignals
 from ragstage.monitor.store.state import SET_VALUE, add_intake
 from ragstage.monitor.store.sums import add_to_sums
 from ragstage.records.span import Span
@@ -26,7 +26,7 @@ _EXPIRED_AT_ONCE = 2000
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
 _decode_span = msgspec.json.Decoder(Span).decode
-_decode_counted = msgspec.json.Decoder(Counted).decode
+_decode_counted = msgspec.json.Decoder(TraceSignals).decode
 _IS_KNOWN = "SELECT 1 FROM expired WHERE key = ?1 UNION ALL SELECT 1 FROM watched WHERE key = ?1"
 
 
@@ -36,13 +36,13 @@ class PendingTrace(NamedTuple):
     entry: Entry | None
     spans: list[Span]
     """Where there are any, the entry is to be made from them."""
-    counted: Counted | None
+    counted: TraceSignals | None
 
 
 class ScoredTrace(NamedTuple):
     waiting: PendingTrace
     entry: Entry | None = None
-    counted: Counted | None = None
+    counted: TraceSignals | None = None
     """None for spans that turned out to hold no RAG step."""
     unjudged: bool = False
     reasons: Mapping[str, str] = {}
@@ -133,7 +133,7 @@ class WatchedTraces(Tables):
         """Saves scores and adds them to the sums. Earlier scores of the same trace are removed first."""
         now = time.time()
         with self._database.transaction() as connection:
-            changes: list[tuple[Counted, int]] = []
+            changes: list[tuple[TraceSignals, int]] = []
             for waiting, entry, counted, unjudged, _ in results:
                 row = connection.execute(
                     "SELECT counted FROM watched WHERE key = ?", (waiting.key,)
@@ -178,7 +178,7 @@ class WatchedTraces(Tables):
         )
         return [key for (key,) in rows]
 
-    def scored(self, keys: Sequence[int]) -> dict[int, tuple[Entry, Counted]]:
+    def scored(self, keys: Sequence[int]) -> dict[int, tuple[Entry, TraceSignals]]:
         """Returns those of the traces that are still kept, in the order asked for."""
         query = "SELECT entry, counted FROM watched WHERE key = ? AND counted IS NOT NULL"
         found = ((key, row) for key in keys for row in self._database.rows(query, (key,)))

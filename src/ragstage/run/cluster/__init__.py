@@ -27,7 +27,7 @@ class Executor(Protocol):
     async def examine(self, tasks: Sequence[Task]) -> list[CaseResult]: ...
 
 
-class _LocalExecutor:
+class LocalExecutor:
     def __init__(self, examiner: Examiner) -> None:
         is_instant = capabilities_of(examiner.settings.judge.name).is_instant
         self.waits = examiner.driver is not None or (examiner.uses_judge and not is_instant)
@@ -45,7 +45,7 @@ async def executor_for(
     examiner: Examiner, job: Job, judge: Judge | None, cache: Cache
 ) -> AsyncIterator[Executor]:
     """Opens the executor. Workers do what `examiner` would, and write to its journal and usage counts."""
-    local = _LocalExecutor(examiner)
+    local = LocalExecutor(examiner)
     if not job.settings.scheduler:
         yield local
         return
