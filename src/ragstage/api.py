@@ -243,3 +243,13 @@ def _judge(
     return replace(
         settings, concurrency=settings.concurrency if concurrency is None else concurrency
     ), None if named else judge
+
+
+def _run_html(run: Run) -> str:
+    from ragstage.reports.notebook import notebook_html
+    from ragstage.reports.run_sections import run_sections
+
+    return notebook_html(run_sections(run))
+
+
+Run.render_html = _run_html

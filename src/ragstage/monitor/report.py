@@ -34,7 +34,8 @@ def duration_sentence(alert: Alert) -> str:
 
 
 def describe(alert: Alert) -> str:
-    return f"Alert {alert.id}{' ended' * bool(alert.ended)}: {headline(alert)}. {duration_sentence(alert)} {alert.why}"
+    ended = " ended" if alert.ended else ""
+    return f"Alert {alert.id}{ended}: {headline(alert)}. {duration_sentence(alert)} {alert.why}"
 
 
 def intake_sentence(intake: Intake) -> str:

@@ -1,7 +1,8 @@
 """A run and its results: what the store keeps, and what a run file holds."""
 
+from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import field
 from msgspec.structs import replace
@@ -282,10 +283,11 @@ class Run(TabularRecord, frozen=True):
         )
         return f"<Run {self.id}, {self.total} cases: {means}>"
 
-    def _repr_html_(self) -> str:
-        from ragstage.reports.notebook import run_html
+    render_html: ClassVar[Callable[["Run"], str] | None] = None
+    """Set by the Python API, since records know nothing of reports."""
 
-        return run_html(self)
+    def _repr_html_(self) -> str | None:
+        return Run.render_html(self) if Run.render_html else None
 
     @property
     def case_columns(self) -> list[str]:

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from ragstage.reports.blocks import Bar, Cell, NextStep, Section, Table
-from ragstage.reports.markdown import plain, table
+from ragstage.reports.blocks import Bar, Block, Cell, NextStep, Paragraph, Section, Table
+from ragstage.reports.markdown import to_markdown
 from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import count, snippet
 from ragstage.triage.records import Analysis, Fate, Tally
@@ -22,7 +22,7 @@ _MOST_EXAMPLES = 10
 
 
 def fates_sentence(earlier: Mapping[Fate, Sequence[str]]) -> str:
-    """Such as "3 of 5 fixed; 2 not fixed", or nothing where no case was filed before."""
+    """Returns words such as "3 of 5 fixed; 2 not fixed", or "" if no case was filed before."""
     if not earlier:
         return ""
     rest = [
@@ -78,30 +78,15 @@ def follow_up_section(analysis: Analysis) -> Section:
 
 
 def render_taxonomy(analysis: Analysis) -> str:
-    tallies = largest_first(analysis)
-    rows = [
-        (
-            tally.category.name,
-            f"{len(tally.filed):,}",
-            f"{tally.suggested:,}",
-            tally.category.owner,
-            tally.category.fix,
-            fates_sentence(tally.earlier),
-        )
-        for tally in tallies
-    ]
-    blocks = [
-        f"# Error analysis of run {plain(analysis.run)}",
-        plain(queue_sentence(analysis)),
-        table(("category", ">reviewed", ">pre-filed", "owner", "planned fix", "filed in earlier runs"), rows),
-    ]
-    for tally in tallies:
-        name, meaning = tally.category.name, tally.category.meaning
-        cases = tally.filed + [c for c in analysis.queue if c.filed_by is None and c.category == name]
-        blocks += [f"## {plain(name)}", plain(meaning)]
-        if cases:
-            shown = [(c.id, c.question, c.filed_by or "(verdict)", c.note) for c in cases[:_MOST_EXAMPLES]]
-            blocks.append(table(("case", "question", "filed by", "note"), shown))
-        if len(cases) > _MOST_EXAMPLES:
-            blocks.append(f"And {len(cases) - _MOST_EXAMPLES:,} more.")
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    """Renders the categories, and some cases of each, as Markdown."""
+    rows, sections = [], []
+    for tally in largest_first(analysis):
+        category, counts = tally.category, (f"{len(tally.filed):,}", f"{tally.suggested:,}")
+        rows.append((category.name, *counts, category.owner, category.fix, fates_sentence(tally.earlier)))
+        suggested = [c for c in analysis.queue if c.filed_by is None and c.category == category.name]
+        cases = [(c.id, c.question, c.filed_by or "(verdict)", c.note) for c in tally.filed + suggested]
+        examples = Table(("case", "question", "filed by", "note"), cases, shown=_MOST_EXAMPLES)
+        sections.append(Section(category.name, [Paragraph(category.meaning), examples]))
+    columns = ("category", ">reviewed", ">pre-filed", "owner", "planned fix", "filed in earlier runs")
+    overview: list[Block] = [Paragraph(queue_sentence(analysis)), Table(columns, rows)]
+    return to_markdown([Section(f"Error analysis of run {analysis.run}", overview), *sections])
