@@ -50,6 +50,6 @@ class ExactJudge(Judge):
 
 
 def _words(text: str) -> str:
-    """The words between spaces, so that a substring is a run of whole words."""
+    """Joins the words with spaces around each, so that a substring matches only whole words."""
     folded = fold(text)
     return f" {' '.join(_WORD.findall(folded) or folded.split())} "

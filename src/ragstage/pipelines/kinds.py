@@ -53,7 +53,7 @@ def _fields(model: Any) -> Mapping[str, Any]:
 
 
 def _fields_like(fields: Mapping[str, Any], model: Any, chunk: Chunk) -> dict[str, Any]:
-    """Each field gets what it held in the model: the text, an id, or metadata of that name.
+    """Fills each of the model's fields from the chunk: with its text, an id, or metadata of that name.
 
     The generator may read any of them, so none is left out; and none keeps the model's own content.
     """

@@ -22,7 +22,7 @@ _FEW_UNITS = 2.2
 _WEIGHTS_AT_ONCE = 2_000_000
 
 Statistic = Callable[[Floats], Floats]
-"""From sums of features, one sum to a row, to the statistic for each."""
+"""Takes rows of summed features, and returns the statistic of each row."""
 
 
 class UndefinedError(ValueError):
@@ -57,7 +57,7 @@ def kappa_change(
     quadratic: bool = False,
     groups: Groups | None = None,
 ) -> Interval:
-    """One judge's kappa less another's, against the same labels."""
+    """The kappa of `after` minus that of `before`, against the same labels."""
     _check_two_classes(people)
     cells, size = np.eye(levels**2), levels**2
     ends = np.array([0, levels - 1])
@@ -78,7 +78,7 @@ def shares_agreeing(ratings: Ints, levels: int) -> Floats:
 
 
 def fleiss_kappa(ratings: Ints, levels: int, *, groups: Groups | None = None) -> Interval:
-    """`ratings` has a row for each case, which needs two labels or more. Cases weigh the same."""
+    """Fleiss's kappa. All cases count equally. Each row of `ratings` is a case rated twice or more."""
 
     def features(counts: Floats) -> Floats:
         return np.column_stack([_share_agreeing(counts), counts / counts.sum(axis=1, keepdims=True)])
@@ -98,7 +98,7 @@ def krippendorff_alpha(
     metric: Literal["nominal", "ordinal"] = "nominal",
     groups: Groups | None = None,
 ) -> Interval:
-    """`ratings` has a row for each case, which needs two labels or more."""
+    """Krippendorff's alpha. Each row of `ratings` is a case rated twice or more."""
 
     def coincidences(counts: Floats) -> Floats:
         pairs = counts[:, :, None] * (counts[:, None, :] - np.eye(levels))

@@ -1,4 +1,4 @@
-"""The mean that people would give, from a judge's scores on all cases and people's on a random few."""
+"""Corrects a judge's mean score with people's labels on a random sample of the cases."""
 
 import math
 from collections.abc import Collection
@@ -25,8 +25,9 @@ from ragstage.stats.posterior import Interval, interval_within, lower_margin
 def corrected_mean(
     judge: Values, human: Collection[float | None], *, groups: Groups | None = None, bounds: Bounds = (0, 1)
 ) -> Interval:
-    """`human` is None (or NaN) where a case has no label. The labelled cases must be drawn at random.
+    """Estimates the mean that people would give to all cases, with its 95% interval.
 
+    `human` is None (or NaN) where a case has no label. The labelled cases must be drawn at random.
     A line fitted from the judge's score to the label is read at the judge's mean over all cases. For a 0/1
     judge, that is the mean stratified by its verdict.
     """
@@ -62,8 +63,9 @@ def _slope(seen: Floats, labels: Floats, steepest: float) -> float:
 def _lower_end(
     position: Floats, labelled: Ints, labels: Floats, worst: float, per_case: float, per_label: float
 ) -> float:
-    """`position` is the judge's score, scaled to run from 0 to 1. The last two are `case_weight`s.
+    """Returns the lower end of the interval.
 
+    `position` is the judge's score, scaled to run from 0 to 1. The last two arguments are `case_weight`s.
     The imagined case has the worst label. Half of it has the judge's lowest score and half its highest, so
     the interval also allows for errors of a kind that the labels happen not to show.
     """
@@ -78,9 +80,9 @@ def _lower_end(
     x_spread = (weights * x * x).sum()
     slope = (weights * x * y).sum() / x_spread
 
-    # Each case pulls through the judge's mean, and each label through the fitted line as well.
+    # Each case has influence through the judge's mean, and each label through the fitted line too.
     by_label = (y - slope * x) * (1 / weights.sum() + (target - x_mean) * x / x_spread)
-    # All pulls get a label's weight below, so a case's is rescaled to keep its share of the variance.
+    # All influences get a label's weight below, so a case's is rescaled to keep its share of the variance.
     seen = slope * (position - target) / cases * math.sqrt(per_case / per_label)
     seen[labelled] += by_label[:-2]
     unseen = by_label[-2:] + slope * (ends - target) / cases

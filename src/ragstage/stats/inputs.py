@@ -1,4 +1,4 @@
-"""Checks that turn what callers pass into arrays that the estimators can trust."""
+"""Validates callers' arguments, and converts them to arrays."""
 
 from collections.abc import Collection, Hashable
 
@@ -27,7 +27,7 @@ def checked_bounds(bounds: Bounds) -> Bounds:
 
 
 def as_floats(values: Collection[float | None], name: str) -> Floats:
-    """None becomes NaN."""
+    """Converts the values to a flat array, in which None becomes NaN."""
     try:
         array = np.asarray(values if hasattr(values, "__array__") else list(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -61,7 +61,7 @@ def check_paired(**lengths: int) -> None:
 
 
 def group_numbers(groups: Groups | None, cases: int) -> Ints | None:
-    """Each case's group, numbered from 0 without gaps; None where every case stands alone."""
+    """Numbers the groups from 0 without gaps. Returns None if every case is its own group."""
     if groups is None:
         return None
     labels = groups.tolist() if isinstance(groups, np.ndarray) else list(groups)

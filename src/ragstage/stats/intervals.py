@@ -53,7 +53,7 @@ def paired_difference(
 
 
 def finite_reach(scores: Floats, bounds: Bounds) -> Bounds:
-    """Where an unseen case may lie: at the bound or, without one, the scores' own range beyond them."""
+    """Returns finite bounds. An infinite one becomes the scores' extreme, extended by their range."""
     least, most = float(scores.min()), float(scores.max())
     spread = most - least or abs(most) or 1.0
     low, high = bounds
@@ -66,7 +66,7 @@ def typical_size(sizes: Floats | Ints) -> float:
 
 
 def case_weight(scores: Floats, groups: Ints | None) -> float:
-    """How much of an independent case each case is worth: the effective sample size over the real one.
+    """Returns the weight of each case: the effective sample size divided by the real one.
 
     That is one over the design effect, times a squared ratio of t quantiles because few groups measure the
     design effect poorly. The cases of a group are together worth at least one case.
@@ -83,8 +83,8 @@ def case_weight(scores: Floats, groups: Ints | None) -> float:
     shared = (np.bincount(groups, deviations) ** 2 / (1 - sizes / cases)).sum()
     alone = (deviations @ deviations) / (1 - 1 / cases)
     design_effect = max(1.0, (shared + _PRIOR_CASES * size) / (alone + _PRIOR_CASES))
-    doubt = (student_quantile(max(cases / size - 1, 1)) / student_quantile(cases - 1)) ** 2
-    return 1 / min(float(design_effect * doubt), size)
+    penalty = (student_quantile(max(cases / size - 1, 1)) / student_quantile(cases - 1)) ** 2
+    return 1 / min(float(design_effect * penalty), size)
 
 
 def _interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:

@@ -1,4 +1,4 @@
-"""The Bayesian bootstrap in closed form: what all the intervals are read from."""
+"""The Bayesian bootstrap in closed form, from which all the intervals are computed."""
 
 import math
 from dataclasses import dataclass
@@ -30,8 +30,9 @@ def interval_within(bounds: Bounds, mean: float, low: float, high: float) -> Int
 
 
 def beta_quantile(a: float, b: float, share: float) -> float:
-    """Right to a thousandth of a standard deviation, by summing the density of the logit, which is smooth.
+    """Returns a quantile of the beta distribution, to a thousandth of a standard deviation.
 
+    It sums the density of the logit, which is smooth.
     SciPy has this, and would add a quarter to the size of the install.
     """
     spread = math.sqrt(1 / a + 1 / a**2 + 1 / b + 1 / b**2)
@@ -43,22 +44,22 @@ def beta_quantile(a: float, b: float, share: float) -> float:
 
 
 @lru_cache(maxsize=1024)
-def student_quantile(freedom: float) -> float:
-    """Half the width of a 95% t interval, in standard errors: t² / (freedom + t²) is a beta variable."""
-    share = beta_quantile(0.5, freedom / 2, 1 - 2 * TAIL)
-    return math.sqrt(freedom * share / (1 - share))
+def student_quantile(df: float) -> float:
+    """Half the width of a 95% t interval, in standard errors: t² / (df + t²) is a beta variable."""
+    share = beta_quantile(0.5, df / 2, 1 - 2 * TAIL)
+    return math.sqrt(df * share / (1 - share))
 
 
-def lower_margin(pulls: Floats, weights: Floats, units: float) -> float:
+def lower_margin(influences: Floats, weights: Floats, units: float) -> float:
     """How far the estimate falls, at its TAIL quantile, when units get random Dirichlet weights.
 
-    A unit's pull is how much it moves the estimate. The pulls are replaced by the two-valued distribution
-    with the same variance and skew, whose Dirichlet mean is exactly a beta variable. So nothing is drawn.
+    A unit's influence is how much it moves the estimate. The influences are replaced by a two-valued
+    distribution with the same variance and skew. Its Dirichlet mean is a beta variable, so nothing is drawn.
     """
-    scale = float(np.abs(pulls).max())
+    scale = float(np.abs(influences).max())
     if scale == 0:
         return 0.0
-    scaled = pulls / scale
+    scaled = influences / scale
     squares = weights * scaled * scaled
     variance = units * float(squares.sum())
     skew = units**2 * float((squares * scaled).sum()) / math.pow(variance, 1.5)

@@ -7,14 +7,14 @@ import numpy as np
 
 from ragstage.stats.inputs import Floats, Ints
 
-_MOST_TO_COUNT = 300
-"""With more units that moved, the normal approximation serves; it errs towards passing."""
+_MOST_FOR_EXACT_TEST = 300
+"""If more units changed, the normal approximation is used. It errs towards passing."""
 _GRID = 20_000
 _ROUNDING = 1e-9
 
 
 def group_totals(differences: Floats, groups: Ints | None) -> Floats:
-    """The independent units of the test. Those that did not move say nothing, and are left out."""
+    """Sums the differences by group, and leaves out the groups that did not change."""
     totals = differences if groups is None else np.bincount(groups, differences).astype(np.float64)
     return totals[np.abs(totals) > _ROUNDING]
 
@@ -26,7 +26,7 @@ def chance_of_drop(totals: Floats) -> float:
     """
     if not len(totals):
         return 0.5
-    if len(totals) > _MOST_TO_COUNT:
+    if len(totals) > _MOST_FOR_EXACT_TEST:
         return math.erfc(-totals.sum() / math.sqrt(2 * (totals @ totals))) / 2
     sizes = np.abs(totals)
     steps = np.maximum(np.rint(sizes * _GRID / sizes.sum()), 1).astype(np.int64)

@@ -29,7 +29,7 @@ def add_from_run(
     reference: Sequence[str] = (),
     evidence: Sequence[str] = (),
 ) -> Addition:
-    """`to` is the run's own test set unless given. The recorded answer is not carried over: it was wrong."""
+    """Pins a run's case in `to`, by default the run's own test set. The recorded answer is not copied."""
     run, result = load_case(source, case_id, database)
     elsewhere = to is not None and to != Path(run.settings.cases or "")
     if to is None:
@@ -54,7 +54,7 @@ def add_from_run(
 
 
 def _from_its_test_set(run: Run, result: CaseResult) -> Case:
-    """A run file from another machine has only the question, but its test set may be here."""
+    """Finds the case's labels in the test set, since a run file may hold only the question."""
     if run.settings.cases and Path(run.settings.cases).exists():
         for entry in read_test_set(run.settings.cases, columns=run.settings.columns).entries:
             if (entry.case.id, entry.case.question) == (result.id, result.question):

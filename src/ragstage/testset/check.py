@@ -93,7 +93,7 @@ def check_test_set(
     nearest_for: float = math.inf,
     progress: Advance = lambda done, total: None,
 ) -> HealthReport:
-    """Only the first `nearest_for` items that the corpus lacks get their nearest text, which is slow."""
+    """Checks a test set. Only the first `nearest_for` stale labels get a nearest text, which is slow."""
     test_set = read_test_set(source, columns=columns, repeats=True)
     cases = [entry.case for entry in test_set.entries]
     findings = [*_repeats(cases), *(finding for case in cases for finding in _label_findings(case))]

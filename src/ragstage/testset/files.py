@@ -69,7 +69,7 @@ def would_lose_lines(path: Path) -> InputError:
 
 
 def write_test_set(path: Path, rows: Iterable[dict[str, Any]], *, force: bool = False) -> None:
-    """Without `force`, a file is replaced only by one that still holds each of its lines."""
+    """Writes the rows. Without `force`, it refuses if a line of the existing file would be lost."""
     check_test_set_output(path, ())
     lines = as_lines(rows)
     with _locked(path):

@@ -29,7 +29,7 @@ class Repeat(NamedTuple):
 
 
 def setting_of(case: Case) -> Hashable:
-    """What makes the same words another question: earlier turns, inputs, or a given context."""
+    """Hashes what can make the same words a different question: history, inputs and a given context."""
     is_plain = not case.history and not case.inputs and case.given_context is None
     return None if is_plain else digest(case.history, case.inputs, case.given_context)
 

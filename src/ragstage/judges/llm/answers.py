@@ -129,7 +129,7 @@ def _labelled(reply: CorrectnessReply | RefusalReply | PairwiseReply) -> Assessm
 
 
 def _label(overall: str, facts: set[str], has_reference: bool) -> str:
-    """The verdicts on the facts outrank the model's own summary of them."""
+    """Returns the answer's label. The verdicts on the facts override the model's overall one."""
     if overall in ("refused", "wrong"):
         return overall
     if "contradicted" in facts or "supported" not in facts:

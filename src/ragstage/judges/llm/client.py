@@ -14,7 +14,7 @@ from ragstage.judges.llm import window
 from ragstage.judges.llm.endpoint import endpoint_from
 from ragstage.judges.llm.faults import Fault
 from ragstage.judges.llm.limits import Limits, Permit
-from ragstage.judges.llm.prices import Price, Tokens
+from ragstage.judges.llm.prices import PriceList, Tokens
 from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN, Prompt, PromptResult
 from ragstage.judges.llm.replies import CONFIRMED_FOR, CachedReply, ModelReplyCache
 from ragstage.judges.llm.server import Server
@@ -73,7 +73,7 @@ class Client:
             raise InputError("--price takes two numbers that are 0 or more, such as 0.4,1.6.")
         if settings.budget is not None and not settings.budget >= 0:
             raise InputError("--budget takes a number of US dollars that is 0 or more.")
-        self.price = Price(self.endpoint, settings.price)
+        self.price = PriceList(self.endpoint, settings.price)
         if settings.budget is not None and not self.price.known:
             raise InputError(
                 f"--budget cannot be kept, since the price of '{self.endpoint.model}' is unknown. Give it as "
@@ -86,9 +86,8 @@ class Client:
         self._probe = probe
         self._probing = asyncio.Lock()
         self._probe_failed_at = -math.inf
-        self._timeout = settings.timeout
+        self._settings = settings
         self._server = Server(self.endpoint, settings.timeout, settings.key_variable)
-        self._key_advice = self.endpoint.key_advice(settings.key_variable)
         self._locks = KeyedLocks()
         self._spare_tokens = _SPARE_TOKENS
         self._responses = 0
@@ -117,7 +116,7 @@ class Client:
             if self._probe is None or self._replies.current_models or just_failed:
                 return Usage()
             state = _Attempts(self._probe, _PROBE_TOKENS)
-            # With no key, budget or server, a run that is all in the cache still goes through.
+            # A fully cached run must work without a key, a budget or a server.
             with suppress(RagstageError):
                 await self._send_probe(state, known or self._probe)
             if not self._replies.current_models:
@@ -155,7 +154,7 @@ class Client:
 
     async def _send_probe(self, state: _Attempts[Any], fallback: Prompt[Any]) -> None:
         await self._server.connect()
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self._settings.timeout
         while not self._replies.current_models and time.monotonic() < deadline:
             fault = await self._send(state)
             if isinstance(fault, Fault) and fault.kind != "rate":
@@ -205,9 +204,8 @@ class Client:
             case "transient" | "lost":
                 return self.limits.faulted(fault.message)
             case "key":
-                cause = JudgeUnavailableError(
-                    f"{url} did not accept the key ({fault.message}). {self._key_advice}"
-                )
+                advice = self.endpoint.key_advice(self._settings.key_variable)
+                cause = JudgeUnavailableError(f"{url} did not accept the key ({fault.message}). {advice}")
             case "model":
                 hint = " and --base-url, which usually ends in /v1" * (self.endpoint.protocol == "openai")
                 cause = JudgeUnavailableError(

@@ -149,7 +149,7 @@ def _check_sources(verdict: Verdict, chunks: Numbered, what: str) -> None:
 
 
 def _quotes(words: str, sentence: str) -> bool:
-    """Models also write "none" or "-" for no words."""
+    """Whether the words quote the sentence. Models also write "none" or "-" for no words."""
     quoted = squeeze(words).strip("'.")
     return quoted not in ("", "none", "n/a") and quoted in squeeze(sentence)
 

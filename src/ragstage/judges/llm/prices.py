@@ -11,10 +11,10 @@ class Tokens(NamedTuple):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
-    """Both are part of `input`."""
+    """`input` includes the tokens that were read from, or written to, the provider's cache."""
 
 
-class Price:
+class PriceList:
     def __init__(self, endpoint: LlmEndpoint, given: tuple[float, float] | None) -> None:
         self._endpoint = endpoint
         self._given = given
@@ -24,7 +24,7 @@ class Price:
         return self._given is not None or self._listing is not None
 
     def of(self, tokens: Tokens) -> float | None:
-        """US dollars; None where the price is unknown."""
+        """Returns the cost in US dollars, or None if the price is unknown."""
         if self._given is not None:
             return (tokens.input * self._given[0] + tokens.output * self._given[1]) / 1e6
         return None if self._listing is None else self._listed(tokens, self._listing)

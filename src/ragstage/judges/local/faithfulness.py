@@ -96,7 +96,7 @@ def _weigh(
         heads.support.probability(features),
         lookup.cover,
         is_denied or bool(features["veto_other_number"]),
-        words.riskiest_stretch(heads.word_probe),
+        words.riskiest_words(heads.word_probe),
         rival,
     )
 

@@ -42,7 +42,7 @@ class Words(NamedTuple):
             "risk_whole": float(self.risks(claim_probe).mean()),
         }
 
-    def riskiest_stretch(self, word_probe: Probe) -> str:
+    def riskiest_words(self, word_probe: Probe) -> str:
         risks = self.risks(word_probe)
         start = end = int(risks.argmax())
         floor = risks[start] - 0.4 * abs(risks[start])
