@@ -40,4 +40,4 @@ def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "ragstage", "--help"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "click" in loaded
-    assert not {"numpy", "polars", "pydantic", "starlette", "onnxruntime", "asyncio"}.intersection(loaded)
+    assert not {"msgspec", "numpy", "polars", "pydantic", "starlette", "onnxruntime", "asyncio"}.intersection(loaded)

@@ -3,20 +3,46 @@
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
     "Assessment",
+    "Attempt",
+    "CalibrationStatus",
+    "Case",
+    "CaseResult",
+    "Change",
+    "Check",
+    "Chunk",
     "Claim",
+    "Comparison",
+    "Estimate",
+    "Evidence",
+    "EvidenceRanks",
+    "GateResult",
     "IncompleteError",
     "InputError",
+    "JudgeInfo",
     "JudgeSettings",
     "JudgeUnavailableError",
+    "Metric",
+    "MetricDefinition",
+    "MetricSummary",
+    "Move",
     "RagstageError",
+    "RubricInfo",
     "Run",
+    "RunSettings",
     "Sample",
     "Score",
+    "Search",
+    "Slice",
+    "StageSummary",
+    "StepLatency",
+    "Trace",
+    "Turn",
+    "Usage",
     "adiagnose",
     "aevaluate",
     "arescore",
@@ -33,11 +59,6 @@ __all__ = [
     "show",
     "stats",
 ]
-_HOMES = {
-    **dict.fromkeys(("IncompleteError", "InputError", "JudgeUnavailableError", "RagstageError"), "errors"),
-    **dict.fromkeys(("Assessment", "Claim", "Sample"), "records.judgement"),
-    "score_retrieval": "trec.scoring",
-}
 
 if TYPE_CHECKING:
     from ragstage import stats
@@ -56,20 +77,38 @@ if TYPE_CHECKING:
         score,
         show,
     )
+    from ragstage.compare.records import Change, Check, Comparison, GateResult, Move
     from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
-    from ragstage.records.judgement import Assessment, Claim, Sample
-    from ragstage.records.run import Run, Score
-    from ragstage.records.settings import JudgeSettings
+    from ragstage.metrics import Metric
+    from ragstage.records.case import Case, Evidence, Turn
+    from ragstage.records.judgement import Assessment, Claim, JudgeInfo, RubricInfo, Sample, Usage
+    from ragstage.records.run import (
+        Attempt,
+        CalibrationStatus,
+        CaseResult,
+        Estimate,
+        EvidenceRanks,
+        MetricDefinition,
+        MetricSummary,
+        Run,
+        Score,
+        Slice,
+        StageSummary,
+        StepLatency,
+    )
+    from ragstage.records.settings import JudgeSettings, RunSettings
+    from ragstage.records.trace import Chunk, Search, Trace
     from ragstage.trec.scoring import score_retrieval
 else:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         """Each name loads on first use, so that importing the package costs nothing."""
         if name not in __all__:
             raise AttributeError(f"module 'ragstage' has no attribute '{name}'")
         if name == "stats":
             return import_module("ragstage.stats")
-        return getattr(import_module(f"ragstage.{_HOMES.get(name, 'api')}"), name)
+        globals()[name] = import_module("ragstage.lazy").lazy_exports(__file__)(name)
+        return globals()[name]
 
     class _Package(ModuleType):
         def __setattr__(self, name: str, value: object) -> None:

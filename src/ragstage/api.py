@@ -1,94 +1,137 @@
-"""The Python interface. Each function works inside a running event loop too, and patches nothing."""
+"""The Python interface. Each function also works inside a running event loop, and patches nothing.
 
-import dataclasses
+A keyword that is left out is read from the environment, then from ragstage.toml, as the command's option is.
+"""
+
 import functools
+import inspect
 import os
-import re
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 
 import msgspec
-from msgspec.structs import replace
+from msgspec import UNSET, UnsetType
 
 from ragstage import calibration
 from ragstage.compare.comparison import compare_runs
 from ragstage.compare.gate.decide import decide
-from ragstage.compare.gate.settings import GateSettings, merged_rules
+from ragstage.compare.gate.settings import GATE_OPTIONS, gate_settings
 from ragstage.compare.records import Comparison, GateResult
-from ragstage.formats.config import read_config
+from ragstage.errors import InputError
+from ragstage.formats.config import Config, configured_options, read_config
 from ragstage.formats.encoding import reading_as
+from ragstage.formats.layouts import OWN_FIELDS
 from ragstage.formats.outputs import RUN_FILE, files_of, write_output
 from ragstage.formats.run_file import encode_run
+from ragstage.metrics import Metric, MetricFunction
+from ragstage.metrics.own import split_metrics
+from ragstage.records.case import Case, Evidence, Turn
 from ragstage.records.endpoint import Endpoint
+from ragstage.records.frames import DataFrame
+from ragstage.records.judgement import Sample
 from ragstage.records.run import CaseResult, Run, Score
-from ragstage.records.settings import JudgeSettings, RunSettings
+from ragstage.records.settings import JUDGE_OPTIONS, RUN_OPTIONS, JudgeSettings
+from ragstage.records.trace import Search
 from ragstage.reports import progress as display
 from ragstage.run.evaluate import run_job, score_job
 from ragstage.run.loading import RunSource
 from ragstage.run.parallel import run_to_end
-from ragstage.run.plan import Job
+from ragstage.run.plan import Job, job_from
 from ragstage.run.rescore import rescoring
 from ragstage.store.database import Database
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Folder = str | os.PathLike[str] | None
-_GATE_OPTIONS = ("baseline", "metrics", "max_drop", "min_cases", "corrected", "strict", "accept_changes")
 
 
-def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
-    @functools.wraps(function, assigned=("__module__", "__doc__"))
-    def wait_for(*arguments: P.args, **keywords: P.kwargs) -> T:
-        return run_to_end(function(*arguments, **keywords))
+class JudgeObject(Protocol):
+    """A judge of your own, written as an object."""
 
-    wait_for.__name__ = wait_for.__qualname__ = function.__name__.removeprefix("a")
-    return wait_for
+    def assess(self, criterion: str, sample: Sample, /) -> object: ...
+
+
+FilePath = str | os.PathLike[str]
+Fields = Mapping[str, object]
+Table = FilePath | DataFrame | Fields | Iterable[object]
+Texts = str | Iterable[str]
+Metrics = str | Metric | MetricFunction | Iterable[str | Metric | MetricFunction]
+JudgeArgument = str | JudgeSettings | JudgeObject | Callable[[str, Sample], object] | None | UnsetType
+ConfigFile = FilePath | Literal[False] | None
 
 
 async def aevaluate(
-    cases: Any,
-    pipeline: Any = None,
+    cases: FilePath | DataFrame | Fields | Iterable[Case | Fields | str] | None = None,
+    pipeline: object = None,
     *,
-    judge: Any = "local",
-    metrics: str | Iterable[str] | None = None,
-    traces: Any = None,
-    corpus: Any = None,
+    url: str | None = None,
+    endpoint: Fields | None = None,
+    command: str | None = None,
+    traces: Table | None = None,
+    corpus: Table | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    judge: JudgeArgument = UNSET,
     base_url: str | None = None,
-    endpoint: Mapping[str, Any] | None = None,
+    metrics: Metrics | None = None,
+    k: int | None = None,
+    candidates: int | None = None,
+    gold: bool | None = None,
+    probes: bool | None = None,
+    repeat: int | None = None,
+    tags: Texts | None = None,
+    smoke: bool | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    scheduler: str | None = None,
     note: str | None = None,
-    resume: bool = False,
-    store: Folder = None,
+    resume: bool | None = None,
+    config: ConfigFile = None,
+    store: FilePath | None = None,
     progress: bool = True,
-    **settings: Any,
 ) -> Run:
     """Takes cases through a pipeline, or scores their recorded traces, and saves the run in the store.
 
-    `cases`, `traces` and `corpus` are paths, lists of dicts or data frames. `pipeline` is a module, an
-    object, a function, or a name such as "app.py". `judge` is a name, a `JudgeSettings`, or your own judge.
-    `settings` are the other options of `ragstage run`: k, candidates, gold, probes, repeat, tags, smoke,
-    concurrency, timeout, url, command, columns, encoding and scheduler. Work that takes over a second
-    shows its `progress` on stderr.
+    A keyword that is left out is read from the environment or ragstage.toml, or else has its default.
+
+    Args:
+        cases: The test set: a path, a data frame, or a list of dicts or `Case` objects.
+        pipeline: A module, an object, a function, or a name such as "app.py".
+        url: A service to call over HTTP, in place of `pipeline`.
+        endpoint: How to call `url`, as the `[endpoint]` table of ragstage.toml says it.
+        command: A program to call over stdio, in place of `pipeline`.
+        traces: Recorded traces by case id, in place of `pipeline`: a path, a data frame or a list.
+        corpus: The documents or chunks: a path, a data frame or a list.
+        columns: Our field names, each with the name of its column, such as {"question": "query"}.
+        encoding: The encoding of files that are not Unicode.
+        judge: A name ("local" by default), a `JudgeSettings`, your own judge, or None for no judge.
+        base_url: An LLM judge's server.
+        metrics: Names, `Metric` objects, or functions of a case and its trace.
+        k: How many chunks enter the prompt.
+        candidates: How many chunks to retrieve for a reranker.
+        gold: Whether to also score the generator on the evidence alone.
+        probes: Whether to ask the pipeline more about failed cases, to confirm their verdicts.
+        repeat: How many answers to average for each case.
+        tags: Run only the cases with one of these tags.
+        smoke: Run only the cases tagged smoke, or else a fixed 20.
+        concurrency: How many calls run at once. More than 1 lets sync steps run on threads.
+        timeout: The seconds that one step may take.
+        scheduler: The address of a Dask cluster to spread the work over.
+        note: What changed, for the history.
+        resume: Whether to go on with a stopped run, or retry a run's errors.
+        config: A file to read in place of ragstage.toml, or False to read none.
+        store: The store's folder.
+        progress: Whether work that takes over a second shows its progress on stderr.
     """
-    given = {"cases": cases, "traces": traces, "corpus": corpus, "pipeline": pipeline}
-    names: dict[str, Any] = {
-        key: os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)
-    }
-    judging, own = _judge(judge, base_url, settings.get("concurrency"))
-    tags = _names(settings.pop("tags", None))
-    job = Job(
-        RunSettings(**names, **settings, tags=tags, metrics=_names(metrics), judge=judging),
-        **{key: value for key, value in given.items() if key not in names},
-        judge=own,
-        endpoint=msgspec.convert(endpoint or {}, Endpoint),
-        note=note,
-        resume=resume,
-        keep_details=True,
-        notify=display.notice,
-    )
+    job = _job(locals(), "run", config)
+    if job.cases is None and job.settings.cases is None:
+        raise InputError("Name the test set: evaluate(cases), or cases = ... in ragstage.toml.")
+    if endpoint is not None:
+        job = replace(job, endpoint=_endpoint(endpoint))
     with Database(store) as database, _showing(progress, "Scoring", display.READING_INPUTS) as advance:
-        run = await run_job(dataclasses.replace(job, progress=advance), database)
+        run = await run_job(replace(job, progress=advance, notify=display.notice), database)
         return calibration.with_current_status(run, database)
 
 
@@ -96,60 +139,128 @@ async def adiagnose(
     *,
     question: str,
     answer: str | None = None,
-    context: Any = None,
-    reference: str | Iterable[str] | None = None,
-    judge: Any = "local",
-    metrics: str | Iterable[str] | None = None,
+    context: Iterable[object] | None = None,
+    reference: Texts | None = None,
+    facts: Texts | None = None,
+    evidence: str | Iterable[str | Evidence | Fields] | None = None,
+    answerable: bool | None = None,
+    keywords: Texts | None = None,
+    history: Iterable[Turn | Fields] | None = None,
+    inputs: Fields | None = None,
+    given_context: Texts | None = None,
+    query: str | None = None,
+    retrieved: Iterable[object] | None = None,
+    reranked: Iterable[object] | None = None,
+    searches: Sequence[Search | Fields] | None = None,
+    citations: Texts | None = None,
+    model: str | None = None,
+    latency: float | None = None,
+    error: str | None = None,
+    id: str | int | None = None,
+    tags: Texts | None = None,
+    group: str | None = None,
+    origin: Literal["real", "synthetic"] | None = None,
+    pinned: bool | None = None,
+    metadata: Fields | None = None,
+    judge: JudgeArgument = UNSET,
     base_url: str | None = None,
+    metrics: Metrics | None = None,
     encoding: str | None = None,
-    store: Folder = None,
-    **fields: Any,
+    config: ConfigFile = None,
+    store: FilePath | None = None,
 ) -> CaseResult:
-    """One sample's scores and verdict. Judgements are cached in the store; no run is saved.
+    """Scores one sample. `diagnose` returns its whole result, and `score` only its scores by metric.
 
-    `fields` are any others of a case or a trace, such as evidence or facts.
+    No run is saved, but judgements are cached in the store.
+
+    Args:
+        question: What was asked.
+        answer: What the pipeline replied.
+        context: The chunks that entered the prompt: texts, dicts, `Chunk` objects or a framework's documents.
+        reference: The right answer, or several acceptable ones.
+        facts: Statements that a right answer must all make.
+        evidence: What retrieval must find: quotes, dicts or `Evidence` objects.
+        answerable: False if the right answer is to decline.
+        keywords: Words that the answer should hold.
+        history: Earlier turns, each with a role and content.
+        inputs, given_context: The values and texts that the pipeline was handed.
+        query: The question after rewriting.
+        retrieved, reranked: Chunks in rank order, in any form that `context` takes.
+        searches: An agent's searches, each with query, retrieved and reranked.
+        citations: The ids of the chunks that the answer cites.
+        model, latency, error: The generator's name, its seconds, and why it did not finish.
+        id, tags, group, origin, pinned, metadata: How the case is filed. Your own metrics can read them.
+        judge, base_url, metrics, encoding, config, store: As for `evaluate`.
     """
-    chunks = [context] if isinstance(context, str) else context
-    row = {"question": question, "answer": answer, "context": chunks, "reference": reference, **fields}
-    judging, own = _judge(judge, base_url)
-    settings = RunSettings(metrics=_names(metrics), judge=judging, encoding=encoding)
-    job = Job(settings, cases=[{key: value for key, value in row.items() if value is not None}], judge=own)
+    given = dict(locals())
+    row = {name: given.pop(name) for name in OWN_FIELDS if given.get(name) is not None}
+    if isinstance(context, str):
+        row["context"] = [context]
+    job = _job(given | {"cases": [row]}, "run", config, only=(*JUDGE_OPTIONS, "encoding"))
     with Database(store) as database:
         return (await score_job(job, database))[0]
-
-
-async def ascore(
-    *, question: str, answer: str | None = None, context: Any = None, reference: Any = None, **options: Any
-) -> dict[str, Score]:
-    """One sample's scores, by metric. It takes all that `diagnose` takes."""
-    return (
-        await adiagnose(question=question, answer=answer, context=context, reference=reference, **options)
-    ).scores
 
 
 async def arescore(
     run: RunSource = "latest",
     *,
-    judge: Any = "local",
-    metrics: str | Iterable[str] | None = None,
+    judge: JudgeArgument = UNSET,
     base_url: str | None = None,
-    corpus: Any = None,
+    metrics: Metrics | None = None,
+    corpus: Table | None = None,
     encoding: str | None = None,
-    store: Folder = None,
+    note: str | None = None,
+    config: ConfigFile = None,
+    store: FilePath | None = None,
     progress: bool = True,
 ) -> Run:
     """Scores a saved run again as a new run, without calling its pipeline.
 
-    Span labels need `corpus` again where the run's was an object, and not a path.
+    Args:
+        run: A `Run`, a run's id, "latest", "previous" or a run file.
+        metrics: As for `evaluate`. The run's own by default.
+        corpus: The run's corpus, if that was an object and not a path. Span labels need it again.
+        judge, base_url, encoding, note, config, store, progress: As for `evaluate`.
     """
-    judging, own = _judge(judge, base_url)
+    asked = _job(locals(), "rescore", config, only=(*JUDGE_OPTIONS, "encoding", "metrics", "note"))
     with Database(store) as database, _showing(progress, "Scoring", "Reading the run") as advance:
-        with reading_as(encoding):
-            job = rescoring(run, database, judging, _names(metrics))
-        job = dataclasses.replace(job, judge=own, corpus=corpus, keep_details=True, progress=advance)
+        with reading_as(asked.settings.encoding):
+            job = rescoring(run, database, asked.settings.judge, asked.settings.metrics)
+        job = replace(job, judge=asked.judge, own_metrics=asked.own_metrics, note=asked.note or job.note)
+        job = replace(job, corpus=corpus, keep_details=True, progress=advance)
         return calibration.with_current_status(await run_job(job, database), database)
 
 
+def _scores_only(
+    diagnose: Callable[P, Coroutine[Any, Any, CaseResult]],
+) -> Callable[P, Coroutine[Any, Any, dict[str, Score]]]:
+    async def ascore(*arguments: P.args, **keywords: P.kwargs) -> dict[str, Score]:
+        return (await diagnose(*arguments, **keywords)).scores
+
+    return _described_as(diagnose, ascore, "ascore", dict[str, Score])
+
+
+def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    def wait_for(*arguments: P.args, **keywords: P.kwargs) -> T:
+        return run_to_end(function(*arguments, **keywords))
+
+    return _described_as(
+        function, wait_for, function.__name__.removeprefix("a"), function.__annotations__["return"]
+    )
+
+
+def _described_as(
+    original: Callable[..., object], wrapper: Callable[P, T], name: str, returns: object
+) -> Callable[P, T]:
+    """Gives `wrapper` the docstring and the parameters of `original`, for help() and notebooks."""
+    functools.update_wrapper(wrapper, original)
+    wrapper.__name__ = wrapper.__qualname__ = name
+    wrapper.__annotations__ = original.__annotations__ | {"return": returns}
+    vars(wrapper)["__signature__"] = inspect.signature(original).replace(return_annotation=returns)
+    return wrapper
+
+
+ascore = _scores_only(adiagnose)
 evaluate = _blocking(aevaluate)
 diagnose = _blocking(adiagnose)
 score = _blocking(ascore)
@@ -157,9 +268,15 @@ rescore = _blocking(arescore)
 
 
 def load_run(
-    run: RunSource = "latest", *, store: Folder = None, details: bool = True, progress: bool = True
+    run: RunSource = "latest", *, store: FilePath | None = None, details: bool = True, progress: bool = True
 ) -> Run:
-    """A run by its id, "latest", "previous" or a run file; `details` are its labels, chunks and claims."""
+    """Opens a saved run.
+
+    Args:
+        run: A run's id, "latest", "previous" or a run file.
+        details: Whether to load each case's labels, chunks and claims.
+        store, progress: As for `evaluate`.
+    """
     with Database(store, only_reading=True) as database, _showing(progress, "Reading the run"):
         return calibration.load_run(run, database, details=details)
 
@@ -168,15 +285,20 @@ def compare(
     before: RunSource,
     after: RunSource,
     *,
-    metrics: str | Iterable[str] | None = None,
-    store: Folder = None,
+    metrics: Metrics | None = None,
+    store: FilePath | None = None,
     progress: bool = True,
 ) -> Comparison:
-    """What changed between two runs, on the cases that are the same in both."""
+    """Finds what changed between two runs, on the cases that are the same in both.
+
+    Args:
+        before, after: Each a `Run`, a run's id, "latest", "previous" or a run file.
+        metrics: The metrics to compare. By default, all that both runs have.
+        store, progress: As for `evaluate`.
+    """
     with Database(store, only_reading=True) as database, _showing(progress, "Comparing"):
-        return compare_runs(
-            calibration.load_run(before, database), calibration.load_run(after, database), _names(metrics)
-        )
+        old, new = calibration.load_run(before, database), calibration.load_run(after, database)
+        return compare_runs(old, new, split_metrics(metrics)[0])
 
 
 def gate(
@@ -185,37 +307,63 @@ def gate(
     min: Mapping[str, float] | None = None,
     max: Mapping[str, float] | None = None,
     target: Mapping[str, float] | None = None,
-    store: Folder = None,
+    baseline: RunSource | None = None,
+    metrics: Metrics | None = None,
+    max_drop: float | None = None,
+    min_cases: int | None = None,
+    corrected: bool | None = None,
+    strict: bool | None = None,
+    accept_changes: bool | None = None,
+    config: ConfigFile = None,
+    store: FilePath | None = None,
     progress: bool = True,
-    **options: Any,
 ) -> GateResult:
-    """As `ragstage gate` decides, with the `[gate]` table of ragstage.toml too.
+    """Passes or fails a run as `ragstage gate` does, with the `[gate]` table of ragstage.toml too.
 
-    Limits are by "METRIC" or "TAG:METRIC". `options` are baseline, metrics, max_drop, min_cases, corrected,
-    strict and accept_changes.
+    Args:
+        run: A `Run`, a run's id, "latest", "previous" or a run file.
+        min, max: The limits past which the gate fails, by "METRIC" or "TAG:METRIC".
+        target: The values short of which the gate warns, by the same keys.
+        baseline: The run to compare with, in any form that `run` takes.
+        metrics: Hold only these to the baseline.
+        max_drop: Fail on a larger drop from the baseline, whether or not it is significant.
+        min_cases: The fewest scored cases that a check needs: 5 to 20 by default.
+        corrected: Whether to use means corrected for the judge's errors.
+        strict: Whether to fail when the data cannot tell.
+        accept_changes: Whether cases were removed or edited on purpose.
+        config, store, progress: As for `evaluate`.
     """
-    config = read_config()
-    table = config.section("gate", dict[str, Any], {})
-    spelled = {re.sub("^metric$", "metrics", key.lower().replace("-", "_")): table[key] for key in table}
-    options = {key: value for key, value in spelled.items() if key in _GATE_OPTIONS} | options
-    limits = {"min": min or {}, "max": max or {}, "target": target or {}}
-    rules = merged_rules(config, limits, corrected=options.pop("corrected", False))
-    baseline, metrics = options.pop("baseline", None), _names(options.pop("metrics", None))
+    given = _given(locals() | {"baseline": None})  # a Run is no value for an option
+    file = _config(config)
+    configured = configured_options(
+        file, "gate", GATE_OPTIONS | {name: RUN_OPTIONS[name] for name in ("json", "out")}
+    )
+    settings = gate_settings(configured | given, file)
+    baseline = settings.baseline if baseline is None else baseline
     with Database(store, only_reading=True) as database, _showing(progress, "Checking the run"):
+        checked = calibration.load_run(run, database)
         return decide(
-            calibration.load_run(run, database),
-            GateSettings(rules, metrics, **options),
-            None if baseline is None else calibration.load_run(baseline, database),
+            checked, settings, None if baseline is None else calibration.load_run(baseline, database)
         )
 
 
-def save_run(run: Run, path: str | os.PathLike[str], *, full: bool = False) -> None:
-    """Writes a run file; `full` includes labels, chunks and claims."""
+def save_run(run: Run, path: FilePath, *, full: bool = False) -> None:
+    """Writes a run file.
+
+    Args:
+        run, path: The run, and the file to write it to.
+        full: Whether to include each case's labels, chunks and claims.
+    """
     write_output(Path(path), encode_run(run, details=full), RUN_FILE, files_of(run.settings))
 
 
 def show(run: Run, *, everything: bool = False) -> None:
-    """Prints a run as `ragstage show` does."""
+    """Prints a run as `ragstage show` does.
+
+    Args:
+        run: The run to print.
+        everything: Whether to print every metric, tag and case, as --all does.
+    """
     from ragstage.reports.terminal import print_run
 
     print_run(run, everything=everything)
@@ -227,22 +375,37 @@ def _showing(wanted: bool, doing: str, first: str | None = None) -> AbstractCont
     return nullcontext(lambda done, total: None)
 
 
-def _names(names: str | Iterable[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else () if names is None else tuple(names)
+def _config(file: ConfigFile) -> Config:
+    return Config() if file is False else read_config(Path(file) if file else None)
 
 
-def _judge(
-    judge: Any, base_url: str | None, concurrency: int | None = None
-) -> tuple[JudgeSettings, object | None]:
-    if isinstance(judge, JudgeSettings):
-        return replace(judge, base_url=base_url or judge.base_url), None
-    named = judge is None or isinstance(judge, str)
-    settings = JudgeSettings(
-        (judge or "none") if named else "own", base_url, os.environ.get("RAGSTAGE_MODEL_DIR")
-    )
-    return replace(
-        settings, concurrency=settings.concurrency if concurrency is None else concurrency
-    ), None if named else judge
+def _endpoint(fields: Fields) -> Endpoint:
+    try:
+        return msgspec.convert(fields, Endpoint)
+    except msgspec.ValidationError as error:
+        raise InputError(f"endpoint: {error}.") from None
+
+
+def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords that the caller gave. `metrics` holds only names, and `own_metrics` the definitions."""
+    given = {name: value for name, value in keywords.items() if value is not None and value is not UNSET}
+    if "metrics" in given:
+        given["metrics"], given["own_metrics"] = split_metrics(given["metrics"])
+    return given
+
+
+def _job(
+    keywords: Mapping[str, Any], command: str, file: ConfigFile, only: Iterable[str] = RUN_OPTIONS
+) -> Job:
+    """The job for a function's keywords. Of what is configured for `command`, it takes `only` these."""
+    given, config, judge = _given(keywords), _config(file), keywords["judge"]
+    if isinstance(judge, JudgeSettings) and "base_url" in given:
+        given["judge"] = msgspec.structs.replace(judge, base_url=given["base_url"])
+    elif judge is None:
+        given["judge"] = "none"
+    configured = configured_options(config, command, RUN_OPTIONS)
+    job = job_from(given, {name: configured[name] for name in only if name in configured}, config)
+    return replace(job, keep_details=True)
 
 
 def _run_html(run: Run) -> str:

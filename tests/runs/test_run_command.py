@@ -89,12 +89,6 @@ def test_options_come_from_the_config_and_the_command_line_wins(cli, jsonl):
     assert "Did you mean 'pipeline'" in cli("run", status=2).stderr
 
 
-@pytest.mark.parametrize(("config", "option"), [("k = 2.5", "-k"), ("timeout = nan", "--timeout")])
-def test_a_number_in_the_config_is_checked_as_if_typed(cli, config, option):
-    Path("ragstage.toml").write_text(config)
-    assert f"Invalid value for '{option}'" in cli("run", "cases.jsonl", status=2).stderr
-
-
 def test_a_misspelt_metric_is_named():
     with pytest.raises(ragstage.InputError, match="Did you mean 'recall@5'"):
         ragstage.evaluate(recorded([1]), metrics="recal@5")

@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ragstage.commands.output import print_json, reading_store
 from ragstage.errors import INTERRUPTED, IncompleteError
+from ragstage.records.settings import JobOptions
 from ragstage.reports.progress import READING_INPUTS, notice, progress
 
 if TYPE_CHECKING:
@@ -17,9 +19,8 @@ if TYPE_CHECKING:
     from ragstage.store.database import Database
 
 
-def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, out: Path | None) -> None:
-    from dataclasses import replace
-
+def carry_out(job: "Job", database: "Database", given: JobOptions) -> None:
+    """Runs the job, or only estimates it, and prints the result."""
     from ragstage.calibration import with_current_status
     from ragstage.diagnosis.gaps import shortfall
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
@@ -27,13 +28,14 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
     from ragstage.run.parallel import run_to_end
     from ragstage.store.database import StoreError
 
-    check_output(out, RUN_FILE, files_of(job.settings))
-    if dry_run:
-        _estimate(replace(job, notify=notice), database, json)
+    check_output(given.out, RUN_FILE, files_of(job.settings))
+    job = replace(job, keep_details=given.full, notify=notice, on_stuck=_exit_now)
+    if given.dry_run:
+        _estimate(job, database, given.json)
         return
     try:
         with progress("Scoring", first=READING_INPUTS) as advance, _printing_to_stderr():
-            job = replace(job, progress=advance, notify=notice, on_stuck=_exit_now)
+            job = replace(job, progress=advance)
             result = with_current_status(run_to_end(run_job(job, database)), database)
     except KeyboardInterrupt:
         notice("Stopped. What was done is saved: give the same command again with --resume.")
@@ -43,9 +45,9 @@ def carry_out(job: "Job", database: "Database", *, dry_run: bool, json: bool, ou
             f"{error} With --resume, the same command repeats nothing that was saved."
         ) from error
     except StoppedError as error:
-        report_run(error.run, json=json, out=out, full=job.keep_details)
+        report_run(error.run, json=given.json, out=given.out, full=given.full)
         raise
-    report_run(result, json=json, out=out, full=job.keep_details)
+    report_run(result, json=given.json, out=given.out, full=given.full)
     if result.incomplete:
         name, worst = max(result.metrics.items(), key=lambda item: item[1].failed)
         raise IncompleteError(

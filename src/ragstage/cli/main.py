@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO, cast
@@ -10,33 +11,33 @@ import click
 
 from ragstage import __version__
 from ragstage.commands.config import apply_config
-from ragstage.commands.output import sturdy
+from ragstage.commands.output import pipe_safe_stream
 from ragstage.errors import INTERRUPTED, InputError, RagstageError
 from ragstage.reports.progress import notice
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """Cases stay in memory and form no cycles. Python's default looks through them for a tenth of a run."""
 
-_MODULES = {
-    "demo": "ragstage.cli.setup",
-    "init": "ragstage.cli.setup",
-    "run": "ragstage.cli.run",
-    "rescore": "ragstage.cli.run",
-    "show": "ragstage.cli.show",
-    "retrieval": "ragstage.trec.commands",
-    "compare": "ragstage.compare.commands",
-    "gate": "ragstage.compare.commands",
-    "baseline": "ragstage.compare.commands",
-    "history": "ragstage.compare.commands",
-    "report": "ragstage.cli.report",
-    "serve": "ragstage.cli.serve",
-    "monitor": "ragstage.monitor.commands",
-    "testset": "ragstage.testset.commands",
-    "judge": "ragstage.calibration.commands",
-    "checklist": "ragstage.checklist.commands",
-    "cache": "ragstage.cli.cache",
+_COMMANDS = {
+    "demo": ("cli.setup", "Diagnose an example bot, apply the fix, and see the gain."),
+    "init": ("cli.setup", "Write a config, cases, a pipeline and rubrics to start from."),
+    "run": ("cli.run", "Run a test set, and name the stage that loses answers."),
+    "rescore": ("cli.run", "Score a saved run again, with another judge or other metrics."),
+    "show": ("cli.show", "Show a run, a list of its cases, or one case in full."),
+    "retrieval": ("trec.commands", "Score TREC and BEIR runs as trec_eval does, and compare them."),
+    "compare": ("compare.commands", "Show what changed between two runs, and whether it is noise."),
+    "gate": ("compare.commands", "Pass or fail a run, for CI."),
+    "baseline": ("compare.commands", "Write a run as a small file to commit, for gate --baseline."),
+    "history": ("compare.commands", "List the runs in the store, with their headline metrics."),
+    "report": ("cli.report", "Write a run as one HTML page, Markdown, JUnit XML or CSV."),
+    "serve": ("cli.serve", "Browse runs, label cases and watch production in a browser."),
+    "monitor": ("monitor.commands", "Score a sample of production traces, and alert on drift."),
+    "testset": ("testset.commands", "Make, convert and check test sets."),
+    "judge": ("calibration.commands", "Check the judge against people, and change it safely."),
+    "checklist": ("checklist.commands", "Tell whether the set-up can be trusted, and what to mend."),
+    "cache": ("cli.cache", "Save and restore judges' replies, for CI."),
 }
-"""Each command's module, in the order of the help."""
+"""Each command's module and summary, so that `ragstage --help` imports none of them."""
 
 
 class _RedactingStream:
@@ -58,13 +59,17 @@ class _RedactingStream:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """Loads only that command or, for a name that is unknown, all those that click may suggest."""
-        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
-            self.add_command(getattr(import_module(_MODULES[name]), name))
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            self.add_command(getattr(import_module(f"ragstage.{_COMMANDS[name][0]}"), name))
         return self.commands.get(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -90,10 +95,12 @@ def app(context: click.Context, /, config: Path | None) -> None:
 
 
 def main() -> None:
-    sys.stdout, sys.stderr = sturdy(sys.stdout), cast(TextIO, _RedactingStream(sturdy(sys.stderr)))
+    sys.stdout = pipe_safe_stream(sys.stdout)
+    sys.stderr = cast(TextIO, _RedactingStream(pipe_safe_stream(sys.stderr)))
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         _check_arguments()
+        _refuse_repeats(app, sys.argv[1:])
         try:
             app(prog_name="ragstage")
         finally:
@@ -101,6 +108,19 @@ def main() -> None:
     except RagstageError as error:
         notice(f"Error: {error}")
         sys.exit(error.exit_status)
+
+
+def _refuse_repeats(
+    command: click.Command, arguments: list[str], parent: click.Context | None = None
+) -> None:
+    """click would silently keep the last value of an option that takes one."""
+    context = click.Context(command, parent, resilient_parsing=True, **command.context_settings)
+    _, rest, given = command.make_parser(context).parse_args(arguments)
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            raise InputError(f"{option.opts[0]} takes one value, but is given {times} times. Keep one.")
+    if rest and isinstance(command, click.Group) and (below := command.get_command(context, rest[0])):
+        _refuse_repeats(below, rest[1:], context)
 
 
 def _check_arguments() -> None:

@@ -1,16 +1,18 @@
-"""Options that several commands share."""
+"""Command-line options, made from their declarations in the settings records."""
 
 import math
 from collections.abc import Callable, Collection, Iterable
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ragstage.errors import InputError
+from ragstage.commands.config import was_typed
+from ragstage.records.options import Option, settings_from
+from ragstage.records.settings import JUDGE_OPTIONS, RUN_OPTIONS, JudgeSettings
 
 if TYPE_CHECKING:
-    from ragstage.records.settings import JudgeSettings
+    from ragstage.run.plan import Job
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -23,114 +25,99 @@ class Number(click.FloatRange):
         return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
 
 
-def _read_as(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
-    if name is not None:
-        from ragstage.formats.encoding import reading_as
-
-        context.with_resource(reading_as(name))
-    return name
-
-
-encoding = click.option(
-    "--encoding",
-    metavar="NAME",
-    callback=_read_as,
-    help="For files that are not Unicode, such as windows-1250.",
-)
-"""Holds for every file that the command reads."""
-run = click.argument(
-    "name", default="latest", metavar="[RUN]", help="A run id or a run file: the latest unless given."
-)
-baseline = click.option("--baseline", metavar="RUN", help="The run, or run file, to compare with.")
-json = click.option("--json", is_flag=True, help="Print JSON.")
-out = click.option("--out", metavar="FILE", type=Path, help="Write to this file.")
-full = click.option("--full", is_flag=True, help="With --json or --out: include labels, chunks and claims.")
-metrics = click.option(
-    "--metric", "-m", "metrics", metavar="METRIC", multiple=True, help="A metric to report; repeatable."
-)
-corpus = click.option(
-    "--corpus", metavar="PATH", help="A folder of documents, or JSON Lines with id and text."
-)
-columns = click.option(
-    "--map",
-    "columns",
-    metavar="OURS=THEIRS",
-    multiple=True,
-    help="Read one of our fields from another column.",
-)
-concurrency = click.option(
-    "--concurrency", metavar="N", type=click.IntRange(1), default=8, help="Calls in flight at once."
-)
-scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
-
-judge = click.option(
-    "--judge",
-    metavar="JUDGE",
-    default="local",
-    help="local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME.",
-)
-dry_run = click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and price; call nothing.")
-JUDGE_PARAMETERS = {"name": "judge", "timeout": "judge_timeout"}
-"""The fields of JudgeSettings whose options have another name."""
-
-
-_JUDGING = {
-    "base_url": click.option("--base-url", metavar="URL", help="An LLM judge's server."),
-    "key_variable": click.option(
-        "--key-variable", metavar="NAME", help="The environment variable with an LLM judge's key."
-    ),
-    "model_dir": click.option(
-        "--model-dir",
-        metavar="FOLDER",
-        envvar="RAGSTAGE_MODEL_DIR",
-        show_envvar=True,
-        help="The local judge's model files, in place of a download.",
-    ),
-    "rubrics": click.option("--rubrics", metavar="FOLDER", help="Rubric files."),
-    "concurrency": concurrency,
-    "rpm": click.option("--rpm", metavar="N", type=Number(0.1), help="Most LLM requests a minute."),
-    "judge_timeout": click.option(
-        "--judge-timeout", metavar="SECONDS", type=Number(0.01), default=60, help="For one LLM request."
-    ),
-    "budget": click.option("--budget", metavar="USD", type=Number(0), help="Stop before spending more."),
-    "price": click.option("--price", metavar="IN,OUT", help="USD per million tokens, for an unlisted model."),
-}
-
-
-def judging(without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Gives a command the judge's options, which `judge_settings` reads."""
+def declared(*options: Option) -> Callable[[Command], Command]:
+    """Gives a command these options. The option `cases` becomes its argument."""
 
     def decorate(command: Command) -> Command:
-        for name, option in reversed(_JUDGING.items()):
-            command = command if name in without else option(command)
+        for option in reversed(options):
+            command = _parameter(option)(command)
         return command
 
     return decorate
 
 
-def judge_settings(context: click.Context) -> "JudgeSettings":
-    """From whichever of the judge's options the running command has."""
-    from ragstage.records.settings import JudgeSettings
+def _parameter(option: Option) -> Callable[[Command], Command]:
+    if option.name == "cases":
+        return click.argument("cases", required=False, help=option.help)
+    flags, is_flag = option.flags.split(), option.kind is bool
+    if is_flag and option.default:
+        flags[0] += f"/--no-{flags[0].removeprefix('--')}"
+    return click.option(
+        *flags,
+        option.name,
+        type=None if is_flag else str,
+        is_flag=is_flag or None,
+        multiple=option.repeatable,
+        default=() if option.repeatable else option.default,
+        envvar=option.envvar,
+        show_envvar=True,
+        callback=partial(_checked, option),
+        metavar=option.metavar,
+        help=option.help,
+    )
 
-    given = {
-        field: context.params.get(JUDGE_PARAMETERS.get(field, field))
-        for field in JudgeSettings.__struct_fields__
+
+def _checked(option: Option, context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+    if value is None:
+        return None
+    configured = context.get_parameter_source(option.name) is click.ParameterSource.DEFAULT_MAP
+    parsed = option.parse(value, f"{context.obj.path}: " if configured else "")
+    if option.name == "encoding":  # it holds for every file that the command reads
+        from ragstage.formats.encoding import reading_as
+
+        context.with_resource(reading_as(parsed))
+    return value if option.repeatable else parsed
+
+
+def named(*names: str) -> Callable[[Command], Command]:
+    """Gives a command these of the options of `run`."""
+    return declared(*(RUN_OPTIONS[name] for name in names))
+
+
+def judging(without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command the judge's options other than --judge. `judge_settings` reads them."""
+    return named(*(name for name in JUDGE_OPTIONS if name not in ("judge", *without)))
+
+
+def judge_settings(context: click.Context) -> JudgeSettings:
+    """The settings from whichever of the judge's options the running command has."""
+    return settings_from(JudgeSettings, context.params)
+
+
+def typed(context: click.Context) -> dict[str, Any]:
+    """The options that were given on the command line, by name."""
+    return {name: value for name, value in context.params.items() if was_typed(context, name)}
+
+
+def job(context: click.Context) -> "Job":
+    """The job that a command's `of_run` options describe."""
+    from ragstage.run.plan import job_from
+
+    sources = (click.ParameterSource.ENVIRONMENT, click.ParameterSource.DEFAULT_MAP)
+    configured = {
+        name: value for name, value in context.params.items() if context.get_parameter_source(name) in sources
     }
-    if price := given["price"]:
-        try:
-            per_input, per_output = map(float, price.split(","))
-        except ValueError:
-            raise InputError(f"--price takes two numbers, such as 0.4,1.6, not '{price}'.") from None
-        given["price"] = (per_input, per_output)
-    return JudgeSettings(**{field: value for field, value in given.items() if value is not None})
+    return job_from(typed(context), configured, context.obj)
 
 
-def pairs(values: Iterable[str], option: str) -> dict[str, str]:
+def pairs(values: Iterable[str], flag: str = "--map") -> dict[str, str]:
     """Reads a repeated NAME=VALUE option."""
-    found = {}
-    for pair in values:
-        name, equals, value = pair.rpartition("=")
-        if not (name and equals and value):
-            raise InputError(f"{option} takes NAME=VALUE, not '{pair}'.")
-        found[name.strip()] = value.strip()
-    return found
+    return dict(RUN_OPTIONS["columns"]._replace(flags=flag).parse(tuple(values)))
+
+
+of_run = named(*RUN_OPTIONS)
+"""All the options of `run`. `job` reads them."""
+run = click.argument(
+    "name", default="latest", metavar="[RUN]", help="A run id or a run file: the latest unless given."
+)
+baseline = click.option("--baseline", metavar="RUN", help="The run, or run file, to compare with.")
+columns = named("columns")
+corpus = named("corpus")
+dry_run = named("dry_run")
+encoding = named("encoding")
+full = named("full")
+json = named("json")
+judge = named("judge")
+metrics = named("metrics")
+out = named("out")
+scheduler = named("scheduler")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ragstage.store.database import Database
 
 
-class _Outlet(io.FileIO):
+class _PipeSafeFile(io.FileIO):
     """Drops what nobody reads, so that `| head` neither stops a run nor changes a gate's exit status."""
 
     _is_lost = False
@@ -29,14 +29,14 @@ class _Outlet(io.FileIO):
         return len(data)
 
 
-def sturdy(stream: TextIO) -> TextIO:
-    """The stream, able to outlast its reader and to take characters that its encoding lacks."""
+def pipe_safe_stream(stream: TextIO) -> TextIO:
+    """The stream, changed to ignore a closed pipe and to escape characters that its encoding lacks."""
     if not isinstance(stream, io.TextIOWrapper):
         return stream
     if stream.isatty():
         stream.reconfigure(errors="backslashreplace")
         return stream
-    buffer = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+    buffer = io.BufferedWriter(_PipeSafeFile(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(buffer, stream.encoding, "backslashreplace", line_buffering=True)
 
 

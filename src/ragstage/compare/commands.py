@@ -1,19 +1,13 @@
 """`ragstage compare`, `gate`, `baseline` and `history`."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from ragstage.commands import options
 from ragstage.commands.output import print_json, reading_store
-
-
-def _limit(flag: str, name: str, meaning: str) -> Callable[[options.Command], options.Command]:
-    return click.option(
-        flag, name, metavar="[TAG:]METRIC=VALUE", multiple=True, help=f"{meaning}; repeatable."
-    )
+from ragstage.compare.gate.settings import GATE_OPTIONS, gate_settings
 
 
 @click.command()
@@ -36,58 +30,22 @@ def compare(before: str, after: str, metrics: tuple[str, ...], everything: bool,
 
 @click.command()
 @options.run
-@_limit("--min", "minimum", "Fail under this")
-@_limit("--max", "maximum", "Fail over this")
-@_limit("--target", "target", "Warn short of this")
-@options.baseline
-@click.option(
-    "--metric", "-m", "metrics", metavar="METRIC", multiple=True, help="Hold only these to the baseline."
-)
-@click.option(
-    "--max-drop", metavar="DROP", type=options.Number(0), help="Fail on a larger drop, significant or not."
-)
-@click.option(
-    "--min-cases",
-    metavar="N",
-    type=click.IntRange(1),
-    help="Fewest scored cases for a check: 5 to 20 unless given.",
-)
-@click.option("--corrected", is_flag=True, help="Use means corrected for the judge's errors.")
-@click.option("--strict", is_flag=True, help="Fail when the data cannot tell.")
-@click.option("--accept-changes", is_flag=True, help="Cases were removed or edited on purpose.")
+@options.declared(*GATE_OPTIONS.values())
 @options.json
 @click.option("--out", metavar="FILE", type=Path, help="Also write a report: .md, .xml or .html.")
 @click.pass_context
 def gate(
-    context: click.Context,
-    /,
-    name: str,
-    minimum: tuple[str, ...],
-    maximum: tuple[str, ...],
-    target: tuple[str, ...],
-    baseline: str | None,
-    metrics: tuple[str, ...],
-    max_drop: float | None,
-    min_cases: int | None,
-    corrected: bool,
-    strict: bool,
-    accept_changes: bool,
-    json: bool,
-    out: Path | None,
+    context: click.Context, /, name: str, baseline: str | None, json: bool, out: Path | None, **_: object
 ) -> None:
     """Pass or fail a run, for CI. Exits with 1 on a failure, and 3 if scores are missing."""
     from ragstage.calibration import load_run
     from ragstage.compare.gate.decide import decide
-    from ragstage.compare.gate.settings import GateSettings, merged_rules
     from ragstage.compare.sections import feature_sections, junit_checks
     from ragstage.compare.terminal import print_gate
     from ragstage.formats.outputs import REPORTS, check_output
     from ragstage.reports.output import format_of, write_report
 
-    flags = {"min": minimum, "max": maximum, "target": target}
-    limits = {kind: options.pairs(values, f"--{kind}") for kind, values in flags.items()}
-    rules = merged_rules(context.obj, limits, corrected=corrected)
-    settings = GateSettings(rules, metrics, max_drop, min_cases, strict, accept_changes)
+    settings = gate_settings(context.params, context.obj)
     if kind := format_of(out) if out else None:
         check_output(out, REPORTS[kind], [name, baseline])
     with reading_store() as database:

@@ -1,6 +1,6 @@
 """Records that turn into data frames."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ragstage.records.base import Record
 
@@ -10,6 +10,13 @@ if TYPE_CHECKING:
 
 Columns = dict[str, tuple[Any, list[Any]]]
 """By name, each column's Python type and its values."""
+
+
+class DataFrame(Protocol):
+    """A pandas or polars data frame, for signatures that must import neither."""
+
+    @property
+    def columns(self) -> object: ...
 
 
 class TabularRecord(Record, frozen=True):

@@ -1,73 +1,89 @@
-"""The settings of a run, as stored with it. They hold no secret."""
+"""The settings of a run, each with the option that sets it. They are stored with the run."""
 
 import math
-import os
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Annotated
 
-import msgspec
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
-from ragstage.errors import InputError
 from ragstage.records.base import Record
+from ragstage.records.options import Names, Option, Pairs, Price, option_values, options_of, settings_from
 from ragstage.records.trace import Trace
 
 DEFAULT_K = 5
 DEFAULT_CONCURRENCY = 8
-_POSITIVE = ("k", "candidates", "concurrency", "repeat", "timeout", "rpm")
-_LONGEST_TIMEOUT = 1e9
-"""Takes the place of infinity, which JSON cannot hold."""
+_JUDGES = "local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME."
 
 
 class JudgeSettings(Record, frozen=True):
-    name: str = "local"
-    base_url: str | None = None
-    model_dir: str | None = None
-    """A folder with the local judge's model files, in place of a download."""
-    rubrics: str | None = None
-    """A folder of rubric files."""
-    concurrency: int = DEFAULT_CONCURRENCY
-    rpm: float | None = None
-    timeout: float = 60
-    budget: float | None = None
-    """US dollars."""
-    price: tuple[float, float] | None = None
-    """US dollars per million input and output tokens, for a model with no listed price."""
-    key_variable: str | None = None
-    """The environment variable that holds an LLM's key, in place of the protocol's usual one."""
+    """A judge and its limits. A field left at its default is read from the environment or ragstage.toml."""
+
+    name: Annotated[str, Option(_JUDGES, "JUDGE", name="judge", shared=True)] = "local"
+    base_url: Annotated[str | None, Option("An LLM judge's server.", "URL", shared=True)] = None
+    model_dir: Annotated[
+        str | None,
+        Option(
+            "The local judge's model files, with no download.",
+            "FOLDER",
+            envvar="RAGSTAGE_MODEL_DIR",
+            shared=True,
+        ),
+    ] = None
+    rubrics: Annotated[str | None, Option("Rubric files.", "FOLDER", shared=True)] = None
+    concurrency: Annotated[int, Option("Calls at once.", "N", least=1, shared=True)] = DEFAULT_CONCURRENCY
+    rpm: Annotated[float | None, Option("Most LLM requests a minute.", "N", above=0, shared=True)] = None
+    timeout: Annotated[
+        float, Option("For one LLM request.", "SECONDS", name="judge_timeout", above=0, shared=True)
+    ] = 60
+    budget: Annotated[float | None, Option("Stop before spending more.", "USD", least=0, shared=True)] = None
+    price: Annotated[
+        Price | None, Option("USD per million tokens, for an unlisted model.", "IN,OUT", least=0, shared=True)
+    ] = None
+    key_variable: Annotated[
+        str | None, Option("The environment variable with an LLM judge's key.", "NAME", shared=True)
+    ] = None
 
 
 class RunSettings(Record, frozen=True):
-    cases: str | None = None
-    pipeline: str | None = None
-    url: str | None = None
-    command: str | None = None
-    traces: str | None = None
-    corpus: str | None = None
-    columns: dict[str, str] = {}
-    """Our field names, each with the name that the file uses."""
-    k: int | None = None
-    candidates: int = 50
-    metrics: tuple[str, ...] = ()
+    """How a run was made."""
+
+    cases: Annotated[str | None, Option("The test set.")] = None
+    pipeline: Annotated[str | None, Option("app.py, app.py:name or module:name.", "NAME")] = None
+    url: Annotated[str | None, Option("A service, called over HTTP.", "URL")] = None
+    command: Annotated[str | None, Option("A program, called over stdio.", "COMMAND")] = None
+    traces: Annotated[str | None, Option("Recorded traces, by case id.", "FILE")] = None
+    corpus: Annotated[
+        str | None, Option("A folder of documents, or JSON Lines with id and text.", "PATH", shared=True)
+    ] = None
+    columns: Annotated[
+        Pairs, Option("Read one of our fields from another column.", "OURS=THEIRS", "--map")
+    ] = {}
+    k: Annotated[int | None, Option("Chunks that enter the prompt: 5 unless given.", "N", "-k", least=1)] = (
+        None
+    )
+    candidates: Annotated[int, Option("Chunks to retrieve for a reranker.", "N", least=1)] = 50
+    metrics: Annotated[Names, Option("A metric to report; repeatable.", "METRIC", "--metric -m")] = ()
     judge: JudgeSettings = JudgeSettings()
-    gold: bool = False
-    probes: bool = True
+    gold: Annotated[bool, Option("Also score the generator on the evidence alone.")] = False
+    probes: Annotated[bool, Option("Ask more about failed cases, to confirm verdicts.")] = True
     concurrency: int | None = None
-    """None unless the user gave it. More than 1 lets sync Python steps run on threads."""
-    timeout: float = 120
-    tags: tuple[str, ...] = ()
-    smoke: bool = False
-    repeat: int = 1
-    scheduler: str | None = None
-    encoding: str | None = None
-    """Of the files that are not Unicode."""
+    """The judge's, if the user gave it. More than 1 lets sync Python steps run on threads."""
+    timeout: Annotated[float, Option("For one step.", "SECONDS", above=0)] = 120
+    tags: Annotated[Names, Option("Only these cases; repeatable.", "TAG", "--tag")] = ()
+    smoke: Annotated[bool, Option("Only cases tagged smoke, or else a fixed 20.")] = False
+    repeat: Annotated[int, Option("Answers to average for each case.", "N", least=1)] = 1
+    scheduler: Annotated[str | None, Option("Spread the work over a Dask cluster.", "ADDRESS")] = None
+    encoding: Annotated[
+        str | None, Option("For files that are not Unicode, such as windows-1250.", "NAME", shared=True)
+    ] = None
 
     @property
     def cases_at_once(self) -> int:
         return self.concurrency or DEFAULT_CONCURRENCY
 
-    def k_at_work(self, trace: Trace, steps: Collection[str]) -> int:
-        """Without -k, a long context that ragstage did not cut itself shows a larger k."""
+    def effective_k(self, trace: Trace, steps: Collection[str]) -> int:
+        """The k of this trace. Without -k, a long context that ragstage did not cut shows a larger one."""
         per_search = math.ceil(len(trace.context or ()) / max(len(trace.all_searches), 1))
         return self.k or max(DEFAULT_K, 0 if "retrieve" in steps else per_search)
 
@@ -75,43 +91,25 @@ class RunSettings(Record, frozen=True):
         return replace(self, pipeline=None, url=None, command=None)
 
 
-Settings = TypeVar("Settings", RunSettings, JudgeSettings)
+class JobOptions(Record, frozen=True):
+    """The options of a run that are not stored among its settings."""
+
+    resume: Annotated[bool, Option("Go on with a stopped run, or retry a run's errors.")] = False
+    note: Annotated[str | None, Option("What changed, for the history.", "TEXT")] = None
+    dry_run: Annotated[bool, Option("Estimate calls, tokens and price; call nothing.")] = False
+    json: Annotated[bool, Option("Print JSON.")] = False
+    out: Annotated[Path | None, Option("Write to this file.", "FILE")] = None
+    full: Annotated[bool, Option("With --json or --out: include labels, chunks and claims.")] = False
 
 
-def checked(settings: Settings) -> Settings:
-    """The settings in plain Python values, so that what is stored can be read. Others are refused."""
-    values = {}
-    for field in fields(settings):
-        name, value = field.name, getattr(settings, field.name)
-        value = plain(name, value, field.type)
-        if name in _POSITIVE and value is not None and not value > 0:
-            raise InputError(f"{name} must be more than 0, not {value}.")
-        amounts = (value or ()) if name == "price" else [value] if name == "budget" and value else ()
-        if not all(amount >= 0 for amount in amounts):
-            raise InputError(f"{name} must be 0 or more, not {value}.")
-        if name == "timeout":
-            value = min(value, _LONGEST_TIMEOUT)
-        values[name] = checked(value) if name == "judge" else value
-    return replace(settings, **values)
+RUN_OPTIONS = options_of(RunSettings, JobOptions, JudgeSettings)
+JUDGE_OPTIONS = options_of(JudgeSettings)
 
 
-def plain(name: str, value: Any, kind: Any) -> Any:
-    """`value` as a `kind`, also where it only looks like one, as a NumPy number or a path does."""
-    try:
-        return msgspec.convert(msgspec.to_builtins(value, enc_hook=_builtin), kind, strict=False)
-    except (TypeError, ValueError, msgspec.ValidationError) as error:
-        raise InputError(f"{name} cannot be {value!r}: {error}.") from None
-
-
-def _builtin(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, str):
-        return str(value)
-    if hasattr(value, "__float__"):
-        return float(value)
-    raise TypeError(f"Unsupported type: {type(value).__name__}")
+def run_settings(values: Mapping[str, object]) -> RunSettings:
+    """Checked settings, from options by name. `judge` may be a name or a `JudgeSettings`."""
+    judge, given = values.get("judge"), values.get("concurrency")
+    of_judge = option_values(judge) | {"judge": judge.name} if isinstance(judge, JudgeSettings) else {}
+    concurrency = None if given is None else RUN_OPTIONS["concurrency"].parse(given)
+    judge = settings_from(JudgeSettings, {**values, **of_judge})
+    return settings_from(RunSettings, values, judge=judge, concurrency=concurrency)

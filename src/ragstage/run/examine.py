@@ -140,7 +140,7 @@ class Examiner:
 
         steps = self.driver.abilities.steps if self.driver else ()
         item_ranks = (
-            tuple(await probes.evidence_ranks(self.settings.k_at_work(trace, steps)))
+            tuple(await probes.evidence_ranks(self.settings.effective_k(trace, steps)))
             if missed
             else result.trails
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, chdir
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +14,7 @@ import msgspec
 from ragstage import user_thread
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
+from ragstage.formats.config import Config
 from ragstage.formats.corpus import read_corpus
 from ragstage.formats.encoding import reading_as
 from ragstage.judges.protocol import Judge
@@ -29,8 +30,9 @@ from ragstage.pipelines.registry import open_pipeline
 from ragstage.pipelines.session import Driver
 from ragstage.records.case import identity_of_cases
 from ragstage.records.endpoint import Endpoint
+from ragstage.records.options import settings_from
 from ragstage.records.run import MetricDefinition, Run
-from ragstage.records.settings import DEFAULT_K, RunSettings, checked, plain
+from ragstage.records.settings import DEFAULT_K, JobOptions, JudgeSettings, RunSettings, run_settings
 from ragstage.records.trace import Entry
 from ragstage.run.parallel import beside_this_thread
 from ragstage.run.subsets import chosen_entries
@@ -38,6 +40,9 @@ from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 
 T = TypeVar("T")
+_SOURCES = {"pipeline", "url", "command", "traces"}
+_NEED_A_PIPELINE = {"pipeline", "url", "command", "gold", "repeat"}
+_ABOUT_THE_CASES_FILE = {"traces", "columns", "tags", "smoke"}
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,8 @@ class Job:
     resume: bool = False
     rescore: Run | None = None
     """A run, with its details, whose traces are to be scored again."""
-    prefer_recorded: bool = False
-    """Whether traces in the cases' own file take the place of the pipeline."""
+    settings_if_recorded: RunSettings | None = None
+    """Take the place of `settings` if the cases hold recorded traces."""
     keep_details: bool = False
     progress: Callable[[int, int], None] = lambda done, total: None
     notify: Callable[[str], None] = lambda message: None
@@ -73,8 +78,45 @@ class Job:
         return await beside_this_thread(work, partial(self.on_stuck or self.notify, user_thread.STUCK))
 
 
+def job_from(given: Mapping[str, Any], configured: Mapping[str, Any], config: Config) -> Job:
+    """The job for the options that the user gave, with the `configured` ones where none was given.
+
+    A configured option is left out where it describes other input than the user's.
+    """
+    objects = {
+        name: given[name]
+        for name in ("cases", "traces", "corpus", "pipeline", "judge")
+        if name in given and not isinstance(given[name], str | os.PathLike | JudgeSettings)
+    }
+    names = {**given, **dict.fromkeys(objects)} | ({"judge": "own"} if "judge" in objects else {})
+    ignored = set(_SOURCES if _SOURCES & given.keys() else ())
+    if "traces" in given:
+        ignored |= _NEED_A_PIPELINE
+    if "cases" in objects:
+        ignored |= _ABOUT_THE_CASES_FILE
+    if objects.keys() & {"pipeline", "judge"}:  # a worker cannot load an object
+        ignored.add("scheduler")
+
+    def settings_without(left_out: set[str]) -> RunSettings:
+        return run_settings({name: configured[name] for name in configured.keys() - left_out} | names)
+
+    may_be_recorded = "cases" in given and not _SOURCES & given.keys()
+    options = settings_from(JobOptions, {**configured, **given})
+    return Job(
+        settings_without(ignored),
+        **objects,
+        endpoint=config.section("endpoint", Endpoint, {}),
+        own_metrics=given.get("own_metrics", ()),
+        note=options.note,
+        resume=options.resume,
+        settings_if_recorded=settings_without(ignored | _NEED_A_PIPELINE) if may_be_recorded else None,
+    )
+
+
 @dataclass(frozen=True)
 class Plan:
+    """A job whose inputs are read and checked, with its pipeline and judge open."""
+
     job: Job
     entries: list[Entry]
     test_set: str
@@ -93,11 +135,10 @@ class Plan:
 
 @asynccontextmanager
 async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
-    job = replace(job, settings=checked(job.settings), note=plain("note", job.note, str | None))
     decoding = reading_as(job.settings.encoding)
     entries, test_set, corpus = await user_thread.call_there(partial(decoding(_inputs), job))
-    if job.prefer_recorded and any(entry.trace for entry in entries):
-        job = replace(job, settings=job.settings.without_pipeline())
+    if job.settings_if_recorded and any(entry.trace for entry in entries):
+        job = replace(job, settings=job.settings_if_recorded)
     settings = job.settings
     async with AsyncExitStack() as stack:
         stack.enter_context(chdir(job.folder))  # goes back there at the end

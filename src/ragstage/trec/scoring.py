@@ -37,6 +37,7 @@ def score_retrieval(
     """Scores one run, a list of runs, or runs by name. Later runs are compared with the first.
 
     The qrels and each run can be a file's path, `{query: {document: number}}`, or a data frame.
+    `metrics` are ranking metrics by name, and `relevance_level` is the lowest grade that is relevant.
     `encoding` is that of the files that are not Unicode.
     `progress` is told how many of a file's megabytes have been read.
     """

@@ -20,8 +20,9 @@ from ragstage.formats.trec.blocks import data_lines
 from ragstage.formats.trec.lines import read_trec
 from ragstage.formats.trec.listings import QRELS, FileKind, Listing, Progress, is_rank
 from ragstage.formats.values import as_text, is_missing, kind_of
+from ragstage.records.frames import DataFrame
 
-Source = str | os.PathLike[str] | Mapping[Any, Any] | Any
+Source = str | os.PathLike[str] | Mapping[str, Mapping[str, float]] | DataFrame
 """A path, `{query: {document: number}}`, or a pandas or polars data frame."""
 
 BLOCK_BYTES = 8 * MEGABYTE

@@ -72,7 +72,7 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
     claims = faithfulness.claims if faithfulness else ()
     evidence, lists = [], []
     if result.case and result.trace:
-        k = run.settings.k_at_work(result.trace, run.steps)
+        k = run.settings.effective_k(result.trace, run.steps)
         chunk_lists = ChunkLists(EvidenceMap(result.case, result.trace), result.trails, k)
         lists = chunk_lists.views(texts, most_chunks)
         losses = {at: f"It {describe_loss(t)}." for at, t in enumerate(result.trails) if t.stage}
