@@ -14,6 +14,7 @@ from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
 from ragstage import calibration
 from ragstage.compare.comparison import compare_runs
@@ -145,7 +146,7 @@ async def adiagnose(
     evidence: str | Iterable[str | Evidence | Fields] | None = None,
     answerable: bool | None = None,
     keywords: Texts | None = None,
-    history: Iterable[Turn | Fields] | None = None,
+    history: Sequence[Turn | Fields] | None = None,
     inputs: Fields | None = None,
     given_context: Texts | None = None,
     query: str | None = None,
@@ -196,6 +197,8 @@ async def adiagnose(
     row = {name: given.pop(name) for name in OWN_FIELDS if given.get(name) is not None}
     if isinstance(context, str):
         row["context"] = [context]
+    for name in (name for name in ("history", "searches") if isinstance(row.get(name), list | tuple)):
+        row[name] = [asdict(item) if isinstance(item, Turn | Search) else item for item in row[name]]
     job = _job(given | {"cases": [row]}, "run", config, only=(*JUDGE_OPTIONS, "encoding"))
     with Database(store) as database:
         return (await score_job(job, database))[0]

@@ -110,8 +110,9 @@ def test_a_keyword_beats_the_environment_which_beats_the_config(monkeypatch, jso
     assert ragstage.evaluate(k=2).metrics["recall@2"].mean == 1
     assert ragstage.score(**SAMPLE)["correctness"].value == 1
     monkeypatch.setenv("RAGSTAGE_MODEL_DIR", "variable")
-    assert ragstage.evaluate(judge=ragstage.JudgeSettings("local")).settings.judge.model_dir == "variable"
-    typed = ragstage.JudgeSettings("local", model_dir="typed", concurrency=2)
+    with pytest.raises(ragstage.JudgeUnavailableError, match="variable/"):
+        ragstage.score(**SAMPLE, judge=ragstage.JudgeSettings("local"))
+    typed = ragstage.JudgeSettings("exact", model_dir="typed", concurrency=2)
     settings = ragstage.evaluate(judge=typed).settings
     assert (settings.judge, settings.concurrency) == (typed, None)  # sync steps stay off threads
     assert ragstage.evaluate(RECORDED, judge=None, config=False).settings.k is None
