@@ -12,7 +12,7 @@ import pytest
 
 from ragstage.errors import InputError
 from ragstage.formats.trec import rankings
-from ragstage.formats.trec.blocks import LineLayout
+from ragstage.formats.trec.blocks import FieldLayout
 from ragstage.formats.trec.listings import RUN as RUN_KIND
 from ragstage.formats.trec.qrels import relevance_by_query
 from ragstage.trec.scoring import score_retrieval
@@ -173,7 +173,7 @@ def test_a_bad_line_is_named(line, message, block, monkeypatch):
 
 
 def test_the_quick_reading_of_a_block_equals_the_careful_one():
-    layout, draw, quick = LineLayout("run", RUN_KIND, RUN_KIND.fields, (0, 2, 4)), random.Random(0), 0
+    layout, draw, quick = FieldLayout("run", RUN_KIND, RUN_KIND.fields, (0, 2, 4)), random.Random(0), 0
     for _ in range(600):
         gap = draw.choice(" \t")
         text = list("".join(gap.join(f"1 Q0 {n} {n} {n} 7\n".split(" ")) for n in range(4)))

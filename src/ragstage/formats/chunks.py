@@ -1,7 +1,6 @@
 """Converts what a pipeline or a trace gives to a `Chunk`. Other libraries' types are read by attribute."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any
@@ -64,7 +63,7 @@ def chunk_from(value: Any) -> Chunk:
         return Chunk(id=str(value))
     if _is_scored_pair(value):
         return msgspec.structs.replace(chunk_from(value[0]), score=as_number(value[1], "score"))
-    chunk = _from_mapping(value) if isinstance(value, Mapping) else _from_object(value)
+    chunk = _from_mapping(value if isinstance(value, Mapping) else _attributes(value))
     if chunk.text is None and chunk.id is None and chunk.doc_id is None:
         has = f" with the fields {', '.join(map(str, value))}" if isinstance(value, Mapping) and value else ""
         raise InputError(
@@ -125,48 +124,7 @@ def _from_mapping(value: Mapping[str, Any]) -> Chunk:
         )
         return left.pop(keys[0])[1] if keys else None
 
-    chunk = _assemble(take)
-    metadata = as_mapping(take("metadata") or {}, "metadata")
-    left.pop("embedding", None)
-    return _with_metadata(chunk, {**dict(left.values()), **metadata})
-
-
-def _from_object(value: Any) -> Chunk:
-    inner = getattr(value, "node", value)  # a LlamaIndex NodeWithScore
-    if isinstance(payload := getattr(value, "payload", None), Mapping):  # a Qdrant point
-        return _from_mapping({name: getattr(value, name, None) for name in ("id", "score")} | dict(payload))
-
-    def take(field: str) -> Any:
-        holder = value if field == "score" else inner
-        found = map(partial(_attribute, holder), SPELLINGS[field])
-        return next((item for item in found if item is not None), None)
-
-    chunk = _assemble(take)
-    if chunk.text is None and hasattr(inner, "get_content"):
-        chunk = msgspec.structs.replace(chunk, text=optional_text(inner.get_content(), "text"))
-    metadata = take("metadata")
-    metadata = metadata if isinstance(metadata, Mapping) else {}
-    if hasattr(inner, "ref_doc_id") and any(metadata.get(key) for key in _DOC_ID_IN_METADATA):
-        # LlamaIndex makes up a new document id each time that it loads a file; the file's name lasts.
-        chunk = msgspec.structs.replace(chunk, doc_id=None if _is_uuid(chunk.doc_id) else chunk.doc_id)
-    return _with_metadata(chunk, metadata)
-
-
-def _attribute(holder: Any, name: str) -> Any:
-    found = getattr(holder, name, None)
-    return None if callable(found) else found
-
-
-def _is_uuid(identifier: str | None) -> bool:
-    try:
-        UUID(identifier or "")
-    except ValueError:
-        return False
-    return True
-
-
-def _assemble(take: Callable[[str], Any]) -> Chunk:
-    return Chunk(
+    chunk = Chunk(
         text=optional_text(take("text"), "text"),
         id=optional_text(take("id"), "id") or None,
         doc_id=optional_text(take("doc_id"), "doc_id") or None,
@@ -174,6 +132,36 @@ def _assemble(take: Callable[[str], Any]) -> Chunk:
         start=as_offset(take("start"), "start"),
         end=as_offset(take("end"), "end"),
     )
+    metadata = as_mapping(take("metadata") or {}, "metadata")
+    left.pop("embedding", None)
+    return _with_metadata(chunk, {**dict(left.values()), **metadata})
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """Returns the fields of a chunk that another library's object has."""
+    if isinstance(payload := getattr(value, "payload", None), Mapping):  # a Qdrant point
+        return {name: getattr(value, name, None) for name in ("id", "score")} | dict(payload)
+    inner = getattr(value, "node", value)  # a LlamaIndex NodeWithScore
+    fields: dict[str, Any] = {}
+    for field, names in SPELLINGS.items():
+        found = (getattr(value if field == "score" else inner, name, None) for name in names)
+        fields[field] = next((item for item in found if item is not None and not callable(item)), None)
+    if fields["text"] is None and hasattr(inner, "get_content"):
+        fields["text"] = inner.get_content()
+    if not isinstance(fields["metadata"], Mapping):
+        fields["metadata"] = {}
+    has_file_name = any(map(fields["metadata"].get, _DOC_ID_IN_METADATA))
+    if hasattr(inner, "ref_doc_id") and has_file_name and _is_uuid(fields["doc_id"]):
+        fields["doc_id"] = None  # LlamaIndex makes up a new one each time that it loads the file
+    return fields
+
+
+def _is_uuid(identifier: object) -> bool:
+    try:
+        UUID(str(identifier))
+    except ValueError:
+        return False
+    return True
 
 
 def _with_metadata(chunk: Chunk, given: Mapping[str, Any]) -> Chunk:

@@ -36,10 +36,13 @@ def score_retrieval(
 ) -> RetrievalScores:
     """Scores one run, a list of runs, or runs by name. Later runs are compared with the first.
 
-    The qrels and each run can be a file's path, `{query: {document: number}}`, or a data frame.
-    `metrics` are ranking metrics by name, and `relevance_level` is the lowest grade that is relevant.
-    `encoding` is that of the files that are not Unicode.
-    `progress` is told how many of a file's megabytes have been read.
+    Args:
+        qrels: The judgements: a file's path, `{query: {document: grade}}`, or a data frame.
+        runs: A run in any of those forms, with scores in place of grades, or several runs.
+        metrics: Ranking metrics. The default is recall@10, precision@10, mrr, ndcg@10 and map.
+        relevance_level: The lowest grade that counts as relevant.
+        encoding: The encoding of the files that are not Unicode.
+        progress: Called with the megabytes of a file that have been read, and their total.
     """
     wanted = _ranking_metrics(metrics)
     if not isinstance(relevance_level, int | np.integer) or relevance_level < 1:

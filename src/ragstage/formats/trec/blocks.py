@@ -21,7 +21,7 @@ _TO_SPACES = bytes.maketrans(b"\t\r", b"  ")
 
 
 @dataclass(frozen=True)
-class LineLayout:
+class FieldLayout:
     name: str
     kind: FileKind
     fields: tuple[str, ...]

@@ -11,7 +11,7 @@ import polars as pl
 
 from ragstage.errors import InputError
 from ragstage.formats.rows import ROWS_ABOVE_HEADER
-from ragstage.formats.trec.blocks import LineLayout, data_lines, is_number, split_at_tabs
+from ragstage.formats.trec.blocks import FieldLayout, data_lines, is_number, split_at_tabs
 from ragstage.formats.trec.listings import QRELS, RUN, FileKind, Listing, Part, is_rank
 
 _SECOND_FIELDS = {b"Q0", b"0"}
@@ -43,7 +43,7 @@ def read_trec(name: str, kind: FileKind, head: bytes, rest: Iterator[bytes]) -> 
     return Listing(name, parts, lambda line: f"{name}, line {line}", by_rank)
 
 
-def _header(name: str, kind: FileKind, sample: Lines) -> tuple[LineLayout, int] | None:
+def _header(name: str, kind: FileKind, sample: Lines) -> tuple[FieldLayout, int] | None:
     """Returns the layout that a header names, and the next line's number. A title may come before it."""
     for index, (number, line) in enumerate(sample):
         split = split_at_tabs if b"\t" in line else bytes.split
@@ -53,26 +53,26 @@ def _header(name: str, kind: FileKind, sample: Lines) -> tuple[LineLayout, int] 
         above = (split(earlier) for _, earlier in sample[:index])
         if any(len(fields) == len(headers) and is_number(fields[columns[2]]) for fields in above):
             return None
-        return LineLayout(name, kind, tuple(headers), columns, quoted=True), number + 1
+        return FieldLayout(name, kind, tuple(headers), columns, quoted=True), number + 1
     return None
 
 
-def _is_plain(layout: LineLayout, lines: list[bytes]) -> bool:
+def _is_plain(layout: FieldLayout, lines: list[bytes]) -> bool:
     """Whether the lines have no empty cells or other separators, which need the reader of tables."""
     filled = b"\t" not in lines[0] or all(len(split_at_tabs(line)) == len(layout.fields) for line in lines)
     return filled and not re.search(rb"[,;|]", lines[0])
 
 
-def _layout_without_header(name: str, kind: FileKind, sample: Lines) -> LineLayout | None:
+def _layout_without_header(name: str, kind: FileKind, sample: Lines) -> FieldLayout | None:
     """Picks the layout by the commonest width, so that a bad first line is reported like any other."""
     widths = Counter(_width(line) for _, line in sample)
     width = max(widths, key=lambda width: (widths[width], width == len(kind.fields), width))
     if width == 3:
-        return LineLayout(name, kind, ("query", "document", "rank" if kind is RUN else "grade"), (0, 1, 2))
+        return FieldLayout(name, kind, ("query", "document", "rank" if kind is RUN else "grade"), (0, 1, 2))
     if width == len(kind.fields) or any(line.split()[1:2] == [b"Q0"] for _, line in sample if not width):
-        return LineLayout(name, kind, kind.fields, (0, 2, kind.fields.index(kind.number)))
+        return FieldLayout(name, kind, kind.fields, (0, 2, kind.fields.index(kind.number)))
     if width == 4 and len({line.split()[1] for _, line in sample if _width(line) == 4} - _SECOND_FIELDS) > 1:
-        return LineLayout(name, kind, ("query", "document", "rank", "score"), (0, 1, 3))  # as ColBERT writes
+        return FieldLayout(name, kind, ("query", "document", "rank", "score"), (0, 1, 3))  # as ColBERT writes
     if width:
         raise InputError(
             f"{name}, line {sample[0][0]}: found {width} fields, but a line of a {kind.name} file has "
@@ -108,7 +108,7 @@ def _are_ranks(name: str, numbers: pl.Series, first: bytes) -> bool:
     )
 
 
-def _parts(layout: LineLayout, blocks: Iterator[bytes], first_line: int) -> Iterator[Part]:
+def _parts(layout: FieldLayout, blocks: Iterator[bytes], first_line: int) -> Iterator[Part]:
     for block in filter(None, blocks):
         yield partial(layout.read, block, first_line)
         first_line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -22,8 +22,9 @@ from ragstage.formats.trec.listings import QRELS, FileKind, Listing, Progress, i
 from ragstage.formats.values import as_text, is_missing, kind_of
 from ragstage.records.frames import DataFrame
 
-Source = str | os.PathLike[str] | Mapping[str, Mapping[str, float]] | DataFrame
-"""A path, `{query: {document: number}}`, or a pandas or polars data frame."""
+Documents = Mapping[str, float] | Collection[str]
+Source = str | os.PathLike[str] | Mapping[str, Documents] | DataFrame
+"""A path, `{query: {document: number}}`, `{query: [document, ...]}`, or a pandas or polars data frame."""
 
 BLOCK_BYTES = 8 * MEGABYTE
 _PART_ROWS = 250_000

@@ -56,7 +56,7 @@ class Coordinator:
         self._address = job.settings.scheduler
         self._name = f"ragstage-{secrets.token_hex(8)}"
         self._free = asyncio.Semaphore(each)
-        self._lost: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self._lost: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._stopped: RagstageError | None = None
         self._answering: set[asyncio.Task[None]] = set()
         self._reply_queues: dict[str, Any] = {}
@@ -116,9 +116,11 @@ class Coordinator:
     async def _on_a_worker(self, tasks: Sequence[Task]) -> list[CaseResult] | Exception:
         """Runs a batch as a Dask task. If its worker dies, the scheduler gives it to another."""
 
-        async def submitted() -> Any:
+        async def submitted() -> list[CaseResult] | Exception:
             batch = pickle.dumps(tasks)  # or Dask would search every case for tasks and futures
-            return pickle.loads(await self._client.submit(examine_batch, self._name, batch, pure=False))
+            done = await self._client.submit(examine_batch, self._name, batch, pure=False)
+            outcome: list[CaseResult] | Exception = pickle.loads(done)
+            return outcome
 
         work = asyncio.create_task(submitted())
         try:
@@ -144,7 +146,8 @@ class Coordinator:
         """Starts a task whose failure stops the job."""
 
         def ended(task: asyncio.Task[None]) -> None:
-            if not task.cancelled() and (error := task.exception()) and not self._lost.done():
+            error = None if task.cancelled() else task.exception()
+            if isinstance(error, Exception) and not self._lost.done():
                 lost = IncompleteError(f"The scheduler at {self._address} was lost. {_KEPT}")
                 self._lost.set_result(lost if isinstance(error, _SCHEDULER_ERRORS) else error)
 
