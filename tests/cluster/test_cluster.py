@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 from collections import Counter
 from itertools import pairwise
@@ -240,3 +241,14 @@ def test_python_callers_are_told_what_is_missing(monkeypatch):
     monkeypatch.setattr("ragstage.run.cluster.find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match="cluster"):
         ragstage.evaluate(CASES, pipeline=lambda question: "Yes.", **options)
+
+
+def test_workers_score_the_users_own_metrics(cluster):
+    Path("mine.py").write_text("def has_digit(case, trace):\n    return case.id[-1] in '05'\n")
+    pid = ragstage.Metric("pid", lambda case, trace: os.getpid(), (0, None))
+    cases = [{"id": f"c{n}", "question": "q?", "answer": "a"} for n in range(10)]
+    run = ragstage.evaluate(
+        cases, metrics=["mine.py:has_digit", pid], judge="none", scheduler=cluster.address
+    )
+    assert run.metrics["has_digit"].mean == 0.2
+    assert {case.value("pid") for case in run.cases} <= {worker.pid for worker in cluster.workers}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -65,6 +66,9 @@ class Examiner:
             if not (metric.ranking or name in self._gold_metrics)
         ]
         self.own_metrics = {name: metric for name, metric in self._metrics.items() if not built_in(name)}
+        self.has_async_metrics = any(
+            iscoroutinefunction(metric.function) for metric in self.own_metrics.values()
+        )
         self.uses_judge = bool(criteria_for(self.metrics))
 
     async def examine(self, tasks: Sequence[Task]) -> list[CaseResult]:

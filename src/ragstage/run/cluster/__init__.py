@@ -30,7 +30,9 @@ class Executor(Protocol):
 class LocalExecutor:
     def __init__(self, examiner: Examiner) -> None:
         is_instant = capabilities_of(examiner.settings.judge.name).is_instant
-        self.waits = examiner.driver is not None or (examiner.uses_judge and not is_instant)
+        self.waits = bool(
+            examiner.driver or examiner.has_async_metrics or (examiner.uses_judge and not is_instant)
+        )
         self.slots = self.most_slots = examiner.settings.cases_at_once if self.waits else 1
         self.examine = examiner.examine
 

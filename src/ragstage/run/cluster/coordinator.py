@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from ragstage import __version__
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.judges.protocol import Cache, Judge
+from ragstage.metrics.own import pack_for_workers
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.judgement import Assessment, Sample
 from ragstage.records.run import CaseResult
@@ -50,6 +51,8 @@ class Coordinator:
         self, examiner: Examiner, job: Job, judge: Judge | None, cache: Cache, local: Executor
     ) -> None:
         """Each worker takes as many batches at once as the `local` executor would."""
+        own = examiner.own_metrics
+        self._own_metrics = pack_for_workers(examiner.settings, own) if own else b""
         self.waits, each = local.waits, local.slots
         self.slots, self.most_slots = each, each * _MOST_WORKERS
         self._examiner, self._job, self._judge, self._cache, self._each = examiner, job, judge, cache, each
@@ -238,6 +241,7 @@ class Coordinator:
             folder=str(job.folder),
             settings=settings,
             metrics=list(examiner.metrics),
+            own_metrics=self._own_metrics,
             endpoint=job.endpoint if settings.url else Endpoint(),
             live=examiner.driver is not None,
             code=pipeline_code(settings, job.folder),

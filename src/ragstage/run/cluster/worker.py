@@ -13,6 +13,7 @@ from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ from ragstage.formats.encoding import reading_as
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import capabilities_of, open_judge
 from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.own import unpack_on_worker
 from ragstage.pipelines.session import Driver, KindUnknownError
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.judgement import JudgeInfo
@@ -55,6 +57,8 @@ class JobDescription:
     folder: str
     settings: RunSettings
     metrics: list[str]
+    own_metrics: bytes
+    """Packed; empty if the user has none."""
     endpoint: Endpoint
     live: bool
     code: str | None
@@ -68,7 +72,7 @@ class JobDescription:
     def runs_user_code(self) -> bool:
         name = self.settings.judge.name
         own_judge = self.judge and not self.judge_on_coordinator and capabilities_of(name).runs_user_code
-        return bool(own_judge or (self.live and not self.settings.url))
+        return bool(own_judge or self.own_metrics or (self.live and not self.settings.url))
 
 
 def examine_batch(job_name: str, batch: bytes) -> bytes:
@@ -209,6 +213,8 @@ class WorkerJob:
         job, settings, folder = self._job, self._job.settings, Path.cwd()
         if job.version != __version__:
             raise InputError(f"ragstage is {__version__}, not {job.version}. Install the same everywhere.")
+        unpack = partial(unpack_on_worker, settings, job.metrics, job.own_metrics)
+        self._metrics = await user_thread.call_there(unpack) if job.own_metrics else job.metrics
         if job.judge and job.judge_on_coordinator:
             self._judge = LinkedJudge(self._link, job.judge, job.criteria)
         elif job.judge and (judge := await user_thread.call_there(self._open_judge)):
@@ -227,7 +233,7 @@ class WorkerJob:
 
     async def _examine(self, tasks: Sequence[Task]) -> list[CaseResult]:
         job, driver = self._job, self._driver
-        examiner = Examiner(job.settings, job.metrics, AnswerScorer(self._judge), self._corpus, driver)
+        examiner = Examiner(job.settings, self._metrics, AnswerScorer(self._judge), self._corpus, driver)
         if driver:
             begun = {task.case.id: await self._ask("begin", task.case.id) for task in tasks}
             examiner.journal_for = lambda case_id: LinkedJournal(self._link, case_id, begun[case_id])
