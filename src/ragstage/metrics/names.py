@@ -83,9 +83,3 @@ def checked_name(typed: str, *runs: Run) -> str:
         f"There is no metric '{typed}'.{hint} The metrics are {', '.join(MEASURES)} (each with an optional "
         f"@k), {', '.join([*FIXED_NAMES, *own])} and rubric.NAME. A run takes your own as FILE.py:NAME."
     )
-
-
-def bounds_of(name: str, judge: JudgeInfo | None) -> tuple[float, float]:
-    """The bounds of a built-in metric."""
-    metric = built_in(name, judge)
-    return metric.bounds if metric else (-math.inf, math.inf)

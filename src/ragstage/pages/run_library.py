@@ -79,7 +79,7 @@ class RunLibrary:
         for page in pages_of_results(self.database, run.id):
             cases += [replace(result, scores={}) for result in page]
             standings += [grader.standing(result) for result in page]
-            for name, values in ScoreTable(page, run.metrics, run.judge).values.items():
+            for name, values in ScoreTable(page, run.metrics).values.items():
                 parts[name].append(values)
         scores = {name: np.concatenate(values) for name, values in parts.items()}
         return RunDigest(cases, scores, rank(zip(cases, standings, strict=True)))

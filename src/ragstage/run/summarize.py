@@ -18,7 +18,7 @@ _ABSENT = Score("skipped")
 class ScoreTable:
     """A run's scores by metric, as arrays, so that any slice of it is quick to summarize."""
 
-    def __init__(self, results: Sequence[CaseResult], metrics: Iterable[str], _judge: object = None) -> None:
+    def __init__(self, results: Sequence[CaseResult], metrics: Iterable[str]) -> None:
         self._passed = np.array([result.outcome == "pass" for result in results], dtype=bool)
         self._scores = {name: [result.scores.get(name, _ABSENT) for result in results] for name in metrics}
         self.values = {

@@ -42,7 +42,7 @@ def with_shown_details(run: Run, database: Database) -> Run:
 def render_report(run: Run, extra: Sequence[Section] = ()) -> str:
     """Renders the page. If the cases exceed its limits, it keeps the worst ones."""
     cases = _fitted(run, rank_run(run).worst_first)
-    scores = ScoreTable(run.cases, charted_metrics(run), run.judge).values
+    scores = ScoreTable(run.cases, charted_metrics(run)).values
     style, script = (
         _joined("style.css", "cases.css"),
         _joined("elements.js", "case.js", "cases.js", "report.js"),
