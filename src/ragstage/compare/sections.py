@@ -93,7 +93,7 @@ def _change_rows(changes: Sequence[tuple[str, str, Change]], after: Run | None) 
     reach = 1.05 * max((abs(value) for values in positions for value in values), default=0)
     rows: list[list[str | Cell]] = []
     for (tag, name, change), values, scale in zip(changes, positions, scales, strict=True):
-        at, low, high = map(Axis(-reach, reach), values)
+        at, low, high = (Axis(-reach, reach)(value) for value in values)
         tone = {"better": "good", "worse": "bad"}.get(change.verdict, "")
         verdict = change.verdict.replace("worse", "WORSE") + (
             f", {change.lost:,} unscored" if change.lost else ""

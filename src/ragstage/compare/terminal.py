@@ -92,8 +92,7 @@ def _history_cells(line: HistoryLine, metrics: Iterable[str]) -> list[str]:
     for name, summary in line.metrics.items():
         if summary.mean is not None:
             column = _history_column(name)
-            means[column] = (
-                f"{summary.mean:{'.2g' if 0 < abs(summary.mean) < 0.005 else '.2f'}}{name.removeprefix(column)}"
-            )
+            spelled = format(summary.mean, ".2g" if 0 < abs(summary.mean) < 0.005 else ".2f")
+            means[column] = spelled + name.removeprefix(column)
     commit = (line.commit or "-")[:7] + "+" * (line.commit or "").endswith("-dirty")
     return [line.started[:10], line.id.partition("-")[2], commit, *(means.get(name, "-") for name in metrics)]

@@ -126,7 +126,7 @@ def _scores(run: Run) -> Section:
 
 def _distributions(run: Run, scores: Mapping[str, Floats] | None) -> Section:
     charts = figures.histograms(run, scores) if scores else []
-    blocks = [Paragraph("How many cases got each score.", "muted"), Chart("histograms", charts)]
+    blocks = (Paragraph("How many cases got each score.", "muted"), Chart("histograms", charts))
     return Section("Score distributions", blocks if charts else [])
 
 
@@ -134,7 +134,7 @@ def _slices(run: Run) -> Section:
     names = summary.key_metrics(run)
 
     def table(kind: str, slices: Mapping[str, Slice]) -> Table:
-        rows = [
+        rows: list[Sequence[str | Cell]] = [
             (
                 Cell(snippet(label), link=f"#cases?{urlencode({'tag': label})}" if kind == "tag" else ""),
                 f"{part.cases:,}",

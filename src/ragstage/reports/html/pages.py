@@ -38,12 +38,8 @@ def environment() -> Environment:
         "when": wording.when,
         "data": as_data,
     }
-    templates.globals |= {"interval": wording.interval, "version": __version__}
-    templates.globals |= {
-        "for_medium": blocks.for_medium,
-        "bar_columns": _bar_columns,
-        "most_rows": MOST_ROWS,
-    }
+    templates.globals |= {"interval": wording.interval, "version": __version__, "most_rows": MOST_ROWS}
+    templates.globals |= {"for_medium": blocks.for_medium, "bar_columns": _bar_columns}
     for kind in (blocks.Paragraph, blocks.Table, blocks.Notes, blocks.NextStep):
         templates.tests[kind.__name__] = _is_a(kind)
     return templates
