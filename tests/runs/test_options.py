@@ -65,6 +65,7 @@ def test_the_records_that_results_hold_are_exported():
         part for record in records for kind in typing.get_type_hints(record).values() for part in held(kind)
     }
     assert ragstage.Chunk in inner and inner <= set(records)
+    assert [record for record in records if re.search(r"\bAny\b", str(inspect.signature(record)))] == []
 
 
 @pytest.mark.parametrize(

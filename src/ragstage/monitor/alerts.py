@@ -235,7 +235,7 @@ def with_examples(database: Database, alert: Alert) -> Alert:
     examples = tuple(
         AlertExample(
             entry.case.id,
-            entry.case.metadata["time"],
+            str(entry.case.metadata["time"]),
             value,
             entry.case.question,
             entry.trace.answer if entry.trace else None,

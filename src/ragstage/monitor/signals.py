@@ -104,5 +104,5 @@ def trace_signals(
         values |= {name: earlier.values[name] for name in kept if isinstance(earlier.values.get(name), float)}
     if isinstance(latency := values.get("latency"), float):
         values[LOG_LATENCY] = math.log(max(latency, _SHORTEST_LATENCY))
-    hour = int(seconds_of(entry.case.metadata["time"]) // HOUR)
+    hour = int(seconds_of(str(entry.case.metadata["time"])) // HOUR)
     return TraceSignals(hour, entry.case.tags, judge, values)  # type: ignore[arg-type]

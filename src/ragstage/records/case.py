@@ -1,6 +1,6 @@
 """A test case and its labels."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from ragstage.records.base import Record, digest
 
@@ -67,13 +67,13 @@ class Case(Record, frozen=True):
     keywords: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     history: tuple[Turn, ...] = ()
-    inputs: dict[str, Any] = {}
+    inputs: dict[str, object] = {}
     given_context: tuple[str, ...] | None = None
     """Handed to the generator in place of a retrieval, to test the generator alone."""
     origin: Literal["real", "synthetic"] | None = None
     pinned: bool = False
     group: str | None = None
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, object] = {}
 
     @property
     def expects_answer(self) -> bool | None:
@@ -90,7 +90,7 @@ class Case(Record, frozen=True):
         ]
 
 
-def default_case_id(question: str, history: tuple[Turn, ...], inputs: dict[str, Any]) -> str:
+def default_case_id(question: str, history: tuple[Turn, ...], inputs: dict[str, object]) -> str:
     return digest(question, history, inputs)[:12]
 
 

@@ -1,7 +1,6 @@
 """What a pipeline did for one case."""
 
 from collections.abc import Callable
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,7 +17,7 @@ class Chunk(Record, frozen=True):
     score: float | None = None
     start: int | None = None
     end: int | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: dict[str, object] | None = None
 
 
 Chunks = tuple[Chunk, ...]

@@ -30,7 +30,7 @@ _SECONDS_WORTH_SAVING = 3
 
 
 class StoppedError(IncompleteError):
-    """Carries the run as far as it got."""
+    """A run stopped early. `run` holds its results so far."""
 
     def __init__(self, message: str, run: Run) -> None:
         super().__init__(message)

@@ -168,7 +168,7 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
 async def opened_pipeline(
     settings: RunSettings, endpoint: Endpoint, folder: Path, own: Any = None
 ) -> Pipeline | None:
-    """It is looked for from `folder`, although loading the user's judge may have left that."""
+    """Opens the pipeline from `folder`, even if loading the user's judge changed the working folder."""
     judges_folder = Path.cwd()
     os.chdir(folder)
     pipeline = await user_thread.call_there(partial(open_pipeline, settings, endpoint, own))
@@ -191,7 +191,7 @@ def _cutoff(name: str) -> int:
 
 
 def _within_reach(metrics: dict[str, Metric], settings: RunSettings, earlier: Run) -> dict[str, Metric]:
-    """A saved run holds only as many chunks as its own metrics asked the retriever for."""
+    """Drops the metrics that need more chunks than the saved run retrieved."""
     if "retrieve" not in earlier.steps or "rerank" in earlier.steps:
         return metrics
     lengths = (len(result.trace.retrieved or ()) for result in earlier.cases if result.trace)
@@ -236,9 +236,8 @@ async def _started(pipeline: Pipeline, settings: RunSettings, stack: AsyncExitSt
         return await asyncio.wait_for(pipeline.start(), settings.timeout)
     except TimeoutError:
         raise InputError(
-            f"The pipeline did not answer the 'describe' request in {settings.timeout:g} s. Each "
-            "reply must be "
-            "one line with the request's id, flushed at once: see docs/pipelines.md."
+            f"The pipeline did not answer the 'describe' request in {settings.timeout:g} s. "
+            "Each reply must be one line with the request's id, flushed at once: see docs/pipelines.md."
         ) from None
 
 
@@ -247,9 +246,8 @@ def _check_feasible(
 ) -> None:
     if abilities is None and not any(entry.trace for entry in entries):
         raise InputError(
-            "The cases hold no answers or retrieved chunks, so there is nothing to score. Name the "
-            "pipeline with "
-            "--pipeline, --url or --command, or its recorded traces with --traces."
+            "The cases hold no answers or retrieved chunks, so there is nothing to score. "
+            "Name the pipeline with --pipeline, --url or --command, or its recorded traces with --traces."
         )
     if not metrics:
         raise InputError(

@@ -66,7 +66,7 @@ def run_to_resume(fresh: Run, store: RunStore) -> Run | None:
 
 
 def latest_settings(store: RunStore) -> RunSettings:
-    """For a --resume that names no test set."""
+    """The last run's settings, for a --resume that names no test set."""
     latest = store.find("latest")
     if latest is None or latest.settings.cases is None or latest.rescores:
         raise InputError(
@@ -81,7 +81,7 @@ def latest_settings(store: RunStore) -> RunSettings:
 
 
 def _essentials(run: Run) -> object:
-    """The judge may change: its scores are made anew from the stored traces."""
+    """What must match for a run to be resumed. The judge may change, since it only reads stored traces."""
     settings = replace(
         run.settings, judge=JudgeSettings(), concurrency=0, timeout=0, scheduler=None, cases=None
     )

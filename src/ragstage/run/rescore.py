@@ -19,9 +19,8 @@ def rescoring(
     run = load_saved_run(source, database, details=True)
     if not run.cases or not all(result.case and result.trace for result in run.cases):
         raise InputError(
-            f"The traces of run {run.id} are not in this store or in its run file, so it cannot be "
-            "scored again. "
-            "Use the store that made it, a run file written with --full, or run its commit once more."
+            f"The traces of run {run.id} are not in this store or in its run file, so it cannot be scored "
+            "again. Use the store that made it or a run file written with --full, or run its commit again."
         )
     settings = replace(
         run.settings,
