@@ -34,7 +34,7 @@ _COMMANDS = {
     "monitor": ("monitor.commands", "Score a sample of production traces, and alert on drift."),
     "testset": ("testset.commands", "Make, convert and check test sets."),
     "judge": ("calibration.commands", "Check the judge against people, and change it safely."),
-    "checklist": ("checklist.commands", "Tell whether the set-up can be trusted, and what to mend."),
+    "checklist": ("checklist.commands", "Tell whether the set-up can be trusted, and what to fix."),
     "cache": ("cli.cache", "Save and restore judges' replies, for CI."),
 }
 """Each command's module and summary, so that `ragstage --help` imports none of them."""
