@@ -23,6 +23,8 @@ class HistoryLine(Record, frozen=True, omit_defaults=False):
     judge_changed: bool
     subset: bool
     incomplete: bool
+    redefined: list[str] = []
+    """The user's own metrics that are defined otherwise than in the last run that had them."""
 
 
 def history(database: Database, limit: int | None = None, offset: int = 0) -> list[HistoryLine]:
@@ -30,19 +32,17 @@ def history(database: Database, limit: int | None = None, offset: int = 0) -> li
     runs = RunStore(database).headers(-1 if limit is None else limit + _LOOK_BACK, offset)[::-1]
     lines, test_set = [], None
     judged: Run | None = None
+    last_with: dict[str, Run] = {}
     for run in runs:
-        lines.append(
-            _line(
-                run,
-                test_set not in (None, run.test_set),
-                bool(run.judge and judged and not run.same_judge(judged)),
-            )
-        )
+        judge_changed = bool(run.judge and judged and not run.same_judge(judged))
+        redefined = [name for name in run.metrics if not run.same_definition(last_with.get(name, run), name)]
+        lines.append(_line(run, test_set not in (None, run.test_set), judge_changed, redefined))
         test_set, judged = run.test_set, run if run.judge else judged
+        last_with |= dict.fromkeys(run.metrics, run)
     return lines[-limit:] if limit else lines
 
 
-def _line(run: Run, test_set_changed: bool, judge_changed: bool) -> HistoryLine:
+def _line(run: Run, test_set_changed: bool, judge_changed: bool, redefined: list[str]) -> HistoryLine:
     recall = [
         name
         for name in (f"recall@{run.k}", *run.metrics)
@@ -61,4 +61,5 @@ def _line(run: Run, test_set_changed: bool, judge_changed: bool) -> HistoryLine:
         judge_changed,
         run.settings.smoke or bool(run.settings.tags),
         run.incomplete,
+        redefined,
     )

@@ -14,6 +14,7 @@ from ragstage.compare.records import Comparison
 from ragstage.compare.report import comparison_next_step
 from ragstage.compare.sections import changes_section
 from ragstage.errors import InputError
+from ragstage.metrics.names import criterion_of
 from ragstage.pages.responses import Paging, database_of, library_of, page, query
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.base import Record
@@ -59,7 +60,8 @@ def _trend(column: str, lines: Sequence[HistoryLine]) -> LineChart:
     last_name, changed = None, False
     for at, line in enumerate(lines):
         name, value = _cell(line, column)
-        changed |= line.test_set_changed or (line.judge_changed and column not in ("recall", "mrr"))
+        changed |= line.test_set_changed or column in line.redefined
+        changed |= line.judge_changed and criterion_of(column) is not None
         if value.mean is not None and not (line.subset or line.incomplete):
             if changed or name != last_name:
                 points.append(Point(at, None))

@@ -68,6 +68,7 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
         marks = {
             ("T", "test set changed"): line.test_set_changed,
             ("J", "judge changed"): line.judge_changed,
+            ("M", "a metric's definition changed"): bool(line.redefined),
             ("S", "subset"): line.subset,
             ("!", "incomplete"): line.incomplete,
         }

@@ -20,7 +20,7 @@ from ragstage.calibration.labels.subjects import (
     rubrics_of,
     subject_in,
 )
-from ragstage.metrics import metric_of
+from ragstage.metrics import Metric, metric_of
 from ragstage.records.run import CaseResult, Estimate, Run
 from ragstage.stats import corrected_mean
 from ragstage.store.database import Database
@@ -82,7 +82,7 @@ class _LabelledRun:
             (result, value) for result in self._run.cases if (value := result.value(metric)) is not None
         ]
         human = {
-            r.id: _human_score(metric, self.labels[r.id], self._details[r.id])
+            r.id: _human_score(metric_of(self._run, metric), self.labels[r.id], self._details[r.id])
             for r, _ in scored
             if r.id in sample
         }
@@ -139,11 +139,11 @@ class _LabelledRun:
         return set(seen[:size])
 
 
-def _human_score(metric: str, labels: Sequence[Label], result: CaseResult) -> float | None:
+def _human_score(metric: Metric, labels: Sequence[Label], result: CaseResult) -> float | None:
     """The raters' mean. A fail on faithfulness does not say how many of several claims are supported."""
     mean = fmean(label.value for label in labels)
-    if metric != "faithfulness":
-        return 1 - mean if metric == "hallucination_rate" else mean
+    if metric.name != "faithfulness":
+        return mean if metric.higher_is_better else 1 - mean
     assessment = result.assessments.get("faithfulness")
     has_one_claim = assessment is not None and len(assessment.claims) == 1
     shares = [label.value if label.share is None else label.share for label in labels]

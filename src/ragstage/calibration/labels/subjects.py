@@ -39,10 +39,10 @@ def verdict_from(assessment: Assessment, subject: Subject) -> JudgeVerdict:
     if subject.criterion == "retrieval":
         return JudgeVerdict(assessment.grades[0], assessment.reason)
     if subject.criterion == "faithfulness":
-        score = judged_score("hallucination_rate", assessment, subject.case, subject.trace, None)
+        is_faithful = all(claim.verdict == "supported" for claim in assessment.claims)
         unsupported = next((claim.text for claim in assessment.claims if claim.verdict != "supported"), "")
         reason = assessment.reason or (unsupported and f"Not supported: {unsupported}")
-        return JudgeVerdict(float(not score.value), reason)
+        return JudgeVerdict(float(is_faithful), reason)
     score = judged_score(subject.criterion, assessment, subject.case, subject.trace, None)
     return JudgeVerdict(score.value, score.reason or "")
 

@@ -13,6 +13,7 @@ from ragstage.errors import InputError
 from ragstage.metrics import Metric, metric_of
 from ragstage.metrics.names import criterion_of, ranking_metric
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
+from ragstage.reports.wording import interval
 from ragstage.run.loading import paired_cases
 from ragstage.run.summarize import group_numbers
 from ragstage.stats import cases_needed
@@ -46,7 +47,7 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
             if change.verdict == "worse" and comparison.metrics[metric].verdict != "worse":
                 tagged = [(old, new) for old, new in pairs if tag in new.tags]
                 found = metric_of(run, metric)
-                reason = f"{_moved(change)}: {_failure(found, change, settings)}"
+                reason = f"{_moved(found, change)}: {_failure(found, change, settings)}"
                 yield Check(f"{metric} [{tag}] vs baseline", "fail", reason, _fell_most(found, tagged))
 
 
@@ -111,7 +112,7 @@ def _check_unshared(metric: str, baseline: Run, run: Run, comparison: Comparison
 
 
 def _check_metric(metric: Metric, change: Change, run: Run, pairs: Pairs, settings: GateSettings) -> Check:
-    name, moved = f"{metric.name} vs baseline", _moved(change)
+    name, moved = f"{metric.name} vs baseline", _moved(metric, change)
     if failure := _failure(metric, change, settings):
         return Check(name, "fail", f"{moved}: {failure}", _fell_most(metric, pairs))
     expected = [(old, new) for old, new in pairs if old.value(metric.name) is not None]
@@ -132,8 +133,9 @@ def _check_metric(metric: Metric, change: Change, run: Run, pairs: Pairs, settin
     if drop > _ROUNDING and largest > margin:
         needed = _cases_to_settle(paired, change, drop, largest, margin)
         cases = f"{needed:,} cases" + ", from more groups," * (paired.units is not None)
+        size = f"{largest:.2f}" if largest >= 0.01 else f"{largest:.2g}"
         loss = "drop" if metric.higher_is_better else "rise"
-        reason = f"{moved} may be noise, or a {loss} of {largest:.2f}: about {cases} would settle it"
+        reason = f"{moved} may be noise, or a {loss} of {size}: about {cases} would settle it"
         return Check(name, "inconclusive", reason, _fell_most(metric, pairs), needed)
     return Check(name, "pass", moved)
 
@@ -172,8 +174,10 @@ def _cases_to_settle(paired: Paired, change: Change, drop: float, largest: float
     return max(needed, change.pairs + 1)
 
 
-def _moved(change: Change) -> str:
-    return f"{change.before:.3f} to {change.after:.3f} ({change.low:+.3f} to {change.high:+.3f})"
+def _moved(metric: Metric, change: Change) -> str:
+    scale = metric.scale(max(abs(change.before), abs(change.after)))
+    means = interval(change.before, change.after, scale=scale)
+    return f"{means} ({interval(change.low, change.high, signed=True, scale=scale)})"
 
 
 def _fell_most(metric: Metric, pairs: Pairs) -> tuple[str, ...]:

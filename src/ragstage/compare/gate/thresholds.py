@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from ragstage.calibration import UNCORRECTED
 from ragstage.compare.gate.settings import EVERY_RUBRIC, GateSettings
 from ragstage.compare.records import Check, Rule
 from ragstage.errors import InputError, did_you_mean
+from ragstage.metrics import Metric
 from ragstage.metrics.names import checked_name, metric_of
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Estimate, Run
+from ragstage.reports.wording import interval, number
 from ragstage.stats import mean_interval
 
 _ROUNDING = 1e-9
@@ -26,8 +29,8 @@ class _Measured(NamedTuple):
     """Cases that the metric applies to, and that have no score."""
     in_scope: int
     estimate: Estimate | None
-    bounds: tuple[float, float]
-    lower_is_better: bool
+    metric: Metric
+    """With the bounds and the direction of what is measured, which may be a share of cases."""
 
 
 def check_rule(rule: Rule, run: Run, settings: GateSettings) -> Iterator[Check]:
@@ -92,7 +95,9 @@ def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: l
             values[case.id] = known[0] if cut is None else float(is_low)
             groups.append(case.group)
     metric = metric_of(run, metrics[0])
-    bounds = metric.bounds if cut is None else (0, 1)
+    if cut is not None:
+        metric = replace(metric, bounds=(0, 1), higher_is_better=False)
+    bounds = metric.bounds
     name = _name(rule, metrics[0], tag)
     for limit in (rule.min, rule.max, rule.target):
         if limit is not None and not bounds[0] <= limit <= bounds[1]:
@@ -106,9 +111,7 @@ def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: l
     elif values:
         raw = mean_interval(list(values.values()), groups=groups, bounds=bounds)
         estimate = Estimate(raw.mean, raw.low, raw.high)
-    return _Measured(
-        name, values, lacking, len(cases), estimate, bounds, cut is not None or not metric.higher_is_better
-    )
+    return _Measured(name, values, lacking, len(cases), estimate, metric)
 
 
 def _corrected(rule: Rule, run: Run, metric: str) -> Estimate:
@@ -134,12 +137,13 @@ def _judge(rule: Rule, measured: _Measured, required: int) -> Check:
         return Check(
             name, "incomplete", reason + (f"; {measured.lacking} are missing" if measured.lacking else "")
         )
-    found = f"{estimate.mean:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
+    scale = measured.metric.scale(estimate.mean)
+    found = f"{number(estimate.mean, scale=scale)} ({interval(estimate.low, estimate.high, scale=scale)})"
     limits = [(sign, limit) for sign, limit in ((1, rule.min), (-1, rule.max)) if limit is not None]
     # Where the mean would be if every missing score had been the lowest, or the highest, possible.
     share = measured.lacking / (scored + measured.lacking)
     reach = (
-        [estimate.mean * (1 - share) + bound * share for bound in measured.bounds]
+        [estimate.mean * (1 - share) + bound * share for bound in measured.metric.bounds]
         if share
         else [estimate.mean]
     )
@@ -159,7 +163,7 @@ def _judge(rule: Rule, measured: _Measured, required: int) -> Check:
 def _within_limits(
     rule: Rule, measured: _Measured, estimate: Estimate, limits: list[tuple[int, float]], found: str
 ) -> Check:
-    sign = limits[0][0] if len(limits) == 1 else -1 if measured.lower_is_better else 1
+    sign = limits[0][0] if len(limits) == 1 else measured.metric.direction
     short = rule.target is not None and sign * (estimate.mean - rule.target) < -_ROUNDING
     target = f"misses the target {rule.target:g}" if short else ""
     for side, limit in limits:
@@ -167,7 +171,7 @@ def _within_limits(
             abs(estimate.mean - limit),
             abs(estimate.mean - (estimate.low if side > 0 else estimate.high)),
         )
-        if doubt > margin and limit not in measured.bounds:  # no sample can prove perfection
+        if doubt > margin and limit not in measured.metric.bounds:  # no sample can prove perfection
             needed = math.ceil(len(measured.values) * (doubt / margin) ** 2) if margin > _ROUNDING else None
             settle = f"about {needed:,} cases would settle it" if needed else "the mean is right at it"
             reason = f"{found} meets {limit:g}, but its interval does not: {settle}" + (
