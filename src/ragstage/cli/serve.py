@@ -39,15 +39,7 @@ from ragstage.reports.progress import notice, progress
     help="The test set that the app may change: evidence and pinned cases.",
 )
 @options.corpus
-@monitor.sample_option
-@monitor.retention_option
-@monitor.k_option
-@monitor.backlog_option
-@monitor.webhook_option
-@monitor.catch_up_option
-@options.scheduler
-@options.judge
-@monitor.budget_option
+@monitor.monitor_options(without="columns")
 @options.encoding
 @options.json
 @options.judging(without=("rubrics", "budget"))

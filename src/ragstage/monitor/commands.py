@@ -1,8 +1,9 @@
 """`ragstage monitor`, and the options that `serve` shares with it."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
 
@@ -10,65 +11,26 @@ from ragstage.commands import options
 from ragstage.commands.config import was_typed
 from ragstage.commands.output import print_json
 from ragstage.errors import IncompleteError, InputError
+from ragstage.monitor.settings import MonitorSettings
+from ragstage.records.options import options_of, settings_from
+from ragstage.records.settings import RUN_OPTIONS
 from ragstage.reports.progress import notice, progress
-
-if TYPE_CHECKING:
-    from ragstage.monitor.records import MonitorSettings
-
 
 _ALERTED = 1
 _PERIODS_ON_SCREEN = {"day": 14, "hour": 24}
 
 
-sample_option = click.option(
-    "--sample",
-    metavar="SHARE",
-    type=float,
-    default=1,
-    help="The share of traces to keep and score.",
-)
-retention_option = click.option(
-    "--retention",
-    metavar="DAYS",
-    type=float,
-    help="How long traces are kept, 30 at first. It is remembered.",
-)
-backlog_option = click.option(
-    "--backlog",
-    metavar="N",
-    type=click.IntRange(1),
-    default=10_000,
-    help="Turn exporters away while so many traces wait.",
-)
-k_option = click.option(
-    "-k", metavar="N", type=click.IntRange(1), help="Chunks that enter the prompt: all unless given."
-)
-webhook_option = click.option(
-    "--webhook", metavar="URL", envvar="RAGSTAGE_WEBHOOK", show_envvar=True, help="Where to POST each alert."
-)
-catch_up_option = click.option(
-    "--catch-up", is_flag=True, help="Also judge kept traces that this judge has not scored."
-)
-budget_option = click.option(
-    "--daily-budget",
-    "--budget",
-    "budget",
-    metavar="USD",
-    type=options.Number(0),
-    help="For an LLM judge, each day.",
-)
+def monitor_options(*, without: str) -> Callable[[options.Command], options.Command]:
+    """Gives a command the options of `MonitorSettings` but one, with the judge and its daily budget."""
+    own = (option for name, option in options_of(MonitorSettings).items() if name != without)
+    budget = RUN_OPTIONS["budget"]._replace(
+        flags="--daily-budget --budget", help="For an LLM judge, each day."
+    )
+    return options.declared(*own, RUN_OPTIONS["judge"], budget)
 
 
-def monitor_settings(context: click.Context) -> "MonitorSettings":
-    """Gathers whichever of its options the running command declares."""
-    from ragstage.monitor.records import MonitorSettings
-
-    given = {name: context.params.get(name) for name in MonitorSettings.__struct_fields__}
-    given |= {
-        "judge": options.judge_settings(context),
-        "columns": options.pairs(given["columns"] or (), "--map"),
-    }
-    return MonitorSettings(**{name: value for name, value in given.items() if value is not None})
+def monitor_settings(context: click.Context) -> MonitorSettings:
+    return settings_from(MonitorSettings, context.params, judge=options.judge_settings(context))
 
 
 @click.command()
@@ -79,9 +41,7 @@ def monitor_settings(context: click.Context) -> "MonitorSettings":
     help="Logs of trace lines or OTLP JSON. With none, only the report.",
 )
 @click.option("--follow", "-f", is_flag=True, help="Keep reading as the logs grow and rotate.")
-@sample_option
-@retention_option
-@k_option
+@monitor_options(without="backlog")
 @click.option(
     "--reference-days",
     metavar="N",
@@ -89,12 +49,6 @@ def monitor_settings(context: click.Context) -> "MonitorSettings":
     help="Days of reference, 7 at first. It is remembered.",
 )
 @click.option("--reference-from", metavar="DATE", help="Start the reference period here. It is remembered.")
-@webhook_option
-@catch_up_option
-@options.columns
-@options.scheduler
-@options.judge
-@budget_option
 @click.option(
     "--by",
     type=click.Choice(["hour", "day"], case_sensitive=False),
@@ -137,7 +91,8 @@ def monitor(
     from ragstage.monitor.files import monitor_logs
     from ragstage.monitor.overview import overview
     from ragstage.monitor.report import print_additions, print_monitor
-    from ragstage.monitor.watch import choose_retention, expire
+    from ragstage.monitor.store.state import MonitorState
+    from ragstage.monitor.watch import expire
     from ragstage.store.database import Database
 
     if follow and not logs:
@@ -158,7 +113,7 @@ def monitor(
             outcome = monitor_logs(logs, monitor_settings(context), database, follow=follow, json=json)
         with progress("Summing up"):
             if not logs:
-                choose_retention(database, retention)
+                MonitorState(database).choose("retention.days", retention)
                 expire(database)
             periods = last or (None if json else _PERIODS_ON_SCREEN[by])
             report = overview(database, by, tag, periods)

@@ -16,8 +16,9 @@ from ragstage.formats.limits import MEGABYTE
 from ragstage.formats.otlp import DOCUMENTS_DROPPED
 from ragstage.monitor.alerts import with_examples
 from ragstage.monitor.logs import LogBatch, Logs
-from ragstage.monitor.records import Alert, Intake, LogPosition, MonitorSettings
+from ragstage.monitor.records import Alert, Intake, LogPosition
 from ragstage.monitor.report import describe, intake_sentence
+from ragstage.monitor.settings import MonitorSettings
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.monitor.trace_lines import TraceLines, sampler

@@ -6,7 +6,6 @@ from typing import Literal
 
 from ragstage.records.base import Record
 from ragstage.records.run import MetricSummary
-from ragstage.records.settings import JudgeSettings
 from ragstage.records.trace import Entry
 
 HOUR = 3600
@@ -30,21 +29,6 @@ def seconds_of(iso: str) -> float:
     """A time with no zone is in UTC."""
     time = datetime.fromisoformat(iso)
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-
-
-class MonitorSettings(Record, frozen=True):
-    judge: JudgeSettings = JudgeSettings()
-    """Its budget is for one day."""
-    sample: float = 1
-    retention: float | None = None
-    """Days; None leaves it as it was."""
-    catch_up: bool = False
-    k: int | None = None
-    columns: dict[str, str] = {}
-    webhook: str | None = None
-    scheduler: str | None = None
-    backlog: int = 10_000
-    """How many traces may wait for their scores before the receiver turns more away."""
 
 
 class ReferenceChoice(Record, frozen=True):

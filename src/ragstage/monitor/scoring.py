@@ -12,7 +12,8 @@ from ragstage.formats.otlp.trees import entry_of_spans
 from ragstage.judges.protocol import BudgetSpentError, Judge, Spending
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.names import criterion_of
-from ragstage.monitor.records import DAY, MonitorSettings, Notify, Source
+from ragstage.monitor.records import DAY, Notify, Source
+from ragstage.monitor.settings import MonitorSettings
 from ragstage.monitor.signals import JUDGED, signal_scores, trace_signals
 from ragstage.monitor.store.state import MonitorState, today
 from ragstage.monitor.store.traces import ExpiringReplies, PendingTrace, ScoredTrace, WatchedTraces

@@ -17,8 +17,9 @@ from ragstage.errors import InputError
 from ragstage.formats.limits import MEGABYTE
 from ragstage.formats.otlp import DOCUMENTS_DROPPED, spans_of_json, spans_of_protobuf
 from ragstage.formats.python import describe_exception
-from ragstage.monitor.records import Intake, MonitorSettings, Notify
+from ragstage.monitor.records import Intake, Notify
 from ragstage.monitor.report import describe
+from ragstage.monitor.settings import MonitorSettings
 from ragstage.monitor.store.traces import MOST_SPANS, WatchedTraces
 from ragstage.monitor.trace_lines import json_object, sampler
 from ragstage.monitor.watch import MonitorLoop

@@ -8,8 +8,9 @@ from typing import Self
 
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.monitor.alerts import update_alerts
-from ragstage.monitor.records import HOUR, Alert, MonitorSettings, Notify, Source
+from ragstage.monitor.records import HOUR, Alert, Notify, Source
 from ragstage.monitor.scoring import TraceScorer
+from ragstage.monitor.settings import MonitorSettings
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import HourlySums
 from ragstage.monitor.store.traces import WatchedTraces
@@ -26,13 +27,6 @@ _TESTING_SHARE = 0.05
 _SECONDS_TO_BACKFILL = 900
 
 
-def choose_retention(database: Database, days: float | None) -> None:
-    """Remembers the retention period, so that a command started without it deletes nothing early."""
-    if days is not None and not days > 0:
-        raise InputError(f"--retention is a number of days above 0, not {days:g}.")
-    MonitorState(database).choose("retention.days", days)
-
-
 def expire(database: Database) -> None:
     state = MonitorState(database)
     examples = [key for alert in state.alerts() for key in alert.example_keys]
@@ -41,13 +35,12 @@ def expire(database: Database) -> None:
 
 class MonitorLoop:
     def __init__(self, settings: MonitorSettings, database: Database, source: Source, notify: Notify) -> None:
-        if not 0 < settings.sample <= 1:
-            raise InputError(
-                f"--sample is a share above 0 and up to 1, such as 0.05, not {settings.sample:g}."
-            )
+        if settings.sample > 1:
+            raise InputError(f"--sample is a share up to 1, such as 0.05, not {settings.sample:g}.")
         if settings.scheduler:
             require_dask()
-        choose_retention(database, settings.retention)
+        # It is remembered, so that a command that is started without it deletes nothing early.
+        MonitorState(database).choose("retention.days", settings.retention)
         self.scorer = TraceScorer(settings, database, source, notify)
         self.problem: str | None = None
         """Why nothing is being scored."""

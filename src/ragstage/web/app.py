@@ -18,8 +18,8 @@ from ragstage.compare import pages as comparing
 from ragstage.errors import InputError, NotFoundError, RagstageError
 from ragstage.metrics.passage_search import PassageSearch, passages_of
 from ragstage.monitor import pages as monitoring
-from ragstage.monitor.records import MonitorSettings
 from ragstage.monitor.service import MonitorService
+from ragstage.monitor.settings import MonitorSettings
 from ragstage.pages.responses import problem
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.trace import Chunk
