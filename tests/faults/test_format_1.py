@@ -43,10 +43,11 @@ def leaves(value, path=()):
     return {path: value}
 
 
-def assert_holds_all_of(run, name, *, but=()):
+def assert_holds_all_of(run, name, *, but=(), recomputed=None):
     """A later release may add fields, and may lose none."""
     written = json.loads((FIXTURES / name).read_bytes())
     expected = leaves({field: value for field, value in written.items() if field not in but})
+    expected |= recomputed or {}
     found = leaves(json.loads(msgspec.json.encode(run)))
     assert {path: found.get(path, "lost") for path in expected} == pytest.approx(expected, abs=1e-3)
 
@@ -71,7 +72,10 @@ def test_a_full_run_file_is_scored_again():
 
 def test_the_stored_run(database):
     run = ragstage.load_run("previous")
-    assert_holds_all_of(run, "full.json", but=["warnings"])
+    # Corrected means are not stored: today's method works them out from the labels, here on every case.
+    labelled = ragstage.stats.mean_interval([1, 1, 0, 1, 0, 0], groups=[1, 2, "deck", "deck", 3, 4])
+    ends = {("metrics", "correctness", "corrected", end): getattr(labelled, end) for end in ("low", "high")}
+    assert_holds_all_of(run, "full.json", but=["warnings"], recomputed=ends)
     bikes = run.cases[2]
     assert [chunk.text for chunk in bikes.trace.retrieved][1] == "Bikes travel on the lower deck."
     assert (bikes.control.right, bikes.repair.right) == (False, True)

@@ -48,11 +48,12 @@ def odd_runs(tmp_path_factory):
     packed = {"id": "packed", "question": "Fee?", "evidence": [fact], "retrieved": chunks}
     packed["context"] = chunks[:6] + chunks[7:]
     crashed = {"id": "crashed", "question": "Fee?", "reference": "1", "error": "generate: timed out"}
+    unanswered = [{field: row[field] for field in row if field != "answer"} for row in mixed]
     return {
         "mixed": recorded_run(mixed, store=store),
         "all right": recorded_run([recorded_case(1)], store=store),
         "no judge": recorded_run(mixed, judge="none", store=store),
-        "retrieval only": recorded_run([row | {"answer": None} for row in mixed], judge="none", store=store),
+        "retrieval only": recorded_run(unanswered, judge="none", store=store),
         "traces": recorded_run([stale, agent, by_id, packed, crashed], store=store),
     }
 
