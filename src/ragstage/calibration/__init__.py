@@ -15,7 +15,6 @@ from ragstage.lazy import lazy_exports
 
 __all__ = [
     "ENOUGH_LABELS",
-    "GOOD_AGREEMENT",
     "STORE",
     "UNCORRECTED",
     "LabelStore",
@@ -39,7 +38,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ragstage.calibration.agreement.records import ENOUGH_LABELS, GOOD_AGREEMENT, STORE, LoggedCalibration
+    from ragstage.calibration.agreement.records import ENOUGH_LABELS, STORE, LoggedCalibration
     from ragstage.calibration.families import same_family_generators
     from ragstage.calibration.labels.labelling import rater_name, save_label, scale_for, withdraw_label
     from ragstage.calibration.labels.records import Level
@@ -50,11 +49,11 @@ if TYPE_CHECKING:
         subject_in,
         verdict_from,
     )
-    from ragstage.calibration.loading import load_run
     from ragstage.calibration.status import (
         UNCORRECTED,
         is_same_judge,
         latest_calibrations,
+        load_run,
         with_current_status,
     )
     from ragstage.calibration.store import LabelStore, labelling_state

@@ -36,10 +36,12 @@ class Verdicts:
     why_missing: str = "no verdict is stored"
     usage: Usage = field(default_factory=Usage)
 
+    def about(self, subject: Subject | None) -> JudgeVerdict:
+        found = subject and self.assessments.get(subject.key)
+        return verdict_from(found, subject) if found and subject else JudgeVerdict(None, self.why_missing)
+
     def on(self, item: Rated) -> JudgeVerdict:
-        if self.info and item.subject and (assessment := self.assessments.get(item.subject.key)):
-            return verdict_from(assessment, item.subject)
-        return (None if self.info else item.stored.get(self.name)) or JudgeVerdict(None, self.why_missing)
+        return (None if self.info else item.stored.get(self.name)) or self.about(item.subject)
 
 
 def verdicts_in_runs(runs: Sequence[Run], ids: Collection[str], database: Database) -> Verdicts:

@@ -8,11 +8,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ragstage.calibration.agreement.calibrate import calibration_in_run, log_calibrations
-from ragstage.calibration.agreement.records import ENOUGH_LABELS, GOOD_AGREEMENT
+from ragstage.calibration.agreement.records import ENOUGH_LABELS
 from ragstage.calibration.labels import labelling
 from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.pages.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
 from ragstage.records.base import Record
+from ragstage.records.judgement import GOOD_AGREEMENT
 from ragstage.reports.html.case_view import expected_lines
 from ragstage.store.browsing import run_names
 from ragstage.text.sentences import split_sentences

@@ -5,18 +5,13 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.correction import ANSWERS_CHANGED, SHARES_MISSING, corrections
-from ragstage.calibration.agreement.records import (
-    ENOUGH_LABELS,
-    GOOD_AGREEMENT,
-    STORE,
-    LoggedCalibration,
-    Pin,
-)
+from ragstage.calibration.agreement.records import ENOUGH_LABELS, STORE, Correction, LoggedCalibration, Pin
 from ragstage.calibration.families import same_family_generators
 from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.calibration.store import LabelStore
-from ragstage.records.judgement import JudgeInfo
+from ragstage.records.judgement import GOOD_AGREEMENT, JudgeInfo
 from ragstage.records.run import CalibrationStatus, Run
+from ragstage.run.loading import RunSource, load_saved_run
 from ragstage.store.database import Database
 
 # Each kind of warning has its own opening, by which one that a run file brings along is found and replaced.
@@ -27,15 +22,20 @@ _OFFLINE = "The judge's server could not be asked"
 UNCORRECTED = "No corrected mean"
 
 
+def load_run(source: RunSource, database: Database, *, details: bool = False) -> Run:
+    """Loads a run, and adds its judge's calibration and its corrected means as they stand now."""
+    return with_current_status(load_saved_run(source, database, details=details), database)
+
+
 def with_current_status(run: Run, database: Database) -> Run:
     """Adds the judge's calibration, the corrected means and their warnings, as the labels stand now.
 
     Where this store knows nothing of the run's judge or answers, the run keeps what it says already.
     """
-    if run.judge is None:
+    if (judge := run.judge) is None:
         return run
-    if run.judge.offline:
-        models = ", ".join(run.judge.reported_models) or run.judge.name
+    if judge.offline:
+        models = ", ".join(judge.reported_models) or judge.name
         warning = f"{_OFFLINE} which model it serves now, so the cached verdicts of {models} were used."
         run = _with_warnings(run, _OFFLINE, [warning])
     store = LabelStore(database)
@@ -48,26 +48,17 @@ def with_current_status(run: Run, database: Database) -> Run:
         )
         run = _with_warnings(run, _SAME_FAMILY, [warning])
     if pin := store.pinned():
-        run = _with_warnings(run, _UNPINNED, _unpinned(run, pin))
-    if found := corrections(run, store.labels(), database):
-        fixed = {
-            c.metric: replace(run.metrics[c.metric], corrected=c.corrected) for c in found if c.corrected
-        }
-        run = replace(run, metrics=run.metrics | fixed)
-        lacking = [
-            f"{UNCORRECTED} for {c.metric}: {c.obstacle}."
-            for c in found
-            if not run.metrics[c.metric].corrected
-        ]
-        relabel = f"Label them: ragstage judge calibrate {run.id} --sample 50"
-        changed = [f"{warning} {relabel}" for warning in lacking if ANSWERS_CHANGED in warning]
-        shareless = [warning for warning in lacking if SHARES_MISSING in warning]
-        run = _with_warnings(run, UNCORRECTED, [*changed[:1], *shareless])
-    return run
+        change = "its model, prompts or rubrics differ" if judge.name == pin.judge else f"it is {judge.name}"
+        warning = (
+            f"{_UNPINNED}, {pin.judge} as of {pin.time[:10]}: {change}. Scores by the two do not compare. To "
+            f"switch: ragstage judge promote {judge.name}"
+        )
+        run = _with_warnings(run, _UNPINNED, [] if is_same_judge(judge, pin) else [warning])
+    return _with_corrections(run, corrections(run, store.labels(), database))
 
 
 def is_same_judge(judge: JudgeInfo, known: LoggedCalibration | Pin) -> bool:
-    """A provider can put another model behind an unchanged name, which shows in the name that it reports."""
+    """Also compares the reported models, as a provider can put another model behind the same name."""
     now, then = set(judge.reported_models), set(known.reported_models)
     return judge.identity == known.identity and (not then or now <= then)
 
@@ -94,9 +85,20 @@ def _with_calibration(run: Run, log: Sequence[LoggedCalibration]) -> Run:
         return _with_warnings(run, _WEAK, filter(None, map(_weakness, current.values())))
     if run.calibration and run.calibration.state != "never":
         return run
-    criteria = criteria_of(run)
-    was_calibrated = any(entry.criterion in criteria for entry in log)
+    was_calibrated = latest_calibrations(run, log, any_judge=True)
     return replace(run, calibration=CalibrationStatus("stale" if was_calibrated else "never"))
+
+
+def _with_corrections(run: Run, found: Sequence[Correction]) -> Run:
+    fixed = {c.metric: replace(run.metrics[c.metric], corrected=c.corrected) for c in found if c.corrected}
+    run = replace(run, metrics=run.metrics | fixed)
+    lacking = [
+        f"{UNCORRECTED} for {c.metric}: {c.obstacle}." for c in found if not run.metrics[c.metric].corrected
+    ]
+    relabel = f"Label them: ragstage judge calibrate {run.id} --sample 50"
+    changed = [f"{warning} {relabel}" for warning in lacking if ANSWERS_CHANGED in warning]
+    shareless = [warning for warning in lacking if SHARES_MISSING in warning]
+    return _with_warnings(run, UNCORRECTED, [*changed[:1], *shareless]) if found else run
 
 
 def _weakness(entry: LoggedCalibration) -> str | None:
@@ -109,18 +111,6 @@ def _weakness(entry: LoggedCalibration) -> str | None:
     else:
         return None
     return f"{_WEAK} on {entry.criterion} {finding}."
-
-
-def _unpinned(run: Run, pin: Pin) -> list[str]:
-    if run.judge is None or is_same_judge(run.judge, pin):
-        return []
-    change = (
-        "its model, prompts or rubrics differ" if run.judge.name == pin.judge else f"it is {run.judge.name}"
-    )
-    return [
-        f"{_UNPINNED}, {pin.judge} as of {pin.time[:10]}: {change}. Scores by the two do not compare. To "
-        f"change over: ragstage judge promote {run.judge.name}"
-    ]
 
 
 def _with_warnings(run: Run, opening: str, warnings: Iterable[str]) -> Run:

@@ -1,6 +1,6 @@
 """Labels, the log of calibrations, and the pinned judge."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -12,8 +12,6 @@ from ragstage.store.database import Database
 
 _encode = msgspec.json.Encoder().encode
 _decode_label = msgspec.json.Decoder(Label).decode
-_decode_subject = msgspec.json.Decoder(Subject).decode
-_decode_calibration = msgspec.json.Decoder(LoggedCalibration).decode
 _LAST_LABEL = (
     "SELECT label FROM labels WHERE key = ? AND rater = ? AND blind = ? ORDER BY number DESC LIMIT 1"
 )
@@ -28,13 +26,15 @@ class LabelStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def save(self, subjects: Iterable[Subject], labels: Sequence[Label] = ()) -> int:
+    def save(self, subjects: Collection[Subject], labels: Sequence[Label] = (), drawn: bool = False) -> int:
         """Saves all or nothing, and returns how many of the labels were new or changed."""
         saved = 0
         with self._database.transaction() as connection:
             connection.executemany(
                 "INSERT OR IGNORE INTO subjects VALUES (?, ?)", ((s.key, _encode(s)) for s in subjects)
             )
+            if drawn:
+                connection.executemany("INSERT OR IGNORE INTO drawn VALUES (?)", ((s.key,) for s in subjects))
             for label in labels:
                 owner = (label.key, label.rater, label.blind)
                 (last,) = connection.execute(f"SELECT ({_LAST_LABEL})", owner).fetchone()
@@ -43,18 +43,12 @@ class LabelStore:
                     saved += 1
         return saved
 
-    def save_drawn(self, subjects: Sequence[Subject]) -> None:
-        self.save(subjects)
-        with self._database.transaction() as connection:
-            connection.executemany("INSERT OR IGNORE INTO drawn VALUES (?)", ((s.key,) for s in subjects))
-
     def drawn(self) -> set[str]:
         return {key for (key,) in self._database.rows("SELECT key FROM drawn")}
 
     def withdraw(self, key: str, rater: str, *, blind: bool) -> None:
-        with self._database.transaction() as connection:
-            if connection.execute(_LAST_LABEL, (key, rater, blind)).fetchone():
-                connection.execute(_ADD_LABEL, (key, rater, blind, None))
+        if self._database.rows(_LAST_LABEL, (key, rater, blind)):
+            self._database.write(_ADD_LABEL, (key, rater, blind, None))
 
     def labels(self, *, blind: bool = True) -> list[Label]:
         """Each rater's last label on each subject, the oldest first."""
@@ -79,20 +73,18 @@ class LabelStore:
             "SELECT key, subject FROM subjects WHERE key IN (SELECT value FROM json_each(?))",
             (_encode(list(keys)).decode(),),
         )
-        return {key: _decode_subject(subject) for key, subject in rows}
+        return {key: msgspec.json.decode(subject, type=Subject) for key, subject in rows}
 
     def log(self, calibration: LoggedCalibration) -> None:
-        with self._database.transaction() as connection:
-            connection.execute("INSERT INTO calibrations (calibration) VALUES (?)", (_encode(calibration),))
+        self._database.write("INSERT INTO calibrations (calibration) VALUES (?)", (_encode(calibration),))
 
     def calibrations(self) -> list[LoggedCalibration]:
         """Every logged calibration, the oldest first."""
         rows = self._database.rows("SELECT calibration FROM calibrations ORDER BY number")
-        return [_decode_calibration(calibration) for (calibration,) in rows]
+        return [msgspec.json.decode(entry, type=LoggedCalibration) for (entry,) in rows]
 
     def pin(self, pin: Pin) -> None:
-        with self._database.transaction() as connection:
-            connection.execute("INSERT INTO pins (pin) VALUES (?)", (_encode(pin),))
+        self._database.write("INSERT INTO pins (pin) VALUES (?)", (_encode(pin),))
 
     def pinned(self) -> Pin | None:
         rows = self._database.rows("SELECT pin FROM pins ORDER BY number DESC LIMIT 1")

@@ -7,7 +7,6 @@ from shlex import quote
 
 from ragstage.calibration import (
     ENOUGH_LABELS,
-    GOOD_AGREEMENT,
     STORE,
     LabelStore,
     LoggedCalibration,
@@ -24,7 +23,7 @@ from ragstage.formats.config import Config
 from ragstage.formats.rubrics import unversioned_changes
 from ragstage.judges.registry import capabilities_of
 from ragstage.records.case import Case
-from ragstage.records.judgement import JudgeInfo
+from ragstage.records.judgement import GOOD_AGREEMENT, JudgeInfo
 from ragstage.records.run import Run
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore

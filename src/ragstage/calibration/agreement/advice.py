@@ -1,12 +1,8 @@
 """What to try when agreement is low."""
 
-from ragstage.calibration.agreement.records import (
-    ENOUGH_LABELS,
-    GOOD_AGREEMENT,
-    JudgeAgreement,
-    RaterAgreement,
-)
+from ragstage.calibration.agreement.records import ENOUGH_LABELS, JudgeAgreement, RaterAgreement
 from ragstage.calibration.labels.records import Scale
+from ragstage.records.judgement import GOOD_AGREEMENT
 
 _BY_LEANING = {
     "lenient": "It is lenient: it passes what people fail.",

@@ -6,10 +6,9 @@ from typing import Literal
 
 from ragstage.calibration.labels.records import Scale
 from ragstage.records.base import Record
-from ragstage.records.judgement import Usage
+from ragstage.records.judgement import GOOD_AGREEMENT, Usage
 from ragstage.records.run import MOST_FAILED_SHARE, Estimate
 
-GOOD_AGREEMENT = 0.7
 ENOUGH_LABELS = 30
 STORE = "the store's labels"
 """The source of a calibration that was not made on a file."""

@@ -14,10 +14,10 @@ from ragstage.calibration.agreement.measure import figure, mean_change
 from ragstage.calibration.agreement.records import Failures, Figure
 from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, opened
 from ragstage.calibration.bias.pairwise import (
+    SCORES_ALONE,
     PairSet,
     PairVerdicts,
     judge_pairs,
-    position_of,
     stored_preferences,
 )
 from ragstage.calibration.bias.records import POINTS_FOR_A, Biases, BiasReport, GeneratorGap, Pair, Position
@@ -34,8 +34,7 @@ from ragstage.stats.inputs import Bounds
 from ragstage.store.database import Database
 
 _NOT_ASKED = Figure(None, undefined="it needs new calls to the judge")
-_SCORES_ALONE = position_of([], [], "the judge scores each answer alone, so their order cannot matter")
-_NO_RIVALS = position_of([], [], "it needs two answers to a question: name two runs, or a file of pairs")
+_NO_RIVALS = Position.unknown("it needs two answers to a question: name two runs, or a file of pairs")
 _NONE_PADDED = "the judge scored none of the padded answers"
 
 
@@ -86,7 +85,7 @@ def bias_of_preferences(
 ) -> BiasReport:
     """Biases in the choice between two answers. Up to `probes` answers also meet a padded copy."""
     if stored := stored_preferences(found.pairs, choice):
-        results = [_of_preferences(found.pairs, preferred, _NOT_ASKED) for preferred in stored]
+        results = [_of_preferences(preferred, _NOT_ASKED) for preferred in stored]
         return BiasReport(source, results, Usage(), Failures(), found.notes)
     if not probes:
         raise InputError(f"No verdicts are stored for {source}, so --probes 0 leaves nothing to analyse.")
@@ -94,21 +93,21 @@ def bias_of_preferences(
     copies = [Pair(p.case, replace(p.a, answer=padded(p.a.answer)), p.a) for p in drawn if p.a.answer]
     with opened(choice.settings_for(found.run, database), database, choice.progress) as judge:
         preferred = judge_pairs(found.pairs, judge)
-        points = zip(copies, (v.points_for_a for v in judge_pairs(copies, judge).verdicts), strict=True)
+        points = [(v.points_for_a, pair.case.group) for pair, v in judge_pairs(copies, judge).rows]
     # A fair judge gives the padded copy half the points at most.
     padding = mean_change(
-        [(0.5, won, p.case.group) for p, won in points if won is not None], (0, 1), _NONE_PADDED
+        [(0.5, won, group) for won, group in points if won is not None], (0, 1), _NONE_PADDED
     )
-    result = _of_preferences(found.pairs, preferred, padding)
+    result = _of_preferences(preferred, padding)
     return BiasReport(source, [result], judge.usage, judge.failures, found.notes)
 
 
-def _of_preferences(pairs: Sequence[Pair], preferred: PairVerdicts, padding: Figure) -> Biases:
+def _of_preferences(preferred: PairVerdicts, padding: Figure) -> Biases:
     seen = [
         _Observation(verdict.points_for_a, POINTS_FOR_A.get(pair.human), pair.case.group, pair.a, pair.b)
-        for pair, verdict in zip(pairs, preferred.verdicts, strict=True)
+        for pair, verdict in preferred.rows
     ]
-    return _biases(preferred.names, "pairwise", (0, 1), seen, _position(pairs, preferred), padding)
+    return _biases(preferred.names, "pairwise", (0, 1), seen, preferred.position, padding)
 
 
 def _of_scores(
@@ -186,7 +185,7 @@ def _biases(
 def _position_among(subjects: Sequence[Subject], judge: Assessor, probes: int) -> Position:
     """Pairs up the first two different answers to each question, and asks in both orders."""
     if "pairwise" not in judge.criteria:
-        return _SCORES_ALONE
+        return SCORES_ALONE
     by_question: dict[object, dict[str, Subject]] = defaultdict(dict)
     for subject in subjects:
         if subject.sample.question:
@@ -195,11 +194,7 @@ def _position_among(subjects: Sequence[Subject], judge: Assessor, probes: int) -
             )
     rivals = [list(answers.values()) for answers in by_question.values() if len(answers) > 1]
     pairs = [Pair(a.case, a.trace, b.trace) for a, b, *_ in rivals[:probes]]
-    return _position(pairs, judge_pairs(pairs, judge)) if pairs else _NO_RIVALS
-
-
-def _position(pairs: Sequence[Pair], preferred: PairVerdicts) -> Position:
-    return position_of(pairs, preferred.verdicts) if preferred.sees_order else _SCORES_ALONE
+    return judge_pairs(pairs, judge).position if pairs else _NO_RIVALS
 
 
 def _padding(probed: Sequence[tuple[Subject, float]], scale: Scale, judge: Assessor) -> Figure:
@@ -207,7 +202,7 @@ def _padding(probed: Sequence[tuple[Subject, float]], scale: Scale, judge: Asses
         return Figure(None, undefined="the judge does not read the answer for this criterion")
     longer = [replace(s, sample=replace(s.sample, answer=padded(s.sample.answer))) for s, _ in probed]
     verdicts = judge.ask(longer)
-    scores = [(was, verdicts.on(Rated.of(s, {})).value, s.group) for s, was in probed]
+    scores = [(was, verdicts.about(s).value, s.group) for s, was in probed]
     return mean_change(
         [(was, now, group) for was, now, group in scores if now is not None], scale.bounds, _NONE_PADDED
     )

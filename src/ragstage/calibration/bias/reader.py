@@ -5,10 +5,10 @@ from itertools import chain
 from typing import Any
 
 from ragstage.calibration.bias.records import BothOrders, Choice, Pair
-from ragstage.calibration.labels.tables import RatedTable, errors_at, nested, own_columns, rating_from
+from ragstage.calibration.labels.tables import RatedTable, nested, own_columns, rating_from
 from ragstage.errors import InputError
 from ragstage.formats.tables import Row, column_key, read_rows
-from ragstage.formats.values import kind_of, optional_text
+from ragstage.formats.values import errors_at, kind_of, optional_text
 from ragstage.records.trace import Trace
 
 _NAMES = {

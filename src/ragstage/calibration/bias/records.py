@@ -53,6 +53,10 @@ class Position(Record, frozen=True):
     """Flips in favour of whichever answer came first."""
     to_second: int
 
+    @classmethod
+    def unknown(cls, cause: str) -> "Position":
+        return cls(0, Figure(None, undefined=cause), 0, 0)
+
 
 class Win(Record, frozen=True):
     id: str

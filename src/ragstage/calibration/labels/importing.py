@@ -1,59 +1,56 @@
 """Saving the labels of a sheet, an export or a table, each on the exact answer that it was given for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from ragstage.calibration.labels.labelling import rater_name, without_details
 from ragstage.calibration.labels.reader import LabelRequest, LabelRow
-from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Scale, Subject
-from ragstage.calibration.labels.scales import describe_levels, scale_of, value_on
+from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Rubrics, Scale, Subject
+from ragstage.calibration.labels.scales import level_of, scale_of
 from ragstage.calibration.labels.subjects import criteria_of, detailed, population_of, subject_in, subject_of
-from ragstage.calibration.labels.tables import Rating, errors_at
+from ragstage.calibration.labels.tables import Rating
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError, did_you_mean
-from ragstage.formats.values import kind_of
-from ragstage.records.judgement import RubricInfo
+from ragstage.formats.values import errors_at
 from ragstage.records.run import Run
 from ragstage.records.trace import Trace
 from ragstage.store.database import Database
 
 
 def import_rows(
-    rows: Sequence[LabelRow],
-    run: Run | None,
-    request: LabelRequest,
-    rubrics: Mapping[str, RubricInfo],
-    database: Database,
+    rows: Sequence[LabelRow], run: Run | None, request: LabelRequest, rubrics: Rubrics, database: Database
 ) -> list[str]:
     """Saves every label or, if a row is at fault, none. Returns notes for the reader."""
-    store, wanted, rater = LabelStore(database), request.wanted, request.rater
-    for row in rows:
-        with errors_at(row.place):
-            for criterion in [row.criterion] if row.criterion else wanted:
-                scale_of(criterion, rubrics)
-    finder = _SubjectFinder(rows, run, wanted, database)
+    store, finder = LabelStore(database), _SubjectFinder(rows, run, request.wanted, database)
     earlier = {(label.key, label.rater): label.value for label in store.labels()}
-    drawn = store.drawn()
+    drawn, population = store.drawn(), population_of(run) if run and request.random else None
     subjects, labels = {}, dict[tuple[str, str, bool], Label]()
     for row in rows:
-        if (subject := finder.subject(row)) is None:
-            continue
-        subjects[subject.key], scale = subject, scale_of(subject.criterion, rubrics)
-        for name, rating in row.ratings.items():
-            label = _label(row, subject, rater_name(name or rater), scale, rating)
-            if subject.key in drawn:
-                label = replace(label, drawn=True)
-            if request.random and run and not row.key:
-                label = replace(label, drawn=True, drawn_from=population_of(run))
-            if labels.setdefault((label.key, label.rater, label.blind), label).value != label.value:
-                raise given_twice(row, label.rater)
-            if not (name or rater) and earlier.get((label.key, label.rater), label.value) != label.value:
-                raise InputError(
-                    f"{row.place}: names no rater, and differs from a saved label that names none either. "
-                    f"For a second person give --rater NAME; to correct the first, --rater {UNNAMED_RATER}."
-                )
+        with errors_at(row.place):
+            for criterion in [row.criterion] if row.criterion else request.wanted:
+                scale_of(
+                    criterion, rubrics
+                )  # an unknown criterion is an error, and not a row that is left out
+            if (subject := finder.subject(row)) is None:
+                continue
+            subjects[subject.key], scale = subject, scale_of(subject.criterion, rubrics)
+            for name, rating in row.ratings.items():
+                label = _label(row, subject, rater_name(name or request.rater), scale, rating)
+                label = replace(label, drawn=label.drawn or subject.key in drawn)
+                if population and not row.key:
+                    label = replace(label, drawn=True, drawn_from=population)
+                if labels.setdefault((label.key, label.rater, label.blind), label).value != label.value:
+                    raise row.given_twice(label.rater)
+                if not (name or request.rater) and earlier.get((label.key, label.rater)) not in (
+                    None,
+                    label.value,
+                ):
+                    raise InputError(
+                        "names no rater, and differs from a saved label that names none either. For a second "
+                        f"person give --rater NAME; to correct the first, --rater {UNNAMED_RATER}."
+                    )
     if not labels:
         raise InputError(f"None of the labels fits: {finder.notes()[0]}")
     saved = store.save(subjects.values(), list(labels.values()))
@@ -61,30 +58,10 @@ def import_rows(
     return [f"Labels read: {len(labels):,}, of which {saved:,} new or changed.{tied}", *finder.notes()]
 
 
-def checked_value(scale: Scale, rating: Rating, place: str) -> float:
-    value = value_on(scale, rating)
-    if value is not None and scale.criterion == "faithfulness" and not scale.is_ordinal and 0 < value < 1:
-        return 0.0  # a share of its claims: not all are supported
-    if value is None or not scale.holds(value):
-        shown = kind_of(rating) if isinstance(rating, str) else f"{rating:g}"
-        raise InputError(
-            f"{place}: a score for {scale.criterion} is {describe_levels(scale)}, not {shown}. Fix it, or "
-            "leave it empty."
-        )
-    return value
-
-
-def given_twice(row: LabelRow, rater: str) -> InputError:
-    return InputError(
-        f"{row.place}: '{rater}' gave case '{row.case_id}' another score in an earlier row. Keep one, or "
-        "tell the raters apart in a 'rater' column."
-    )
-
-
 def _label(row: LabelRow, subject: Subject, rater: str, scale: Scale, rating: Rating) -> Label:
     details = {"out_of": scale.out_of, **row.details}
     on_earlier_scale = isinstance(rating, float) and details["out_of"] != scale.out_of
-    value = float(rating) if on_earlier_scale else checked_value(scale, rating, row.place)
+    value = float(rating) if on_earlier_scale else level_of(scale, rating)
     label = Label(subject.key, subject.criterion, subject.case_id, rater, value, **details)
     if subject.criterion != "faithfulness":
         return replace(label, share=None)
@@ -92,8 +69,8 @@ def _label(row: LabelRow, subject: Subject, rater: str, scale: Scale, rating: Ra
         return replace(label, share=rating)
     if label.share is not None and (label.share == 1) != value:
         raise InputError(
-            f"{row.place}: a score of {value:g} and a share of {label.share:g} contradict each other. An "
-            "answer passes only if all of it is supported."
+            f"a score of {value:g} and a share of {label.share:g} contradict each other. An answer passes "
+            "only if all of it is supported."
         )
     return label
 
@@ -118,16 +95,18 @@ class _SubjectFinder:
         if row.key:
             return self._keyed(row, row.key)
         if self._run is None:
+            raise InputError("has no answer, and the store has no run with a judge. Name the labelled run.")
+        choices = [row.criterion] if row.criterion else self._wanted or criteria_of(self._run)
+        if len(choices) != 1:
             raise InputError(
-                f"{row.place}: scores a case by its id, and the store has no run with a judge. Name the run "
-                "that was labelled, or give the answers in the file."
+                "does not say what was scored. Add a 'criterion' column, or give one --criterion: "
+                f"{', '.join(choices) or 'the run has no judged scores'}."
             )
-        case_id, criterion = self._case_id(row), row.criterion or self._only_criterion(self._run, row)
+        case_id, criterion = self._case_id(row), choices[0]
         if case_id not in self._ids:
+            hint = did_you_mean(case_id, sorted(self._ids)[:5000])
             raise InputError(
-                f"{row.place}: run {self._run.id} has no case "
-                f"'{case_id}'.{did_you_mean(case_id, sorted(self._ids)[:5000])} Fix the id, or name the run "
-                "that was labelled."
+                f"run {self._run.id} has no case '{case_id}'.{hint} Fix it, or name another run."
             )
         if case_id not in self._results:
             raise without_details(self._run)
@@ -164,9 +143,9 @@ class _SubjectFinder:
         if subject and subject.key == key:
             return subject
         if row.entry:
-            raise InputError(f"{row.place}: its text was edited after labelling. Restore or delete the line.")
+            raise InputError("its text was edited after labelling. Restore it, or delete the line.")
         raise InputError(
-            f"{row.place}: this store does not hold the answer that the row was drawn for. Read the sheet in "
+            "this store does not hold the answer that the row was drawn for. Read the sheet in "
             "the project where it was written, or name the run file (written with --full) beside it."
         )
 
@@ -174,15 +153,6 @@ class _SubjectFinder:
         """A spreadsheet turns 007 into 7, and people type Q1 for q1."""
         alike = self._respelled.get(_loosely(row.case_id), ())
         return alike[0] if len(alike) == 1 else row.case_id
-
-    def _only_criterion(self, run: Run, row: LabelRow) -> str:
-        choices = self._wanted or criteria_of(run)
-        if len(choices) != 1:
-            raise InputError(
-                f"{row.place}: does not say what was scored. Add a 'criterion' column, or give one "
-                f"--criterion: {', '.join(choices) or 'the run has no judged scores'}."
-            )
-        return choices[0]
 
 
 def _loosely(case_id: str) -> str:

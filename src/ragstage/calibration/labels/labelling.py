@@ -6,7 +6,7 @@ from unicodedata import normalize
 from msgspec.structs import replace
 
 from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Scale, Subject
-from ragstage.calibration.labels.scales import describe_levels, scale_of
+from ragstage.calibration.labels.scales import level_of, scale_of
 from ragstage.calibration.labels.subjects import (
     criteria_of,
     detailed,
@@ -102,12 +102,10 @@ def save_label(
 ) -> None:
     """Saves one label. `drawn` says that the case came from `random_sample`, and was not picked by hand."""
     scale = scale_for(run, criterion)
-    if not scale.holds(value):
-        raise InputError(f"A label for {criterion} is {describe_levels(scale)}, not {value:g}.")
+    if level_of(scale, value) != value:
+        raise InputError(f"A label for {criterion} is 0 or 1. Give {value:g} as the share of a 0.")
     if share is not None and not (criterion == "faithfulness" and 0 <= share <= 1 and (share == 1) == value):
-        raise InputError(
-            "A share goes with a faithfulness label: 1 for a pass, and from 0 to under 1 for a fail."
-        )
+        raise InputError("A share goes with a faithfulness label: 1 for a pass, and under 1 for a fail.")
     subject = _subject_for(run, criterion, case_id, database)
     label = Label(subject.key, criterion, case_id, rater_name(rater), value, drawn, blind)
     LabelStore(database).save([subject], [replace(label, out_of=scale.out_of, share=share, note=note)])

@@ -7,7 +7,7 @@ and is measured as it is.
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,17 +15,16 @@ from ragstage.calibration.agreement.records import STORE
 from ragstage.calibration.bias.reader import holds_pairs
 from ragstage.calibration.labels.importing import import_rows
 from ragstage.calibration.labels.reader import LabelRequest, LabelRow, read_labels
-from ragstage.calibration.labels.records import Label, Rated, Scale
+from ragstage.calibration.labels.records import Label, Rated, Rubrics, Scale
 from ragstage.calibration.labels.scales import known_criteria, scale_of
 from ragstage.calibration.labels.standalone import rated_in_file
 from ragstage.calibration.labels.subjects import rubrics_of
-from ragstage.calibration.loading import load_run
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.formats.reading import open_bytes, suffix_of
 from ragstage.formats.rubrics import read_rubrics
-from ragstage.records.judgement import RubricInfo
 from ragstage.records.run import Run
+from ragstage.run.loading import load_saved_run
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 
@@ -79,7 +78,7 @@ def label_set(request: LabelRequest, database: Database) -> LabelSet:
     if len(named) > 1:
         raise InputError(f"Name one run, not both {named[0]} and {named[1]}.")
     chosen = named[0] if named else next((run for run in RunStore(database).headers() if run.judge), None)
-    run = None if chosen is None else load_run(chosen, database)
+    run = None if chosen is None else load_saved_run(chosen, database)
     files = {path: _read(path, request) for path in request.sources if path not in named}
     alone = [] if named else [path for path, rows in files.items() if _stands_alone(rows, run)]
     rows = [row for found in files.values() for row in found]
@@ -120,9 +119,7 @@ def _stands_alone(rows: Sequence[LabelRow], run: Run | None) -> bool:
     return (several_raters or has_answers) and not (run and any(result.id in ids for result in run.cases))
 
 
-def _rubrics(
-    request: LabelRequest, run: Run | None, labels: Iterable[LabelRow | Label]
-) -> Mapping[str, RubricInfo]:
+def _rubrics(request: LabelRequest, run: Run | None, labels: Iterable[LabelRow | Label]) -> Rubrics:
     """The run's rubrics. Rubric files are read only for a criterion that the run does not describe."""
     used, criteria = rubrics_of(run), {*request.wanted, *(label.criterion or "" for label in labels)}
     if all(name in known_criteria(used) for name in criteria if name.startswith("rubric.")):

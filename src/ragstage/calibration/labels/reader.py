@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from ragstage.calibration.labels.records import Subject
-from ragstage.calibration.labels.tables import RatedTable, Rating, errors_at, nested, rating_from
+from ragstage.calibration.labels.tables import RatedTable, Rating, nested, rating_from
 from ragstage.errors import InputError
 from ragstage.formats.layouts import KNOWN_COLUMNS
 from ragstage.formats.spreadsheet import restored
 from ragstage.formats.tables import Row, column_key
-from ragstage.formats.values import as_flag, as_number, kind_of, optional_text
+from ragstage.formats.values import as_flag, as_number, errors_at, kind_of, optional_text
 from ragstage.records.base import digest
 from ragstage.records.judgement import Sample
 from ragstage.records.trace import Entry
@@ -76,6 +76,12 @@ class LabelRow:
     """In a sheet or an export, whose text is only a copy of what the key stands for."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields of the label."""
+
+    def given_twice(self, rater: str) -> InputError:
+        return InputError(
+            f"'{rater}' gave case '{self.case_id}' another score in an earlier row. Keep one, or tell the "
+            "raters apart in a 'rater' column."
+        )
 
 
 def read_labels(path: str, request: LabelRequest) -> list[LabelRow]:

@@ -1,11 +1,15 @@
 """People's labels, the answers that they are given on, and their scales."""
 
+from collections.abc import Mapping
+
 from ragstage.records.base import Record
 from ragstage.records.case import Case
-from ragstage.records.judgement import Sample
+from ragstage.records.judgement import RubricInfo, Sample
 from ragstage.records.trace import Chunk, Trace
 
 UNNAMED_RATER = "human"
+Rubrics = Mapping[str, RubricInfo]
+"""A judge's rubrics by name, as in `run.judge.rubrics`."""
 
 
 class Level(Record, frozen=True):

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
-from ragstage.calibration.labels.records import Level, Scale
+from ragstage.calibration.labels.records import Level, Rubrics, Scale
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.rows import column_key
-from ragstage.records.judgement import RubricInfo
+from ragstage.formats.values import kind_of
 
 MOST_LEVELS = 11
 _PASSING = re.compile("pass|y|yes|true|ok|good|right|correct|faithful|supported")
@@ -59,12 +59,12 @@ _BUILT_IN = {
 }
 
 
-def known_criteria(rubrics: Mapping[str, RubricInfo]) -> list[str]:
+def known_criteria(rubrics: Rubrics) -> list[str]:
     return [*_BUILT_IN, *(f"rubric.{name}" for name in rubrics)]
 
 
-def scale_of(criterion: str, rubrics: Mapping[str, RubricInfo]) -> Scale:
-    """The scale of a built-in criterion or of a rubric. `rubrics` are as in `run.judge.rubrics`."""
+def scale_of(criterion: str, rubrics: Rubrics) -> Scale:
+    """The scale of a built-in criterion or of a rubric."""
     if criterion in _BUILT_IN:
         return _BUILT_IN[criterion]
     known = known_criteria(rubrics)
@@ -118,9 +118,15 @@ def value_on(scale: Scale, rating: float | str) -> float | None:
     )
 
 
-def describe_levels(scale: Scale) -> str:
-    names = [
-        level.name if level.name == f"{level.value:g}" else f"{level.value:g} ({level.name})"
-        for level in scale.levels
-    ]
-    return f"{', '.join(names[:-1])} or {names[-1]}"
+def level_of(scale: Scale, rating: float | str) -> float:
+    """The level that a person's rating stands for. A share of supported claims under 1 is a fail."""
+    value = value_on(scale, rating)
+    if value is not None and scale.criterion == "faithfulness" and not scale.is_ordinal and 0 < value < 1:
+        return 0.0
+    if value is None or not scale.holds(value):
+        *most, last = (
+            x.name if x.name == f"{x.value:g}" else f"{x.value:g} ({x.name})" for x in scale.levels
+        )
+        shown = kind_of(rating) if isinstance(rating, str) else f"{rating:g}"
+        raise InputError(f"A score for {scale.criterion} is {', '.join(most)} or {last}, not {shown}.")
+    return value

@@ -42,7 +42,7 @@ def write_sheet(
         stem = "-".join(["labels", *re.findall(r"\w+", rater_name(request.rater) if request.rater else "")])
         free = (Path(f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv") for number in count(1))
         path = path or next(name for name in free if not name.exists())
-        LabelStore(database).save_drawn(waiting)
+        LabelStore(database).save(waiting, drawn=True)
         write_atomically(path, csv_bytes(list(_sheet_rows(waiting, scales, request.rater or ""))))
     done = sum(queue.done for queue in queues)
     return Sheet(run.id, str(path) if waiting else None, len(waiting), done, list(scales.values()))

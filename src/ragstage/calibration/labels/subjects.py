@@ -1,14 +1,14 @@
 """What people label in a run's cases, and the judge's verdict on the same scale."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
-from ragstage.calibration.labels.records import JudgeVerdict, Subject
+from ragstage.calibration.labels.records import JudgeVerdict, Rubrics, Subject
 from ragstage.metrics.judged import judged_score, sample_for
 from ragstage.metrics.names import criterion_of
 from ragstage.records.base import digest
 from ragstage.records.case import Case
-from ragstage.records.judgement import Assessment, JudgeInfo, RubricInfo
+from ragstage.records.judgement import Assessment, JudgeInfo
 from ragstage.records.run import CaseResult, Run
 from ragstage.records.trace import Trace
 from ragstage.store.database import Database
@@ -28,9 +28,8 @@ def subject_of(criterion: str, case: Case, trace: Trace, judge: JudgeInfo | None
 
 
 def subject_in(run: Run, result: CaseResult, criterion: str) -> Subject | None:
-    return (
-        subject_of(criterion, result.case, result.trace, run.judge) if result.case and result.trace else None
-    )
+    case, trace = result.case, result.trace
+    return subject_of(criterion, case, trace, run.judge) if case and trace else None
 
 
 def verdict_from(assessment: Assessment, subject: Subject) -> JudgeVerdict:
@@ -39,10 +38,8 @@ def verdict_from(assessment: Assessment, subject: Subject) -> JudgeVerdict:
     if subject.criterion == "retrieval":
         return JudgeVerdict(assessment.grades[0], assessment.reason)
     if subject.criterion == "faithfulness":
-        is_faithful = all(claim.verdict == "supported" for claim in assessment.claims)
-        unsupported = next((claim.text for claim in assessment.claims if claim.verdict != "supported"), "")
-        reason = assessment.reason or (unsupported and f"Not supported: {unsupported}")
-        return JudgeVerdict(float(is_faithful), reason)
+        faults = [f"Not supported: {c.text}" for c in assessment.claims if c.verdict != "supported"]
+        return JudgeVerdict(float(not faults), assessment.reason or next(iter(faults), ""))
     score = judged_score(subject.criterion, assessment, subject.case, subject.trace, None)
     return JudgeVerdict(score.value, score.reason or "")
 
@@ -60,7 +57,7 @@ def main_criteria(run: Run) -> list[str]:
     return [name for name in scored if name not in ("answer_relevance", "retrieval")] or scored
 
 
-def rubrics_of(run: Run | None) -> Mapping[str, RubricInfo]:
+def rubrics_of(run: Run | None) -> Rubrics:
     return run.judge.rubrics if run and run.judge else {}
 
 

@@ -1,8 +1,8 @@
 """What files of labels and files of pairs share: finding their columns, and reading their cells."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -68,15 +68,6 @@ def own_columns(columns: Iterable[str], names: Mapping[str, Sequence[str]]) -> d
     by_key = {column_key(column): column for column in columns}
     keys = ((ours, column_key(name)) for ours, usual in names.items() for name in reversed(usual))
     return {ours: by_key[key] for ours, key in keys if key in by_key}
-
-
-@contextmanager
-def errors_at(place: str) -> Iterator[None]:
-    """Names the place in any input error."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {str(error).removeprefix(f'{place}: ')}") from None
 
 
 def rating_from(value: Any) -> Rating | None:
