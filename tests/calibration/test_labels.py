@@ -184,6 +184,7 @@ def test_any_table_with_a_case_a_rater_and_a_score(database, table, options):
         ("case,score\n001,\n", "no row has a score"),
         ("case,criterion,score\n001,corectness,1\n", "line 2: .*Did you mean 'correctness'"),
         ("case,answer,score\n001,Something else,1\n", "another answer than the one labelled"),
+        ("case,answerable,score\n001,perhaps,1\n", "^t.csv, line 2: (?!t.csv)"),
         ("", "holds no rows"),
     ],
 )

@@ -29,10 +29,16 @@ from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 from ragstage.triage import last_review
 
-_CASES, _REAL_QUESTIONS, _EXAMPLES = 50, 20, 3
-_LONGEST_RUN, _REVIEW_EVERY = timedelta(minutes=10), timedelta(days=7)
+_CASES, _REAL, _EXAMPLES, _MOST_MINUTES = 50, 20, 3, 10
 _EDGE_TAG = re.compile(
     r"edge|unanswerable|adversarial|ambiguous|injection|contradict|out.?of.?scope|empty", re.IGNORECASE
+)
+_JUDGE_CHECKS = (
+    f"2 raters agree at {GOOD_AGREEMENT} on {ENOUGH_LABELS} cases",
+    f"the judge agrees at {GOOD_AGREEMENT}",
+    "its calibration is current",
+    "the judge is pinned",
+    "the judge is of another family",
 )
 _SAMPLE = "ragstage judge calibrate --sample 50"
 
@@ -40,131 +46,89 @@ _SAMPLE = "ragstage judge calibrate --sample 50"
 def checklist(config: Config, database: Database) -> Checklist:
     """Goes by the last finished run of a whole test set."""
     headers = RunStore(database).headers()
-    whole = [
-        run for run in headers if run.status == "finished" and not (run.settings.tags or run.settings.smoke)
-    ]
-    if not whole:
-        raise InputError(
-            "The checklist goes by a finished run of the whole test set. Make one: ragstage run CASES"
-        )
+    finished = (run for run in headers if run.status == "finished")
+    if not (whole := [run for run in finished if not (run.settings.tags or run.settings.smoke)]):
+        raise InputError("The checklist needs a finished run of the whole test set. Try: ragstage run CASES")
     run = load_run(whole[0], database)
     timed = next((other for other in whole if not other.rescores and other.test_set == run.test_set), run)
-    earlier = [other.judge for other in headers if other.judge]
-    checks = [
-        *_test_set(run, RunStore(database).cases(run.id)),
-        _rubrics(run, earlier),
-        *_judge(run, database),
-        _gate(config),
-        _duration(timed),
-        _review(last_review(database)),
-    ]
+    checks = list(_test_set(run, RunStore(database).cases(run.id)))
+    checks.append(_rubrics(run, [other.judge for other in headers if other.judge]))
+    if run.judge and main_criteria(run):
+        found = _judge(run, run.judge, LabelStore(database))
+        checks += (_check(name, *result) for name, result in zip(_JUDGE_CHECKS, found, strict=True))
+    else:
+        checks += (SetupCheck(name, "n/a", "the run has no judged scores") for name in _JUDGE_CHECKS)
+    checks += _routine(config, timed, last_review(database))
     return Checklist(run.id, all(check.status != "miss" for check in checks), checks)
 
 
-def _check(name: str, met: bool, finding: str, command: str) -> SetupCheck:
+def _check(name: str, met: object, finding: str, command: str) -> SetupCheck:
     return SetupCheck(name, "ok", finding) if met else SetupCheck(name, "miss", finding, command)
 
 
 def _test_set(run: Run, cases: Sequence[Case]) -> Iterator[SetupCheck]:
+    synth = f"ragstage testset synth {quote(run.settings.corpus or 'CORPUS')} --out more.jsonl"
+    yield _check(f"{_CASES} or more cases", len(cases) >= _CASES, f"{len(cases):,}", synth)
     edges = sum(
         case.answerable is False or case.given_context is not None or any(map(_EDGE_TAG.search, case.tags))
         for case in cases
     )
-    real = sum(case.origin == "real" for case in cases)
-    synth = f"ragstage testset synth {quote(run.settings.corpus or 'CORPUS')} --out more.jsonl"
-    yield _check(f"{_CASES} or more cases", len(cases) >= _CASES, f"{len(cases):,}", synth)
-    yield _check(
-        "edge cases",
-        edges > 0,
-        f"{edges:,} unanswerable, or tagged 'edge' or the like",
-        f"{synth} --kind unanswerable --judge openai:MODEL",
-    )
-    yield _check(
-        f"{_REAL_QUESTIONS} real questions",
-        real >= _REAL_QUESTIONS,
-        f'{real:,} with origin "real"',
-        "ragstage testset mine LOGS --out real.jsonl",
-    )
+    finding = f"{edges:,} unanswerable, or tagged 'edge' or the like"
+    yield _check("edge cases", edges, finding, f"{synth} --kind unanswerable --judge openai:MODEL")
+    real, mine = sum(case.origin == "real" for case in cases), "ragstage testset mine LOGS --out real.jsonl"
+    yield _check(f"{_REAL} real questions", real >= _REAL, f'{real:,} with origin "real"', mine)
 
 
 def _rubrics(run: Run, earlier: Sequence[JudgeInfo]) -> SetupCheck:
-    name = f"versioned rubrics, {_EXAMPLES} examples a level"
-    used = {
-        n: info
-        for n, info in (run.judge.rubrics if run.judge else {}).items()
-        if f"rubric.{n}" in criteria_of(run)
-    }
-    if not used:
+    name, rubrics = f"versioned rubrics, {_EXAMPLES} examples a level", run.judge.rubrics if run.judge else {}
+    versions, faults = [], []
+    for rubric, info in rubrics.items():
+        if f"rubric.{rubric}" in criteria_of(run):
+            versions.append(f"{rubric} {info.version}")
+            if thin := [level for level in info.levels if info.examples.get(level, 0) < _EXAMPLES]:
+                faults.append(f"'{rubric}' has too few examples for {', '.join(thin)}")
+            if unversioned_changes(earlier, JudgeInfo("", "", {rubric: info})):
+                faults.append(f"'{rubric}' was edited and is still {info.version}")
+    if not versions:
         return SetupCheck(name, "n/a", "the run scores no rubric")
-    faults = [
-        f"'{rubric}' has too few examples for {', '.join(thin)}"
-        for rubric, info in used.items()
-        if (thin := [level for level in info.levels if info.examples.get(level, 0) < _EXAMPLES])
-    ]
-    faults += [
-        f"'{rubric}' was edited and is still {info.version}"
-        for rubric, info in used.items()
-        if unversioned_changes(earlier, JudgeInfo("", "", {rubric: info}))
-    ]
-    versions = ", ".join(f"{rubric} {info.version}" for rubric, info in used.items())
-    finding = f"{'; '.join(faults)}: edit its file" if faults else versions
+    finding = f"{'; '.join(faults)}: edit its file" if faults else ", ".join(versions)
     return _check(name, not faults, finding, f"ragstage rescore {run.id}")
 
 
-def _judge(run: Run, database: Database) -> list[SetupCheck]:
-    names = (
-        f"2 raters agree at {GOOD_AGREEMENT} on {ENOUGH_LABELS} cases",
-        f"the judge agrees at {GOOD_AGREEMENT}",
-        "its calibration is current",
-        "the judge is pinned",
-        "the judge is of another family",
-    )
-    criteria = main_criteria(run)
-    if run.judge is None or not criteria:
-        return [SetupCheck(name, "n/a", "the run has no judged scores") for name in names]
-    store = LabelStore(database)
-    log, pin = store.calibrations(), store.pinned()
-    last = latest_calibrations(run, log, any_judge=True)
-    current = latest_calibrations(run, log)
-    source = next((last[name].source for name in criteria if name in last), None)
-    again = "ragstage judge calibrate" + (
-        f" {source} --judge {quote(run.judge.name)}" if source not in (None, STORE) else ""
-    )
-    stale = {
-        name: "stale" if name in last else "never calibrated" for name in criteria if name not in current
-    }
+def _judge(run: Run, judge: JudgeInfo, store: LabelStore) -> Iterator[tuple[object, str, str]]:
+    """For each of `_JUDGE_CHECKS`: whether it is met, the finding, and the command for a miss."""
+    criteria, log, name = main_criteria(run), store.calibrations(), quote(judge.name)
+    last, current = latest_calibrations(run, log, any_judge=True), latest_calibrations(run, log)
+    source = next((last[c].source for c in criteria if c in last), STORE)
+    again = "ragstage judge calibrate" + (f" {source} --judge {name}" if source != STORE else "")
+    yield _raters({c: last.get(c) for c in criteria}, again)
+
+    stale = {c: "stale" if c in last else "never calibrated" for c in criteria if c not in current}
     if_stale = again if last.keys() >= stale.keys() else _SAMPLE
-    weak = [name for name in criteria if name in current and not current[name].kappa.is_good]
-    few = [name for name in criteria if name in current and current[name].cases < ENOUGH_LABELS]
-    if one_class := [current[name].cases for name in weak if current[name].kappa.value is None]:
-        if_weak = f"ragstage judge calibrate --sample {2 * max(one_class)}"
+    measured = [current[c] for c in criteria if c in current]
+    few = any(entry.cases < ENOUGH_LABELS for entry in measured)
+    if one_class := [entry.cases for entry in measured if entry.kappa.value is None]:
+        if_low = f"ragstage judge calibrate --sample {2 * max(one_class)}"
     else:
-        if_weak = f"ragstage judge compare {quote(run.judge.name)} openai:MODEL"
-    is_pinned = pin is not None and is_same_judge(run.judge, pin)
-    return [
-        _raters(names[0], criteria, last, again),
-        _check(
-            names[1],
-            not (stale or weak or few),
-            "; ".join(f"{name}: {stale.get(name) or _kappa(current[name])}" for name in criteria),
-            if_stale if stale else _SAMPLE if few else if_weak,
-        ),
-        _check(
-            names[2],
-            not stale,
-            "; ".join(f"{n}: {stale.get(n) or current[n].time[:10]}" for n in criteria),
-            if_stale,
-        ),
-        _check(
-            names[3],
-            is_pinned,
-            "none is"
-            if pin is None
-            else f"{pin.judge} since {pin.time[:10]}" + ", which the run's is not" * (not is_pinned),
-            f"ragstage judge promote {quote(run.judge.name)}",
-        ),
-        _family(names[4], run, run.judge),
-    ]
+        if_low = f"ragstage judge compare {name} openai:MODEL"
+    is_good = not stale and not few and all(entry.kappa.is_good for entry in measured)
+    kappas = "; ".join(f"{c}: {stale.get(c) or _kappa(current[c])}" for c in criteria)
+    yield is_good, kappas, if_stale if stale else _SAMPLE if few else if_low
+    yield not stale, "; ".join(f"{c}: {stale.get(c) or current[c].time[:10]}" for c in criteria), if_stale
+
+    is_pinned = (pin := store.pinned()) and is_same_judge(judge, pin)
+    remark = "" if is_pinned else ", which the run's is not"
+    finding = f"{pin.judge} since {pin.time[:10]}{remark}" if pin else "none is"
+    yield is_pinned, finding, f"ragstage judge promote {name}"
+
+    if not capabilities_of(judge.name).may_use_llm:
+        yield True, f"{judge.name} writes no answers", ""
+    elif not run.generators:
+        yield False, "unknown: put the generator's name in the traces as 'model'", "ragstage run"
+    else:
+        related = same_family_generators(run)
+        finding = f"{judge.name} judges {', '.join(related or run.generators)}"
+        yield not related, finding, f"ragstage judge compare {name} local"
 
 
 def _kappa(entry: LoggedCalibration) -> str:
@@ -172,60 +136,36 @@ def _kappa(entry: LoggedCalibration) -> str:
     return f"kappa {value} on {entry.cases:,}"
 
 
-def _raters(name: str, criteria: Sequence[str], last: dict[str, LoggedCalibration], again: str) -> SetupCheck:
+def _raters(last: dict[str, LoggedCalibration | None], again: str) -> tuple[bool, str, str]:
     findings, command = [], ""
-    for criterion in criteria:
-        entry = last.get(criterion)
+    for criterion, entry in last.items():
         if entry is None:
             findings.append(f"{criterion}: no labels measured")
             command = _SAMPLE
-        elif entry.alpha.value is None:
-            findings.append(f"{criterion}: {entry.alpha.undefined}")
+            continue
+        alpha = entry.alpha.undefined or f"alpha {entry.alpha.value:.2f} on {entry.shared:,}"
+        findings.append(f"{criterion}: {alpha}")
+        if entry.alpha.value is None or entry.shared < ENOUGH_LABELS:
             command = command or f"{_SAMPLE} --rater NAME"
-        else:
-            findings.append(f"{criterion}: alpha {entry.alpha.value:.2f} on {entry.shared:,}")
-            if entry.shared < ENOUGH_LABELS or not entry.alpha.is_good:
-                command = command or (again if entry.shared >= ENOUGH_LABELS else f"{_SAMPLE} --rater NAME")
-    return _check(name, not command, "; ".join(findings), command)
+        elif entry.alpha.is_low:
+            command = command or again
+    return not command, "; ".join(findings), command
 
 
-def _family(name: str, run: Run, judge: JudgeInfo) -> SetupCheck:
-    if not capabilities_of(judge.name).may_use_llm:
-        return SetupCheck(name, "ok", f"{judge.name} writes no answers")
-    if not run.generators:
-        return SetupCheck(
-            name, "miss", "unknown: put the generator's name in the traces as 'model'", "ragstage run"
-        )
-    kin = same_family_generators(run)
-    finding = f"{judge.name} judges {', '.join(kin or run.generators)}"
-    return _check(name, not kin, finding, f"ragstage judge compare {quote(judge.name)} local")
-
-
-def _gate(config: Config) -> SetupCheck:
+def _routine(config: Config, run: Run, reviewed: datetime | None) -> Iterator[SetupCheck]:
     gate = config.section("gate", dict[str, object], {})
-    kinds = [kind for kind in ("rules", "min", "max", "baseline") if gate.get(kind)]
-    finding = (
-        f"{', '.join(kinds)} in {config.path}"
-        if kinds
-        else f'none in {config.path}: under [gate], add baseline = "baseline.json"'
-    )
-    return _check("a gate exists", bool(kinds), finding, "ragstage baseline")
+    kinds = ", ".join(kind for kind in ("rules", "min", "max", "baseline") if gate.get(kind))
+    advice = "" if kinds else ': under [gate], add baseline = "baseline.json"'
+    yield _check("a gate exists", kinds, f"{kinds or 'none'} in {config.path}{advice}", "ragstage baseline")
 
-
-def _duration(run: Run) -> SetupCheck:
-    seconds = run.seconds or 0
+    seconds, settings = run.seconds or 0, run.settings
     finding = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} minutes"
-    if run.usage.cached:
-        finding += f", with {run.usage.cached:,} replies from the cache"
-    faster = (
-        f"ragstage run {quote(run.settings.cases or 'CASES')} --concurrency {4 * run.settings.cases_at_once}"
-    )
-    return _check(
-        "the full run takes under 10 minutes", seconds < _LONGEST_RUN.total_seconds(), finding, faster
+    finding += f", with {run.usage.cached:,} replies from the cache" if run.usage.cached else ""
+    faster = f"ragstage run {quote(settings.cases or 'CASES')} --concurrency {4 * settings.cases_at_once}"
+    yield _check(
+        f"the full run takes under {_MOST_MINUTES} minutes", seconds < 60 * _MOST_MINUTES, finding, faster
     )
 
-
-def _review(last: datetime | None) -> SetupCheck:
-    recent = last is not None and datetime.now(UTC) - last <= _REVIEW_EVERY
-    finding = f"last on {last:%Y-%m-%d}" if last else "never"
-    return _check("failures were reviewed this week", recent, finding, "ragstage serve")
+    recent = reviewed and datetime.now(UTC) - reviewed <= timedelta(weeks=1)
+    finding = f"last on {reviewed:%Y-%m-%d}" if reviewed else "never"
+    yield _check("failures were reviewed this week", recent, finding, "ragstage serve")

@@ -31,11 +31,11 @@ _STARTS_AS_LITERAL = re.compile(r"""\[\s*(?:["'{]|[\w.]+\()|\{\s*["']""")
 
 @contextmanager
 def errors_at(place: str) -> Iterator[None]:
-    """Puts `place` in front of the message of an `InputError` that the block raises."""
+    """Puts `place` in front of the message of an `InputError` that the block raises, unless it is there."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{place}: {str(error).removeprefix(f'{place}: ')}") from None
 
 
 def kind_of(value: Any) -> str:

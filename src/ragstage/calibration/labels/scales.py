@@ -128,5 +128,5 @@ def level_of(scale: Scale, rating: float | str) -> float:
             x.name if x.name == f"{x.value:g}" else f"{x.value:g} ({x.name})" for x in scale.levels
         )
         shown = kind_of(rating) if isinstance(rating, str) else f"{rating:g}"
-        raise InputError(f"A score for {scale.criterion} is {', '.join(most)} or {last}, not {shown}.")
+        raise InputError(f"a score for {scale.criterion} is {', '.join(most)} or {last}, not {shown}.")
     return value
