@@ -64,6 +64,7 @@ class Coordinator:
         self._answering: set[asyncio.Task[None]] = set()
         self._reply_queues: dict[str, Any] = {}
         self._begun: set[str] = set()
+        self._closing = False
         self._client: Any = None
 
     @asynccontextmanager
@@ -86,20 +87,24 @@ class Coordinator:
             handler.addFilter(_has_no_traceback)
         calls = await Queue(self._name, self._client)
         self._add_slots_for(len(await self._client.nthreads()))
-        background = [self._in_background(self._serve(calls)), self._in_background(self._watch_workers())]
+        serving, watching = map(self._in_background, (self._serve(calls), self._watch_workers()))
         try:
             yield self
             if self._answering:  # a dead worker's judgements are paid for, so they go into the cache
                 await asyncio.wait(self._answering)
         finally:
-            for task in (*background, *self._answering):
+            self._closing = True
+            for task in (watching, *self._answering):
                 task.cancel()
             if not self._lost.done() and self._client.status == "running":
                 with suppress(*_SCHEDULER_ERRORS):
-                    leaving = self._client.run(end_job, self._name, on_error="ignore")
-                    await asyncio.wait_for(leaving, _SECONDS_TO_CONNECT)
+                    async with asyncio.timeout(_SECONDS_TO_CONNECT):
+                        await self._client.run(end_job, self._name, on_error="ignore")
+                        await calls.put(b"")
+                        await serving  # saves the finished steps that were still on their way
                 for queue in (calls, *self._reply_queues.values()):
                     queue.close()
+            serving.cancel()
             await self._client.close()
             await asyncio.sleep(_SECONDS_AFTER_CLOSE)
             for handler in handlers:
@@ -177,9 +182,14 @@ class Coordinator:
             self._free.release()
 
     async def _serve(self, calls: Any) -> None:
+        """Handles the workers' calls until an empty message comes."""
         while True:
             for message in (await calls.get(), *await calls.get(batch=True)):
+                if not message:
+                    return
                 sender, number, method, arguments = pickle.loads(message)
+                if number and self._closing:
+                    continue
                 # Handled in order, so that a reply shows that all earlier calls have taken effect.
                 outcome = self._handle(method, arguments)
                 if number:

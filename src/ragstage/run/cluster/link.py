@@ -10,7 +10,7 @@ import pickle
 import secrets
 import threading
 from collections.abc import Collection
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -22,6 +22,7 @@ from ragstage.judges.protocol import Judge
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample
 
 ENDED = "The job ended on a worker before it was done. Finished cases are saved."
+_SECONDS_TO_SEND = 5
 
 
 class Link:
@@ -57,8 +58,9 @@ class Link:
             self._closed, awaited, self._awaited = True, self._awaited, {}
         for reply in awaited.values():
             reply.set_exception(IncompleteError(ENDED))
-        with suppress(RuntimeError):
-            self._sender.submit(self._replies.put, b"")  # ends `_receive`, after all calls have been sent
+        with suppress(RuntimeError):  # closed before
+            # This ends `_receive`. It is sent last, so waiting for it waits for all calls.
+            wait([self._sender.submit(self._replies.put, b"")], _SECONDS_TO_SEND)
         self._sender.shutdown(wait=False)
 
     def _receive(self) -> None:
