@@ -18,6 +18,7 @@ from ragstage.stats.agreement import (
     kappa_change,
     krippendorff_alpha,
 )
+from ragstage.stats.posterior import beta_quantile
 
 
 def panel(seed, levels, cases=60, raters=4):
@@ -155,3 +156,8 @@ def test_known_position_consistency(public_data, cli, file, known):
     found = {judge["judge"]: judge["position"]["consistent"]["value"] for judge in report["judges"]}
     assert {name: found[name] for name in known} == pytest.approx(known)
     assert report["usage"]["calls"] == 0
+
+
+def test_a_very_skewed_interval_does_not_overflow():
+    """Two judges that differ on one case in two large groups lead to such a beta distribution."""
+    assert beta_quantile(0.003, 3, 0.025) == pytest.approx(0, abs=1e-12)

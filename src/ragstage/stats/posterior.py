@@ -40,7 +40,8 @@ def beta_quantile(a: float, b: float, share: float) -> float:
     log_density = a * logit - (a + b) * np.logaddexp(0, logit)
     density = np.exp(log_density - log_density.max())
     below = density.cumsum() - density / 2
-    return 1 / (1 + math.exp(-np.interp(share * density.sum(), below, logit)))
+    # The logistic function, in a form that does not overflow where `a` is tiny.
+    return math.exp(-np.logaddexp(0, -np.interp(share * density.sum(), below, logit)))
 
 
 @lru_cache(maxsize=1024)
