@@ -13,7 +13,8 @@ from support.scoring import recorded
 
 import ragstage
 from ragstage.compare.sections import feature_sections
-from ragstage.reports.markdown import plain, render_markdown, table
+from ragstage.reports.blocks import Section, Table
+from ragstage.reports.markdown import plain, render_markdown, to_markdown
 
 HOSTILE = '=cmd|"x" @octocat #12 <img src=x> [a](http://e.com) ![b](c) **b** `c`\n# h \x00 ]]> &lt;'
 GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -27,7 +28,7 @@ def hostile_run(cases=4, tags=None):
 @given(st.text("\\`*_[]()!|~<>&#-+=.:@ \n1a", min_size=1, max_size=30))
 def test_any_text_renders_as_itself(text):
     expected = " ".join(text.split())
-    for markdown, inline in ((plain(text), 0), (table(["h"], [[text]]), 1)):
+    for markdown, inline in ((plain(text), 0), (to_markdown([Section("", [Table(["h"], [[text]])])]), 1)):
         tokens = [token for token in GFM.parse(markdown) if token.type == "inline"]
         children = tokens[inline].children if expected else []
         assert {child.type for child in children} <= {"text"}

@@ -14,7 +14,7 @@ from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.pages.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
 from ragstage.records.base import Record
 from ragstage.records.judgement import GOOD_AGREEMENT
-from ragstage.reports.html.case_view import expected_lines
+from ragstage.reports.case_text import expected_lines
 from ragstage.store.browsing import run_names
 from ragstage.text.sentences import split_sentences
 

@@ -11,7 +11,7 @@ from ragstage.reports.blocks import NextStep, Notes, Paragraph, Section, Table
 from ragstage.reports.screen import Screen
 from ragstage.reports.summary import judge_status, verdict_words
 from ragstage.reports.terminal import print_sections
-from ragstage.reports.wording import snippet
+from ragstage.reports.wording import snippet, two_digits
 
 _MOST_CASES = 3
 _SHORT_TITLES = {"correctness": "right", "hallucination_rate": "halluc"}
@@ -93,7 +93,6 @@ def _history_cells(line: HistoryLine, metrics: Iterable[str]) -> list[str]:
     for name, summary in line.metrics.items():
         if summary.mean is not None:
             column = _history_column(name)
-            spelled = format(summary.mean, ".2g" if 0 < abs(summary.mean) < 0.005 else ".2f")
-            means[column] = spelled + name.removeprefix(column)
+            means[column] = two_digits(summary.mean, summary.mean) + name.removeprefix(column)
     commit = (line.commit or "-")[:7] + "+" * (line.commit or "").endswith("-dirty")
     return [line.started[:10], line.id.partition("-")[2], commit, *(means.get(name, "-") for name in metrics)]

@@ -4,38 +4,28 @@ import math
 
 from ragstage.records.estimate import CostEstimate
 from ragstage.records.judgement import Usage
-from ragstage.reports.screen import Screen
+from ragstage.reports.blocks import NextStep, Notes, Section, Table
+from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import count, dollars
-
-_RUN_IT = "run it: the same command without --dry-run."
 
 
 def print_estimate(estimate: CostEstimate) -> None:
-    screen, total = Screen(), estimate.usage
-    screen.line(f"Estimate for {count(estimate.cases, 'case')}, judge {estimate.judge}", style="bold")
-    screen.line()
-    if not estimate.criteria:
-        screen.line(f"ragstage would call no LLM for these metrics: {', '.join(estimate.metrics)}.")
-        screen.next_step(_RUN_IT)
-        return
     rows = [_row("\n".join(cost.metrics) or name, cost.usage) for name, cost in estimate.criteria.items()]
-    headers = ("for", ">calls", ">cached", ">tokens in", ">tokens out", ">cost")
-    screen.table(headers, [*rows, _row("total", total)])
-    screen.line()
-    for assumption in estimate.assumptions:
-        screen.line(assumption)
+    notes, cost = list(estimate.assumptions), estimate.usage.cost
     if estimate.least_seconds:
-        screen.line(
-            f"At this --rpm the run takes about {count(math.ceil(estimate.least_seconds / 60), 'minute')}."
-        )
-    if total.cost is None:
-        screen.next_step(
-            "this model's price is unknown: add --price IN,OUT, in US dollars per million tokens."
-        )
-    elif estimate.budget is not None and total.cost > estimate.budget:
-        screen.next_step(f"raise --budget, or the run stops at ${estimate.budget:g} and can be resumed.")
-    else:
-        screen.next_step(_RUN_IT)
+        minutes = count(math.ceil(estimate.least_seconds / 60), "minute")
+        notes.append(f"At this --rpm the run takes about {minutes}.")
+    step = "Run it: the same command without --dry-run."
+    if not rows:
+        notes = [f"ragstage would call no LLM for these metrics: {', '.join(estimate.metrics)}."]
+    elif cost is None:
+        step = "This model's price is unknown: add --price IN,OUT, in US dollars per million tokens."
+    elif estimate.budget is not None and cost > estimate.budget:
+        step = f"Raise --budget, or the run stops at ${estimate.budget:g} and can be resumed."
+    columns = ("for", ">calls", ">cached", ">tokens in", ">tokens out", ">cost")
+    table = Table(columns, [*rows, _row("total", estimate.usage)]) if rows else None
+    title = f"Estimate for {count(estimate.cases, 'case')}, judge {estimate.judge}"
+    print_sections([Section(title, [table, Notes(notes), NextStep(step)])])
 
 
 def _row(name: str, usage: Usage) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ragstage.records.run import Run
 from ragstage.reports.blocks import Block, Notes, Paragraph, Section, Table, for_medium, last_step
@@ -28,16 +28,6 @@ def plain(text: str) -> str:
     """Escapes text so that it renders as itself, on one line, and notifies nobody."""
     unlinked = _LINKED.sub("\\g<0>\u200b", one_line(text))
     return _MARKUP.sub(r"\\\g<0>", unlinked).translate(_ENTITIES)
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A header that starts with ">" aligns its column to the right."""
-    lines = [
-        [plain(header.removeprefix(">")) for header in headers],
-        ["--:" if header.startswith(">") else "---" for header in headers],
-        *([plain(cell) for cell in row] for row in rows),
-    ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def to_markdown(sections: Sequence[Section], *, comment: bool = False) -> str:
@@ -68,11 +58,16 @@ def _block(block: Block | None, most_rows: int) -> str:
             return f"**{plain(text)}**" if style == "strong" else plain(text)
         case Notes(lines):
             return "\n".join(f"- {plain(line)}" for line in lines[:most_rows])
-        case Table():
+        case Table(columns):
             rows = block.texts(block.limit(most_rows))
+            header, *body = (
+                [plain(text) for text in row] for row in ([c.removeprefix(">") for c in columns], *rows)
+            )
+            alignment = ["--:" if column.startswith(">") else "---" for column in columns]
+            table = "\n".join(f"| {' | '.join(row)} |" for row in (header, alignment, *body))
             title = f"**{plain(block.title)}**\n\n" if block.title else ""
             hidden = len(block.rows) - len(rows)
-            return title + table(block.columns, rows) + (f"\n\nAnd {hidden:,} more." if hidden else "")
+            return title + table + (f"\n\nAnd {hidden:,} more." if hidden else "")
     return ""
 
 

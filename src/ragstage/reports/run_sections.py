@@ -59,7 +59,7 @@ def _heading(run: Run) -> Section:
 
 def _diagnosis(run: Run) -> Section:
     judge, status = summary.judge_status(run), _STATUSES.get(run.status)
-    by_judge = [f"By the {judge}."] if judge else []
+    by_judge = f"By the {judge}." if judge else ""
     partial = f"This run {status}. Its figures cover the cases that are done." if status else ""
     losses = Table(
         ("lost at", ">cases", ">share", "a fix wins back", "how, or the usual fix"),
@@ -73,9 +73,10 @@ def _diagnosis(run: Run) -> Section:
         summary.diagnosis_sentence(run),
         [
             Only("html", Paragraph(partial, "notice"), Chart("waterfall", figures.waterfall(run))),
-            Only("terminal markdown", losses),
+            Only("terminal markdown", Paragraph(by_judge, "muted"), losses),
             NextStep(*next_step(run)),
-            Notes([*by_judge, *summary.notes(run)]),
+            Only("html", Paragraph(by_judge, "muted")),
+            Notes(summary.notes(run)),
         ],
         id="diagnosis",
         terminal_title=summary.outcome_sentence(run),

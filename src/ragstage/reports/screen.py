@@ -38,19 +38,11 @@ class Screen:
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """A header that starts with ">" aligns its column to the right."""
-        table = Table(
-            box=None,
-            pad_edge=False,
-            header_style="dim",
-            show_header=any(header.strip(">") for header in headers),
-        )
+        has_titles = any(header.strip(">") for header in headers)
+        table = Table(box=None, pad_edge=False, header_style="dim", show_header=has_titles)
         for header in headers:
-            justify = header.startswith(">")
-            table.add_column(
-                Text(printable(header.removeprefix(">"))),
-                justify="right" if justify else "left",
-                overflow="fold",
-            )
+            title = Text(printable(header.removeprefix(">")))
+            table.add_column(title, justify="right" if header.startswith(">") else "left", overflow="fold")
         for row in rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
         for segments in self._console.render_lines(Padding.indent(table, 2)):

@@ -8,7 +8,7 @@ from ragstage.metrics import metrics_of
 from ragstage.metrics.names import ranking_metric
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, MetricSummary, Outcome, Run, Stage, StageSummary
-from ragstage.reports.wording import count, dollars, percent
+from ragstage.reports.wording import count, dollars, percent, two_digits
 from ragstage.stats import FEW_GROUPS
 
 _NOT_PASSED: dict[Outcome, str] = {"fail": "failed", "error": "crashed", "unjudged": "unjudged"}
@@ -124,7 +124,8 @@ def key_metrics(run: Run) -> list[str]:
 def brief(summary: MetricSummary | None) -> str:
     if summary is None or summary.mean is None:
         return "-"
-    return f"{summary.mean:.2f} ({summary.low:.2f} to {summary.high:.2f})"
+    values = [value or 0 for value in (summary.mean, summary.low, summary.high)]
+    return "{} ({} to {})".format(*(two_digits(value, max(values, key=abs)) for value in values))
 
 
 def notes(run: Run) -> list[str]:

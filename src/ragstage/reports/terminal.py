@@ -27,8 +27,8 @@ def print_sections(sections: Sequence[Section], *, everything: bool = False, nex
             if isinstance(block, Paragraph):
                 screen.line(block.text, style=_STYLES.get(block.style, ""))
                 continue
-            # The report's own title stands apart from what follows it.
-            if at or (title and not started):
+            # Below the report's own heading, a table stays with the title or sentence that introduces it.
+            if (at and not isinstance(blocks[at - 1], Paragraph)) or (not started and (at or title)):
                 screen.line()
             if isinstance(block, Table):
                 _print_table(screen, block, everything)

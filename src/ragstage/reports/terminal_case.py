@@ -7,11 +7,12 @@ from ragstage.diagnosis.advice import FIXES
 from ragstage.diagnosis.verdict import describe_loss
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.records.case import Case
-from ragstage.records.run import Attempt, CaseResult, Run
+from ragstage.records.run import CaseResult, Run
 from ragstage.records.trace import Trace
+from ragstage.reports.case_text import LabelledText, attempt_lines, given_lines, score_lines
 from ragstage.reports.screen import Screen
 from ragstage.reports.summary import judge_status, verdict_words
-from ragstage.reports.wording import count, number, snippet
+from ragstage.reports.wording import count, snippet
 
 _MOST_LISTED = 30
 _MOST_CHUNKS = 10
@@ -22,13 +23,9 @@ def print_case_list(run: Run, cases: Sequence[CaseResult], heading: str, *, ever
     screen.line(f"Run {run.id}: {count(len(cases), 'case')}, {heading}", style="bold")
     listed = cases if everything else cases[:_MOST_LISTED]
     for result in listed:
-        screen.line()
-        screen.line(f"{result.id}  {snippet(result.question, max(40, 78 - len(result.id)))}")
-        screen.line(
-            f"{verdict_words(result)}: {snippet(result.reason or result.answer or '', 140)}",
-            indent=2,
-            style="dim",
-        )
+        screen.line(f"\n{result.id}  {snippet(result.question, max(40, 78 - len(result.id)))}")
+        reason = snippet(result.reason or result.answer or "", 140)
+        screen.line(f"{verdict_words(result)}: {reason}", indent=2, style="dim")
     if len(listed) < len(cases):
         screen.line(f"\nand {len(cases) - len(listed):,} more: add --all")
     if cases:
@@ -53,15 +50,7 @@ def print_case(run: Run, result: CaseResult) -> None:
     _print_claims(screen, result)
     screen.heading("Scores")
     screen.table(
-        ("", ">", ""),
-        [
-            (
-                name,
-                score.status if score.value is None else number(score.value),
-                snippet(score.reason or "", 200),
-            )
-            for name, score in result.scores.items()
-        ],
+        ("", ">", ""), [(name, value, snippet(why, 200)) for name, value, why in score_lines(result)]
     )
     if result.stage:
         advice = f"See the other cases lost there (the usual fix: {FIXES[result.stage]}):"
@@ -71,22 +60,9 @@ def print_case(run: Run, result: CaseResult) -> None:
 
 
 def _exchange(result: CaseResult) -> list[tuple[str, str]]:
-    case, trace = result.case, result.trace
-    rows = [(turn.role, turn.content) for turn in case.history] if case else []
-    rows.append(("question", result.question))
-    rows += [("query", search.query) for search in (trace.all_searches if trace else ()) if search.query]
-    if case:
-        rows += [("reference", text) for text in case.reference] + [("fact", text) for text in case.facts]
-    if result.answer is not None:
-        rows.append(("answer", result.answer))
-    attempts = [("asked again", result.control), ("repaired", result.repair), ("on gold", result.gold)]
-    attempts += [("repeat", attempt) for attempt in result.repeats]
-    return rows + [(name, _attempt(attempt)) for name, attempt in attempts if attempt]
-
-
-def _attempt(attempt: Attempt) -> str:
-    mark = {True: "[right] ", False: "[wrong] ", None: ""}[attempt.right]
-    return f"[failed] {attempt.error}" if attempt.error else f"{mark}{attempt.answer}"
+    answer = [] if result.answer is None else [LabelledText("Answer", result.answer)]
+    lines = [LabelledText("Question", result.question), *given_lines(result), *answer, *attempt_lines(result)]
+    return [(name.lower(), f"[{remark}] {text}" if remark else text) for name, text, remark in lines]
 
 
 def _print_evidence(screen: Screen, result: CaseResult, case: Case) -> None:
@@ -107,18 +83,12 @@ def _print_context(screen: Screen, case: Case, trace: Trace) -> None:
     context = EvidenceMap(case, trace).lists["context"]
     holders = {at for match in context.matches for at in match.holders}
     screen.heading(f"Context: {count(len(trace.context), 'chunk')}{', * holds evidence' if holders else ''}")
-    screen.table(
-        (">", "", ""),
-        [
-            (
-                f"{'*' * (at in holders)}{at + 1}",
-                snippet(chunk.id or chunk.doc_id or "", 20),
-                snippet(chunk.text or "", 150),
-            )
-            for at, chunk in enumerate(trace.context)
-            if at < _MOST_CHUNKS or at in holders
-        ],
-    )
+    rows = [
+        (f"{'*' * (at in holders)}{at + 1}", snippet(c.id or c.doc_id or "", 20), snippet(c.text or "", 150))
+        for at, c in enumerate(trace.context)
+        if at < _MOST_CHUNKS or at in holders
+    ]
+    screen.table((">", "", ""), rows)
 
 
 def _print_claims(screen: Screen, result: CaseResult) -> None:

@@ -16,6 +16,11 @@ def interval(low: float | None, high: float | None, *, signed: bool = False, sca
     return "-" if low is None else " to ".join(number(end, signed=signed, scale=scale) for end in (low, high))
 
 
+def two_digits(value: float, largest: float) -> str:
+    """Spells a value with two decimals, or two significant digits if even `largest` would read as zero."""
+    return format(value, ".2g" if 0 < abs(largest) < 0.005 else ".2f")
+
+
 def percent(share: float) -> str:
     """Whole percent, with a decimal near the ends. Only none reads as 0, and only all as 100."""
     if 0 < share < 0.01 or 0.99 < share < 1:

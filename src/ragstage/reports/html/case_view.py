@@ -1,18 +1,17 @@
 """One case as cases.js draws it, in the report and in the web app."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ragstage.diagnosis.advice import FIXES
 from ragstage.diagnosis.verdict import describe_loss
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.records.base import Record
-from ragstage.records.case import Case
 from ragstage.records.judgement import Claim
-from ragstage.records.run import Attempt, CaseResult, Run
+from ragstage.records.run import CaseResult, Run
+from ragstage.reports.case_text import LabelledText, attempt_lines, given_lines, score_lines
 from ragstage.reports.html.chunk_lists import Badge, ChunkLists, ListView, Mark, Texts, disjoint
 from ragstage.reports.summary import verdict_words
-from ragstage.reports.wording import number, snippet
+from ragstage.reports.wording import snippet
 
 
 class CaseRow(Record, frozen=True):
@@ -32,12 +31,6 @@ class EvidenceView(Record, frozen=True):
     words: str
     way: list[Badge]
     loss: str | None = None
-
-
-class LabelledText(NamedTuple):
-    name: str
-    value: str
-    remark: str = ""
 
 
 class CaseDetails(Record, frozen=True):
@@ -83,17 +76,12 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
             for at, item in enumerate(result.case.evidence)
         ]
     return CaseDetails(
-        scores=[
-            LabelledText(
-                name, score.status if score.value is None else number(score.value), score.reason or ""
-            )
-            for name, score in result.scores.items()
-        ],
+        scores=score_lines(result),
         about=list(_about(result)),
-        given=_given(result),
+        given=given_lines(result),
         marks=disjoint(mark for claim in claims for mark in _marks(claim, result.answer or "")),
         claims=claims,
-        attempts=_attempts(result),
+        attempts=attempt_lines(result),
         reasons=[
             LabelledText(criterion, one.reason, one.label or one.status * (one.status != "scored"))
             for criterion, one in result.assessments.items()
@@ -102,13 +90,6 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
         evidence=evidence,
         lists=lists,
     )
-
-
-def expected_lines(case: Case) -> list[LabelledText]:
-    lines = [LabelledText("Reference", text) for text in case.reference] + [
-        LabelledText("Fact", text) for text in case.facts
-    ]
-    return lines + [LabelledText("Reference", "The question has no answer.")] * (case.answerable is False)
 
 
 def _about(result: CaseResult) -> Iterator[str]:
@@ -124,13 +105,6 @@ def _about(result: CaseResult) -> Iterator[str]:
         yield "Pinned: it must pass."
 
 
-def _given(result: CaseResult) -> list[LabelledText]:
-    case, searches = result.case, result.trace.all_searches if result.trace else ()
-    lines = [LabelledText(f"Earlier, {turn.role}", turn.content) for turn in case.history] if case else []
-    lines += [LabelledText("Query", s.query) for s in searches if s.query and s.query != result.question]
-    return lines + (expected_lines(case) if case else [])
-
-
 def _marks(claim: Claim, answer: str) -> list[Mark]:
     if claim.verdict == "supported":
         return []
@@ -138,20 +112,3 @@ def _marks(claim: Claim, answer: str) -> list[Mark]:
         return [Mark(claim.start, claim.end, claim.verdict)]
     start = answer.find(claim.text)
     return [Mark(start, start + len(claim.text), claim.verdict)] if start >= 0 else []
-
-
-def _attempts(result: CaseResult) -> list[LabelledText]:
-    named: list[tuple[str, Attempt | None]] = [
-        ("Asked again", result.control),
-        ("After the repair", result.repair),
-        ("On the evidence alone", result.gold),
-        *(("Repeat", attempt) for attempt in result.repeats),
-    ]
-    words = {True: "right", False: "wrong", None: ""}
-    return [
-        LabelledText(
-            name, attempt.error or attempt.answer or "", "failed" if attempt.error else words[attempt.right]
-        )
-        for name, attempt in named
-        if attempt
-    ]

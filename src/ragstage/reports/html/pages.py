@@ -31,6 +31,7 @@ def environment() -> Environment:
     )
     templates.filters |= {
         "number": wording.number,
+        "two_digits": wording.two_digits,
         "percent": wording.percent,
         "count": wording.count,
         "snippet": wording.snippet,
