@@ -9,9 +9,10 @@ from support.scoring import recorded
 
 import ragstage
 from ragstage.compare.baseline import as_baseline
+from ragstage.errors import InputError
 from ragstage.metrics import Metric
 from ragstage.records.judgement import Usage
-from ragstage.records.run import StepLatency
+from ragstage.records.run import CASE_COLUMNS, StepLatency
 from ragstage.reports.blocks import Notes, Section, Table
 from ragstage.reports.html import render_report
 from ragstage.reports.markdown import render_markdown
@@ -68,20 +69,26 @@ def test_reports_draw_a_metric_with_any_bounds(bounds, value):
     run = scored([0, 1], metrics=[Metric("own", lambda case, trace: value, bounds)])
     assert ": 2 cases. " in render_report(run)
     row = next(line for line in render_markdown(run).splitlines() if line.startswith("| own"))
-    assert float(row.split("|")[2].replace("\\", "")) == value
+    assert float(row.split("|")[2].replace("\\", "")) == (round(value, 3) if all(bounds) else value)
 
 
-def test_frames_have_a_row_for_each_case_and_leave_a_metric_its_name():
-    run = scored([0, 1, 2], metrics=["mrr", Metric("stage", lambda case, trace: None)])
+def test_frames_have_a_row_for_each_case_and_a_column_for_each_metric():
+    run = scored([0, 1, 2], metrics=["mrr", Metric("never", lambda case, trace: None)])
     frame = run.to_polars()
     assert frame["mrr"].to_list() == [case.value("mrr") for case in run.cases] == [0, 1, 0.5]
-    assert (frame.schema["stage"], frame.schema["case stage"]) == (pl.Float64, pl.String)
+    assert (frame.schema["never"], frame.schema["group"]) == (pl.Float64, pl.String)
     assert frame["tags"].to_list() == [[MARKUP]] * 3
     assert replace(run, cases=[]).to_polars().schema == frame.schema
     table = run.to_pandas()
     assert list(table.columns) == frame.columns
-    assert table["mrr"].mean() == run.metrics["mrr"].mean and math.isnan(table["stage"][0])
-    assert len(table[table["case stage"] == "retrieval"]) == 1
+    assert table["mrr"].mean() == run.metrics["mrr"].mean and math.isnan(table["never"][0])
+    assert len(table[table["stage"] == "retrieval"]) == 1
+
+
+@pytest.mark.parametrize("column", CASE_COLUMNS)
+def test_no_metric_can_take_the_name_of_a_cases_column(column):
+    with pytest.raises(InputError, match="another name"):
+        scored([1], metrics=[Metric(column, lambda case, trace: 1)])
 
 
 def test_a_comparisons_frame_has_a_row_for_each_metric():

@@ -289,18 +289,11 @@ class Run(TabularRecord, frozen=True):
     def _repr_html_(self) -> str | None:
         return Run.render_html(self) if Run.render_html else None
 
-    @property
-    def case_columns(self) -> list[str]:
-        """The titles of `CASE_COLUMNS`. One that a metric has taken becomes `case NAME`."""
-        return [f"case {name}" if name in self.metrics else name for name in CASE_COLUMNS]
-
     def _columns(self) -> Columns:
         columns: Columns = {
-            title: (list[str], [list(case.tags) for case in self.cases])
-            if name == "tags"
-            else (str, [getattr(case, name) for case in self.cases])
-            for title, name in zip(self.case_columns, CASE_COLUMNS, strict=True)
+            name: (str, [getattr(case, name) for case in self.cases]) for name in CASE_COLUMNS
         }
+        columns["tags"] = (list[str], [list(case.tags) for case in self.cases])
         return columns | {name: (float, [case.value(name) for case in self.cases]) for name in self.metrics}
 
     @property

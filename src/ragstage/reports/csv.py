@@ -6,7 +6,7 @@ from ragstage.records.run import CASE_COLUMNS, CaseResult, Run
 
 def render_csv(run: Run) -> bytes:
     rows = ([*_facts(case), *(_cell(case, name) for name in run.metrics)] for case in run.cases)
-    return csv_bytes([[*run.case_columns, *run.metrics], *rows])
+    return csv_bytes([[*CASE_COLUMNS, *run.metrics], *rows])
 
 
 def _facts(case: CaseResult) -> list[str | None]:
