@@ -22,8 +22,8 @@ from ragstage.reports.terminal import print_run
 MARKUP = "<img src=x onerror=alert(1)> $5 or $6 [red]"
 
 
-def scored(ranks, **options):
-    rows = recorded(ranks, [MARKUP] * len(ranks), question=MARKUP)
+def scored(hits, **options):
+    rows = recorded(hits, [MARKUP] * len(hits), question=MARKUP)
     return ragstage.evaluate(rows, judge="none", note=MARKUP, **options)
 
 
@@ -73,15 +73,15 @@ def test_reports_draw_a_metric_with_any_bounds(bounds, value):
 
 
 def test_frames_have_a_row_for_each_case_and_a_column_for_each_metric():
-    run = scored([0, 1, 2], metrics=["mrr", Metric("never", lambda case, trace: None)])
+    run = scored([0, 1, 1], metrics=["mrr", Metric("never", lambda case, trace: None)])
     frame = run.to_polars()
-    assert frame["mrr"].to_list() == [case.value("mrr") for case in run.cases] == [0, 1, 0.5]
+    assert frame["mrr"].to_list() == [case.value("mrr") for case in run.cases] == [0, 1, 1]
     assert (frame.schema["never"], frame.schema["group"]) == (pl.Float64, pl.String)
     assert frame["tags"].to_list() == [[MARKUP]] * 3
     assert replace(run, cases=[]).to_polars().schema == frame.schema
     table = run.to_pandas()
     assert list(table.columns) == frame.columns
-    assert table["mrr"].mean() == run.metrics["mrr"].mean and math.isnan(table["never"][0])
+    assert table["mrr"].mean() == pytest.approx(run.metrics["mrr"].mean) and math.isnan(table["never"][0])
     assert len(table[table["stage"] == "retrieval"]) == 1
 
 

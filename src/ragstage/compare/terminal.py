@@ -14,8 +14,8 @@ from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import snippet, two_digits
 
 _MOST_CASES = 3
-_SHORT_TITLES = {"correctness": "right", "hallucination_rate": "halluc"}
-"""These keep the history within 80 columns."""
+_HISTORY_TITLES = {"recall": "recall", "mrr": "mrr", "correctness": "right", "hallucination_rate": "halluc"}
+"""The columns that the history always has, with titles that keep it within 80 characters."""
 
 
 def print_comparison(comparison: Comparison, after: Run, *, everything: bool = False) -> None:
@@ -54,11 +54,8 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
         screen.line("The store has no runs yet.")
         screen.next_step("See how it works on an example:", "ragstage demo")
         return
-    names = dict.fromkeys(_history_column(name) for line in lines for name in line.metrics)
-    titles = {
-        name: _SHORT_TITLES.get(name, name)
-        for name in sorted(names, key=lambda name: (name != "recall", name != "mrr"))
-    }
+    names = [*_HISTORY_TITLES, *(_history_column(name) for line in lines for name in line.metrics)]
+    titles = {name: _HISTORY_TITLES.get(name, name) for name in names}
     rows = [["date", "run", "commit", *titles.values()], *(_history_cells(line, titles) for line in lines)]
     widths = [max(map(len, column)) + 1 for column in zip(*rows, strict=True)]
     header, *texts = ("".join(map(str.ljust, row, widths)) for row in rows)
