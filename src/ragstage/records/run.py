@@ -323,8 +323,10 @@ class Run(TabularRecord, frozen=True):
     def incomplete(self) -> bool:
         failed = any(summary.incomplete for summary in self.metrics.values())
         crashed = self.outcomes.get("error", 0) > MOST_FAILED_SHARE * self.total
-        no_verdicts = bool(self.unchecked) and not (self.outcomes.get("pass") or self.outcomes.get("fail"))
-        return self.status != "finished" or failed or crashed or no_verdicts
+        # A judge that skips the answers' language still leaves the retrieval measured.
+        lost_output = bool(self.unchecked.keys() - {"no_verdict"})
+        decided = self.outcomes.get("pass") or self.outcomes.get("fail")
+        return self.status != "finished" or failed or crashed or (lost_output and not decided)
 
     @property
     def unchecked(self) -> dict[str, int]:
