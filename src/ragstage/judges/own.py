@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import math
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -115,6 +116,9 @@ class OwnJudge(Judge):
         if any(not 0 <= chunk < len(sample.context) for claim in assessment.claims for chunk in claim.chunks):
             raise ValueError("a claim names a chunk that is not in the context")
         probabilities = [assessment.probability, *(claim.probability for claim in assessment.claims)]
+        probabilities += [point.given for point in assessment.points]
+        if any(not 0 <= point.weight < math.inf for point in assessment.points):
+            raise ValueError("a point's weight is not a number of 0 or more")
         if any(given is not None and not 0 <= given <= 1 for given in probabilities):
             raise ValueError("a probability is not from 0 to 1")
 
@@ -147,6 +151,9 @@ def _assessment_from(returned: Any, criterion: str, sample: Sample) -> Assessmen
         case _, Mapping():
             if unknown := returned.keys() - Assessment.__struct_fields__:
                 raise ValueError(f"an assessment has no field '{min(unknown)}'")
+            for point in returned.get("points") or ():
+                if isinstance(point, dict) and isinstance(point.get("given"), bool):
+                    point["given"] = float(point["given"])
             return msgspec.convert(returned, Assessment)
         case "faithfulness", bool():
             claim = Claim(sample.answer, "supported" if returned else "unsupported")

@@ -12,7 +12,7 @@ from ragstage.metrics.metric import (
     not_recorded,
 )
 from ragstage.records.case import Case
-from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
+from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Point, Sample
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
 
@@ -26,6 +26,8 @@ _NO_EXPECTATION = "the case has no reference, facts or 'answerable'"
 _NO_REFERENCE = "the case has no reference or facts"
 _NOT_ANSWERABLE = "the question is not answerable, so no chunk can be useful"
 _NOT_APPLICABLE = (_NO_EXPECTATION, _NO_REFERENCE, _NOT_ANSWERABLE)
+_NEED_REFERENCE = ("correctness", "completeness", "context_recall")
+_GIVEN_BY_LABEL = {"correct": 1.0, "incomplete": 0.5}
 _EMPTY = "the answer is empty"
 
 
@@ -71,7 +73,7 @@ def judged_score(
     if assessment.status != "scored":
         missing = assessment.status == "skipped" and _applies(metric, assessment, case)
         return Score(assessment.status, None, assessment.reason, identity, missing)
-    if function.criterion == "correctness" and assessment.reason == _EMPTY:
+    if metric in ("correctness", "refusal_accuracy") and assessment.reason == _EMPTY:
         return Score("scored", 0.0, _EMPTY, identity)
     value, reason = function.formula(assessment, case, trace)
     return Score("skipped" if value is None else "scored", value, reason or None, identity)
@@ -89,8 +91,9 @@ def _applies(metric: str, skipped: Assessment, case: Case) -> bool:
     if skipped.reason in _NOT_APPLICABLE:
         return False
     if case.expects_answer is False:  # a pipeline may decline such a question without a search
-        return skipped.reason != NOT_RECORDED + "context" and not metric.startswith("context_")
-    return bool(case.reference or case.facts) or metric not in ("correctness", "context_recall")
+        has_meaning = not metric.startswith(("context_", "completeness"))
+        return has_meaning and skipped.reason != NOT_RECORDED + "context"
+    return bool(case.reference or case.facts) or metric not in _NEED_REFERENCE
 
 
 def _inputs(criterion: str, judge: JudgeInfo | None) -> Collection[str]:
@@ -150,6 +153,24 @@ def _correctness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndRe
     return float(assessment.label == "correct"), assessment.reason
 
 
+def _completeness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
+    if not (case.expects_answer and (case.reference or case.facts)):
+        return None, _NO_REFERENCE
+    if assessment.label == "refused":
+        return _correctness(assessment, case, trace)
+    points = [point for point in assessment.points if point.weight]
+    listed = {point.text for point in assessment.points}
+    points += [
+        Point(fact.text, fact.verdict == "supported") for fact in assessment.claims if fact.text not in listed
+    ]
+    if not points:  # a short reference is one point, on which the label is the verdict
+        return _GIVEN_BY_LABEL.get(assessment.label or "", 0.0), assessment.reason
+    value = sum(point.weight * point.given for point in points) / sum(point.weight for point in points)
+    missing = sorted((point for point in points if point.given < 0.5), key=lambda point: -point.weight)
+    reason = f"gives {len(points) - len(missing)} of {len(points)} points"
+    return value, f'{reason}; lacks "{missing[0].text}"' if missing else reason
+
+
 def _refusal_accuracy(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     if (assessment.label == "refused") != case.expects_answer:
         return 1.0, ""
@@ -186,6 +207,13 @@ JUDGED = (
         FromJudge("correctness", _correctness),
         description="1 if the answer agrees with a reference and states all facts",
         needs=("answer", "expected answer"),
+    ),
+    Metric(
+        "completeness",
+        FromJudge("correctness", _completeness),
+        description="The share of the reference's points that the answer gives, by weight",
+        needs=("answer", "reference"),
+        shown_in="details",
     ),
     Metric(
         "refusal_accuracy",

@@ -63,14 +63,24 @@ class Claim(Record, frozen=True):
     unsupported_words: str | None = None
 
 
+class Point(Record, frozen=True):
+    """One thing that the reference says, or one required fact, and whether the answer gives it."""
+
+    text: str
+    given: float
+    """1 if the answer gives it and 0 if not. A judge that is unsure gives a probability."""
+    weight: float = 1.0
+    """How much it bears on the question, against the other points. Filler has 0."""
+
+
 class Assessment(Record, frozen=True):
     """A judge's answer on one criterion.
 
     | Criterion | Fields |
     |---|---|
     | `faithfulness` | `claims` of the answer, none if it asserts nothing; `label` "refused" for a refusal |
-    | `correctness` | `label`: "correct", "incomplete", "wrong" or "refused"; `claims` for `facts`. With no
-      reference or facts, only whether it declines: "refused" or "answered" |
+    | `correctness` | `label`: "correct", "incomplete", "wrong" or "refused"; `claims` for `facts`; `points`.
+      With no reference or facts, only whether it declines: "refused" or "answered" |
     | `answer_relevance` | `value` from 0 to 1; `label`: "relevant", "partial", "off_topic" or "refused" |
     | `retrieval` | `grades`, 0 to 3 for each chunk, where 2 or more is useful; `claims` of the reference |
     | `rubric.NAME` | `value` on the rubric's scale |
@@ -89,6 +99,8 @@ class Assessment(Record, frozen=True):
     model: str | None = None
     """The model's name as its server reported it."""
     usage: Usage | None = None
+    points: tuple[Point, ...] = ()
+    """The points of the reference that the answer comes nearest to. `claims` count beside them, each as 1."""
 
 
 class RubricInfo(Record, frozen=True):
