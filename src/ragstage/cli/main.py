@@ -44,13 +44,13 @@ class _RedactingStream:
     """Standard error, which also carries what a user's pipeline or judge prints and logs."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> int:
         from ragstage.redaction import redact_message
 
+        self._stream, self._redact = stream, redact_message
+
+    def write(self, text: str) -> int:
         # click writes bytes to find out whether a stream refuses them.
-        self._stream.write(redact_message(text) if isinstance(text, str) else text)
+        self._stream.write(self._redact(text) if isinstance(text, str) else text)
         return len(text)
 
     def __getattr__(self, name: str) -> Any:
@@ -91,12 +91,13 @@ class _Commands(click.Group):
 @click.pass_context
 def app(context: click.Context, /, config: Path | None) -> None:
     """Find the stage of a RAG pipeline that loses answers. Start with: ragstage demo"""
+    sys.stderr = cast(TextIO, _RedactingStream(sys.stderr))
     apply_config(context, config)
 
 
 def main() -> None:
     sys.stdout = pipe_safe_stream(sys.stdout)
-    sys.stderr = cast(TextIO, _RedactingStream(pipe_safe_stream(sys.stderr)))
+    sys.stderr = pipe_safe_stream(sys.stderr)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         _check_arguments()

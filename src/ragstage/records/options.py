@@ -68,7 +68,9 @@ class Option(NamedTuple):
     def parse(self, value: object, place: str = "") -> Any:
         """The plain Python value that `value` stands for. It may be text, a NumPy value or a path."""
         try:
-            return self._converted(msgspec.to_builtins(value, enc_hook=_builtin))
+            plain = msgspec.to_builtins(value, enc_hook=_builtin)
+            msgspec.json.encode(plain)  # text that is not valid Unicode could not be stored
+            return self._converted(plain)
         except (TypeError, ValueError, msgspec.ValidationError):
             flag = self.flags.split()[0]
             renamed = "" if self.name.replace("_", "-") in flag else f" ({flag})"
