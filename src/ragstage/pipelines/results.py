@@ -78,7 +78,7 @@ def read_answer(result: Any) -> Trace:
 
 def _trace_fields(result: Any) -> Mapping[str, Any]:
     if isinstance(result, Trace):
-        return asdict(result) | {"searches": [asdict(search) for search in result.searches]}
+        return asdict(result) | {"searches": [asdict(search) for search in result.searches] or None}
     if isinstance(result, Mapping):
         return result
     if isinstance(result, list):  # a streamed answer

@@ -147,10 +147,14 @@ class Session:
         question = self._case.question
         if "rewrite" not in self.abilities.steps or self._trace.query == question:
             return None
+        return await self.search(question, "original")
+
+    async def search(self, query: str, probe: str) -> Chunks:
+        """Retrieves and reranks for this query, with no rewrite."""
         async with self._driver.turn():
             self._driver.state_owner = None
-            found = await self._retrieve(question, "original")
-            return (await self._rerank(question, found, "original") or found).chunks
+            found = await self._retrieve(query, probe)
+            return (await self._rerank(query, found, probe) or found).chunks
 
     async def ask_again(self, probe: str) -> Trace:
         """Calls the generator again on the same context, or the whole pipeline if it has no stages."""
