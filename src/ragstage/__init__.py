@@ -58,6 +58,7 @@ __all__ = [
     "score_retrieval",
     "show",
     "stats",
+    "step",
 ]
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from ragstage.compare.records import Change, Check, Comparison, GateResult, Move
     from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
     from ragstage.metrics import Metric
+    from ragstage.pipelines.apps.watch import step
     from ragstage.records.case import Case, Evidence, Turn
     from ragstage.records.judgement import Assessment, Claim, JudgeInfo, RubricInfo, Sample, Usage
     from ragstage.records.run import (

@@ -86,6 +86,8 @@ async def aevaluate(
     smoke: bool | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
+    input_key: str | None = None,
+    answer_key: str | None = None,
     scheduler: str | None = None,
     note: str | None = None,
     resume: bool | None = None,
@@ -119,6 +121,8 @@ async def aevaluate(
         smoke: Run only the cases tagged smoke, or else a fixed 20.
         concurrency: How many calls run at once. More than 1 lets sync steps run on threads.
         timeout: The seconds that one step may take.
+        input_key: Which input of a chain, graph or pipeline takes the question, where that is not clear.
+        answer_key: Which of its outputs holds the answer, where that is not clear.
         scheduler: The address of a Dask cluster to spread the work over.
         note: What changed, for the history.
         resume: Whether to go on with a stopped run, or retry a run's errors.

@@ -5,6 +5,7 @@ from typing import Any
 
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from, chunks_from
+from ragstage.formats.usage import totals, usage_from
 from ragstage.formats.values import (
     as_list,
     as_mapping,
@@ -18,7 +19,7 @@ from ragstage.formats.values import (
 )
 from ragstage.records.trace import Chunks, Search, Trace
 
-TRACE_FIELDS = Trace.__struct_fields__
+TRACE_FIELDS = (*(name for name in Trace.__struct_fields__ if name != "watched"), "usage")
 
 
 def trace_from(fields: Mapping[str, Any]) -> Trace:
@@ -27,6 +28,8 @@ def trace_from(fields: Mapping[str, Any]) -> Trace:
         raise InputError(f"a trace is an object with fields such as 'answer', not {kind_of(fields)}.")
     get = fields.get
     searches, citations, latency, error = get("searches"), get("citations"), get("latency"), get("error")
+    model = optional_text(get("model"), "model")
+    tokens, cost = _spent(fields, model)
     return Trace(
         query=optional_text(get("query"), "query"),
         retrieved=_chunks(get("retrieved"), "retrieved"),
@@ -35,7 +38,9 @@ def trace_from(fields: Mapping[str, Any]) -> Trace:
         context=_chunks(get("context"), "context"),
         answer=optional_text(get("answer"), "answer"),
         citations=None if is_missing(citations) else tuple(map(_cited, as_list(citations, "citations"))),
-        model=optional_text(get("model"), "model"),
+        model=model,
+        tokens=tokens,
+        cost=cost,
         latency=None if latency is None else _seconds(latency),
         error=None if is_missing(error) or not error else _cause(error),
     )
@@ -69,6 +74,26 @@ def _seconds(value: Any) -> float | None:
     if seconds is not None and seconds < 0:
         raise InputError(f"'latency' is in seconds, and cannot be {seconds}.")
     return seconds
+
+
+def _spent(fields: Mapping[str, Any], model: str | None) -> tuple[int | None, float | None]:
+    """The `tokens` and `cost` as given, or else from the `usage` of one model call or of several."""
+    usage, calls = fields.get("usage"), []
+    if usage is not None and not is_missing(usage):
+        usage = as_mapping(usage, "usage") if isinstance(usage, str) and usage.startswith("{") else usage
+        calls = [usage_from(one, model) for one in (usage if isinstance(usage, list | tuple) else [usage])]
+    counted, priced = totals(filter(None, calls))
+    tokens, cost = (_amount(fields.get(name)) for name in ("tokens", "cost"))
+    return counted if tokens is None else round(tokens), priced if cost is None else cost
+
+
+def _amount(value: Any) -> float | None:
+    """Files use these names for other things too, so what is no amount is left alone."""
+    try:
+        amount = None if value is None else as_number(value, "amount")
+    except InputError:
+        return None
+    return amount if amount is not None and 0 <= amount < 1e15 else None
 
 
 def _cause(error: Any) -> str:

@@ -69,7 +69,7 @@ def _fields_like(fields: Mapping[str, Any], model: Any, chunk: Chunk) -> dict[st
     for name, value in fields.items():
         if isinstance(value, float) or name == "score":
             filled[name] = (chunk.metadata or {}).get(name, value)  # a score that clears the same threshold
-        elif name == "metadata" and isinstance(value, Mapping):
+        elif name in ("metadata", "meta") and isinstance(value, Mapping):
             filled[name] = _metadata_like(value, model, chunk)
         elif name in ours:
             filled[name] = _typed_as(value, ours[name])

@@ -99,14 +99,17 @@ class PythonPipeline(Pipeline):
         return timed._replace(kept_state=any(map(_was_assigned_to, self._namespaces, before)))
 
     async def _call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Timed:
-        positional, keywords = self._steps[step].bind(self._defaults | arguments | extras)
-        work = partial(self._steps[step].function, *positional, **keywords)
-        if not self._steps[step].is_async:
+        work = self._work(step, self._defaults | arguments | extras)
+        if "work" in arguments or not self._steps[step].is_async:
             timed = await self._call_sync(work)
             if not isinstance(timed.result, Awaitable | AsyncIterator):
                 return timed
             work = partial(getattr, timed, "result")
         return await user_thread.await_there(within(self._timeout, _timed_async(work)))
+
+    def _work(self, step: str, values: dict[str, Any]) -> Callable[[], Any]:
+        positional, keywords = self._steps[step].bind(values)
+        return partial(self._steps[step].function, *positional, **keywords)
 
     async def _call_sync(self, work: Callable[[], Any]) -> Timed:
         thread = user_thread.current.get()

@@ -4,9 +4,10 @@ from typing import Any
 
 from ragstage.errors import InputError
 from ragstage.formats.python import load_object
+from ragstage.pipelines.apps.adapter import Keys
+from ragstage.pipelines.apps.pipeline import python_pipeline
 from ragstage.pipelines.command import CommandPipeline
 from ragstage.pipelines.protocol import Pipeline
-from ragstage.pipelines.python import PythonPipeline
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.settings import RunSettings
 
@@ -16,11 +17,12 @@ def open_pipeline(settings: RunSettings, endpoint: Endpoint, own: Any = None) ->
     given = [name for name in ("pipeline", "url", "command", "traces") if getattr(settings, name)]
     if len(given) > 1:
         raise InputError(f"Give only one of --{' and --'.join(given)}.")
+    keys = Keys(settings.input_key, settings.answer_key)
     if own is not None:
-        return PythonPipeline(own, "The pipeline", settings.timeout, settings.concurrency)
+        return python_pipeline(own, "The pipeline", settings.timeout, settings.concurrency, keys)
     if settings.pipeline:
         source = load_object(settings.pipeline)
-        return PythonPipeline(source, settings.pipeline, settings.timeout, settings.concurrency)
+        return python_pipeline(source, settings.pipeline, settings.timeout, settings.concurrency, keys)
     if settings.command:
         return CommandPipeline(settings.command)
     if settings.url:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from
-from ragstage.formats.traces import trace_from
+from ragstage.formats.traces import TRACE_FIELDS, trace_from
 from ragstage.formats.values import well_formed
 from ragstage.records.trace import OUTPUT_FIELDS, Chunks, Trace
 
@@ -86,7 +86,7 @@ def _trace_fields(result: Any) -> Mapping[str, Any]:
     if isinstance(result, str):
         return {"answer": result}
     answer = next((getattr(result, name) for name in _ANSWER_ATTRIBUTES if hasattr(result, name)), None)
-    fields = {name: getattr(result, name) for name in Trace.__struct_fields__ if hasattr(result, name)}
+    fields = {name: getattr(result, name) for name in TRACE_FIELDS if hasattr(result, name)}
     if answer is None and not fields:
         raise InputError(f"expected a string or a trace, not {_kind(result)}")
     return {"retrieved": getattr(result, "source_nodes", None)} | fields | {"answer": answer}

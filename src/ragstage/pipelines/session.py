@@ -4,6 +4,7 @@ import asyncio
 import copy
 import json
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Protocol, TypeVar
@@ -59,6 +60,8 @@ class Driver:
         self.serial = abilities.serial
         self.state_owner: object = None
         """The session whose own search a serial pipeline ran last, and whose state it may still hold."""
+        self.probe_calls: Counter[str] = Counter()
+        """The calls that only probes made, by step."""
         self._timeout = timeout
         self._lock = asyncio.Lock()
         self._was_async = False
@@ -86,7 +89,11 @@ class Driver:
         """Falls back to plain strings, for a run in which no case returned a chunk."""
         self.model_chunk = self.model_chunk or StepOutput([""], ())
 
-    async def call(self, step: str, arguments: dict[str, Any], case: Case) -> tuple[Any, float]:
+    async def call(
+        self, step: str, arguments: dict[str, Any], case: Case, probe: str = ""
+    ) -> tuple[Any, float]:
+        if probe and not probe.startswith("repeat"):
+            self.probe_calls[step] += 1
         extras = {"history": [asdict(turn) for turn in case.history], "inputs": copy.deepcopy(case.inputs)}
         started, call = time.perf_counter(), self.pipeline.call(step, arguments, extras)
         result = await (call if self.pipeline.enforces_timeout else within(self._timeout, call))
@@ -235,7 +242,15 @@ class Session:
         step, name = ("generate", "chunks") if "generate" in self.abilities.steps else (OPAQUE, "context")
         arguments = {"question": self._case.question, name: context.for_next_step()}
         new = await self._call(step, arguments, read_answer, probe)
-        return replace(self._trace, answer=new.answer, citations=new.citations, model=new.model, error=None)
+        return replace(
+            self._trace,
+            answer=new.answer,
+            citations=new.citations,
+            model=new.model,
+            tokens=new.tokens,
+            cost=new.cost,
+            error=None,
+        )
 
     async def _call(
         self, step: str, arguments: dict[str, Any], read: Callable[[Any], T], probe: str = ""
@@ -253,7 +268,7 @@ class Session:
                 if not probe or step == "generate":
                     await self._restore_state(len(self._search) - (step in _SEARCH))
                     self._driver.state_owner = self
-                result, seconds = await self._driver.call(step, arguments, self._case)
+                result, seconds = await self._driver.call(step, arguments, self._case, probe)
             value = read(result)
         except (StepError, InputError) as error:
             raise StepError(f"{step}: {error}") from error

@@ -50,6 +50,8 @@ class RunSettings(Record, frozen=True):
 
     cases: Annotated[str | None, Option("The test set.")] = None
     pipeline: Annotated[str | None, Option("app.py, app.py:name or module:name.", "NAME")] = None
+    input_key: Annotated[str | None, Option("Which of an app's inputs takes the question.", "KEY")] = None
+    answer_key: Annotated[str | None, Option("Which of an app's outputs holds the answer.", "KEY")] = None
     url: Annotated[str | None, Option("A service, called over HTTP.", "URL")] = None
     command: Annotated[str | None, Option("A program, called over stdio.", "COMMAND")] = None
     traces: Annotated[str | None, Option("Recorded traces, by case id.", "FILE")] = None
@@ -84,6 +86,8 @@ class RunSettings(Record, frozen=True):
 
     def effective_k(self, trace: Trace, steps: Collection[str]) -> int:
         """The k of this trace. Without -k, a long context that ragstage did not cut shows a larger one."""
+        if trace.watched:
+            return self.k or max([DEFAULT_K, *(len(search.final or ()) for search in trace.all_searches)])
         per_search = math.ceil(len(trace.context or ()) / max(len(trace.all_searches), 1))
         return self.k or max(DEFAULT_K, 0 if "retrieve" in steps else per_search)
 

@@ -55,6 +55,12 @@ class Trace(Record, frozen=True):
     """Why the pipeline did not finish."""
     empty_fields: tuple[str, ...] = ()
     """Which of `OUTPUT_FIELDS` the pipeline or the file has, with no value in them."""
+    tokens: int | None = None
+    """What the pipeline's own models read and wrote, over all their calls."""
+    cost: float | None = None
+    """Of those tokens, in US dollars."""
+    watched: bool = False
+    """Whether the app's own calls were seen, so that it chose each list's length and no search is missing."""
 
     @property
     def has_answer(self) -> bool:

@@ -24,7 +24,8 @@ from ragstage.metrics.lists import EvidenceMap, with_context
 from ragstage.metrics.metric import Metric
 from ragstage.metrics.names import built_in, checked_name, not_loaded
 from ragstage.metrics.own import own_score
-from ragstage.pipelines.session import Driver, Journal, Session
+from ragstage.pipelines.apps.session import session_for
+from ragstage.pipelines.session import Driver, Journal
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment
 from ragstage.records.run import Attempt, CaseResult, Score
@@ -83,7 +84,7 @@ class Examiner:
     async def _examine(self, task: Task) -> tuple[CaseResult, EvidenceMap, Trace]:
         case, session, trace = task.case, None, task.trace or Trace()
         if task.trace is None and self.driver:
-            session = Session(self.driver, case, self.journal_for(case.id))
+            session = session_for(self.driver, case, self.journal_for(case.id))
             trace = await session.run()
         trace = with_context(trace, self.settings.k, self.corpus)
         evidence = EvidenceMap(case, trace, self.corpus)

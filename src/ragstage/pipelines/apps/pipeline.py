@@ -1,0 +1,84 @@
+"""A pipeline that is one app, run as it is while its calls are watched."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ragstage.errors import InputError
+from ragstage.pipelines.apps.adapter import App, Keys, frameworks_in_use
+from ragstage.pipelines.apps.patches import Patches
+from ragstage.pipelines.apps.steps import Step
+from ragstage.pipelines.apps.watch import Place, Watch, inside, marked
+from ragstage.pipelines.protocol import OPAQUE, Timed
+from ragstage.pipelines.python import PythonPipeline
+
+
+def python_pipeline(
+    source: Any, name: str, timeout: float, concurrency: int | None, keys: Keys
+) -> PythonPipeline:
+    """Watches a framework's object, and a function that may call one or a marked step."""
+    source = source() if isinstance(source, type) else source
+    frameworks = list(frameworks_in_use())
+    for framework in frameworks:
+        try:
+            app = framework.app_from(source, keys)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        if app:
+            return WatchedPipeline(app.ask, name, timeout, concurrency, app)
+    if marked and inspect.ismodule(source) and callable(answer := getattr(source, OPAQUE, None)):
+        own = (getattr(source, step, None) for step in marked)
+        source = answer if any(hasattr(function, "__wrapped__") for function in own) else source
+    plain = PythonPipeline(source, name, timeout, concurrency)
+    if (frameworks or marked) and OPAQUE in plain.abilities.steps and not plain.abilities.accepts_context:
+        return WatchedPipeline(source, name, timeout, concurrency)
+    return plain
+
+
+class WatchedPipeline(PythonPipeline):
+    def __init__(
+        self, source: Any, name: str, timeout: float, concurrency: int | None, app: App | None = None
+    ) -> None:
+        super().__init__(source, name, timeout, concurrency)
+        self.app = app
+        self.examples: dict[Step, Any] = {}
+        steps = ("retrieve",) if app and not app.answers else (OPAQUE,)
+        self.abilities = replace(self.abilities, steps=steps, accepts_context=OPAQUE in steps)
+        self._patches = Patches()
+
+    async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Timed:
+        """Takes the `watch` among the arguments. With `work`, calls that in place of the app."""
+        self._patches.follow_threads()
+        for framework in frameworks_in_use():
+            framework.watch(self._patches)
+        return await super().call(OPAQUE, arguments, extras)
+
+    async def aclose(self) -> None:
+        self._patches.undo()
+
+    def _work(self, step: str, values: dict[str, Any]) -> Callable[[], Any]:
+        work, place = values.get("work") or super()._work(step, values), Place(values["watch"])
+
+        def watched_work() -> Any:
+            with inside(place):
+                result = work()
+                result = list(result) if isinstance(result, Iterator) else result
+            return _later(place, result) if inspect.isawaitable(result) or _streams(result) else result
+
+        return watched_work
+
+    def new_watch(self, **probe: Any) -> Watch:
+        return Watch(examples=self.examples, **probe)
+
+
+def _streams(result: Any) -> bool:
+    return isinstance(result, AsyncIterator)
+
+
+async def _later(place: Place, result: Any) -> Any:
+    with inside(place):
+        result = await result if inspect.isawaitable(result) else result
+        if _streams(result):
+            return [part async for part in result]
+        return list(result) if isinstance(result, Iterator) else result

@@ -1,0 +1,194 @@
+"""Runs one case through a watched app, and then its probes."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ragstage.errors import InputError
+from ragstage.pipelines.apps.pipeline import WatchedPipeline
+from ragstage.pipelines.apps.reading import WatchedSearch, prompts_of, searches_of, trace_of
+from ragstage.pipelines.apps.steps import Arguments
+from ragstage.pipelines.apps.watch import Call, Repair, Watch
+from ragstage.pipelines.protocol import OPAQUE, StepError
+from ragstage.pipelines.results import read_trace
+from ragstage.pipelines.session import Driver, Journal, Session
+from ragstage.records.case import Case
+from ragstage.records.run import DEEPEST_RANK
+from ragstage.records.trace import Chunk, Chunks, Trace
+from ragstage.text.prompts import letters
+
+_NO_SEARCH = (
+    "the app made no search that ragstage could watch, so the evidence cannot be put in. Mark the function "
+    'that searches with @ragstage.step("retrieve"), or write generate(question, chunks) or '
+    "answer(question, context=None)."
+)
+
+
+def session_for(driver: Driver, case: Case, journal: Journal | None) -> Session:
+    return (WatchedSession if isinstance(driver.pipeline, WatchedPipeline) else Session)(
+        driver, case, journal
+    )
+
+
+class WatchedSession(Session):
+    def __init__(self, driver: Driver, case: Case, journal: Journal | None = None) -> None:
+        super().__init__(driver, case, journal)
+        assert isinstance(driver.pipeline, WatchedPipeline)
+        self._pipeline = driver.pipeline
+        self._searches: list[WatchedSearch] | None = None
+        """None until the app has run in this process."""
+
+    async def run(self) -> Trace:
+        given = self._case.given_context
+        try:
+            self._trace = await self._ask(
+                "", None if given is None else Repair(list(map(Chunk, given)), False)
+            )
+        except StepError as error:
+            return replace(self._trace, error=str(error))
+        finally:
+            self._driver.case_ended()
+        searched = self._trace.watched and bool(self._trace.all_searches)
+        steps = ("retrieve", *self.abilities.steps) if searched else self.abilities.steps
+        can_repair = searched and self.abilities.accepts_context
+        self.abilities = dataclasses.replace(self.abilities, steps=steps, accepts_context=can_repair)
+        return replace(self._trace, latency=sum(self.timings.values()))
+
+    def adopt_context(self, scored: Trace) -> None:
+        """The app makes its own context in every probe."""
+
+    async def deeper(self) -> Chunks | None:
+        found = []
+        for search in await self._live_searches():
+            if len(search.retrieved) >= DEEPEST_RANK:
+                found.append(search.retrieved)
+                continue
+            watch = self._pipeline.new_watch(depth=DEEPEST_RANK)
+            if search.source and _takes_depth(search.source):
+                again = await self._repeat(search.source, search.source.arguments, watch)
+            if not watch.was_deepened:
+                raise StepError("the retriever cannot be asked for more chunks")
+            found.append(again.chunks or ())
+        return _best_first(found)
+
+    async def without_rewrite(self) -> Chunks | None:
+        searches, question = await self._live_searches(), self._case.question
+        if any(search.query in (question, None) or not search.source for search in searches):
+            return None
+        found = []
+        # The same retriever gives the same chunks, however often an agent called it.
+        for search in {_retriever(search): search for search in searches}.values():
+            last: Call | None = None
+            for call in search.calls:
+                arguments = call.step.with_query(call.arguments, question)
+                if last and not last.objects:
+                    break
+                arguments = call.step.with_given(arguments, list(last.objects)) if last else arguments
+                last = await self._repeat(call, arguments, self._pipeline.new_watch())
+            found.append(last.chunks or () if last else ())
+        return _best_first(found)
+
+    async def ask_again(self, probe: str) -> Trace:
+        given = self._case.given_context
+        return await self._ask(probe, None if given is None else Repair(list(map(Chunk, given)), False))
+
+    async def ask_with(self, probe: str, chunks: Sequence[Chunk], *, keep_context: bool = False) -> Trace:
+        if not (self._trace.watched or self._pipeline.app):
+            raise InputError(f"--gold: {_NO_SEARCH}")
+        return await self._ask(probe, Repair(chunks, keep_context))
+
+    async def _ask(self, probe: str, repair: Repair | None = None) -> Trace:
+        name = f"{probe}.watched"
+        if earlier := self._journal.recall(name) if self._journal else None:
+            trace, seconds = msgspec.json.decode(earlier[0], type=Trace), earlier[1]
+        else:
+            trace, seconds = await self._watch_app(probe, repair)
+            if self._journal:
+                self._journal.record(name, msgspec.json.encode(trace), seconds)
+        if not probe:
+            self.timings[self.abilities.steps[-1]] = seconds
+        return trace
+
+    async def _watch_app(self, probe: str, repair: Repair | None) -> tuple[Trace, float]:
+        watch, question = self._pipeline.new_watch(repair=repair), self._case.question
+        try:
+            result, seconds = await self._call_watched({"question": question}, watch, probe)
+            own = read_trace(result)[0] if OPAQUE in self.abilities.steps else Trace()
+        except (StepError, InputError) as error:
+            if not probe:
+                self._trace = replace(trace_of(watch, question, None), context=None)
+            raise StepError(f"{self.abilities.steps[-1]}: {error}") from error
+        trace = self._combined(own, watch)
+        if repair:
+            _check_arrival(repair, watch, trace)
+        elif not probe:
+            self._searches = searches_of(watch)
+        return trace, seconds
+
+    def _combined(self, own: Trace, watch: Watch) -> Trace:
+        """What the app says of itself, with what was watched where it says nothing."""
+        seen = trace_of(watch, self._case.question, own.answer)
+        trace = own if own.tokens is not None else replace(own, tokens=seen.tokens, cost=seen.cost)
+        trace = replace(trace, model=own.model or seen.model, watched=seen.watched)
+        if own.all_searches:
+            return trace
+        if seen.watched:
+            lists = {name: getattr(seen, name) for name in ("query", "retrieved", "reranked", "searches")}
+            context = own.context if seen.context is None else seen.context
+            return replace(trace, **lists, context=context, empty_fields=())
+        forms = {plain.form for item in self._case.evidence for plain in item.alternatives}
+        prompts = prompts_of(watch, own.answer)
+        if own.context is None and prompts and forms <= {"quote", "passage"}:
+            # An agent may not search at all. Its prompt still shows whether the evidence arrived.
+            return replace(trace, context=tuple(map(Chunk, prompts)), watched=True)
+        return trace
+
+    async def _live_searches(self) -> list[WatchedSearch]:
+        if self._searches is None:  # the trace came from the journal
+            watch = self._pipeline.new_watch()
+            await self._call_watched({"question": self._case.question}, watch, "search")
+            self._searches = searches_of(watch)
+        return self._searches
+
+    async def _repeat(self, call: Call, arguments: Arguments, watch: Watch) -> Call:
+        """Makes one of the app's calls again, with the same object, and returns the new call."""
+        await self._call_watched({"work": partial(call.again, arguments)}, watch, "search")
+        return watch.calls[0]
+
+    async def _call_watched(self, arguments: dict[str, Any], watch: Watch, probe: str) -> tuple[Any, float]:
+        async with self._driver.turn():
+            step = "retrieve" if "work" in arguments else OPAQUE
+            outcome = await self._driver.call(step, arguments | {"watch": watch}, self._case, probe)
+        if watch.problem:
+            raise StepError(watch.problem)
+        return outcome
+
+
+def _check_arrival(repair: Repair, watch: Watch, trace: Trace) -> None:
+    """An answer that was written without the repair's chunks says nothing about them."""
+    if not searches_of(watch):
+        raise StepError(_NO_SEARCH)
+    prompt = letters("\n".join(prompts_of(watch, trace.answer)))
+    if prompt and not all(letters(chunk.text or "") in prompt for chunk in repair.chunks):
+        raise StepError("the evidence was put into the search's result, and did not reach the prompt")
+
+
+def _takes_depth(call: Call) -> bool:
+    deepens = call.step.kind == "retrieve" and call.step.with_depth(call.arguments, DEEPEST_RANK) is not None
+    return deepens or any(map(_takes_depth, call.inner))
+
+
+def _retriever(search: WatchedSearch) -> object:
+    return search.calls[0].step, id(search.calls[0].arguments.get("self"))
+
+
+def _best_first(lists: Sequence[Chunks]) -> Chunks:
+    """Interleaves several searches' chunks, each once."""
+    ranked = sorted(
+        ((rank, chunk) for chunks in lists for rank, chunk in enumerate(chunks)), key=lambda pair: pair[0]
+    )
+    return tuple({(chunk.id, chunk.text): chunk for _, chunk in ranked}.values())
