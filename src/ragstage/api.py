@@ -79,6 +79,7 @@ async def aevaluate(
     metrics: Metrics | None = None,
     k: int | None = None,
     candidates: int | None = None,
+    params: Fields | None = None,
     gold: bool | None = None,
     probes: bool | None = None,
     repeat: int | None = None,
@@ -114,6 +115,7 @@ async def aevaluate(
         metrics: Names, `Metric` objects, or functions of a case and its trace.
         k: How many chunks enter the prompt.
         candidates: How many chunks to retrieve for a reranker.
+        params: The values to call a build function with, or to send to a service as `inputs`.
         gold: Whether to also score the generator on the evidence alone.
         probes: Whether to ask the pipeline more about failed cases, to confirm their verdicts.
         repeat: How many answers to average for each case.

@@ -25,7 +25,7 @@ _COMMANDS = {
     "rescore": ("cli.run", "Score a saved run again, with another judge or other metrics."),
     "show": ("cli.show", "Show a run, a list of its cases, or one case in full."),
     "retrieval": ("trec.commands", "Score TREC and BEIR runs as trec_eval does, and compare them."),
-    "compare": ("compare.commands", "Show what changed between two runs, and whether it is noise."),
+    "compare": ("compare.commands", "Show what changed between runs, and whether it is noise."),
     "gate": ("compare.commands", "Pass or fail a run, for CI."),
     "baseline": ("compare.commands", "Write a run as a small file to commit, for gate --baseline."),
     "history": ("compare.commands", "List the runs in the store, with their headline metrics."),

@@ -12,20 +12,27 @@ from ragstage.compare.gate.settings import GATE_OPTIONS, gate_settings
 
 @click.command()
 @click.argument("before", default="previous", help="A run id or a run file: the last but one unless given.")
-@click.argument("after", default="latest", help="The latest unless given.")
+@click.argument("after", nargs=-1, help="The latest unless given. Several are each compared with BEFORE.")
 @options.metrics
 @click.option("--all", "everything", is_flag=True, help="Every metric, tag and case.")
 @options.json
-def compare(before: str, after: str, metrics: tuple[str, ...], everything: bool, json: bool) -> None:
-    """Show what changed between two runs, and whether it is noise."""
+def compare(
+    before: str, after: tuple[str, ...], metrics: tuple[str, ...], everything: bool, json: bool
+) -> None:
+    """Show what changed between runs, and whether it is noise."""
     from ragstage.calibration import load_run
     from ragstage.compare.comparison import compare_runs
-    from ragstage.compare.terminal import print_comparison
+    from ragstage.compare.terminal import print_comparison, print_side_by_side
 
     with reading_store("Comparing") as database:
-        old, new = load_run(before, database), load_run(after, database)
-        comparison = compare_runs(old, new, metrics)
-    print_json(comparison) if json else print_comparison(comparison, new, everything=everything)
+        old, *others = (load_run(name, database) for name in (before, *(after or ["latest"])))
+        comparisons = [compare_runs(old, new, metrics, among=len(others)) for new in others]
+    if json:
+        print_json(comparisons if len(others) > 1 else comparisons[0])
+    elif len(others) > 1:
+        print_side_by_side([old, *others], comparisons, everything=everything)
+    else:
+        print_comparison(comparisons[0], others[0], everything=everything)
 
 
 @click.command()

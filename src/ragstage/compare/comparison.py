@@ -23,11 +23,17 @@ Scores = Mapping[str, Floats]
 
 
 def compare_runs(
-    before: Run, after: Run, metrics: Sequence[str] = (), *, scores: tuple[Scores, Scores] | None = None
+    before: Run,
+    after: Run,
+    metrics: Sequence[str] = (),
+    *,
+    scores: tuple[Scores, Scores] | None = None,
+    among: int = 1,
 ) -> Comparison:
     """On the cases that are unchanged, and on every metric that both runs scored unless some are named.
 
-    Given the `scores` of each run, their cases need carry none.
+    Given the `scores` of each run, their cases need carry none. Where this is one `among` several
+    comparisons, they share the false alarms that are allowed to one.
     """
     pairs = paired_cases(before, after)
     if not pairs:
@@ -42,7 +48,8 @@ def compare_runs(
     groups = group_numbers([b for _, b in pairs])
     scored = {name: ~np.isnan(old[name] + new[name]) for name in names}
     lost = {name: ~np.isnan(old[name]) & ~scored[name] for name in names}
-    headline = _headline([name for name in names if scored[name].any()], after.k)
+    recall = f"recall@{after.k}" if before.k == after.k else "context.recall"
+    headline = _headline([name for name in names if scored[name].any()], recall)
 
     def of_rows(rows: NDArray[np.intp], whole: Mapping[str, Paired]) -> dict[str, Paired]:
         return {
@@ -62,7 +69,7 @@ def compare_runs(
 
     def changes(tests: Mapping[str, Paired], rows: NDArray[np.intp]) -> dict[str, Change]:
         return {
-            name: _with_lost(change_of(paired, next(levels)), int(lost[name][rows].sum()))
+            name: _with_lost(change_of(paired, next(levels) / among), int(lost[name][rows].sum()))
             for name, paired in tests.items()
         }
 
@@ -81,12 +88,15 @@ def compare_runs(
     ]
     lost_before, lost_after = Counter(a.stage for a, _ in comparable), Counter(b.stage for _, b in comparable)
 
+    def is_cut_at_own_k(run: Run, name: str) -> bool:
+        return before.k != after.k and "context.recall" in overall and name.endswith(f"@{run.k}")
+
     def unpaired(run: Run) -> list[str]:
         return [
             name
             for name, summary in run.metrics.items()
             if summary.scored and (name in names or (metric_of(run, name).repeatable and not metrics))
-            if name not in (*overall, *refused, *redefined)
+            if name not in (*overall, *refused, *redefined) and not is_cut_at_own_k(run, name)
         ]
 
     return Comparison(
@@ -103,6 +113,7 @@ def compare_runs(
         refused=refused,
         rescore_command=_rescore_command(before, after) if refused or redefined else None,
         redefined=redefined,
+        same_k=before.k == after.k,
         unshared=unpaired(before),
         groups=None if groups is None else int(groups.max()) + 1,
         outcomes_compared=len(comparable),
@@ -113,10 +124,10 @@ def compare_runs(
     )
 
 
-def _headline(names: Sequence[str], k: int) -> str | None:
-    """Correctness, else recall at k, else the first recall or the first metric that is compared."""
+def _headline(names: Sequence[str], recall: str) -> str | None:
+    """Correctness, else that `recall`, else the first recall or the first metric that is compared."""
     recalls = [name for name in names if (found := ranking_metric(name)) and found.measure == "recall"]
-    return next((name for name in ("correctness", f"recall@{k}", *recalls, *names) if name in names), None)
+    return next((name for name in ("correctness", recall, *recalls, *names) if name in names), None)
 
 
 def _with_lost(change: Change, lost: int) -> Change:

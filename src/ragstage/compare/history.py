@@ -2,6 +2,7 @@
 
 from ragstage.metrics import metrics_of
 from ragstage.records.base import Record
+from ragstage.records.params import Params, spell_params
 from ragstage.records.run import MetricSummary, Run
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
@@ -25,6 +26,12 @@ class HistoryLine(Record, frozen=True, omit_defaults=False):
     incomplete: bool
     redefined: list[str] = []
     """The user's own metrics that are defined otherwise than in the last run that had them."""
+    params: Params = {}
+
+    @property
+    def remark(self) -> str:
+        """The parameters, and then the note."""
+        return " ".join([*spell_params(self.params), self.note or ""]).strip()
 
 
 def history(database: Database, limit: int | None = None, offset: int = 0) -> list[HistoryLine]:
@@ -62,4 +69,5 @@ def _line(run: Run, test_set_changed: bool, judge_changed: bool, redefined: list
         run.settings.smoke or bool(run.settings.tags),
         run.incomplete,
         redefined,
+        run.settings.params,
     )

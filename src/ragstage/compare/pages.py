@@ -65,7 +65,7 @@ def _trend(column: str, lines: Sequence[HistoryLine]) -> LineChart:
         if value.mean is not None and not (line.subset or line.incomplete):
             if changed or name != last_name:
                 points.append(Point(at, None))
-            label = " ".join(filter(None, (name, line.id, line.note)))
+            label = " ".join(filter(None, (name, line.id, line.remark)))
             points.append(Point(at, value.mean, value.low, value.high, label, f"/runs/{line.id}"))
             last_name, changed = name, False
     one_day = lines[0].started[:10] == lines[-1].started[:10]

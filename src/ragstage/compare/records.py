@@ -71,6 +71,8 @@ class Comparison(TabularRecord, frozen=True, omit_defaults=False):
     """Metrics that are scored now, and have no earlier scores to be paired with."""
     redefined: list[str] = []
     """The user's own metrics that are not compared, since their definition changed."""
+    same_k: bool = True
+    """If not, the recall that counts is `context.recall`, which is each run's at its own k."""
 
     def __repr__(self) -> str:
         from ragstage.compare.report import comparison_sentence

@@ -29,7 +29,8 @@ def changes_section(
     comparison: Comparison, after: Run | None, *, every_tag: bool = False, run_link: str = ""
 ) -> Section:
     """Returns a comparison's section. Its cases link to the run's page at `run_link`."""
-    headline = [name for name in headline_metrics(after) if name in comparison.metrics] if after else []
+    wanted = [*["context.recall"] * (not comparison.same_k), *headline_metrics(after)] if after else []
+    headline = [name for name in wanted if name in comparison.metrics]
     first = dict.fromkeys([*headline, *words.with_verdict(comparison.metrics, "worse")])
     metrics = [("", name, comparison.metrics[name]) for name in dict.fromkeys([*first, *comparison.metrics])]
     tags = words.moved_tags(comparison)

@@ -6,6 +6,7 @@ from ragstage.compare import report as words
 from ragstage.compare.history import HistoryLine
 from ragstage.compare.records import Comparison, GateResult
 from ragstage.compare.sections import changes_section
+from ragstage.compare.side_by_side import side_by_side_section
 from ragstage.records.run import Run
 from ragstage.reports.blocks import NextStep, Notes, Paragraph, Section, Table
 from ragstage.reports.screen import Screen
@@ -20,6 +21,10 @@ _HISTORY_TITLES = {"recall": "recall", "mrr": "mrr", "correctness": "right", "ha
 
 def print_comparison(comparison: Comparison, after: Run, *, everything: bool = False) -> None:
     print_sections([changes_section(comparison, after, every_tag=everything)], everything=everything)
+
+
+def print_side_by_side(runs: Sequence[Run], comparisons: Sequence[Comparison], *, everything: bool) -> None:
+    print_sections([side_by_side_section(runs, comparisons)], everything=everything)
 
 
 def gate_lines(result: GateResult, run: Run) -> list[tuple[str, str]]:
@@ -71,7 +76,7 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
         }
         shown = dict(mark for mark, applies in marks.items() if applies)
         legend |= shown
-        screen.unwrapped(f"{text}{''.join(shown):2} {snippet(line.note or '', 200)}".rstrip())
+        screen.unwrapped(f"{text}{''.join(shown):2} {snippet(line.remark, 200)}".rstrip())
     if legend:
         screen.line(", ".join(f"{mark} {meaning}" for mark, meaning in legend.items()), style="dim")
     if len(lines) > 1:

@@ -13,8 +13,8 @@ from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.values import well_formed
 
 
-def load_object(spec: str) -> Any:
-    """Imports the module, and returns it or the named object. A class is instantiated with no arguments."""
+def load_object(spec: str, *, instantiate: bool = True) -> Any:
+    """Imports the module, and returns it or the named object. A class is instantiated by default."""
     source, _, name = (spec, "", "") if spec.endswith(".py") or ":" not in spec else spec.rpartition(":")
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"{source}: no such file.")
@@ -23,7 +23,7 @@ def load_object(spec: str) -> Any:
         if name and not hasattr(module, first := name.partition(".")[0]):
             raise InputError(f"{source} has no '{first}'.{did_you_mean(first, vars(module))}")
         found = reduce(getattr, filter(None, name.split(".")), module)
-        return found() if isinstance(found, type) else found
+        return found() if instantiate and isinstance(found, type) else found
     except InputError:
         raise
     except (Exception, SystemExit) as error:

@@ -5,7 +5,7 @@ functions all read that one declaration, so a value means the same, and fails th
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from types import UnionType
@@ -16,6 +16,7 @@ from msgspec.structs import fields
 
 from ragstage.errors import InputError
 from ragstage.records.base import Record
+from ragstage.records.params import Params, read_value
 
 Settings = TypeVar("Settings", bound=Record)
 Names = tuple[str, ...]
@@ -32,6 +33,7 @@ _EXPECTED: dict[object, str] = {
     Path: "a path",
     Names: "a name or a list of names",
     Pairs: "pairs such as NAME=VALUE",
+    Params: "pairs such as NAME=VALUE",
     Price: "two numbers (such as 0.4,1.6)",
 }
 
@@ -57,7 +59,7 @@ class Option(NamedTuple):
 
     @property
     def repeatable(self) -> bool:
-        return self.kind in (Names, Pairs)
+        return self.kind in (Names, Pairs, Params)
 
     @property
     def limit(self) -> str:
@@ -85,6 +87,8 @@ class Option(NamedTuple):
             value = [value] if self.repeatable else value.split(",")
         if self.kind == Price:
             return msgspec.convert([self._number(part) for part in value], Price)
+        if self.kind == Params and not isinstance(value, dict):
+            value = {name: read_value(text) for name, text in (_pair(one, str.partition) for one in value)}
         if self.kind == Pairs:
             items = value.items() if isinstance(value, dict) else map(_pair, value)
             value = {name: item if isinstance(item, str) else repr(item) for name, item in items}
@@ -140,8 +144,10 @@ def settings_from(record: type[Settings], values: Mapping[str, object], **others
     return record(**given | others)
 
 
-def _pair(text: object) -> tuple[str, str]:
-    name, _, value = str(text).rpartition("=")
+def _pair(
+    text: object, split: Callable[[str, str], tuple[str, str, str]] = str.rpartition
+) -> tuple[str, str]:
+    name, _, value = split(str(text), "=")
     if not (name and value):
         raise ValueError(text)
     return name.strip(), value.strip()

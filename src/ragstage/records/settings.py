@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ragstage.records.base import Record
 from ragstage.records.options import Names, Option, Pairs, Price, option_values, options_of, settings_from
+from ragstage.records.params import OWN_PARAMS, Params
 from ragstage.records.trace import Trace
 
 DEFAULT_K = 5
@@ -79,6 +80,11 @@ class RunSettings(Record, frozen=True):
     encoding: Annotated[
         str | None, Option("For files that are not Unicode, such as windows-1250.", "NAME", shared=True)
     ] = None
+    params: Annotated[
+        Params, Option("A parameter of the pipeline's build function; repeatable.", "NAME=VALUE", "--set")
+    ] = {}
+    sweep: str | None = None
+    """The id of the sweep that this run is a trial of."""
 
     @property
     def cases_at_once(self) -> int:
@@ -116,4 +122,6 @@ def run_settings(values: Mapping[str, object]) -> RunSettings:
     of_judge = option_values(judge) | {"judge": judge.name} if isinstance(judge, JudgeSettings) else {}
     concurrency = None if given is None else RUN_OPTIONS["concurrency"].parse(given)
     judge = settings_from(JudgeSettings, {**values, **of_judge})
+    params = RUN_OPTIONS["params"].parse(values.get("params") or {})
+    values = {**values, **{name: params[name] for name in OWN_PARAMS if name in params}}
     return settings_from(RunSettings, values, judge=judge, concurrency=concurrency)

@@ -26,7 +26,6 @@ from ragstage.metrics.own import definitions_of, load_own
 from ragstage.metrics.ranking import NO_CUT
 from ragstage.metrics.selection import choose_metrics
 from ragstage.pipelines.protocol import Abilities, Pipeline
-from ragstage.pipelines.registry import open_pipeline
 from ragstage.pipelines.session import Driver
 from ragstage.records.case import identity_of_cases
 from ragstage.records.endpoint import Endpoint
@@ -34,6 +33,7 @@ from ragstage.records.options import settings_from
 from ragstage.records.run import MetricDefinition, Run
 from ragstage.records.settings import DEFAULT_K, JobOptions, JudgeSettings, RunSettings, run_settings
 from ragstage.records.trace import Entry
+from ragstage.run.building import open_with_params
 from ragstage.run.parallel import beside_this_thread
 from ragstage.run.subsets import chosen_entries
 from ragstage.store.cache import ReplyCache
@@ -41,7 +41,7 @@ from ragstage.store.database import Database
 
 T = TypeVar("T")
 _SOURCES = {"pipeline", "url", "command", "traces"}
-_NEED_A_PIPELINE = {"pipeline", "url", "command", "gold", "repeat"}
+_NEED_A_PIPELINE = {"pipeline", "url", "command", "gold", "repeat", "params"}
 _ABOUT_THE_CASES_FILE = {"traces", "columns", "tags", "smoke"}
 
 
@@ -171,7 +171,7 @@ async def opened_pipeline(
     """Opens the pipeline from `folder`, even if loading the user's judge changed the working folder."""
     judges_folder = Path.cwd()
     os.chdir(folder)
-    pipeline = await user_thread.call_there(partial(open_pipeline, settings, endpoint, own))
+    pipeline = await open_with_params(settings, endpoint, own)
     if Path.cwd() == folder and not settings.command:
         os.chdir(judges_folder)
     return pipeline

@@ -36,9 +36,13 @@ def decode_result(stored: bytes) -> CaseResult:
 class RunStore(Tables):
     def save_header(self, run: Run) -> None:
         self._database.write(
-            "INSERT INTO runs (id, header) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET header = "
+            "INSERT INTO runs (id, header, sweep) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET header = "
             "excluded.header",
-            (run.id, _encode(redact_run(replace(run, cases=[])))),
+            (
+                run.id,
+                _encode(redact_run(replace(run, cases=[]))),
+                None if run.rescores else run.settings.sweep,
+            ),
         )
 
     def save_results(self, run_id: str, results: Sequence[tuple[int, CaseResult]]) -> None:
@@ -72,12 +76,12 @@ class RunStore(Tables):
         self._database.write("DELETE FROM runs WHERE id = ?", (run_id,))
 
     def count(self) -> int:
-        return int(self._database.value("SELECT count(*) FROM runs"))
+        return int(self._database.value("SELECT count(*) FROM listed_runs"))
 
     def headers(self, limit: int = -1, offset: int = 0) -> list[Run]:
-        """Returns runs without their cases, the newest first."""
+        """Returns runs without their cases, the newest first. A sweep's trials are left out."""
         rows = self._database.rows(
-            "SELECT header FROM runs ORDER BY number DESC LIMIT ? OFFSET ?", (limit, offset)
+            "SELECT header FROM listed_runs ORDER BY number DESC LIMIT ? OFFSET ?", (limit, offset)
         )
         with self._database.explained():
             return [decode_run(header) for (header,) in rows]
