@@ -1,4 +1,4 @@
-"""Opening a pipeline with its parameters: a build function is called with them, and a service is sent them."""
+"""Opening a pipeline with parameters: a build function is called with them, and a service is sent them."""
 
 import inspect
 from abc import ABC, abstractmethod
