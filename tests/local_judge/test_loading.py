@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -131,6 +132,21 @@ def test_a_downloaded_model_opens_no_connection():
         "sys.addaudithook(lambda name, _: name in ('socket.connect', 'socket.getaddrinfo') and os._exit(1))"
     )
     assert python(guard + RANK) in ("(2,)\n", "(3,)\n")
+
+
+def test_the_built_model_is_kept_and_survives_company_damage_and_an_unwritable_cache(tmp_path):
+    def rank(cache):
+        return python(RANK + "print('onnx' in sys.modules)", HF_ASSETS_CACHE=str(cache)).split()
+
+    with ThreadPoolExecutor() as pool:
+        (grades, _), (others, _) = pool.map(rank, [tmp_path] * 2)
+    assert rank(tmp_path) == [grades, "False"] == [others, "False"]
+    (constants,) = tmp_path.glob("ragstage/*/constants.bin")
+    whole = constants.read_bytes()
+    constants.write_bytes(whole[:9000] + bytes(100) + whole[9100:])
+    assert rank(tmp_path) == [grades, "True"]
+    assert constants.read_bytes() == whole
+    assert rank(constants / "under a file") == [grades, "True"]
 
 
 def test_the_identity_loads_nothing_heavy_and_follows_the_heads_but_no_renaming(tmp_path):

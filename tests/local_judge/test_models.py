@@ -1,7 +1,6 @@
 import numpy as np
 
 from ragstage.judges.local.models import Models, shared_models
-from ragstage.judges.local.runtime import products_overflow
 
 
 def test_the_ranker_gives_the_scores_that_its_publisher_prints():
@@ -28,10 +27,6 @@ def test_the_entailment_model_gives_what_transformers_gives():
     )
     assert np.allclose(exact, expected, atol=0.005)
     assert np.allclose(np.exp(rounded), np.exp(expected), atol=0.05)
-
-
-def test_the_guard_keeps_8_bit_products_exact():
-    assert not products_overflow(guarded=True)
 
 
 def test_a_special_token_in_a_text_does_not_end_the_premise():

@@ -6,7 +6,7 @@ calibration and cached verdict of that judge. tests/judges/test_versions.py fail
 
 from ragstage.records.base import digest
 
-VERSIONS = {"exact": 1, "local": 1, "llm": 1}
+VERSIONS = {"exact": 1, "local": 2, "llm": 1}
 
 # Users' baselines and calibrations know the first versions by these identities.
 _PUBLISHED = {

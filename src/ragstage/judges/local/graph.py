@@ -5,26 +5,33 @@ look-up, and its last layer works on the first token alone, which is all that th
 """
 
 from collections.abc import Callable
+from io import BytesIO
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
-Floats = NDArray[np.float32]
+from ragstage.judges.local.runtime import CONSTANTS, WINDOW, BuiltModel, Floats
+
 Weights = Callable[[str], Floats]
 Linear = tuple[Floats, Floats]
 
-WINDOW = 512
 _HEADS = 12
+# An x86 without VNNI adds two products of bytes in 16 bits, which hold 2 * 255 * 64 and no more.
+_LARGEST_WEIGHT = 64
+_PAGE = 4096
 _RUNTIME = "com.microsoft"
 
 
-class _Nodes:
-    def __init__(self, width: int) -> None:
-        self.width = width
+class _Graph:
+    def __init__(self, weights: Weights, width: int, epsilon: float, quantized: bool) -> None:
+        self.weights, self.width, self.epsilon, self.quantized = weights, width, epsilon, quantized
+        self.gains: dict[str, Floats] = {}
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self.large = BytesIO()
 
     def op(self, kind: str, *inputs: str | list[int] | NDArray[Any], **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
@@ -33,32 +40,29 @@ class _Nodes:
 
     def _constant(self, value: list[int] | NDArray[Any]) -> str:
         array = np.array(value, np.int64) if isinstance(value, list) else value
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+        tensor = numpy_helper.from_array(array, f"constant{len(self.constants)}")
+        if array.nbytes > _PAGE:
+            start = self.large.seek(-self.large.tell() % _PAGE, 1)
+            set_external_data(tensor, CONSTANTS, start, self.large.write(tensor.raw_data))
+            tensor.ClearField("raw_data")
+        self.constants.append(tensor)
+        return tensor.name
 
     def product(self, levels: str, zero: int, integers: NDArray[np.int8], scales: Floats) -> str:
         one, zero_level = np.array(1, np.float32), np.array(zero, np.uint8)
         return self.op("MatMulIntegerToFloat", levels, integers, one, scales, zero_level, domain=_RUNTIME)
 
-    def serialized(self, *outputs: str) -> bytes:
+    def serialized(self, *outputs: str) -> BuiltModel:
         graph = helper.make_graph(
             self.nodes,
             "encoder",
             [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, ["length", self.width])],
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+            self.constants,
         )
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_RUNTIME, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
-        while self.constants:  # moved one at a time, so that the weights are never held twice
-            model.graph.initializer.append(self.constants.pop())
-        return bytes(model.SerializeToString())
-
-
-class _Graph(_Nodes):
-    def __init__(self, weights: Weights, width: int, epsilon: float, quantized: bool) -> None:
-        super().__init__(width)
-        self.weights, self.epsilon, self.quantized = weights, epsilon, quantized
-        self.gains: dict[str, Floats] = {}
+        return BuiltModel(model.SerializeToString(), self.large.getvalue())
 
     def pair(self, name: str) -> Linear:
         return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
@@ -83,7 +87,7 @@ class _Graph(_Nodes):
         weight, bias = linear
         if emphasis is not None:
             x, weight = self.op("Mul", x, emphasis), weight / emphasis
-        scales = np.abs(weight).max(axis=1) / 127
+        scales = np.abs(weight).max(axis=1) / _LARGEST_WEIGHT
         integers = np.rint(weight / scales[:, None]).astype(np.int8).T
         step = self.op(
             "Max",
@@ -131,15 +135,7 @@ def _scaled(linear: Linear, variance: int) -> Linear:
     return linear[0] * factor, linear[1] * factor
 
 
-def largest_product_graph(width: int) -> bytes:
-    """For tokens of 255s, the sum of their products with 127s, which some processors cut short."""
-    graph = _Nodes(width)
-    levels = graph.op("Cast", "tokens", to=TensorProto.UINT8)
-    weights = np.full((width, width), 127, np.int8)
-    return graph.serialized(graph.product(levels, 0, weights, np.ones(width, np.float32)))
-
-
-def ranker_graph(weights: Weights, quantized: bool) -> bytes:
+def ranker_graph(weights: Weights, quantized: bool) -> BuiltModel:
     """BERT with 6 layers. Its output is the relevance logit."""
     graph = _Graph(weights, 384, 1e-12, quantized)
     x = graph.norm("tokens", "bert.embeddings.LayerNorm")
@@ -153,7 +149,7 @@ def ranker_graph(weights: Weights, quantized: bool) -> bytes:
     return graph.serialized(graph.exact(pooled, graph.pair("classifier")))
 
 
-def entailment_graph(weights: Weights, quantized: bool) -> bytes:
+def entailment_graph(weights: Weights, quantized: bool) -> BuiltModel:
     """DeBERTa-v3 with 12 layers. It gives three logits, and each token's state before the last layer."""
     graph = _Graph(weights, 768, 1e-7, quantized)
     positions = _RelativePositions(graph)

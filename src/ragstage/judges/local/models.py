@@ -1,7 +1,7 @@
 """Running the models: one copy of each in a process, and one pair at a time on each core."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,9 +12,8 @@ from safetensors import safe_open
 from tokenizers import Tokenizer
 
 from ragstage.judges.local import files
-from ragstage.judges.local.graph import WINDOW, Floats, Weights, entailment_graph, ranker_graph
 from ragstage.judges.local.loading import ModelLoader
-from ragstage.judges.local.runtime import open_session
+from ragstage.judges.local.runtime import WINDOW, BuiltModel, Floats, open_model
 
 Pair = tuple[str, str]
 
@@ -41,18 +40,23 @@ class Entailment(NamedTuple):
 
 
 class _Encoder:
-    def __init__(
-        self, folder: Path, family: str, build: Callable[[Weights, bool], bytes], exact: bool
-    ) -> None:
-        self._tokenizer = Tokenizer.from_file(str(folder / files.TOKENIZER)).compile()
+    def __init__(self, folder: Path, model: files.Model, exact: bool) -> None:
+        self._weights = safe_open(folder / files.WEIGHTS, "numpy")
+        with ThreadPoolExecutor(1) as beside:
+            session = beside.submit(open_model, model, exact, partial(self._build, model, exact))
+            self._tokenizer = Tokenizer.from_file(str(folder / files.TOKENIZER)).compile()
+        self._session = session.result()
         self._start, self._separator = self._tokenizer.encode("", padding=None).ids
-        with safe_open(folder / files.WEIGHTS, "numpy") as stored:
-            graph = build(lambda name: stored.get_tensor(name).astype(np.float32, copy=False), not exact)
-        self._session = open_session(graph)
-        del graph
-        with safe_open(folder / files.WEIGHTS, "numpy") as stored:
-            names = [name for name in stored.keys() if name.startswith(f"{family}.embeddings.")]  # noqa: SIM118
-            self._tables = {name.split(".")[2]: stored.get_tensor(name) for name in names}
+        family = "bert" if model == files.RANKER else "deberta"
+        self._words = self._weights.get_slice(f"{family}.embeddings.word_embeddings.weight")
+
+    def _build(self, model: files.Model, exact: bool) -> BuiltModel:
+        from ragstage.judges.local.graph import entailment_graph, ranker_graph
+
+        return (ranker_graph if model == files.RANKER else entailment_graph)(self._tensor, not exact)
+
+    def _tensor(self, name: str) -> Floats:
+        return np.asarray(self._weights.get_tensor(name), np.float32)
 
     def _ids(self, text: str) -> list[int]:
         encoding = self._tokenizer.encode(
@@ -66,13 +70,12 @@ class _Encoder:
 
     def _embed(self, first: list[int], second: list[int]) -> Floats:
         ids = [self._start, *first, self._separator, *second, self._separator]
-        tokens: Floats = self._tables["word_embeddings"][ids].astype(np.float32)
-        return tokens
+        return np.concatenate([self._words[token : token + 1] for token in ids], dtype=np.float32)
 
 
 class _EntailmentModel(_Encoder):
     def __init__(self, folder: Path, exact: bool) -> None:
-        super().__init__(folder, "deberta", entailment_graph, exact)
+        super().__init__(folder, files.ENTAILMENT, exact)
 
     def read(self, pair: Pair) -> Entailment:
         words = [ids for word in pair[1].split() for ids in [self._ids(word) or self._ids("?")]]
@@ -89,7 +92,10 @@ class _EntailmentModel(_Encoder):
 
 class _Ranker(_Encoder):
     def __init__(self, folder: Path, exact: bool) -> None:
-        super().__init__(folder, "bert", ranker_graph, exact)
+        super().__init__(folder, files.RANKER, exact)
+        self._positions, self._sides = (
+            self._tensor(f"bert.embeddings.{name}_embeddings.weight") for name in ("position", "token_type")
+        )
 
     def score(self, pair: Pair) -> float:
         """The best score of any window of the passage."""
@@ -100,9 +106,7 @@ class _Ranker(_Encoder):
     def _score(self, question: list[int], passage: list[int]) -> float:
         tokens = self._embed(question, passage)
         sides = (np.arange(len(tokens)) >= len(question) + 2).astype(int)
-        tokens += (
-            self._tables["position_embeddings"][: len(tokens)] + self._tables["token_type_embeddings"][sides]
-        )
+        tokens += self._positions[: len(tokens)] + self._sides[sides]
         return float(self._session.run(None, {"tokens": tokens})[0][0, 0])
 
 

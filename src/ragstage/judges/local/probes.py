@@ -10,8 +10,8 @@ from ragstage.judges.local.support import Lookup
 from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
-    from ragstage.judges.local.graph import Floats
     from ragstage.judges.local.models import Entailment
+    from ragstage.judges.local.runtime import Floats
 
 Probe = Sequence[float]
 """A weight for each channel, then a bias."""
