@@ -11,8 +11,6 @@ VERSIONS = {"exact": 1, "local": 2, "llm": 1}
 # Users' baselines and calibrations know the first versions by these identities.
 _PUBLISHED = {
     "c9680df45a04a31d289589de": "376cccaf6287c58f7b887c7d",
-    "1739e9f0f7122c2c0d4b1b8d": "4e984de3f8dc618a615ca663",  # local
-    "c797781e36920f419b3f34f0": "1a2e606c183e2c36ec9e9e7b",  # local, unquantized
 }
 
 
