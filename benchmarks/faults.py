@@ -30,7 +30,7 @@ from urllib.parse import urlsplit
 from ragstage.cli.main import main as ragstage
 
 IMPORTED = (
-    "run.evaluate calibration.calibrate calibration.intake monitor.files "
+    "run.evaluate calibration.agreement.calibrate calibration.labels.loading monitor.files "
     "judges.own judges.exact reports.terminal monitor.report web.app"
 )
 APP = """

@@ -9,6 +9,8 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+# Imported only for a user who already works with them.
+USERS_OWN = ("pytest", "pandas", "langchain_core", "langgraph", "llama_index", "haystack")
 
 
 def canonical(requirement):
@@ -28,8 +30,7 @@ def test_the_declared_packages_are_those_that_the_source_imports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
     declared = set(map(canonical, [*project["dependencies"], *extras["cluster"], *extras["documents"]]))
-    # Only pytest itself loads the plugin.
-    modules = {name.partition(".")[0] for name in imported_modules()} - {"ragstage", "pytest"}
+    modules = {name.partition(".")[0] for name in imported_modules()} - {"ragstage", *USERS_OWN}
     known = packages_distributions()
     providers = {name: set(map(canonical, known[name])) for name in modules - sys.stdlib_module_names}
     assert [name for name, packages in providers.items() if not packages & declared] == []
@@ -40,4 +41,6 @@ def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "ragstage", "--help"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "click" in loaded
-    assert not {"msgspec", "numpy", "polars", "pydantic", "starlette", "onnxruntime", "asyncio"}.intersection(loaded)
+    assert not {"msgspec", "numpy", "polars", "pydantic", "starlette", "onnxruntime", "asyncio"}.intersection(
+        loaded
+    )

@@ -31,7 +31,7 @@ REPORTS = {
 }
 TAXONOMY = OutputKind("a table of error categories", r"# Error analysis of run ")
 ANALYSIS = OutputKind("an error analysis", r'\{\s*"run":\s*"[^"]*",\s*"cases":\s*\d+,\s*"queue":')
-MIGRATION_REPORT = OutputKind("a report on two judges", r"## Judge migration: ")
+MIGRATION_REPORT = OutputKind("a report on two judges", r"##? Judge migration: ")
 LABEL_EXPORT = OutputKind("an export of labels", r'\{"case": ?"(?:[^"\\]|\\.)*+", ?"criterion":')
 TEST_SET = OutputKind("a test set", rf'(?!{LABEL_EXPORT.start})\{{.*"question"\s*:')
 SAVED_CACHE = OutputKind("a saved cache", r'\{"ragstage_cache":')
