@@ -5,7 +5,7 @@ import pytest
 from support.scoring import diagnose
 
 import ragstage
-from ragstage.diagnosis.advice import next_step, observations
+from ragstage.diagnosis.advice import next_step
 
 FEE = "Late payments incur a fee of 10% of the invoice."
 HEAD, TAIL = "Terms. Late payments incur a fee", "of 10% of the invoice. More."
@@ -155,7 +155,6 @@ def test_gold_scores_every_case_on_its_evidence_alone():
 
 
 def test_advice_follows_from_the_numbers():
-    assert "ranking problem" in observations(run(["Noise.", FEE]))[0]
     assert "--gold" in next_step(run([FEE], generate=lambda q, chunks: "5%")).text
     assert "Add a reranker" in next_step(run([*noise(4), FEE])).text
 
@@ -241,7 +240,7 @@ def test_verdicts_on_no_probe_or_a_loose_label_are_inferred():
 def test_one_stale_case_does_not_decide_the_advice():
     texts = [FEE.replace("10%", "5%"), OTHER, OTHER]
     cases = [CASE | {"id": at, "retrieved": [text]} for at, text in enumerate(texts)]
-    assert "hybrid search" in next_step(ragstage.evaluate(cases, judge="none")).text
+    assert "not in the top 1" in next_step(ragstage.evaluate(cases, judge="none")).text
 
 
 def test_spans_are_scored_again_by_their_corpus(tmp_path):

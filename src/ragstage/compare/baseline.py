@@ -28,7 +28,7 @@ def as_baseline(run: Run) -> Run:
             result.stage,
             result.detail,
             {
-                name: Score(score.status, score.value)
+                name: Score(score.status, score.value, as_returned=score.as_returned)
                 for name, score in result.scores.items()
                 if name in metrics
             },
@@ -49,6 +49,7 @@ def as_baseline(run: Run) -> Run:
         cases=cases,
         tags={},
         origins={},
+        turns={},
         latency={},
         seconds=None,
         usage=Usage(),

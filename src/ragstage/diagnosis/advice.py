@@ -3,51 +3,121 @@
 import shlex
 from typing import NamedTuple
 
+from ragstage.diagnosis.depth import how_to_see_deeper
 from ragstage.diagnosis.gaps import shortfall
-from ragstage.records.run import MOST_FAILED_SHARE, Run, Stage, StageSummary
+from ragstage.records.run import FIRST_TURNS, FOLLOW_UPS, MOST_FAILED_SHARE, Run, Stage, StageSummary
 from ragstage.records.settings import JudgeSettings
 
 HEALTHY_RECALL = 0.8
-_RANKING_GAP = 0.25
 
-FIXES: dict[Stage, str] = {
-    "corpus": "add the document, or fix the label",
-    "chunking": "chunk size, overlap",
-    "query": "the rewrite",
-    "retrieval": "embeddings, hybrid search",
-    "ranking": "add a reranker, raise k",
-    "rerank": "the reranker",
-    "context": "prompt budget",
-    "distraction": "fewer, better chunks",
-    "generation": "prompt, model",
-    "unknown": "add labels",
-}
 
-_ADVICE: dict[str | None, str] = {
-    "corpus": "Add the missing documents, or fix their labels: the evidence is nowhere in the corpus.",
-    "chunking": (
-        "Cut chunks at sentence or paragraph ends, or add overlap: the evidence is split between chunks."
+class Fix(NamedTuple):
+    short: str
+    """A few words, for a table."""
+    advice: str
+    """A sentence, with fields that `next_step` fills in from the run."""
+
+
+FIXES: dict[str, Fix] = {
+    "corpus": Fix(
+        "add the document, or fix the label",
+        "Add the missing documents, or fix their labels: the evidence is nowhere in the corpus.",
     ),
-    "query": "Fix or drop the query rewrite: the question as asked finds what the rewrite loses.",
-    "retrieval": (
-        "Improve the retriever, with hybrid search or better embeddings: the evidence does not come back."
+    "chunking": Fix(
+        "chunk size, overlap",
+        "Cut chunks at sentence or paragraph ends, or add overlap: the evidence is split between chunks.",
     ),
-    "stale": "Refresh the index, and drop old versions: another version of the evidence comes back.",
-    "ranking": "Add a reranker, or raise k: the evidence is retrieved, but below the top {k}.",
-    "demoted": "Fix or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
-    "not_lifted": "Try a stronger reranker: it is handed the evidence, and leaves it below the top {k}.",
-    "context": "Give the prompt more room, or pack it better: evidence in the top {k} does not reach it.",
-    "distraction": "Pass fewer, better chunks: the generator is right on the evidence alone.",
-    "generation": "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
-    "unsupported": "Tell the generator to keep to the context: it adds claims that are not there.",
-    "refused": "Make the generator less quick to decline: it refuses although it has the evidence.",
-    "empty": "Find out why the generator returns nothing, such as a token limit or a content filter.",
-    "unstable": "Lower the generator's temperature: asked again, it is often right.",
-    "answered_unanswerable": "Tell the generator to decline when the context holds no answer.",
-    "unknown": "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage.",
-    "needs_context": "Record 'retrieved' or 'context' in each trace, so that failures can be traced.",
+    "query": Fix(
+        "the rewrite", "Fix or drop the query rewrite: the question as asked finds what the rewrite loses."
+    ),
+    "follow_up": Fix(
+        "search with the conversation",
+        "Rewrite each follow-up question with its history before the search: with the conversation in the "
+        "query, the evidence is in the top {k}.",
+    ),
+    "unprobed_follow_ups": Fix(
+        "check the follow-ups' queries",
+        "Check that each follow-up question is searched for with its history: follow-ups find their evidence "
+        "far less often than first turns. A live retrieve(query, k) lets ragstage test that.",
+    ),
+    "retrieval": Fix(
+        "embeddings, hybrid search",
+        "Improve the retriever, with hybrid search or better embeddings: the evidence does not come back.",
+    ),
+    "not_in_top": Fix(
+        "look deeper first",
+        "The evidence is not in the top {depth}, and the lists stop there. It may rank just below, or not be "
+        "found at all. To tell which, {deeper}.",
+    ),
+    "stale": Fix(
+        "refresh the index",
+        "Refresh the index, and drop old versions: another version of the evidence comes back.",
+    ),
+    "other_document": Fix(
+        "fix the doc_id, or drop the copy",
+        "Fix the labels' doc_id, or drop the copies from the index: the evidence comes back word for word, "
+        "from another document than its label names.",
+    ),
+    "ranking": Fix(
+        "add a reranker, raise k",
+        "Add a reranker, or raise k: the evidence is retrieved, but below the top {k}.",
+    ),
+    "few_candidates": Fix(
+        "raise --candidates",
+        "Raise --candidates: the evidence is retrieved, but below the {candidates} that the reranker gets.",
+    ),
+    "rerank": Fix(
+        "the reranker", "Fix the reranker: it is handed the evidence, which then misses the top {k}."
+    ),
+    "demoted": Fix(
+        "fix or drop the reranker",
+        "Fix or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
+    ),
+    "not_lifted": Fix(
+        "a stronger reranker",
+        "Try a stronger reranker: it is handed the evidence, and leaves it below the top {k}.",
+    ),
+    "context": Fix(
+        "prompt budget",
+        "Give the prompt more room, or pack it better: evidence in the top {k} does not reach it.",
+    ),
+    "distraction": Fix(
+        "filter the chunks; keep k",
+        "Filter the chunks by relevance, or tell the generator to ignore those that do not bear on the "
+        "question: it is right on the evidence alone. Keep k as it is, since the ranks do not show that the "
+        "evidence would survive a cut.",
+    ),
+    "spare_chunks": Fix(
+        "lower k",
+        "Lower k to {needed_k}: the generator is right on the evidence alone, and all the evidence that "
+        "reaches the prompt is in the top {needed_k}.",
+    ),
+    "generation": Fix(
+        "prompt, model",
+        "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
+    ),
+    "unsupported": Fix(
+        "prompt, model", "Tell the generator to keep to the context: it adds claims that are not there."
+    ),
+    "refused": Fix(
+        "prompt, model", "Make the generator less quick to decline: it refuses although it has the evidence."
+    ),
+    "empty": Fix(
+        "token limit, content filter",
+        "Find out why the generator returns nothing, such as a token limit or a content filter.",
+    ),
+    "unstable": Fix("temperature", "Lower the generator's temperature: asked again, it is often right."),
+    "answered_unanswerable": Fix(
+        "prompt, model", "Tell the generator to decline when the context holds no answer."
+    ),
+    "unknown": Fix(
+        "add labels", "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage."
+    ),
+    "needs_context": Fix(
+        "record the chunks", "Record 'retrieved' or 'context' in each trace, so that failures can be traced."
+    ),
 }
-"""By a stage's usual detail, or else by the stage."""
+"""By a verdict's detail, by its stage, or by what `fix_for` finds in the whole run."""
 _REMEDIES: dict[str | None, str] = {
     "no_answer": "Have the pipeline return an answer, or name only retrieval metrics with -m. See the cases:",
     "no_chunks": "Record the chunks, as [] where nothing came back. See the cases:",
@@ -61,7 +131,7 @@ class Advice(NamedTuple):
 
 
 def stake(run: Run, stage: Stage) -> float:
-    """The share of cases that a fix here wins back: as measured, or else at most."""
+    """The share of cases that a perfect fix here would win back: as measured, or else at most."""
     summary = run.stages[stage]
     if summary.recoverable is None:
         return summary.cases / run.total
@@ -82,13 +152,13 @@ def next_step(run: Run) -> Advice:
         return _when_nothing_failed(run)
     accuracy, gold = mean_of(run, "correctness"), mean_of(run, "gold.correctness")
     recall = mean_of(run, "context.recall") or mean_of(run, f"recall@{run.k}") or 0
-    detail = _usual_detail(run.stages[stage])
-    text = (_ADVICE.get(detail) or _ADVICE[stage]).format(k=run.k)
-    if stage == "ranking" and "rerank" in run.steps:
-        text = (
-            f"Raise --candidates: the evidence is retrieved, but below the {run.settings.candidates} that "
-            "the reranker gets."
-        )
+    text = usual_fix(run, stage).advice.format(
+        k=run.k,
+        candidates=run.settings.candidates,
+        depth=run.fixed_depth,
+        needed_k=run.needed_k,
+        deeper=how_to_see_deeper(run),
+    )
     if stage == "generation" and gold is not None:
         text += f" On the evidence alone it is right {gold:.0%} of the time."
     elif stage == "generation" and accuracy is not None and recall >= HEALTHY_RECALL:
@@ -101,15 +171,27 @@ def next_step(run: Run) -> Advice:
     return Advice(text, f"ragstage show {run.id} --stage {stage}")
 
 
+def usual_fix(run: Run, stage: Stage) -> Fix:
+    """The fix for most of the cases that this stage lost."""
+    return fix_for(run, stage, _usual_detail(run.stages[stage]))
+
+
+def fix_for(run: Run, stage: Stage, detail: str | None) -> Fix:
+    """The fix for one kind of verdict. Every table, case and last line takes its advice from here."""
+    if stage in ("retrieval", "ranking") and detail in (None, "not_in_top") and _follow_ups_lag(run):
+        return FIXES["unprobed_follow_ups"]
+    if stage == "ranking" and "rerank" in run.steps:
+        return FIXES["few_candidates"]
+    if stage == "distraction" and (run.needed_k or run.k) < min(run.k, run.fixed_depth or run.k):
+        return FIXES["spare_chunks"]
+    return FIXES.get(detail or stage, FIXES[stage])
+
+
 def observations(run: Run) -> list[str]:
-    """Further notes that follow from the run's numbers."""
+    """Facts about the run that bear on its verdicts. Advice comes from `next_step` alone."""
     notes = []
-    first, tenth = mean_of(run, "recall@1"), mean_of(run, "recall@10")
-    if first is not None and tenth is not None and tenth >= HEALTHY_RECALL and tenth - first >= _RANKING_GAP:
-        remedy = "a better reranker" if "retrieved.recall" in run.metrics else "a reranker"
-        notes.append(
-            f"recall@10 is {tenth:.0%} and recall@1 only {first:.0%}: a ranking problem, for {remedy}."
-        )
+    if run.fixed_depth and run.fixed_depth < run.k and "retrieve" in run.steps:
+        notes.append(f"The retriever ignores k: it returns {run.fixed_depth} chunks where k is {run.k}.")
     if "distraction" in run.stages and stake(run, "distraction") == 0:
         notes.append(
             "The generator varies, and repairs did no better than asking again: no distraction is shown."
@@ -146,6 +228,15 @@ def _usual_detail(summary: StageSummary) -> str | None:
     return max(counts, key=counts.__getitem__)
 
 
+def _follow_ups_lag(run: Run) -> bool:
+    """Whether follow-ups clearly miss their evidence more than first turns, and no probe could ask why."""
+    if len(run.turns) < 2 or ("retrieve" in run.steps and run.settings.probes):
+        return False
+    name = "context.recall" if "context.recall" in run.metrics else f"recall@{run.k}"
+    first, later = (run.turns[turn].metrics.get(name) for turn in (FIRST_TURNS, FOLLOW_UPS))
+    return bool(first and later and later.high is not None and later.high < (first.low or 0))
+
+
 def _unstable(run: Run) -> bool:
     return "generation" in run.stages and "unstable" in run.stages["generation"].details
 
@@ -179,6 +270,10 @@ def _if_run_is_incomplete(run: Run) -> Advice | None:
 
 def _when_nothing_failed(run: Run) -> Advice:
     if not run.outcomes.get("pass"):
+        if run.settings.metrics:
+            return Advice(
+                "To have each case pass or fail, add -m default, and give it 'evidence' or a 'reference'."
+            )
         return Advice("Add 'evidence' or a 'reference' to the cases, so that each can pass or fail.")
     if run.judge is None and "generate" in run.steps:
         return Advice(

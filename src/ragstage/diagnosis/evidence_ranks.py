@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from ragstage.diagnosis.verdict import place_item
 from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.evidence import target_of
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.metrics.quotes import Quote
 from ragstage.records.case import Evidence
-from ragstage.records.run import EvidenceRanks
+from ragstage.records.run import DEEPEST_RANK, EvidenceRanks
 from ragstage.records.trace import Chunk
 
 _SEARCHED_FOR_VERSIONS = 20
@@ -34,12 +35,19 @@ def diagnosed_ranks(
         assert final
         item, ranks, cut_at = evidence.items[at], item_ranks[at], final.matches[at].cut_at
         anywhere = any(seen.rank(at) for seen in evidence.lists.values())
+        top = final.ranked.chunks[:_SEARCHED_FOR_VERSIONS]
+        elsewhere = not anywhere and _is_in_other_document(item, top)
         ranks = replace(
             ranks,
             deeper=evidence.rank("deeper", at),
             original=evidence.rank("original", at),
+            conversation=evidence.rank("conversation", at),
+            depth=None
+            if ranks.retrieved or ranks.reranked or evidence.rank("deeper", at)
+            else _depth(evidence),
             cut=cut_at is not None and final.ranked.ranks[cut_at] <= k,
-            stale=not anywhere and _has_other_version(item, final.ranked.chunks[:_SEARCHED_FOR_VERSIONS]),
+            stale=not (anywhere or elsewhere) and _has_other_version(item, top),
+            other_document=elsewhere,
             not_in_corpus=not anywhere and corpus is not None and corpus.lacks(item, final.ranked.chunks),
             probed=probed,
         )
@@ -48,6 +56,25 @@ def diagnosed_ranks(
         stage, detail = place_item(ranks, k, was_reranked)
         item_ranks[at] = replace(ranks, stage=stage, detail=detail)
     return item_ranks
+
+
+def needed_k(evidence: EvidenceMap) -> int | None:
+    """The lowest k that keeps all the evidence in the prompt; None unless it is all there now."""
+    if evidence.missing or "context" not in evidence.lists:
+        return None
+    needed = [at for at, item in enumerate(evidence.items) if item.grade > 0]
+    # What `pack` added, such as a parent chunk, may hang on any chunk of the list.
+    return max((evidence.rank("final", at) or DEEPEST_RANK for at in needed), default=None)
+
+
+def _depth(evidence: EvidenceMap) -> int:
+    lists = (evidence.lists[name] for name in ("retrieved", "final", "deeper") if name in evidence.lists)
+    return max((seen.ranked.ranks[-1] for seen in lists if seen.ranked.ranks), default=0)
+
+
+def _is_in_other_document(item: Evidence, chunks: Sequence[Chunk]) -> bool:
+    quotes = [Evidence(plain.text) for plain in item.alternatives if plain.text and plain.doc_id]
+    return any(target_of(quote).locate(chunks).holders for quote in quotes)
 
 
 def _has_other_version(item: Evidence, chunks: Sequence[Chunk]) -> bool:

@@ -13,9 +13,12 @@ from ragstage.metrics.lists import EvidenceMap, merged
 from ragstage.metrics.quotes import Quote
 from ragstage.pipelines.protocol import StepError
 from ragstage.pipelines.session import Session
-from ragstage.records.case import Evidence
+from ragstage.records.case import Case, Evidence, Turn
 from ragstage.records.run import Attempt, CaseResult, EvidenceRanks
-from ragstage.records.trace import Chunk, Trace
+from ragstage.records.trace import Chunk, Chunks, Trace
+
+_RECENT_TURNS = 6
+_LONGEST_TURN = 500
 
 
 class RecordedProbes(NamedTuple):
@@ -58,9 +61,10 @@ class LiveProbes:
     """Probes that call the pipeline again."""
 
     def __init__(
-        self, session: Session, evidence: EvidenceMap, corpus: CorpusIndex | None, enabled: bool
+        self, session: Session, case: Case, evidence: EvidenceMap, corpus: CorpusIndex | None, enabled: bool
     ) -> None:
         self._session = session
+        self._case = case
         self._evidence = evidence
         self._corpus = corpus
         self._enabled = enabled
@@ -103,16 +107,18 @@ class LiveProbes:
         return await _attempted(self._session.ask_again(f"repeat{number}"))
 
     async def _search_further(self) -> None:
-        evidence = self._evidence
-        searches = {"original": self._session.without_rewrite}
+        evidence, session = self._evidence, self._session
+        self._add("original", [await session.without_rewrite()])
         if any(evidence.rank("retrieved", item) is None for item in evidence.missing):
-            searches["deeper"] = self._session.deeper
-        for name, search in searches.items():
-            chunks = await search()
-            if self._corpus and chunks:
-                chunks = tuple(map(self._corpus.complete, chunks))
-            if ranked := merged([chunks]):
-                evidence.lists[name] = evidence.match_list(ranked)
+            self._add("deeper", [await session.deeper()])
+        queries = enumerate(_conversation_queries(self._case))
+        self._add("conversation", [await session.search(query, f"conversation{n}") for n, query in queries])
+
+    def _add(self, name: str, lists: Sequence[Chunks | None]) -> None:
+        if corpus := self._corpus:
+            lists = [chunks and tuple(map(corpus.complete, chunks)) for chunks in lists]
+        if ranked := merged(lists):
+            self._evidence.lists[name] = self._evidence.match_list(ranked)
 
     def _chunks_for(self, items: list[int]) -> list[Chunk] | None:
         """The chunks that hold these items, or None if the text of one is not known."""
@@ -143,6 +149,19 @@ class LiveProbes:
 
 Probes = LiveProbes | RecordedProbes
 """Each probe gives None where it cannot be asked, and a trace with `error` where asking failed."""
+
+
+def earlier_turns(case: Case) -> list[Turn]:
+    """The conversation before the question. A system prompt is no part of it."""
+    return [turn for turn in case.history if turn.role.lower() not in ("system", "developer")]
+
+
+def _conversation_queries(case: Case) -> list[str]:
+    """The question after the user's last turn, which keeps it short, and after all the recent turns."""
+    turns = earlier_turns(case)[-_RECENT_TURNS:]
+    asked = [turn for turn in turns if turn.role.lower() in ("user", "human")]
+    parts = [[turn.content[:_LONGEST_TURN] for turn in part] for part in (asked[-1:], turns) if part]
+    return list(dict.fromkeys(" ".join([*part, case.question]) for part in parts))
 
 
 def _is_whole_in(holders: Sequence[Chunk], item: Evidence) -> bool:

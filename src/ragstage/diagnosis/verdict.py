@@ -98,13 +98,15 @@ def place_item(ranks: EvidenceRanks, k: int, has_reranker: bool) -> tuple[Stage,
         return "rerank", "demoted"
     if within(ranks.original, k):
         return "query", None
+    if within(ranks.conversation, k):
+        return "query", "follow_up"
     if ranks.cut:
         return "chunking", None
     if has_reranker and (ranks.retrieved or ranks.reranked):
         return "rerank", "not_lifted"
     if within(final, DEEPEST_RANK) or within(ranks.deeper, DEEPEST_RANK):
         return "ranking", None
-    return "retrieval", "stale" if ranks.stale else None
+    return "retrieval", "other_document" if ranks.other_document else "stale" if ranks.stale else None
 
 
 def upstream_stage(item_ranks: Sequence[EvidenceRanks]) -> Stage | None:
@@ -126,16 +128,21 @@ def _is_imprecise(item: Evidence) -> bool:
 def describe_loss(ranks: EvidenceRanks) -> str:
     final = ranks.reranked or ranks.retrieved
     after = f"at rank {ranks.reranked}" if ranks.reranked else "out"
+    is_shallow = 0 < (ranks.depth or 0) < DEEPEST_RANK
     descriptions: dict[tuple[Stage | None, str | None], str] = {
         ("corpus", None): "is nowhere in the corpus",
         ("context", None): f"was at rank {final}, and did not reach the prompt whole",
         ("rerank", "demoted"): f"was retrieved at rank {ranks.retrieved}, and the reranker put it {after}",
         ("query", None): f"is at rank {ranks.original} for the question as asked, and the rewrite loses it",
+        ("query", "follow_up"): (
+            f"is at rank {ranks.conversation} with the conversation in the query, and is missed without it"
+        ),
         ("chunking", None): "is cut at a chunk's edge, and only a part ranks high enough",
         ("rerank", "not_lifted"): f"was handed to the reranker, which left it {after}",
         ("ranking", None): f"is at rank {final or ranks.deeper}, too low for the prompt",
         ("retrieval", "stale"): "was not retrieved, and another version of it was",
-        ("retrieval", None): "was not retrieved",
+        ("retrieval", "other_document"): "came back word for word, but not from the document of its label",
+        ("retrieval", None): f"is not in the top {ranks.depth}" if is_shallow else "was not retrieved",
     }
     return descriptions[ranks.stage, ranks.detail]
 
@@ -205,9 +212,10 @@ def _without_labels(case: Case, judged: AnswerAssessments, detail: str) -> Stage
 
 _FAULTS = {
     "refused": "the generator declined",
-    "contradicts": "the answer contradicts it",
+    "contradicts": "the answer contradicts the context",
     "unsupported": "the answer makes claims that the context does not support",
     "off_topic": "the answer does not address the question",
+    "wrong": "the answer does not agree with the reference",
     "incomplete": "the answer lacks what the reference says",
 }
 
@@ -219,4 +227,4 @@ def _generation_detail(judged: AnswerAssessments) -> str:
         return "contradicts" if "contradicted" in judged.faults else "unsupported"
     if judged.label("answer_relevance") == "off_topic":
         return "off_topic"
-    return "incomplete"
+    return "incomplete" if judged.label("correctness") == "incomplete" else "wrong"

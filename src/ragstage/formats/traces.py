@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from, chunks_from
 from ragstage.formats.usage import totals, usage_from
@@ -30,7 +32,7 @@ def trace_from(fields: Mapping[str, Any]) -> Trace:
     searches, citations, latency, error = get("searches"), get("citations"), get("latency"), get("error")
     model = optional_text(get("model"), "model")
     tokens, cost = _spent(fields, model)
-    return Trace(
+    trace = Trace(
         query=optional_text(get("query"), "query"),
         retrieved=_chunks(get("retrieved"), "retrieved"),
         reranked=_chunks(get("reranked"), "reranked"),
@@ -44,6 +46,9 @@ def trace_from(fields: Mapping[str, Any]) -> Trace:
         latency=None if latency is None else _seconds(latency),
         error=None if is_missing(error) or not error else _cause(error),
     )
+    # An agent that searched for nothing retrieved nothing.
+    no_search = not (is_missing(searches) or trace.all_searches or trace.context or trace.error)
+    return replace(trace, retrieved=()) if no_search else trace
 
 
 def _chunks(value: Any, field: str) -> Chunks | None:

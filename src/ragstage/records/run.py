@@ -38,6 +38,8 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 CASE_COLUMNS = ("id", "question", "answer", "outcome", "stage", "detail", "reason", "tags", "group", "origin")
 """The fields of a case that a run's table has before its metrics."""
 
+FIRST_TURNS, FOLLOW_UPS = "first turns", "follow-ups"
+
 GAPS = ("no_answer", "no_chunks", "no_verdict")
 """The flags of a case that could not be checked as its run set out to. It has one at most."""
 
@@ -55,6 +57,8 @@ class Score(Record, frozen=True):
     """The identity of the judge that gave it."""
     missing: bool = False
     """Skipped though the metric applies to the case: the trace lacks an input, or the judge declined."""
+    as_returned: float | None = None
+    """For a cut-off that the lists do not reach: the value on the chunks that came back. Gates hold this."""
 
     @property
     def is_lacking(self) -> bool:
@@ -130,10 +134,16 @@ class EvidenceRanks(Record, frozen=True):
     """In a deeper retrieval."""
     original: int | None = None
     """In the final list for the question as it was before the rewrite."""
+    conversation: int | None = None
+    """In the final list for a follow-up question with its earlier turns."""
+    depth: int | None = None
+    """For an item that is in no list: how many chunks the longest list has."""
     cut: bool = False
     """A real part of it, and not all, is in the final top k."""
     stale: bool = False
     """Another version of it came back."""
+    other_document: bool = False
+    """Its words came back, in another document than its label names."""
     not_in_corpus: bool = False
     probed: bool = False
     stage: Stage | None = None
@@ -167,6 +177,10 @@ class CaseResult(Record, frozen=True):
     group: str | None = None
     origin: str | None = None
     pinned: bool = False
+    follow_up: bool = False
+    """Whether the question comes after earlier turns."""
+    needed_k: int | None = None
+    """Where all the evidence reached the prompt: the lowest k at which it still would."""
     control: Attempt | None = None
     repair: Attempt | None = None
     gold: Attempt | None = None
@@ -270,6 +284,12 @@ class Run(TabularRecord, frozen=True):
     """How many independent groups the cases form, where they have groups."""
     tags: dict[str, Slice] = {}
     origins: dict[str, Slice] = {}
+    turns: dict[str, Slice] = {}
+    """The `FIRST_TURNS` and the `FOLLOW_UPS`, where there are follow-ups."""
+    fixed_depth: int | None = None
+    """How many chunks the retriever returns, where it gives no more whatever it is asked for."""
+    needed_k: int | None = None
+    """The lowest k at which every case whose evidence reached the prompt would still have it."""
     latency: dict[str, StepLatency] = {}
     usage_by_criterion: dict[str, Usage] = {}
     warnings: tuple[str, ...] = ()

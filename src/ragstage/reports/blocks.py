@@ -76,7 +76,7 @@ class Notes:
 
 @dataclass(frozen=True)
 class NextStep:
-    """What to do next. The terminal and Markdown end with the last one in the report."""
+    """What to do next. A report shows only its last one, which the terminal and Markdown end with."""
 
     text: str
     command: str | None = None
@@ -121,7 +121,12 @@ class Section:
 def for_medium(sections: Sequence[Section], medium: Medium) -> list[Section]:
     """Returns the sections in a medium's order, with only the blocks that it shows."""
     ordered = sections if medium == "terminal" else sorted(sections, key=lambda section: -section.priority)
-    kept = (replace(section, blocks=list(_shown(section.blocks, medium))) for section in ordered)
+    step = last_step(sections, medium)
+
+    def blocks(section: Section) -> list[Block]:
+        return [b for b in _shown(section.blocks, medium) if b is step or not isinstance(b, NextStep)]
+
+    kept = (replace(section, blocks=blocks(section)) for section in ordered)
     return [section for section in kept if section.blocks]
 
 

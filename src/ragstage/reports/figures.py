@@ -26,7 +26,7 @@ from ragstage.stats.inputs import Floats
 
 _BINS = 10
 _OTHER_LOSSES: dict[Outcome, tuple[str, str]] = {
-    "error": ("crashed", "fix the pipeline's error"),
+    "error": ("crashed", "the pipeline's error"),
     "unjudged": ("unjudged", "no score decides it"),
 }
 _LIST_NAMES = {"retrieved": "retriever", "reranked": "reranker", "final": "final list", "context": "prompt"}
@@ -42,7 +42,8 @@ class WaterfallBar(NamedTuple):
     end: float
     filter: str = ""
     wins_back: str = ""
-    remark: str = ""
+    how: str = ""
+    fix: str = ""
     is_worst: bool = False
 
 
@@ -60,19 +61,20 @@ class Histogram(NamedTuple):
 
 
 def waterfall(run: Run) -> list[WaterfallBar]:
-    losses: list[tuple[str, int, str, str, str]] = [
-        (loss.stage, loss.cases, loss.stage, loss.wins_back, loss.remark) for loss in summary.losses(run)
+    losses: list[tuple[str, int, str, str, str, str]] = [
+        (loss.stage, loss.cases, loss.stage, loss.wins_back, loss.how, loss.fix)
+        for loss in summary.losses(run)
     ]
     # An unjudged case whose evidence went missing already stands at its stage.
     traced = sum(stage.cases for stage in run.stages.values()) - run.outcomes.get("fail", 0)
     losses += [
-        (name, cases, outcome, "", remark)
-        for outcome, (name, remark) in _OTHER_LOSSES.items()
+        (name, cases, outcome, "", how, "")
+        for outcome, (name, how) in _OTHER_LOSSES.items()
         if (cases := run.outcomes.get(outcome, 0) - traced * (outcome == "unjudged"))
     ]
     share, left, worst = Axis(0, max(run.total, 1)), run.total, worst_stage(run)
     steps = [WaterfallBar("all cases", "total", left, 0, share(left))]
-    for name, cases, filter_by, wins_back, remark in losses:
+    for name, cases, filter_by, wins_back, how, fix in losses:
         steps.append(
             WaterfallBar(
                 name,
@@ -82,7 +84,8 @@ def waterfall(run: Run) -> list[WaterfallBar]:
                 share(left),
                 filter_by,
                 wins_back,
-                remark,
+                how,
+                fix,
                 name == worst,
             )
         )

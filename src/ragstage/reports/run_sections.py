@@ -58,13 +58,20 @@ def _heading(run: Run) -> Section:
 
 
 def _diagnosis(run: Run) -> Section:
-    judge, status = summary.judge_status(run), _STATUSES.get(run.status)
+    judge, status = summary.judge_status(run, summary.deciding_criteria(run)), _STATUSES.get(run.status)
     by_judge = f"By the {judge}." if judge else ""
     partial = f"This run {status}. Its figures cover the cases that are done." if status else ""
     losses = Table(
-        ("lost at", ">cases", ">share", "a fix wins back", "how, or the usual fix"),
+        ("lost at", ">cases", ">share", "a fix wins back", "how", "usual fix"),
         [
-            (loss.stage, f"{loss.cases:,}", percent(loss.cases / run.total), loss.wins_back, loss.remark)
+            (
+                loss.stage,
+                f"{loss.cases:,}",
+                percent(loss.cases / run.total),
+                loss.wins_back,
+                loss.how,
+                loss.fix,
+            )
             for loss in summary.losses(run)
         ],
     )
@@ -72,7 +79,11 @@ def _diagnosis(run: Run) -> Section:
     return Section(
         summary.diagnosis_sentence(run),
         [
-            Only("html", Paragraph(partial, "notice"), Chart("waterfall", figures.waterfall(run))),
+            Only(
+                "html",
+                Paragraph(partial, "notice"),
+                None if summary.nothing_decides(run) else Chart("waterfall", figures.waterfall(run)),
+            ),
             Only("terminal markdown", Paragraph(by_judge, "muted"), losses),
             NextStep(*next_step(run)),
             Only("html", Paragraph(by_judge, "muted")),
@@ -139,7 +150,7 @@ def _slices(run: Run) -> Section:
             (
                 Cell(snippet(label), link=f"#cases?{urlencode({'tag': label})}" if kind == "tag" else ""),
                 f"{part.cases:,}",
-                percent(part.passed / part.cases),
+                "-" if summary.nothing_decides(run) else percent(part.passed / part.cases),
                 *(Cell(summary.brief(v := part.metrics.get(name)), bar=_bar(run, name, v)) for name in names),
             )
             for label, part in sorted(slices.items(), key=lambda item: item[1].passed / item[1].cases)
@@ -147,8 +158,12 @@ def _slices(run: Run) -> Section:
         return Table((kind, ">cases", ">pass", *names), rows, shown=10, name="slices", wide_only=["pass"])
 
     return Section(
-        "Tags, the worst first" if run.tags else "Real and synthetic questions",
-        [table("tag", run.tags), table("origin", run.origins) if len(run.origins) > 1 else None],
+        "Tags, the worst first" if run.tags else "Kinds of questions",
+        [
+            table("tag", run.tags),
+            table("turn", run.turns),
+            table("origin", run.origins) if len(run.origins) > 1 else None,
+        ],
         terminal_title="",
     )
 
@@ -164,6 +179,8 @@ def _calibration(run: Run) -> Section:
         )
         for name, kappa in kappas.items()
     ]
+    unchecked = [name for name in summary.judged_criteria(run) if kappas and name not in kappas]
+    rows += [(name, Cell("-"), Cell("not calibrated", "badge warn")) for name in unchecked]
     advice = (
         "A judge's mistakes count against the generation stage. Label a sample to measure how far it agrees "
         "with you, and to correct its means: run 'ragstage serve', then open Label."

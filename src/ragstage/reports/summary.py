@@ -1,12 +1,13 @@
 """The sentences that describe a run."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from ragstage.diagnosis.advice import FIXES, mean_of, observations, stake, worst_stage
+from ragstage.diagnosis.advice import mean_of, observations, stake, usual_fix, worst_stage
 from ragstage.diagnosis.gaps import unchecked_words
 from ragstage.metrics import metrics_of
-from ragstage.metrics.names import ranking_metric
-from ragstage.records.judgement import Usage
+from ragstage.metrics.names import criterion_of, ranking_metric
+from ragstage.records.judgement import GOOD_AGREEMENT, Usage
 from ragstage.records.run import CaseResult, MetricSummary, Outcome, Run, Stage, StageSummary
 from ragstage.reports.wording import count, dollars, percent, two_digits
 from ragstage.stats import FEW_GROUPS
@@ -23,8 +24,9 @@ class StageLoss(NamedTuple):
     stage: Stage
     cases: int
     wins_back: str
-    remark: str
-    """How the cases were lost, or else the usual fix."""
+    how: str
+    """The verdicts' details, counted."""
+    fix: str
 
 
 def title(run: Run) -> str:
@@ -48,7 +50,8 @@ def verdict_words(result: CaseResult) -> str:
     return f"{result.stage} ({result.detail})" if result.detail else result.stage
 
 
-def judge_status(run: Run) -> str | None:
+def judge_status(run: Run, criteria: Collection[str] = ()) -> str | None:
+    """The judge and its calibration on these criteria, or else on all that the run scores."""
     if run.judge is None:
         return None
     status = run.calibration
@@ -56,14 +59,44 @@ def judge_status(run: Run) -> str | None:
         return f"{run.judge.name} judge, never calibrated against people"
     if status.state == "stale":
         return f"{run.judge.name} judge, calibration stale: the judge has changed since"
-    kappas = ", ".join(f"{criterion} {kappa:.2f}" for criterion, kappa in status.kappas.items())
-    unless = ", unless what it imports or reads has changed" if run.judge.unversioned else ""
-    return f"{run.judge.name} judge, calibrated (kappa: {kappas or 'undefined'}){unless}"
+    criteria = criteria or judged_criteria(run) or status.kappas
+    parts = [
+        f"{'calibrated' if kappa >= GOOD_AGREEMENT else 'in weak agreement with people'} on {name} "
+        f"(kappa {kappa:.2f})"
+        for name in criteria
+        if (kappa := status.kappas.get(name)) is not None
+    ]
+    unless = ", unless what it imports or reads has changed" if run.judge.unversioned and parts else ""
+    lacking = " or ".join(name for name in criteria if name not in status.kappas)
+    parts = [", ".join(parts) + unless, lacking and f"not calibrated against people on {lacking}"]
+    return f"{run.judge.name} judge, {'; '.join(filter(None, parts)) or 'not calibrated against people'}"
+
+
+def judged_criteria(run: Run) -> list[str]:
+    criteria = (criterion_of(name) for name, summary in run.metrics.items() if summary.scored)
+    return list(dict.fromkeys(filter(None, criteria)))
+
+
+def deciding_criteria(run: Run) -> list[str]:
+    """The judged criteria that the count of passes rests on."""
+    judged = judged_criteria(run)
+    if "correctness" in judged:
+        return ["correctness"]
+    return [name for name in judged if name in ("faithfulness", "answer_relevance")]
+
+
+def nothing_decides(run: Run) -> bool:
+    """Whether no case could pass or fail by design, as with only the user's own metrics."""
+    has_scores = any(summary.scored for summary in run.metrics.values())
+    return has_scores and run.outcomes.keys() == {"unjudged"} and not run.unchecked
 
 
 def outcome_sentence(run: Run) -> str:
     outcomes = run.outcomes
     passed = outcomes.get("pass", 0)
+    if nothing_decides(run):
+        scored = f"{count(run.total, 'case')} {'was' if run.total == 1 else 'were'} scored"
+        return f"{scored}. No metric of this run decides whether a case passes."
     word = (("pass", "passes"), ("are right", "is right"))[passes_are_right(run)][passed == 1]
     others = [
         f"{outcomes[outcome]:,} {name}" for outcome, name in _NOT_PASSED.items() if outcomes.get(outcome)
@@ -80,7 +113,7 @@ def diagnosis_sentence(run: Run) -> str:
         return f"{outcome_sentence(run)} Most failures cannot be traced with the labels at hand."
     extent = "at most" if run.stages[stage].recoverable is None else "about"
     return (
-        f"{outcome_sentence(run)} A fix at the {stage} stage wins back the most: {extent} "
+        f"{outcome_sentence(run)} A perfect fix at the {stage} stage wins back the most: {extent} "
         f"{percent(stake(run, stage))} of all cases."
     )
 
@@ -90,7 +123,11 @@ def losses(run: Run) -> list[StageLoss]:
     found = []
     for stage, summary in run.stages.items():
         details = ", ".join(f"{cases} {name.replace('_', ' ')}" for name, cases in summary.details.items())
-        found.append(StageLoss(stage, summary.cases, _wins_back(summary, run.total), details or FIXES[stage]))
+        found.append(
+            StageLoss(
+                stage, summary.cases, _wins_back(summary, run.total), details, usual_fix(run, stage).short
+            )
+        )
     return found
 
 
@@ -142,6 +179,8 @@ def notes(run: Run) -> list[str]:
     found += [
         f"{count(cases, 'case')} {_FLAGS[flag]}." for flag, cases in run.flags.items() if flag in _FLAGS
     ]
+    if run.stages:
+        found.append("What a fix wins back assumes a perfect fix. A real one wins less, and may lose others.")
     found += _unscored_notes(run)
     if (groups := run.groups) and groups < min(FEW_GROUPS, run.total):
         found.append(f"The cases form {count(groups, 'group')}. Under {FEW_GROUPS}, the intervals are rough.")

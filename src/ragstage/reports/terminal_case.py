@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from ragstage.diagnosis.advice import FIXES
+from ragstage.diagnosis.advice import fix_for
 from ragstage.diagnosis.verdict import describe_loss
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.records.case import Case
@@ -41,7 +41,8 @@ def print_case(run: Run, result: CaseResult) -> None:
     if result.reason:
         screen.line(result.reason)
     if result.basis:
-        screen.line("; ".join(filter(None, (f"Basis: {result.basis}", judge_status(run)))) + ".", style="dim")
+        judge = None if result.basis == "evidence" else judge_status(run, [result.basis])
+        screen.line("; ".join(filter(None, (f"Basis: {result.basis}", judge))) + ".", style="dim")
     screen.line()
     screen.table(("", ""), _exchange(result))
     if result.case and result.trace:
@@ -53,7 +54,8 @@ def print_case(run: Run, result: CaseResult) -> None:
         ("", ">", ""), [(name, value, snippet(why, 200)) for name, value, why in score_lines(result)]
     )
     if result.stage:
-        advice = f"See the other cases lost there (the usual fix: {FIXES[result.stage]}):"
+        fix = fix_for(run, result.stage, result.detail).short
+        advice = f"See the other cases lost there (the usual fix: {fix}):"
         screen.next_step(advice, f"ragstage show {run.id} --stage {result.stage}")
     else:
         screen.next_step("See the whole run:", f"ragstage show {run.id}")
@@ -71,6 +73,11 @@ def _print_evidence(screen: Screen, result: CaseResult, case: Case) -> None:
     for item, trail in zip(case.evidence, result.trails, strict=False):
         screen.line(snippet(item.describe(), 400), indent=2)
         ranks = {"retrieved": trail.retrieved, "reranked": trail.reranked, "context": trail.context}
+        ranks |= {
+            "a deeper search": trail.deeper,
+            "the question as asked": trail.original,
+            "with the conversation": trail.conversation,
+        }
         seen = ", ".join(f"{name} at {rank}" for name, rank in ranks.items() if rank) or "in no list"
         screen.line(seen, indent=4, style="dim")
         if trail.stage and describe_loss(trail) not in (result.reason or ""):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ragstage.diagnosis.evidence_ranks import observed_ranks
+from ragstage.diagnosis.evidence_ranks import needed_k, observed_ranks
 from ragstage.diagnosis.gaps import absent_outputs, expected_outputs, shown_outputs, with_lost_outputs
-from ragstage.diagnosis.probes import LiveProbes, Probes, RecordedProbes
+from ragstage.diagnosis.probes import LiveProbes, Probes, RecordedProbes, earlier_turns
 from ragstage.diagnosis.verdict import (
     AnswerAssessments,
     decide_outcome,
@@ -92,7 +92,7 @@ class Examiner:
         probes: Probes = RecordedProbes(evidence, self.corpus, trace, task.earlier)
         if session:
             session.adopt_context(trace)
-            probes = LiveProbes(session, evidence, self.corpus, self.settings.probes)
+            probes = LiveProbes(session, case, evidence, self.corpus, self.settings.probes)
 
         scores, assessments = await self._scored(self._answer_metrics, case, trace, task.earlier)
         result = CaseResult(
@@ -109,6 +109,8 @@ class Examiner:
             group=case.group,
             origin=case.origin,
             pinned=case.pinned,
+            follow_up=bool(earlier_turns(case)),
+            needed_k=needed_k(evidence),
             case=case,
             trace=trace,
             trails=tuple(observed_ranks(evidence)),

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ragstage.diagnosis.depth import ListDepths
 from ragstage.diagnosis.gaps import Output, absent_outputs, expected_outputs, shown_outputs, with_lost_outputs
 from ragstage.metrics import metrics_of
 from ragstage.metrics.comparability import IdAgreement
@@ -32,6 +33,8 @@ class Recorder:
         self._generators: set[str] = set()
         self._shown: set[Output] = set()
         self._absent: dict[int, set[Output]] = {}
+        asked_for = plan.driver.depth if plan.driver and "retrieve" in plan.steps else None
+        self._depths = ListDepths(asked_for, len(plan.corpus.entries) if plan.corpus else 0, plan.job.rescore)
         self._began = self._header_saved = time.monotonic()
         store.save_header(run)
 
@@ -43,6 +46,7 @@ class Recorder:
                 self._timings.append(result.timings)
             if result.case and result.trace:
                 self.ids.observe(result.case, result.trace)
+                self._depths.observe(result, result.trace)
                 self._shown |= shown_outputs(result.trace)
                 if absent := absent_outputs(result.case, result.trace, result):
                     self._absent[position] = absent
@@ -64,6 +68,10 @@ class Recorder:
             self._store.save_verdicts(run.id, results)
             run = replace(run, metrics={name: run.metrics[name] for name in kept})
         whole = len(results) == run.planned
+        if whole and status == "finished":
+            observed, (run, results) = results, self._depths.applied(run, results)
+            changed = [new for old, new in zip(observed, results, strict=True) if new is not old]
+            self._store.save_verdicts(run.id, changed)
         run = summarized(replace(run, status=status if whole else "stopped"), results, self._timings)
         self._store.save_header(run)
         return run

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from ragstage.diagnosis.stages import summarize_stages
 from ragstage.metrics import Metric, metrics_of
-from ragstage.records.run import CaseResult, MetricSummary, Run, Score, Slice, StepLatency
+from ragstage.records.run import (
+    FIRST_TURNS,
+    FOLLOW_UPS,
+    CaseResult,
+    MetricSummary,
+    Run,
+    Score,
+    Slice,
+    StepLatency,
+)
 from ragstage.stats import inputs, mean_interval
 
 _ABSENT = Score("skipped")
@@ -70,6 +79,8 @@ def summarized(run: Run, results: list[CaseResult], timings: Iterable[Mapping[st
     tags = rows_by(result.tags for result in results)
     has_origins = any(result.origin for result in results)
     origins = rows_by([result.origin or "unmarked"] for result in results) if has_origins else {}
+    has_follow_ups = any(result.follow_up for result in results)
+    turns = rows_by([(FIRST_TURNS, FOLLOW_UPS)[r.follow_up]] for r in results) if has_follow_ups else {}
     return replace(
         run,
         cases=results,
@@ -80,8 +91,29 @@ def summarized(run: Run, results: list[CaseResult], timings: Iterable[Mapping[st
         groups=None if table.groups is None else int(table.groups.max()) + 1,
         tags={tag: table.slice(metrics, rows) for tag, rows in tags.items()},
         origins={origin: table.slice(metrics, rows) for origin, rows in origins.items()},
+        turns={turn: table.slice(metrics, rows) for turn, rows in turns.items()},
+        needed_k=max((result.needed_k for result in results if result.needed_k), default=None),
         latency=_latencies(timings) or run.latency,
     )
+
+
+def as_returned(run: Run) -> Run:
+    """The run with the cut-offs that its lists do not reach scored on the chunks that came back.
+
+    A gate holds these, so that a retriever's fixed top k neither stops it nor hides a drop from it.
+    """
+    names, cases = set[str](), []
+    for result in run.cases:
+        scores = {
+            name: Score("scored", score.as_returned)
+            for name, score in result.scores.items()
+            if score.as_returned is not None
+        }
+        names.update(scores)
+        cases.append(replace(result, scores=result.scores | scores) if scores else result)
+    metrics = [metric for name, metric in metrics_of(run).items() if name in names]
+    summaries = ScoreTable(cases, names).slice(metrics, range(len(cases))).metrics
+    return replace(run, cases=cases, metrics=run.metrics | summaries)
 
 
 def _latencies(timings: Iterable[Mapping[str, float]]) -> dict[str, StepLatency]:

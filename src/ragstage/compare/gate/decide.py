@@ -12,6 +12,7 @@ from ragstage.compare.records import Check, CheckStatus, GateResult
 from ragstage.diagnosis.gaps import shortfall, unchecked_words
 from ragstage.errors import InputError
 from ragstage.records.run import MOST_FAILED_SHARE, Run
+from ragstage.run.summarize import as_returned
 
 
 def decide(run: Run, settings: GateSettings, baseline: Run | None = None) -> GateResult:
@@ -24,6 +25,7 @@ def decide(run: Run, settings: GateSettings, baseline: Run | None = None) -> Gat
         raise InputError(
             f"Run {baseline.id} cannot be the baseline: {why}. Complete that run, or choose another."
         )
+    run, baseline = as_returned(run), baseline and as_returned(baseline)
     grouped = grouped_as_in(baseline, run) if baseline and not settings.accept_changes else run
     checks = [check for rule in settings.rules for check in check_rule(rule, grouped, settings)]
     checks += _check_pinned(grouped)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ragstage.diagnosis.advice import FIXES
+from ragstage.diagnosis.advice import fix_for
 from ragstage.diagnosis.verdict import describe_loss
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.records.base import Record
@@ -77,7 +77,7 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
         ]
     return CaseDetails(
         scores=score_lines(result),
-        about=list(_about(result)),
+        about=list(_about(run, result)),
         given=given_lines(result),
         marks=disjoint(mark for claim in claims for mark in _marks(claim, result.answer or "")),
         claims=claims,
@@ -92,9 +92,9 @@ def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -
     )
 
 
-def _about(result: CaseResult) -> Iterator[str]:
+def _about(run: Run, result: CaseResult) -> Iterator[str]:
     if result.stage:
-        yield f"The usual fix: {FIXES[result.stage]}."
+        yield f"The usual fix: {fix_for(run, result.stage, result.detail).short}."
     if result.basis:
         yield f"Decided by {result.basis}."
     if result.inferred:
