@@ -12,6 +12,7 @@ from ragstage.metrics.quotes import Quote
 from ragstage.records.case import Evidence
 from ragstage.records.run import DEEPEST_RANK, EvidenceRanks
 from ragstage.records.trace import Chunk
+from ragstage.text.rendering import readings
 
 _SEARCHED_FOR_VERSIONS = 20
 
@@ -78,5 +79,6 @@ def _is_in_other_document(item: Evidence, chunks: Sequence[Chunk]) -> bool:
 
 
 def _has_other_version(item: Evidence, chunks: Sequence[Chunk]) -> bool:
-    quotes = [Quote(plain.text) for plain in item.alternatives if plain.text]
-    return any(quote.has_version_in(chunk.text) for quote in quotes for chunk in chunks if chunk.text)
+    quotes = [Quote(words) for plain in item.alternatives if plain.text for words in readings(plain.text)]
+    texts = [text for chunk in chunks if chunk.text for text in readings(chunk.text)]
+    return any(quote.has_version_in(text) for quote in quotes for text in texts)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from ragstage.diagnosis.evidence_ranks import diagnosed_ranks
 from ragstage.diagnosis.verdict import upstream_stage
 from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.evidence import target_of
 from ragstage.metrics.lists import EvidenceMap, merged
-from ragstage.metrics.quotes import Quote
 from ragstage.pipelines.protocol import StepError
 from ragstage.pipelines.session import Session
 from ragstage.records.case import Case, Evidence, Turn
@@ -166,7 +166,9 @@ def _conversation_queries(case: Case) -> list[str]:
 
 def _is_whole_in(holders: Sequence[Chunk], item: Evidence) -> bool:
     """Half of a passage counts as found, yet the answer may be in the other half."""
-    return len(holders) == 1 and (not item.passage or Quote(item.passage).appears_in(holders[0].text or ""))
+    return len(holders) == 1 and not (
+        item.passage and not target_of(Evidence(item.passage)).locate(holders).holders
+    )
 
 
 async def _attempted(asking: Awaitable[Trace]) -> Trace:

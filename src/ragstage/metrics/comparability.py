@@ -6,7 +6,7 @@ import msgspec
 
 from ragstage.errors import InputError
 from ragstage.metrics.corpus_index import CorpusIndex
-from ragstage.metrics.evidence import same_document
+from ragstage.metrics.document_names import can_compare, same_document
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk, Trace
@@ -58,6 +58,8 @@ class IdAgreement:
         for item in items:
             label = item.chunk_id if item.form == "chunk" else item.doc_id
             ids = [found for chunk in chunks for found in _ids_for(item, chunk) if found is not None]
+            if label is not None and item.form in ("quote", "passage"):  # its words decide where names cannot
+                ids = [found for found in ids if can_compare(label, found) or same_document(label, found)]
             if label is not None and ids:
                 compared = True
                 self.agreed |= any(same_document(label, found) for found in ids)

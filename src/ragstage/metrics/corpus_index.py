@@ -8,11 +8,13 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from ragstage.metrics.evidence import same_document, target_of
+from ragstage.metrics.document_names import file_key, same_document
+from ragstage.metrics.evidence import target_of
 from ragstage.metrics.substrings import SubstringIndex
 from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
 from ragstage.text.folding import squeeze
+from ragstage.text.rendering import readings
 
 _PROBE_LENGTH = 24
 _SHORTEST_PROBE = 4
@@ -28,13 +30,12 @@ class CorpusIndex:
     def __init__(self, entries: Sequence[Chunk]) -> None:
         self.entries = entries
         self._by_id: dict[str | None, Chunk] = {entry.id: entry for entry in entries if entry.id}
-        self._names_documents = any(entry.doc_id for entry in entries)
         self._by_file_name: dict[str, list[Chunk]] = defaultdict(list)
         for entry in entries:
-            self._by_file_name[_file_name(entry.doc_id or entry.id or "")].append(entry)
+            self._by_file_name[file_key(entry.doc_id or entry.id or "")].append(entry)
 
     def of_document(self, doc_id: str) -> list[Chunk]:
-        candidates = self._by_file_name.get(_file_name(doc_id), ())
+        candidates = self._by_file_name.get(file_key(doc_id), ())
         exact = [entry for entry in candidates if doc_id == (entry.doc_id or entry.id)]
         return exact or [entry for entry in candidates if same_document(doc_id, entry.doc_id or entry.id)]
 
@@ -118,25 +119,28 @@ class CorpusIndex:
         candidates = self.of_document(item.doc_id) if item.doc_id else []
         if item.form == "document":
             return candidates or ([self._by_id[item.doc_id]] if item.doc_id in self._by_id else [])
-        if not candidates and not (item.doc_id and self._names_documents):
-            candidates = self._near(squeeze(item.text or item.passage or ""))
-        holders = target_of(item, self.document_text).locate(candidates).holders
-        return [candidates[at] for at in holders]
+        target, words = target_of(item, self.document_text), readings(item.text or item.passage or "")
+        # Rendering the corpus takes time, so it waits for words that are not there as they are written.
+        searches = (self._near(squeeze(key), shown) for shown in (False, True) for key in words)
+        for entries in [candidates] if candidates else searches:
+            if holders := target.locate(entries).holders:
+                return [entries[at] for at in holders]
+        return []
 
-    def _near(self, key: str) -> list[Chunk]:
+    def _near(self, key: str, shown: bool = False) -> list[Chunk]:
         """Entries that hold the words, or else a fragment of them, with the entries on either side."""
         key = key.strip(".")
-        if whole := self._holding(key) if key else []:
+        if whole := self._holding(key, shown) if key else []:
             return [self.entries[at] for at in whole]
         size = min(_PROBE_LENGTH, max(len(key) // 2, _SHORTEST_PROBE))
         fragments = {key[at : at + size] for at in range(0, len(key) - size, size // 2)}
         fragments |= {key[-size:], key[: _PROBE_LENGTH // 2], key[-_PROBE_LENGTH // 2 :]}
-        hits = {at for fragment in fragments if fragment for at in self._holding(fragment)}
+        hits = {at for fragment in fragments if fragment for at in self._holding(fragment, shown)}
         near = {at + step for at in hits for step in (-1, 0, 1)}
         return [self.entries[at] for at in sorted(near) if 0 <= at < len(self.entries)]
 
-    def _holding(self, key: str) -> list[int]:
-        joined, ends = self._joined
+    def _holding(self, key: str, shown: bool = False) -> list[int]:
+        joined, ends = self._joined_as_shown if shown else self._joined
         needle, found, searched = key.encode(), list[int](), 0
         for at in joined.places(needle):
             if at >= searched:
@@ -149,9 +153,14 @@ class CorpusIndex:
 
     @cached_property
     def _joined(self) -> tuple[SubstringIndex, list[int]]:
-        keys = [squeeze(entry.text or "").encode() for entry in self.entries]
-        return SubstringIndex(b"".join(keys)), list(accumulate(map(len, keys)))
+        return _indexed([entry.text or "" for entry in self.entries])
+
+    @cached_property
+    def _joined_as_shown(self) -> tuple[SubstringIndex, list[int]]:
+        texts = [readings(entry.text or "")[:2] for entry in self.entries]
+        return _indexed([text[-1] for text in texts]) if any(text[1:] for text in texts) else self._joined
 
 
-def _file_name(doc_id: str) -> str:
-    return doc_id.replace("\\", "/").rpartition("/")[2]
+def _indexed(texts: list[str]) -> tuple[SubstringIndex, list[int]]:
+    keys = [squeeze(text).encode() for text in texts]
+    return SubstringIndex(b"".join(keys)), list(accumulate(map(len, keys)))

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ragstage.metrics.document_names import can_compare, same_document
 from ragstage.metrics.quotes import Piece, Quote, shares_half
 from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
+from ragstage.text.rendering import readings
 
 DocumentText = Callable[[str], str | None]
 _Placed = tuple[int, int, int, str | None]
@@ -37,14 +39,18 @@ class Target(ABC):
     def locate(self, chunks: Sequence[Chunk]) -> EvidenceMatch: ...
 
 
-def same_document(label: str, document: str | None) -> bool:
-    if document is None or label == document:
-        return document is not None
-    return document.replace("\\", "/").endswith("/" + label.replace("\\", "/").removeprefix("./"))
-
-
 def _may_be_from(chunk: Chunk, doc_id: str | None) -> bool:
     return doc_id is None or chunk.doc_id is None or same_document(doc_id, chunk.doc_id)
+
+
+def _excluded(chunks: Sequence[Chunk], doc_id: str | None) -> set[str | None]:
+    """The documents in which a label's words do not count, since it names another."""
+    if doc_id is None:
+        return set()
+    named = {chunk.doc_id for chunk in chunks if chunk.doc_id}
+    others = {name for name in named if not same_document(doc_id, name)}
+    # A pipeline that uses the label's name has shown that its other names are other documents.
+    return {name for name in others if others != named or can_compare(doc_id, name)}
 
 
 def _first(chunks: Sequence[Chunk], holds: Callable[[Chunk], bool]) -> EvidenceMatch:
@@ -71,7 +77,11 @@ class _PassageTarget(Target):
     doc_id: str | None = None
 
     def locate(self, chunks: Sequence[Chunk]) -> EvidenceMatch:
-        return _first(chunks, lambda c: _may_be_from(c, self.doc_id) and shares_half(self.text, c.text or ""))
+        excluded = _excluded(chunks, self.doc_id)
+        return _first(chunks, lambda chunk: chunk.doc_id not in excluded and self._is_in(chunk.text or ""))
+
+    def _is_in(self, text: str) -> bool:
+        return any(shares_half(ours, theirs) for ours in readings(self.text) for theirs in readings(text))
 
 
 @dataclass(slots=True)
@@ -81,12 +91,16 @@ class _QuoteTarget(Target):
 
     def locate(self, chunks: Sequence[Chunk]) -> EvidenceMatch:
         quote, cover, cut_at = self.quote, None, None
+        excluded = _excluded(chunks, self.doc_id)
         for at, chunk in enumerate(chunks):
-            if not chunk.text or not _may_be_from(chunk, self.doc_id):
+            if not chunk.text or chunk.doc_id in excluded:
                 continue
-            if quote.appears_in(chunk.text):
-                return EvidenceMatch((at,), cut_at)
-            if pieces := quote.pieces(chunk.text):
+            pieces: list[Piece] = []
+            for text in readings(chunk.text):
+                if quote.appears_in(text):
+                    return EvidenceMatch((at,), cut_at)
+                pieces += quote.pieces(text)
+            if pieces:
                 if cut_at is None and any(map(quote.is_real_part, pieces)):
                     cut_at = at
                 cover = cover or _PieceCollector(len(quote.key), quote.joins_across)
@@ -131,8 +145,8 @@ class _SpanTarget(Target):
         return chunk.text is not None or self.place.is_comparable_with(chunk)
 
     def locate(self, chunks: Sequence[Chunk]) -> EvidenceMatch:
-        quote = Quote(self.document[self.place.start : self.place.end], cut_anywhere=True)
-        return _QuoteTarget(quote, self.place.doc_id).locate(
+        words = self.document[self.place.start : self.place.end]
+        return _quote_target(words, self.place.doc_id, cut_anywhere=True).locate(
             [self._if_at_the_place(chunk) for chunk in chunks]
         )
 
@@ -181,7 +195,7 @@ def target_of(item: Evidence, document_text: DocumentText | None = None) -> Targ
     if item.any:
         return _AnyOf([target_of(alternative, document_text) for alternative in item.any])
     if item.text is not None:
-        target = _QuoteTarget(Quote(item.text), item.doc_id)
+        target = _quote_target(item.text, item.doc_id)
     elif item.passage is not None:
         target = _PassageTarget(item.passage, item.doc_id)
     elif item.doc_id is not None and item.start is not None and item.end is not None:
@@ -192,6 +206,14 @@ def target_of(item: Evidence, document_text: DocumentText | None = None) -> Targ
     else:
         return _IdTarget(item)
     return target if item.chunk_id is None else _TextElseId(target, _IdTarget(item))
+
+
+def _quote_target(text: str, doc_id: str | None, *, cut_anywhere: bool = False) -> Target:
+    """A quote counts as it is written, and as its markup would be shown."""
+    targets: list[Target] = [
+        _QuoteTarget(Quote(words, cut_anywhere=cut_anywhere), doc_id) for words in readings(text)
+    ]
+    return _AnyOf(targets) if len(targets) > 1 else targets[0]
 
 
 def _extent(chunk: Chunk) -> tuple[int, int] | None:

@@ -2,16 +2,18 @@
 
 import unicodedata
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from rapidfuzz import fuzz
 
-from ragstage.metrics.evidence import same_document
+from ragstage.metrics.document_names import may_be_same, same_document
 from ragstage.metrics.quotes import Quote, chunk_key, occurrences
 from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
 from ragstage.text.folding import squeeze
+from ragstage.text.rendering import readings, renderings
 
 Extent = Literal["whole", "part", "version"]
 
@@ -27,10 +29,10 @@ def places_of(item: Evidence, chunk: Chunk, *, any_part: bool = False) -> list[P
     """The item's places in the chunk. `any_part` includes short pieces, for a chunk known to hold one."""
     places: list[Place] = []
     for plain in item.alternatives if chunk.text else ():
-        if plain.doc_id and chunk.doc_id and not same_document(plain.doc_id, chunk.doc_id):
+        if not may_be_same(plain.doc_id, chunk.doc_id):
             continue
         if words := plain.text or plain.passage:
-            places += _placed(words).places_in(chunk.text or "", any_part)
+            places += _best_places(words, chunk, lambda quote, text: quote.places_in(text, any_part))
         else:
             places += _by_offsets(plain, chunk)
     return places
@@ -38,8 +40,22 @@ def places_of(item: Evidence, chunk: Chunk, *, any_part: bool = False) -> list[P
 
 def other_version_of(item: Evidence, chunk: Chunk) -> list[Place]:
     """Where the chunk holds the item with a few words changed."""
-    quotes = [_placed(plain.text) for plain in item.alternatives if plain.text]
-    return [place for quote in quotes for place in quote.version_in(chunk.text or "")]
+    quotes = [plain.text for plain in item.alternatives if plain.text]
+    return [place for words in quotes for place in _best_places(words, chunk, _PlacedQuote.version_in)]
+
+
+def _best_places(words: str, chunk: Chunk, find: Callable[["_PlacedQuote", str], list[Place]]) -> list[Place]:
+    """Tries the words and the chunk with and without their markup: a whole match, or else the longest."""
+    found = [
+        [
+            Place(*shown.in_source(start, end), extent)
+            for start, end, extent in find(_placed(quote), shown.text)
+        ]
+        for shown in renderings(chunk.text or "")
+        for quote in readings(words)
+    ]
+    whole = next((places for places in found if places and places[0].extent == "whole"), None)
+    return whole or max(found, key=lambda places: sum(place.end - place.start for place in places))
 
 
 class _PlacedQuote(Quote):
