@@ -62,7 +62,7 @@ def test_a_limit_that_only_the_deeper_probe_meets_is_noticed():
 @pytest.mark.parametrize(
     "retrieve",
     [
-        lambda query, k: [fact(n) for n in range(4)],
+        lambda query, k: ["North.", "South.", "East.", "West."],
         lambda query, k: ranking(query)[: int(query) % 5 + 1],
         lambda query, k: ranking(query)[8 : 8 + k],
     ],

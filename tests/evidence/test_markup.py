@@ -61,7 +61,7 @@ def test_a_quote_matches_through_markup_on_either_side(shown, source):
         ("Use maxsize here", "Use max_size here"),
         ("Call init first", "Call `__init__` first"),
         ("> 5 kg is refused", "< 5 kg is refused"),
-        ("5% of it", "**1**5% of it"),
+        ("5% of it", "**15%** of it"),
         ("It costs 101 euros", "It costs 10[1] euros"),
         ("The fee is not due", "The fee is [due](not)"),
         ("<div>", "Anything at all"),

@@ -109,10 +109,10 @@ class LiveProbes:
     async def _search_further(self) -> None:
         evidence, session = self._evidence, self._session
         self._add("original", [await session.without_rewrite()])
-        if any(evidence.rank("retrieved", item) is None for item in evidence.missing):
-            self._add("deeper", [await session.deeper()])
         queries = enumerate(_conversation_queries(self._case))
         self._add("conversation", [await session.search(query, f"conversation{n}") for n, query in queries])
+        if any(evidence.rank("retrieved", item) is None for item in evidence.missing):
+            self._add("deeper", [await session.deeper()])
 
     def _add(self, name: str, lists: Sequence[Chunks | None]) -> None:
         if corpus := self._corpus:

@@ -156,7 +156,7 @@ class Session:
             return None
         return await self.search(question, "original")
 
-    async def search(self, query: str, probe: str) -> Chunks:
+    async def search(self, query: str, probe: str) -> Chunks | None:
         """Retrieves and reranks for this query, with no rewrite."""
         async with self._driver.turn():
             self._driver.state_owner = None

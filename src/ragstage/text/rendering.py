@@ -27,18 +27,24 @@ _LINE_START = r"""
       | [ \t]*+(?:```|~~~)[`~]*+[\w+-]*+[ \t]*+\r?$
       | [ \t]*+[-=*_|:][-=*_|: \t]{2,}+\r?$                                      # a rule, or an underline
       | [ ]{0,3}\[[^\[\]\n^]++\]:[ ]++\S*?[/.\#]\S*+(?:[ ]++"[^"\n]*+")?\r?$       # a link's definition
-      | (?!\A>[ ]?\d)(?:[ \t]*+(?:>(?!=)|[-*+][ \t](?:\[[ xX]\])?|\#{1,6}[ \t]|(?P<number>\d{1,3}[.)])[ \t]))++
+      | (?!\A>[ ]?\d)(?:[ \t]*+(?:                                                 # a block's marks
+            >(?!=) | [-*+][ \t](?:\[[ x]\])? | \#{{1,6}}[ \t] | (?P<number>\d{{1,3}}[.)])[ \t]
+        ))++
     )
+"""
+_HTML = rf"""
+    (?P<entity>&\#?\w{{1,30}};)
+  | <!--(?:(?!<!--|-->)[\s\S])*+-->
+  | </?(?:{_INLINE_TAGS.replace(" ", "|")}){_ATTRIBUTES}
+  | (?P<block></?(?:{_BLOCK_TAGS.replace(" ", "|")}){_ATTRIBUTES})
 """
 _ANYWHERE = rf"""
     (?=[`\\&<!\[\]*_~|\#•])(?:
         \\(?P<escaped>[!-/:-@\[-`{{-~\n])
       | (?<!`)(?P<ticks>``?)(?!`)(?P<code>(?:[^`\n]|\n(?![ \t]*+\n)|(?!(?P=ticks))`){{1,500}}+)(?P=ticks)
-      | (?P<entity>&\#?\w{{1,30}};)
       | <(?P<autolink>(?:https?://|mailto:)[^\s<>]++|[\w.+-]++@[\w.-]++)>
-      | <!--(?:(?!<!--|-->)[\s\S])*+-->
-      | </?(?:{_INLINE_TAGS.replace(" ", "|")}){_ATTRIBUTES}
-      | (?P<gap></?(?:{_BLOCK_TAGS.replace(" ", "|")}){_ATTRIBUTES} | (?<!\|)\|(?!\|) | •)
+      | {_HTML}
+      | (?P<gap>(?<!\|)\|(?!\|) | •)
       | !\[(?P<alt>[^\[\]]*+)\](?:{_ADDRESS}|\[[^\[\]]*+\])
       | \[\^[\w-]++\]:?
       | (?P<kept>
@@ -52,6 +58,7 @@ _ANYWHERE = rf"""
     )
 """
 _MARKUP = re.compile(f"{_LINE_START}|{_ANYWHERE}", re.VERBOSE | re.MULTILINE | re.IGNORECASE)
+_HTML_ALONE = re.compile(_HTML, re.VERBOSE | re.IGNORECASE)
 _MARKS = "`\\&<[]*_~|#•>"
 _LINE_MARK = re.compile(r"\n[ \t]*+(?:[-+=]|\d{1,3}[.)][ \t])")
 _SOMETIMES_COPIED = ("number", "alt")
@@ -79,12 +86,19 @@ class Rendering(NamedTuple):
 
 
 def renderings(source: str) -> list[Rendering]:
-    """The source itself, then as it is shown: without, and with, list numbers and images' descriptions."""
+    """The source itself, then as it is shown.
+
+    A copy may have list numbers and images' descriptions or not, and in HTML a `*` is no mark.
+    """
     found = {source: Rendering(source)}
     matches = list(_MARKUP.finditer(source)) if _may_have_markup(source) else []
-    has_extras = any(match[group] for match in matches for group in _SOMETIMES_COPIED)
-    for extras in ((), _SOMETIMES_COPIED)[: bool(matches) + has_extras]:
-        parts = [part for part in _parts(source, matches, extras) if part[0]]
+    ways: list[tuple[list[re.Match[str]], tuple[str, ...]]] = [(matches, ())] if matches else []
+    if any(match.lastgroup in _SOMETIMES_COPIED for match in matches):
+        ways.append((matches, _SOMETIMES_COPIED))
+    if "</" in source:
+        ways.append((list(_HTML_ALONE.finditer(source)), ()))
+    for marks, extras in ways:
+        parts = [part for part in _parts(source, marks, extras) if part[0]]
         starts = [0]
         for words, _ in parts:
             starts.append(starts[-1] + len(words))
@@ -113,7 +127,7 @@ def _parts(
         done, group = match.end(), match.lastgroup
         if group == "entity":
             yield html.unescape(match[0]), match.span()
-        elif group == "gap" or (group in _SOMETIMES_COPIED and group not in extras):
+        elif group in ("gap", "block") or (group in _SOMETIMES_COPIED and group not in extras):
             yield " ", match.span()
         elif group:
             yield match[group], match.span(group)

@@ -77,14 +77,20 @@ class WatchedSession(Session):
 
     async def without_rewrite(self) -> Chunks | None:
         searches, question = await self._live_searches(), self._case.question
-        if any(search.query in (question, None) or not search.source for search in searches):
+        if any(search.query == question for search in searches):
+            return None
+        return await self.search(question, "original")
+
+    async def search(self, query: str, probe: str) -> Chunks | None:
+        searches = await self._live_searches()
+        if any(search.query is None or not search.source for search in searches):
             return None
         found = []
         # The same retriever gives the same chunks, however often an agent called it.
         for search in {_retriever(search): search for search in searches}.values():
             last: Call | None = None
             for call in search.calls:
-                arguments = call.step.with_query(call.arguments, question)
+                arguments = call.step.with_query(call.arguments, query)
                 if last and not last.objects:
                     break
                 arguments = call.step.with_given(arguments, list(last.objects)) if last else arguments
