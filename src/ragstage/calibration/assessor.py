@@ -16,6 +16,7 @@ from ragstage.judges.registry import can_be_opened, open_judge
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
+from ragstage.run.answers import assess_as_read
 from ragstage.run.parallel import in_parallel
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
@@ -120,7 +121,7 @@ class Assessor:
         done: dict[int, Assessment] = {}
 
         async def work(at: int) -> None:
-            done[at] = await self._judge.assess(*jobs[at])
+            done[at] = await assess_as_read(self._judge, *jobs[at])
             self.usage += done[at].usage or Usage()
             self._causes.append((jobs[at][0], done[at].reason if done[at].status == "failed" else None))
             self._progress(len(done), len(jobs))

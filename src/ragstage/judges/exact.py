@@ -6,9 +6,11 @@ import unicodedata
 from ragstage.judges.capabilities import EXACT
 from ragstage.judges.protocol import Judge
 from ragstage.judges.versions import identity_of
-from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
+from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Point, Sample
 from ragstage.text.folding import fold
+from ragstage.text.markup import strip_inline
 from ragstage.text.refusals import is_refusal
+from ragstage.text.sentences import split_sentences
 
 # Scripts that put no space between words, or none before a particle: each character stands alone.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -38,7 +40,9 @@ class ExactJudge(Judge):
             if words in answer:
                 return Assessment(label="correct", reason=f'The answer holds "{reference}".')
         if not sample.facts:
-            return Assessment(label="wrong", reason="The answer does not hold the reference word for word.")
+            points = max((_points(reference, answer) for reference in references.values()), key=_share)
+            reason = "The answer does not hold the reference word for word."
+            return Assessment(label="wrong", reason=reason, points=points)
         claims = tuple(
             Claim(fact, "supported" if _words(fact) in answer else "unsupported") for fact in sample.facts
         )
@@ -47,6 +51,16 @@ class ExactJudge(Judge):
             return Assessment(label="correct", reason="The answer holds every fact.", claims=claims)
         label = "wrong" if len(missing) == len(claims) else "incomplete"
         return Assessment(label=label, reason=f'The answer does not hold "{missing[0]}".', claims=claims)
+
+
+def _points(reference: str, answer: str) -> tuple[Point, ...]:
+    """Each sentence of the reference, and whether the answer's words hold it."""
+    texts = (strip_inline(sentence.text) for sentence in split_sentences(reference))
+    return tuple(Point(text, float(_words(text) in answer)) for text in texts if any(map(str.isalpha, text)))
+
+
+def _share(points: tuple[Point, ...]) -> float:
+    return sum(point.given for point in points) / max(len(points), 1)
 
 
 def _words(text: str) -> str:

@@ -20,6 +20,7 @@ from ragstage.formats.rubrics import read_rubrics
 from ragstage.formats.values import well_formed
 from ragstage.judges.capabilities import CUSTOM
 from ragstage.judges.protocol import CRITERIA, Judge
+from ragstage.judges.versions import READING
 from ragstage.records.base import digest
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample
 from ragstage.records.settings import JudgeSettings
@@ -66,7 +67,7 @@ class OwnJudge(Judge):
             raise InputError(f'The identity of {name} is a function. Give a value, such as identity = "1".')
         definition = _definition(own)
         version = _source(definition) if declared is None else declared
-        identity = digest(_place(definition), getattr(described, "name", None), version, used)
+        identity = digest(_place(definition), getattr(described, "name", None), version, used, READING)
         self.info = JudgeInfo(name, identity, used, unversioned=declared is None)
         self._threads = ThreadPoolExecutor(settings.concurrency)
         self._slots = asyncio.Semaphore(settings.concurrency)

@@ -7,15 +7,10 @@ calibration and cached verdict of that judge. tests/judges/test_versions.py fail
 from ragstage.records.base import digest
 
 VERSIONS = {"exact": 1, "local": 2, "llm": 1}
-
-# Users' baselines and calibrations know the first versions by these identities.
-_PUBLISHED = {
-    "c9680df45a04a31d289589de": "376cccaf6287c58f7b887c7d",
-}
+READING = 1
+"""The version of `text.reading` and `text.refusals`. It is part of every judge's identity, a user's too."""
 
 
 def identity_of(judge: str, *data: object) -> str:
     """Hashes a judge's version with the `data` that decides its verdicts, such as prompts or weights."""
-    version = VERSIONS[judge]
-    identity = digest(*data) if version == 1 else digest(*data, version)
-    return _PUBLISHED.get(identity, identity)
+    return digest(*data, VERSIONS[judge], READING)

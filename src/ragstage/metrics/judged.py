@@ -1,20 +1,23 @@
 """What a judge is shown for each criterion, and the scores that follow from its assessment."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 
+from ragstage.metrics.citations import CitationCheck, can_be_checked, check_citations, citations_in
 from ragstage.metrics.metric import (
     NOT_RECORDED,
     FromJudge,
     Metric,
     ValueAndReason,
-    cited_chunks,
     not_recorded,
 )
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Point, Sample
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
+from ragstage.text.refusals import is_refusal
+from ragstage.text.wrappers import unwrap
 
 USEFUL_GRADE = 2
 _INPUTS = {
@@ -31,6 +34,18 @@ _GIVEN_BY_LABEL = {"correct": 1.0, "incomplete": 0.5}
 _EMPTY = "the answer is empty"
 
 
+def expects_answer(case: Case) -> bool | None:
+    """As `Case.expects_answer`, except that a case whose references all decline is not answerable."""
+    if case.answerable is None and case.reference and not case.facts and all(map(_declines, case.reference)):
+        return False
+    return case.expects_answer
+
+
+@lru_cache(maxsize=256)
+def _declines(reference: str) -> bool:
+    return any(map(str.isalpha, reference)) and is_refusal(reference)
+
+
 def sample_for(
     criterion: str, case: Case, trace: Trace, judge: JudgeInfo | None = None
 ) -> Sample | Assessment:
@@ -38,14 +53,16 @@ def sample_for(
 
     A sample holds only what its criterion reads, so that a change elsewhere costs no new judgement.
     """
-    if criterion == "correctness" and case.expects_answer is None:
+    if criterion == "correctness" and expects_answer(case) is None:
         return Assessment("skipped", _NO_EXPECTATION)
+    if trace.has_answer and not unwrap(trace.answer or "").answer.text:  # it holds nothing but reasoning
+        trace = Trace(context=trace.context, answer="", error=trace.error)
     if criterion == "correctness" and trace.answer is not None and not trace.has_answer:
         return Assessment(reason=_EMPTY, label="wrong")
     if lacking := _lacking_input(_inputs(criterion, judge), case, trace):
         return lacking
     question, answer, history = case.question, trace.answer or "", case.history
-    reference, facts = (case.reference, case.facts) if case.expects_answer else ((), ())
+    reference, facts = (case.reference, case.facts) if expects_answer(case) else ((), ())
     if criterion == "answer_relevance":
         return Sample(question, answer, history=history)
     if criterion == "correctness":
@@ -55,7 +72,7 @@ def sample_for(
         return Sample(question, answer, context, reference, facts, history)
     if criterion == "faithfulness":
         return Sample(question, answer, context, history=history)
-    if case.expects_answer is False:
+    if expects_answer(case) is False:
         return Assessment("skipped", _NOT_ANSWERABLE)
     if not any(map(str.strip, context)):
         needed = tuple(Claim(text, "unsupported") for text in facts or reference[:1])
@@ -90,7 +107,7 @@ def _applies(metric: str, skipped: Assessment, case: Case) -> bool:
     """Whether a score that was skipped should exist, given the case's labels."""
     if skipped.reason in _NOT_APPLICABLE:
         return False
-    if case.expects_answer is False:  # a pipeline may decline such a question without a search
+    if expects_answer(case) is False:  # a pipeline may decline such a question without a search
         has_meaning = not metric.startswith(("context_", "completeness"))
         return has_meaning and skipped.reason != NOT_RECORDED + "context"
     return bool(case.reference or case.facts) or metric not in _NEED_REFERENCE
@@ -133,19 +150,39 @@ def _hallucination_rate(assessment: Assessment, case: Case, trace: Trace) -> Val
     return (1.0, assessment.reason) if _unsupported(assessment.claims) else (0.0, "")
 
 
-def _citation_precision(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
-    cited = cited_chunks(trace)
-    if not cited or not assessment.claims:
-        return None, "the answer makes no claims" if cited else NOT_RECORDED + "citations"
-    supporting = {at for claim in assessment.claims if claim.verdict == "supported" for at in claim.chunks}
-    idle = [name for name, positions in cited.items() if supporting.isdisjoint(positions)]
-    return 1 - len(idle) / len(cited), f"supports no claim: {', '.join(idle)}" if idle else ""
+def _citation_score(
+    formula: Callable[[CitationCheck], ValueAndReason],
+    uncited: float | None,
+    assessment: Assessment,
+    case: Case,
+    trace: Trace,
+) -> ValueAndReason:
+    if not assessment.claims:
+        return None, "the answer makes no claims"
+    if not (citations := citations_in(trace)):
+        return uncited, NOT_RECORDED + "citations"
+    if not can_be_checked(citations, trace):
+        return None, NOT_RECORDED + "ids for its chunks, which the answer cites by name"
+    return formula(check_citations(assessment.claims, citations, trace))
+
+
+def _citation_precision(check: CitationCheck) -> ValueAndReason:
+    idle = [f"[{citation.name}]" for citation, supports in check.citations if not supports]
+    reason = f"does not support what it is cited for: {', '.join(idle[:10])}" if idle else ""
+    return 1 - len(idle) / len(check.citations), reason
+
+
+def _citation_recall(check: CitationCheck) -> ValueAndReason:
+    bare = [claim.text for claim, is_backed in check.claims if not is_backed]
+    return 1 - len(bare) / len(check.claims), f"cites no chunk that supports it: {bare[0]}" if bare else ""
 
 
 def _correctness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
     refused = assessment.label == "refused"
-    if not case.expects_answer:
+    if not expects_answer(case):
         return float(refused), f"{'declines' if refused else 'answers'} a question that is not answerable"
+    if refused and any(map(_declines, case.reference)):
+        return 1.0, "declines, as a reference does"
     if refused:
         return 0.0, "declines a question that is answerable"
     if not (case.reference or case.facts):
@@ -154,7 +191,7 @@ def _correctness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndRe
 
 
 def _completeness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
-    if not (case.expects_answer and (case.reference or case.facts)):
+    if not (expects_answer(case) and (case.reference or case.facts)):
         return None, _NO_REFERENCE
     if assessment.label == "refused":
         return _correctness(assessment, case, trace)
@@ -172,13 +209,13 @@ def _completeness(assessment: Assessment, case: Case, trace: Trace) -> ValueAndR
 
 
 def _refusal_accuracy(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
-    if (assessment.label == "refused") != case.expects_answer:
+    if (assessment.label == "refused") != expects_answer(case):
         return 1.0, ""
     return _correctness(assessment, case, trace)
 
 
 def _answer_relevance(assessment: Assessment, case: Case, trace: Trace) -> ValueAndReason:
-    if assessment.label == "refused" and case.expects_answer is False:
+    if assessment.label == "refused" and expects_answer(case) is False:
         return None, "a refusal is the right answer here"
     return assessment.value, assessment.reason
 
@@ -245,8 +282,15 @@ JUDGED = (
     ),
     Metric(
         "citation_precision",
-        FromJudge("faithfulness", _citation_precision),
-        description="The share of cited chunks that support a claim",
+        FromJudge("faithfulness", partial(_citation_score, _citation_precision, None)),
+        description="The share of citations whose chunk supports the claim that cites it",
+        needs=("answer", "citations", "context"),
+        shown_in="details",
+    ),
+    Metric(
+        "citation_recall",
+        FromJudge("faithfulness", partial(_citation_score, _citation_recall, 0.0)),
+        description="The share of the answer's claims that cite a chunk which supports them",
         needs=("answer", "citations", "context"),
         shown_in="details",
     ),

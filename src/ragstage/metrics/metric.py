@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple, SupportsFloat
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.metrics.citations import citations_in
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment
 from ragstage.records.run import Score
@@ -31,14 +32,13 @@ LABELS: dict[str, Callable[[Case], object]] = {
 OUTPUTS: dict[str, Callable[[Trace], object]] = {
     "answer": lambda trace: trace.answer is not None,
     "context": lambda trace: trace.context is not None or trace.all_searches,
-    "citations": lambda trace: cited_chunks(trace),
+    "citations": citations_in,
     "reranked": lambda trace: any(None not in (s.retrieved, s.reranked) for s in trace.all_searches),
     "latency": lambda trace: trace.latency is not None and not trace.error,
 }
 """The same for a trace."""
 _ROUNDING = 1e-9
 _NAME = re.compile(r"[^\W\d][\w.@-]{0,63}")
-_CITATION_MARK = re.compile(r"\[\^?(\d{1,3}(?:\s*,\s*\d{1,3})*)\]")
 
 
 class RankingMetric(NamedTuple):
@@ -187,22 +187,3 @@ def not_recorded(what: str, trace: Trace) -> Score:
     if trace.error:
         return Score("failed", reason=trace.error)
     return Score("skipped", reason=NOT_RECORDED + what, missing=True)
-
-
-def cited_chunks(trace: Trace) -> dict[str, list[int]]:
-    """Each citation with the context positions that it names: from `citations`, or else marks like [1]."""
-    context = trace.context or ()
-    if trace.citations is None:
-        marks = [
-            mark.strip() for group in _CITATION_MARK.findall(trace.answer or "") for mark in group.split(",")
-        ]
-        return {f"[{mark}]": [int(mark) - 1] for mark in marks}
-    unnamed = all(chunk.id is None for chunk in context)
-    return {
-        name: [
-            at
-            for at, chunk in enumerate(context)
-            if name in (chunk.id, chunk.doc_id) or (unnamed and name == str(at + 1))
-        ]
-        for name in trace.citations
-    }

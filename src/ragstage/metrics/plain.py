@@ -7,10 +7,12 @@ from ragstage.metrics.quotes import Quote
 from ragstage.records.case import Case
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
+from ragstage.text.wrappers import without_reasoning
 
 
 def _keywords(case: Case, trace: Trace) -> Score:
-    absent = [keyword for keyword in case.keywords if not Quote(keyword).appears_in(trace.answer or "")]
+    answer = without_reasoning(trace.answer or "").text
+    absent = [keyword for keyword in case.keywords if not Quote(keyword).appears_in(answer)]
     reason = f"missing: {', '.join(absent)}" if absent else None
     return Score("scored", 1 - len(absent) / len(case.keywords), reason)
 

@@ -11,13 +11,47 @@ from ragstage.judges.protocol import Judge
 from ragstage.metrics.judged import judged_score, sample_for
 from ragstage.metrics.names import criterion_of
 from ragstage.records.case import Case
-from ragstage.records.judgement import Assessment, Usage
+from ragstage.records.judgement import Assessment, Claim, Sample, Usage
 from ragstage.records.run import Score
 from ragstage.records.trace import Trace
+from ragstage.text.excerpts import Excerpt
+from ragstage.text.reading import read_answer
+from ragstage.text.wrappers import unwrap, without_reasoning
 
 
 def criteria_for(metrics: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(criterion_of, metrics))))
+
+
+def as_read(criterion: str, sample: Sample) -> Sample:
+    """The sample as every judge is shown it. Labels are keyed by the sample itself, with the whole answer."""
+    return replace(
+        sample,
+        answer=_read(criterion, sample).text,
+        reference=tuple(unwrap(text).answer.text or text for text in sample.reference),
+        rival=sample.rival and without_reasoning(sample.rival).text,
+    )
+
+
+async def assess_as_read(judge: Judge, criterion: str, sample: Sample) -> Assessment:
+    """Has the judge assess what the answer says. The claims' offsets point into the whole answer."""
+    assessment = await judge.assess(criterion, as_read(criterion, sample))
+    if criterion != "faithfulness":
+        return assessment
+    read = _read(criterion, sample)
+    claims: list[Claim] = []
+    for claim in assessment.claims:
+        # A user's judge may quote a claim and give no offsets.
+        start = read.text.find(claim.text) if claim.start is None else claim.start
+        span = read.original_span(start, start + len(claim.text) if claim.end is None else claim.end)
+        claims.append(replace(claim, start=span and span[0], end=span and span[1]))
+    return replace(assessment, claims=tuple(claims))
+
+
+def _read(criterion: str, sample: Sample) -> Excerpt:
+    if criterion == "pairwise" or criterion.startswith("rubric."):  # tone, form and citations may count here
+        return without_reasoning(sample.answer)
+    return read_answer(sample.answer, sample.question, keep_names=criterion != "faithfulness")
 
 
 class AnswerScorer:
@@ -57,7 +91,7 @@ class AnswerScorer:
         sample = sample_for(criterion, case, trace, self._info)
         if isinstance(sample, Assessment):
             return sample
-        assessment = await self._judge.assess(criterion, sample)
+        assessment = await assess_as_read(self._judge, criterion, sample)
         if assessment.usage:
             self.usage[criterion] += assessment.usage
         return assessment

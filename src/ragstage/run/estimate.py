@@ -13,6 +13,7 @@ from ragstage.records.estimate import CostEstimate, CriterionCost
 from ragstage.records.judgement import Sample, Usage
 from ragstage.records.settings import DEFAULT_K, RunSettings
 from ragstage.records.trace import Chunk, Entry, Trace
+from ragstage.run.answers import as_read
 
 _CHUNK_WORDS, _ANSWER_SENTENCES, _SENTENCE_WORDS = 150, 4, 20
 _FAILING_ONE_IN = 4
@@ -50,7 +51,7 @@ def estimate(
             jobs = (_Ask(row, row, trace) for row in rows if not row.startswith("gold."))
         for job in jobs:
             if isinstance(sample := sample_for(job.criterion, entry.case, job.trace, info), Sample):
-                usage = judge.estimate(job.criterion, sample, None if live else seen)
+                usage = judge.estimate(job.criterion, as_read(job.criterion, sample), None if live else seen)
                 totals[job.row] = totals.get(job.row, Usage()) + usage
         if progress:
             progress(number + 1, len(entries))

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from ragstage.text.courtesies import is_courtesy, spelled_out
+from ragstage.text.foreign_refusals import declines_in_another_language
+from ragstage.text.reading import read_answer
 from ragstage.text.sentences import LIST_MARKER, split_sentences
 
 SOURCE_NOUN = (
@@ -12,13 +15,17 @@ SOURCE_NOUN = (
 _GIVEN = r"(?:provided|given|retrieved|available|supplied|above|attached|shared)"
 _SOURCE = (
     rf"(?:(?:the|these|those|this|my|our|your|any of the|{_GIVEN}) (?:{_GIVEN} )?{SOURCE_NOUN}"
+    r"|the (?:handbook|manual|guide|report|records|files|notes|transcript|pages?|faq)"
     rf"|(?:the )?{_GIVEN} (?:data|content|files?)|contexts?|passages?(?: \d+)?)"
     rf"(?: (?:(?:that )?(?:you|i) (?:have )?)?(?:{_GIVEN}|have)(?: to me)?)?"
 )
 _ADVERB = r"(?:(?:\w+ly|also|just|still|seem to|appear to) )?"
 _NOT = rf"{_ADVERB}(?:do|does|did|can|could|will|am|is|are|was|were|have|has) {_ADVERB}not {_ADVERB}"
 _UNABLE = rf"(?:{_NOT}(?:(?:be |been )?able to )?|(?:am |is |are |was |were )?{_ADVERB}unable to ){_ADVERB}"
-_KNOWLEDGE = r"(?:information|info|context|details?|data|answers?|idea|knowledge|evidence|mention|clue)\b"
+_KNOWLEDGE = (
+    r"(?:information|info|context|details?|data|answers?|idea|knowledge|evidence|mention|clue|indication"
+    r"|record|reference)\b"
+)
 _TOLD = r"(?:mentioned|specified|stated|provided|given|found|available|covered|addressed|included|described)"
 _DECLINES = re.compile(
     "|".join(
@@ -34,6 +41,8 @@ _DECLINES = re.compile(
             r"|answer|describe|explain|indicate|list|detail|offer|have|tell|cover|enough|sufficient)\b"
             rf"|(?:contains?|provides?|gives?|makes?|has|have|offers?) no (?:\w+ ){{0,2}}{_KNOWLEDGE}"
             r"|says? nothing|(?:is|are) (?:silent|insufficient)|lacks?\b)",
+            r"^(?:i )?(?:\w+ )?(?:found|see|have) nothing (?:on|about|in|regarding|relevant)\b",
+            r"^(?:that|this|it) is not something (?:i|we) (?:have|know|can (?:answer|help|find))\b",
             rf"\b(?:none of|nothing in|neither of) {_SOURCE} ",
             rf"\bnot {_ADVERB}(?:be )?(?:{_TOLD} |present |contained |discussed |clear |listed )?"
             rf"(?:anywhere )?(?:in|by|from|within) {_SOURCE}(?: |$)",
@@ -42,28 +51,17 @@ _DECLINES = re.compile(
             r"(?:$| (?:about|on|regarding|of|to|in|available|provided|given|found|that)\b)",
             rf"^(?:no|not enough|insufficient) (?:\w+ )?(?:{_KNOWLEDGE}|{SOURCE_NOUN}|results?)"
             rf"(?:$| (?:about|on|regarding|to|in)\b| (?:(?:is|was|are|were) )?{_TOLD})",
+            rf"\b(?:unclear|missing|absent) (?:from|in) {_SOURCE}$|^{_SOURCE} (?:is|are) (?:not "
+            rf"|ir)relevant\b",
             r"\b(?:not possible|impossible) to (?:answer|determine|say|tell|know)\b",
             r"\bcan not be (?:answered|determined)\b",
             rf"^(?:that|this|it|the answer|(?:that|this|the) information) is "
             rf"(?:not {_TOLD}|unknown|unclear)$",
-            r"^(?:that|this|it|(?:that|this|your|the) question) is (?:outside|beyond|out of) "
-            r"(?:\w+ ){0,3}(?:scope|knowledge|what i)\b",
+            r"^(?:that|this|it|(?:that|this|your|the) question) (?:is|falls|lies) (?:outside|beyond|out of) "
+            r"(?:\w+ ){0,3}(?:scope|knowledge|information|what i)\b",
             rf"^(?:unknown|unanswerable|n/a|no answer|(?:answer )?not (?:{_TOLD}|known)|empty response)$",
-            r"^(?:(?:ich wei(?:ß|ss) (?:es |das )?|das wei(?:ß|ss) ich )(?:leider )?nicht|keine ahnung"
-            r"|je ne sais pas|no (?:lo )?sé|non (?:lo )?so|(?:eu )?não sei|ik weet het niet|(?:я )?не знаю"
-            r"|我?不知道|我?无法回答(?:这个问题)?|[分わ]かりません|모르겠습니다)$",
         )
     )
-)
-_COURTESY = re.compile(
-    r"^(?:(?:i am |we are )?(?:\w+ )?sorry|(?:i|we) apologi[sz]e|(?:my )?apologies|unfortunately|sadly"
-    r"|i am afraid|hmm+|well|sure|certainly|of course|okay|hello|hi|(?:good|great) question|good luck|enjoy"
-    r"|as an ai(?: \w+){0,2}|抱歉|对不起|leider|désolée?|lo siento)$"
-    r"|^(?:(?:i )?hope (?:this|that)|(?:please )?(?:let me know|feel free)|thanks? (?:you|for)"
-    r"|(?:i am )?sorry (?:for|about)|i apologi[sz]e for|is there anything|would you like|(?:can|could) you"
-    r"|if you (?:have|need) (?:any |more |further |other )+(?:questions|help|assistance)"
-    r"|if you (?:can |could )?(?:provide|give|share|tell)"
-    r"|i (?:would|will|am) (?:be )?(?:happy|glad)|i can (?:only )?(?:help|try|answer|provide information))\b"
 )
 # After a refusal these say where else to look, or what the sources hold instead. Alone they are answers.
 _ASIDE = re.compile(
@@ -72,6 +70,9 @@ _ASIDE = re.compile(
     r"|clarify|provid|search|try (?:ask|rephras|search|contact|check|again))"
     rf"|^(?:it|they|{_SOURCE}) (?:(?:only|mainly|mostly) (?:mention|cover|contain|provide|describe|list)"
     r"|(?:\w+ly )?(?:discuss|talk|focus|(?:is|are) about))"
+    r"|^(?:if you (?:can |could )?(?:provide|give|share|tell)|i can (?:only )?(?:help|try|answer"
+    r"|provide inf))"
+    rf"|^i (?:have )?(?:looked|searched|checked|reviewed|read|went) (?:through |in )?{_SOURCE}$"
     rf"|^(?:based on|according to|from|given|with|using) {_SOURCE}(?: alone)?$"
     r"|^(?:more|additional|further) (?:information|context|details) (?:\w+ ){1,2}(?:needed|required)"
     r"|^(?:for (?:more|further|accurate)|without (?:more|further|additional)) (?:\w++ ?){1,3}$"
@@ -90,41 +91,31 @@ _TURN = re.compile(
 _CONCESSION = re.compile(r"(?:although|though|while|even though)\b[^,]+(,\s*)", re.IGNORECASE)
 _LINK = re.compile(r"^(?:(?:but|however|so|therefore|thus|and|also|note|answer|additionally)\b[,:]? )+")
 _QUOTED = re.compile(r'["“][^"”]++(["”](?=,? \w))?')
-_CONTRACTIONS = [
-    (re.compile(short), full)
-    for short, full in (
-        (r"\bcan'?t\b|\bcannot\b", "can not"),
-        (r"\bwon't\b", "will not"),
-        (r"n't\b|(?<=\bdo)nt\b", " not"),
-        (r"'m\b", " am"),
-        (r"'re\b", " are"),
-        (r"'d\b", " would"),
-        (r"'ll\b", " will"),
-        (r"\b(it|that|there)'s\b", r"\1 is"),
-    )
-]
 
 
 def is_refusal(answer: str) -> bool:
     """Whether the answer is empty or only declines. A refusal that is followed by a guess is an answer."""
+    answer = read_answer(answer).text
     declined = False
     for sentence in split_sentences(answer):
         for _, _, clause in _clauses(sentence.text):
             if _DECLINES.search(clause):
                 declined = True
-            elif not _all_parts(clause, _COURTESY, _ASIDE):
-                return False
+            elif not _is_aside(clause):
+                return declines_in_another_language(answer)
     return declined or not re.search(r"[^\s.…-]", answer)
 
 
 def asserted_part(sentence: str) -> str:
     """Strips refusals and courtesies from both ends of a sentence, which may leave nothing."""
+    if is_courtesy(sentence):
+        return ""
     declined = False
     spans = []
     for start, end, clause in _clauses(sentence):
         if _DECLINES.search(clause):
             declined = True
-        elif not _all_parts(clause, _COURTESY, *([_ASIDE] if declined else [])):
+        elif not (_is_aside if declined else is_courtesy)(clause):
             spans.append((start, end))
     return sentence[spans[0][0] : spans[-1][1]] if spans else ""
 
@@ -139,20 +130,19 @@ def _clauses(sentence: str) -> Iterator[tuple[int, int, str]]:
     for end, following in [*turns, (len(sentence), 0)]:
         # A title in quotation marks declines nothing, whatever it says.
         clause = _QUOTED.sub(lambda quoted: "that" if quoted[1] else quoted[0], sentence[start:end])
-        clause = " ".join(clause.lower().replace("’", "'").replace("_", " ").split())
-        for short, full in _CONTRACTIONS:
-            clause = short.sub(full, clause)
-        if clause := _LINK.sub("", re.sub(r"\[\d+\]|\*", "", clause).strip(" .!?。！…,:\"'`()[]<>")):
+        if clause := _LINK.sub("", spelled_out(clause).strip(" .!?。！…,:\"'`()[]<>")):
             yield start, end, clause
         start = following
 
 
-def _all_parts(clause: str, *patterns: re.Pattern[str]) -> bool:
-    """Whether the clause is of these kinds, from its first part to one that runs to its end."""
+def _is_aside(clause: str) -> bool:
+    """Whether the clause is courtesy or advice, from its first part to one that runs to its end."""
+    if is_courtesy(clause):
+        return True
     for part in clause.split(", "):
-        found = next(filter(None, (pattern.match(part) for pattern in patterns)), None)
-        if found is None:
-            return False
-        if found.end() < len(part):
+        found = _ASIDE.match(part)
+        if found and found.end() < len(part):
             return True
+        if not (found or is_courtesy(part)):
+            return False
     return True

@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from ragstage.calibration.labels.records import JudgeVerdict, Rubrics, Subject
-from ragstage.metrics.judged import judged_score, sample_for
+from ragstage.metrics.judged import expects_answer, judged_score, sample_for
 from ragstage.metrics.names import criterion_of
 from ragstage.records.base import digest
 from ragstage.records.case import Case
@@ -20,11 +22,13 @@ def subject_of(criterion: str, case: Case, trace: Trace, judge: JudgeInfo | None
     sample = sample_for(criterion, case, trace, judge)
     if isinstance(sample, Assessment):
         return None
-    shown = [getattr(sample, field) for field in ("question", "answer", "context", "reference", "facts")]
+    # A reference that declines is not shown to the judge, but stored labels have it in their keys.
+    keyed = sample_for(criterion, replace(case, answerable=case.expects_answer), trace, judge)
+    shown = [getattr(keyed, field) for field in ("question", "answer", "context", "reference", "facts")]
     turns = [(turn.role, turn.content) for turn in sample.history]
     # The letter keeps a spreadsheet from reading the key as a number.
     key = "k" + digest(criterion, shown, turns, criterion == "correctness" and case.expects_answer)
-    return Subject(key, criterion, case.id, sample, case.expects_answer, case.group, trace.model)
+    return Subject(key, criterion, case.id, sample, expects_answer(case), case.group, trace.model)
 
 
 def subject_in(run: Run, result: CaseResult, criterion: str) -> Subject | None:

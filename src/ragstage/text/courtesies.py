@@ -1,0 +1,138 @@
+"""Recognizes English greetings, thanks, sympathy and offers of more help, which assert nothing."""
+
+import re
+
+from ragstage.text.excerpts import Span
+
+# A clause is a courtesy if it has one of these cues, and all its other words are small talk.
+_CUE = re.compile(
+    r"\b(?:thanks?|sorry|apolog\w+|hello|hi|hey|greetings|(?:good|great) (?:morning|afternoon|evening|luck)"
+    r"|welcome|hope|hopefully|glad|happy|delighted|pleasure|appreciate|cheers|regards|wishes|wishing|enjoy"
+    r"|take care|all the best|best of luck|no (?:problem|worries)|worry|unfortunately|sadly|afraid|hmm+"
+    r"|(?:good|great|excellent|fair|interesting|common|thoughtful) (?:question|point|catch|choice)"
+    r"|have an? \w+ (?:day|evening|weekend|week|one|trip|time|rest)|i (?:\w+ ){0,2}(?:understand|see"
+    r"|imagine|hear)"
+    r"|frustrat\w+|annoying|stressful|upsetting|confusing|disappointing|understandable|worrying|ugh|oh no"
+    r"|oh dear|oops|rest assured|i get it|fingers crossed|(?:safe|happy) \w+(?:ing|els)|hoping|need (?:more|further|any"
+    r"|a hand)|inconvenien\w+"
+    r"|let (?:me|us)|feel free|hesitate|ask away|just (?:ask|shout|holler)|say (?:the word|so)|a shout"
+    r"|(?:i am|we are) (?:\w+ )?here|anything else|(?:i|we) (?:can|will|could) (?:\w+ )?(?:help|assist)"
+    r"|you know where|bear with|does (?:this|that)|got it|understood|okay|alright|as an ai)\b"
+)
+_SMALL_TALK = frozenset(
+    """a about above again ahead all along alright also always am an and answer answered answers any
+    anything anytime anywhere appreciated are around as ask asking assist assistance at away awful back bad
+    be bear been being best better between bit both break brings by call can care caused certainly
+    clarification clarifies clarify clear cleared clearer clears come comes completely concern concerns
+    confusion contacting could course crop day deal dealing definitely detail details difficult dig do does
+    down drop each either else enough entirely especially ever experience experiencing explain explanation
+    extremely far feel feeling feels find follow for friend from further get gets getting give gives go goes
+    going good got great had hand happened hard has hassle have having hear help helped helpful helping
+    helps here how i if in incredibly info information into is issue it journey just kind know language
+    learn let like line look looking lot lovely make makes many may me message might mind mix model more
+    most much must my need needed needs news next nice not now of oh on ones or other our out overview
+    patience patient ping please pleased pop pops problem question questions quick quite reach reaching read
+    ready really rest right said say see sense share sharing should shout sincere sincerely situation
+    smoothly so some something soon sort sorted sound sounds stay still stuck such sure take terrible than
+    that the them there these they thing things think this those through time to today together too totally
+    touch tough travels trouble truly try unclear understanding up ups us useful very wait waiting walk want
+    wanted warm was way we well were what when whenever where which while why will wishing with wonderful
+    work works would writing you your
+    """.split()  # noqa: SIM905
+)
+_ASSENT = re.compile(r"(?:sure(?: thing)?|certainly|absolutely|definitely|of course)")
+_WANTS = r"(?:would like|like|want|need|wish|prefer|require|have|are (?:\w+ )?(?:interested|curious|unsure))"
+# These go on to name a topic in any words.
+_ABOUT_A_TOPIC = re.compile(
+    r"(?:(?:please|just|do|feel free to|do not hesitate to) )*+"
+    r"(?:(?:let (?:me|us) know|tell me|ask(?: me)?|reach out|get in touch) "
+    r"(?:if|whether|which|what|how|when|should|about|with any)"
+    r"|(?:would|do) you (?:also )?(?:like|want|need|prefer|have)|(?:want|need) me to|(?:shall|should|can"
+    r"|may) i"
+    r"|is there (?:any|some)thing|(?:how|what else) (?:else )?(?:can|may) i|(?:can|could) you"
+    r"|(?:i (?:am|would be|will be) )?(?:\w+ |more than )?(?:happy|glad) to (?:help|assist|explain|walk|go"
+    r"|look)"
+    r"|i (?:can|could|will) (?:also |gladly |happily )?(?:help|assist|explain|walk|go (?:over|into|through)"
+    r"|look|elaborate|narrow|compare|summari[sz]e|dig|break|show|try|(?:share|give"
+    r"|provide)(?: you)? (?:more|further))"
+    r"|let (?:me|us) (?:\w+ )?(?:help|explain|check|look|walk|break|see|clarify)"
+    r"|(?:many )?thanks?(?: you)?(?: so much| very much| again)? for|i appreciate (?:you|your)"
+    r"|(?:i am |we are )?(?:\w+ )?sorry (?:for|about|to hear|(?:that )?you)|(?:i|we) apologi[sz]e for"
+    r"|(?:i |we )?hope (?:this|that|it|you|your|the)|(?:good|best of) luck (?:with|on)|(?:good"
+    r"|great) question about"
+    r"|i (?:\w+ ){0,2}(?:understand|know|see|imagine|reali[sz]e) (?:your|why you|how \w+(?:ing|ful|ant"
+    r"|ent)))\b"
+)
+_CONDITION = re.compile(
+    rf"(?:if|should|whenever|in case) (?:you (?:\w+ )?(?:{_WANTS}|run into|get stuck)|there is|anything|any"
+    r"|(?:that|this|it) (?:would|is|does|helps)|(?:needed|helpful|useful)$)"
+)
+_CHECKABLE = re.compile(
+    r"[\d@$€£%/]|\w\.\w|\b(?:because|since|given that|as (?:it|they|we|the)|now that|within|free|costs?"
+    r"|only|(?:the|our) \w+est(?<!rest)|most \w+|(?<!know )(?<!me )which|who|that (?:the|our|we|all)"
+    r"|will be|(?:has|have) been|two|three|ten|\w+days?(?<!today))\b"
+)
+_BREAK = re.compile(r"[,;:!?(—–]| - | (?:and|but|so|or)(?= (?:i|we|you|the|our|your|it|please|let|have)\b)")
+_CONTRACTIONS = [
+    (re.compile(short), full)
+    for short, full in (
+        (r"\bcan'?t\b|\bcannot\b", "can not"),
+        (r"\bwon't\b", "will not"),
+        (r"n't\b|(?<=\bdo)nt\b", " not"),
+        (r"'m\b", " am"),
+        (r"'re\b", " are"),
+        (r"'ve\b", " have"),
+        (r"'d\b", " would"),
+        (r"'ll\b", " will"),
+        (r"\blet's\b", "let us"),
+        (r"\b(it|that|there|here)'s\b", r"\1 is"),
+    )
+]
+
+
+def spelled_out(text: str) -> str:
+    """The text in lower case, with single spaces and without contractions."""
+    text = " ".join(text.lower().replace("’", "'").replace("_", " ").replace("*", "").split())
+    for short, full in _CONTRACTIONS if re.search(r"'|nt\b|cannot", text) else ():
+        text = short.sub(full, text)
+    return text
+
+
+def is_courtesy(text: str, *, assent: bool = True) -> bool:
+    """Whether all of a sentence is courtesy. `assent` is False where "Of course" answers the question."""
+    parts = (re.sub(r"^\W+|(?<!\W)\W+$", "", part) for part in _BREAK.split(spelled_out(text)))
+    kinds = [_kind(clause, assent) for clause in parts if clause]
+    return "courtesy" in kinds and "assertion" not in kinds
+
+
+def courtesy_spans(sentence: str, *, assent: bool) -> list[Span]:
+    """The whole sentence if it is a courtesy, or else a courtesy that opens it or follows a dash."""
+    if is_courtesy(sentence, assent=assent):
+        return [(0, len(sentence))]
+    spans = []
+    opening = re.match(r"([^,:—–]{1,80})(?:[,:] (?!wh|be|as |and |but )(?=[a-z])|[—–] ?)", sentence)
+    if opening and is_courtesy(opening[1], assent=assent):
+        spans.append(opening.span())
+    closing = re.search(r"(?: ?[—–;]| -)([^—–;]{1,120})$", sentence)
+    if closing and len(closing[1].split()) > 2 and is_courtesy(closing[1], assent=False):
+        spans.append((closing.start(), len(sentence) - sentence.endswith((".", "!"))))
+    return spans
+
+
+def _kind(clause: str, assent: bool) -> str:
+    if _ASSENT.fullmatch(clause):
+        return "courtesy" if assent else "assertion"
+    others = set(re.findall(r"\w+", _CUE.sub("", clause))) - _SMALL_TALK
+    if not others and _CUE.search(clause):
+        return "courtesy"
+    if _CHECKABLE.search(clause.replace("feel free", "")):
+        return "assertion"
+    if opening := _ABOUT_A_TOPIC.match(clause):
+        # A long topic says something of its own: "I hope you enjoy the heated rooftop pool".
+        most = 3 if re.search(r"thank|sorry|apolog|hope|apprec", opening[0]) else 5
+        return "courtesy" if len(others - set(opening[0].split())) <= most else "assertion"
+    # With no comma after it, a condition ends in its offer: "if you want the prices just ask".
+    if _CONDITION.match(clause):
+        return "courtesy" if clause.endswith(("let me know", "just ask")) else "condition"
+    is_aside = not others and re.match(r"(?:just|please|ask|reach|get|either|there$|again|well$)", clause)
+    return "aside" if is_aside else "assertion"
