@@ -84,8 +84,8 @@ def measure(name, build, world, count, sample):
         f"{added_milliseconds(app, ask, [case['question'] for case in chosen[:30]]):.1f}",
     ]
     print("|", " | ".join(cells), "|", flush=True)
-    for fault, result in ((fault, result) for fault in FAULTS for result in broken[fault]):
-        if result.stage != fault and os.environ.get("SHOW_MISSES"):
+    for fault in FAULTS if os.environ.get("SHOW_MISSES") else ():
+        for result in (result for result in broken[fault] if result.stage != fault):
             print(f"  {fault}: {result.id} got {result.stage}. {result.reason}")
 
 

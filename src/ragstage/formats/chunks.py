@@ -1,6 +1,7 @@
 """Converts what a pipeline or a trace gives to a `Chunk`. Other libraries' types are read by attribute."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any
@@ -139,12 +140,12 @@ def _from_mapping(value: Mapping[str, Any]) -> Chunk:
 
 def _attributes(value: Any) -> dict[str, Any]:
     """Returns the fields of a chunk that another library's object has."""
-    if isinstance(payload := getattr(value, "payload", None), Mapping):  # a Qdrant point
+    if isinstance(payload := _attribute(value, "payload"), Mapping):  # a Qdrant point
         return {name: getattr(value, name, None) for name in ("id", "score")} | dict(payload)
-    inner = getattr(value, "node", value)  # a LlamaIndex NodeWithScore
+    inner = _attribute(value, "node") or value  # a LlamaIndex NodeWithScore
     fields: dict[str, Any] = {}
     for field, names in SPELLINGS.items():
-        found = (getattr(value if field == "score" else inner, name, None) for name in names)
+        found = (_attribute(value if field == "score" else inner, name) for name in names)
         fields[field] = next((item for item in found if item is not None and not callable(item)), None)
     if fields["text"] is None and hasattr(inner, "get_content"):
         fields["text"] = inner.get_content()
@@ -154,6 +155,19 @@ def _attributes(value: Any) -> dict[str, Any]:
     if hasattr(inner, "ref_doc_id") and has_file_name and _is_uuid(fields["doc_id"]):
         fields["doc_id"] = None  # LlamaIndex makes up a new one each time that it loads the file
     return fields
+
+
+def _attribute(value: Any, name: str) -> Any:
+    """Pydantic is slow to say that an attribute is absent, so it is not asked for those."""
+    if (declared := _pydantic_names(type(value))) and not (name in declared or value.__pydantic_extra__):
+        return None
+    return getattr(value, name, None)
+
+
+@lru_cache
+def _pydantic_names(kind: type) -> frozenset[str]:
+    fields = getattr(kind, "__pydantic_fields__", None)
+    return frozenset([*fields, *dir(kind)] if fields else ())
 
 
 def _is_uuid(identifier: object) -> bool:

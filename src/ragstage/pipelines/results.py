@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from
 from ragstage.formats.traces import TRACE_FIELDS, trace_from
-from ragstage.formats.values import well_formed
+from ragstage.formats.values import as_text
 from ragstage.records.trace import OUTPUT_FIELDS, Chunks, Trace
 
 _ANSWER_ATTRIBUTES = ("answer", "content", "response")
@@ -30,7 +30,7 @@ class StepOutput(NamedTuple):
 
 
 def read_query(result: Any) -> str:
-    return well_formed(_text(result))
+    return as_text(_text(result), "query")
 
 
 def read_chunks(result: Any) -> StepOutput:

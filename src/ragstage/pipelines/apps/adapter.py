@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from ragstage.errors import InputError, did_you_mean
 from ragstage.pipelines.apps.patches import Patches
 
-FRAMEWORKS: dict[str, str] = {}
+FRAMEWORKS = {"langchain_core": "langchain"}
 """The module that shows a framework to be in use, and its adapter in this package."""
 QUESTION_NAMES = ("question", "input", "query", "user_input", "user_query", "query_str", "message", "text")
 ANSWER_NAMES = ("answer", "result", "output", "response", "generation", "final_answer", "output_text", "text")
@@ -21,6 +21,10 @@ class Keys(NamedTuple):
 
     input: str | None = None
     answer: str | None = None
+
+
+class UnclearKeyError(InputError):
+    """The app's input or answer cannot be found. That holds for every case, so it ends the run."""
 
 
 class App(ABC):
@@ -57,7 +61,7 @@ def chosen_key(keys: Collection[str], given: str | None, usual: Sequence[str], o
     """Chooses the key for --input-key or --answer-key: the given one, the only one, or the only usual one."""
     if given:
         if keys and given not in keys:
-            raise InputError(
+            raise UnclearKeyError(
                 f"{option} {given}: the app has only {', '.join(keys)}.{did_you_mean(given, keys)}"
             )
         return given
@@ -66,4 +70,4 @@ def chosen_key(keys: Collection[str], given: str | None, usual: Sequence[str], o
         return likely[0]
     what = "takes the question" if option == "--input-key" else "holds the answer"
     among = f" of {', '.join(likely)}" if likely else " key"
-    raise InputError(f"It is not clear which{among} {what}. Name it with {option} KEY.")
+    raise UnclearKeyError(f"It is not clear which{among} {what}. Name it with {option} KEY.")

@@ -1,6 +1,7 @@
 """Wraps methods of classes for the length of a run. The user's objects are never touched."""
 
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,7 @@ class Patches:
 
     def watch(self, base: type, names: Iterable[str], step: Step) -> None:
         """Watches these methods, wherever `base` or a subclass of it defines them."""
-        for owner in _with_subclasses(base):
+        for owner in with_subclasses(base):
             if (owner, step) not in self._seen:
                 self._seen.add((owner, step))
                 for name in names:
@@ -54,10 +55,15 @@ class Patches:
             self._seen.clear()
 
 
-def _with_subclasses(base: type) -> Iterator[type]:
+def loaded(module: str, name: str) -> Any:
+    """A module's attribute, or None if the app has not imported the module."""
+    return vars(sys.modules[module]).get(name) if module in sys.modules else None
+
+
+def with_subclasses(base: type) -> Iterator[type]:
     yield base
     for subclass in type.__subclasses__(base):
-        yield from _with_subclasses(subclass)
+        yield from with_subclasses(subclass)
 
 
 def _called_inside(

@@ -85,8 +85,10 @@ def _retrieval(call: Call, found: Chunks) -> list[WatchedSearch]:
     inner = _searches(call.inner)
     queries = list(dict.fromkeys(search.query for search in inner if search.query is not None))
     if len(queries) > 1:  # one question became several
-        for search in inner:
-            search.calls = [call] if search.reranked is not None else search.calls
+        kept = set(_texts(found))
+        if not all(kept.issuperset(_texts(search.final)) for search in inner):
+            for search in inner:
+                search.reranked = found
         return inner
     query = queries[0] if queries else call.query
     if len(inner) == 1 and (search := inner[0]).query is not None:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
+from ragstage.pipelines.apps.adapter import UnclearKeyError
 from ragstage.pipelines.apps.pipeline import WatchedPipeline
 from ragstage.pipelines.apps.reading import WatchedSearch, prompts_of, searches_of, trace_of
 from ragstage.pipelines.apps.steps import Arguments
@@ -76,26 +77,25 @@ class WatchedSession(Session):
         return _best_first(found)
 
     async def without_rewrite(self) -> Chunks | None:
-        searches, question = await self._live_searches(), self._case.question
-        if any(search.query == question for search in searches):
+        question = self._case.question
+        if any(search.query == question for search in await self._live_searches()):
             return None
         return await self.search(question, "original")
 
     async def search(self, query: str, probe: str) -> Chunks | None:
-        searches = await self._live_searches()
+        searches, found = await self._live_searches(), []
         if any(search.query is None or not search.source for search in searches):
             return None
-        found = []
         # The same retriever gives the same chunks, however often an agent called it.
-        for search in {_retriever(search): search for search in searches}.values():
-            last: Call | None = None
-            for call in search.calls:
-                arguments = call.step.with_query(call.arguments, query)
-                if last and not last.objects:
-                    break
-                arguments = call.step.with_given(arguments, list(last.objects)) if last else arguments
-                last = await self._repeat(call, arguments, self._pipeline.new_watch())
-            found.append(last.chunks or () if last else ())
+        for search in {_retriever(one): one for one in searches}.values():
+            first, *rerankers = search.calls
+            last = await self._repeat(first, first.step.with_query(first.arguments, query))
+            for call in rerankers:
+                if last.objects:  # many rerankers reject an empty list
+                    arguments = call.step.with_given(call.arguments, list(last.objects))
+                    again = await self._repeat(call, call.step.with_query(arguments, query))
+                    last = last if again.chunks is None else again
+            found.append(last.chunks or ())
         return _best_first(found)
 
     async def ask_again(self, probe: str) -> Trace:
@@ -123,8 +123,10 @@ class WatchedSession(Session):
         watch, question = self._pipeline.new_watch(repair=repair), self._case.question
         try:
             result, seconds = await self._call_watched({"question": question}, watch, probe)
-            own = read_trace(result)[0] if OPAQUE in self.abilities.steps else Trace()
+            own = Trace() if self._pipeline.app and result is None else read_trace(result)[0]
         except (StepError, InputError) as error:
+            if isinstance(error.__cause__, UnclearKeyError):
+                raise error.__cause__ from None
             if not probe:
                 self._trace = replace(trace_of(watch, question, None), context=None)
             raise StepError(f"{self.abilities.steps[-1]}: {error}") from error
@@ -160,8 +162,9 @@ class WatchedSession(Session):
             self._searches = searches_of(watch)
         return self._searches
 
-    async def _repeat(self, call: Call, arguments: Arguments, watch: Watch) -> Call:
+    async def _repeat(self, call: Call, arguments: Arguments, watch: Watch | None = None) -> Call:
         """Makes one of the app's calls again, with the same object, and returns the new call."""
+        watch = watch or self._pipeline.new_watch()
         await self._call_watched({"work": partial(call.again, arguments)}, watch, "search")
         return watch.calls[0]
 

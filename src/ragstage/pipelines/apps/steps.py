@@ -2,12 +2,15 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from
 from ragstage.formats.usage import ModelUsage, field_of, usage_from
 from ragstage.records.trace import Chunk
+
+if TYPE_CHECKING:
+    from ragstage.pipelines.apps.watch import Call
 
 Kind = Literal["rewrite", "retrieve", "rerank", "pack", "generate"]
 Arguments = dict[str, Any]
@@ -21,8 +24,13 @@ _LISTS = ("documents", "docs", "chunks", "results", "matches", "hits", "points",
 class Step:
     """Goes by the usual names and types. A framework's adapter overrides what its classes do otherwise."""
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: Kind | None) -> None:
+        """The kind is None for a function that shows what it is only by what it returns."""
         self.kind = kind
+
+    def decided(self, call: "Call", result: Any) -> "Step | None":
+        """For a step with no kind: the step that this call turned out to be, if any."""
+        return None
 
     def query(self, arguments: Arguments) -> str | None:
         name = _query_name(arguments)

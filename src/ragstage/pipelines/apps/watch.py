@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial, wraps
+from operator import is_
 from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.chunks import chunk_from
 from ragstage.formats.usage import ModelUsage
+from ragstage.formats.values import optional_text
 from ragstage.pipelines.apps.steps import Arguments, Kind, Step
 from ragstage.pipelines.kinds import like
 from ragstage.records.trace import Chunk, Chunks
@@ -43,6 +45,10 @@ class Call:
     def is_in_search(self) -> bool:
         return self.parent is not None and (self.parent.step.kind in SEARCHING or self.parent.is_in_search)
 
+    @property
+    def has_searched(self) -> bool:
+        return any(call.chunks is not None or call.has_searched for call in self.inner)
+
 
 class Repair(NamedTuple):
     """Chunks to put into every search's result: ahead of what it found, or else in place of it."""
@@ -66,6 +72,20 @@ class Watch:
     problem: str | None = None
     """Why a call could not be read. It is kept from the app, which might hide the error."""
 
+    history: list[dict[str, str]] = field(default_factory=list)
+    """The conversation that the app's memory starts with."""
+    copies: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    """By `id`, each of the app's objects that has a memory, with the copy that stands in for it."""
+    _read: dict[int, tuple[Any, tuple[Any, ...], Chunk]] = field(default_factory=dict)
+
+    @property
+    def has_searched(self) -> bool:
+        return any(call.chunks is not None for call in self.calls)
+
+    def start_over(self) -> None:
+        self.calls.clear()
+        self.copies.clear()
+
     def begin(self, step: Step, parent: Call | None) -> Call:
         call = Call(step, parent)
         self.calls.append(call)
@@ -76,37 +96,38 @@ class Watch:
     def before(self, call: Call) -> Arguments | None:
         """Reads the arguments. Returns others if a probe changes them."""
         step, arguments = call.step, call.arguments
-        if step.kind in SEARCHING:
-            call.query = step.query(arguments)
-        if step.kind == "rerank":
-            call.given = tuple(map(chunk_from, step.given(arguments)))
+        if step.kind in (*SEARCHING, None):
+            call.query = optional_text(step.query(arguments), "query")
+        if step.kind in ("rerank", None):
+            call.given = tuple(map(self._chunk, step.given(arguments)))
         elif step.kind == "retrieve" and self.depth and (step.depth(arguments) or 0) < self.depth:
             deeper = step.with_depth(arguments, self.depth)
             self.was_deepened |= deeper is not None
             return deeper
-        elif step.kind == "generate":
-            call.prompt = step.prompt(arguments)
-            if not call.is_in_search and (change := self.packing_repair(call.prompt)):
-                changed = step.with_prompt(arguments, change)
-                call.prompt = step.prompt(changed)
-                return changed
+        elif step.kind in ("pack", "generate"):
+            change = self.repair and not call.is_in_search and self.packing_repair(step.prompt(arguments))
+            changed = step.with_prompt(arguments, change) if change else None
+            call.prompt = step.prompt(changed or arguments) if step.kind == "generate" else None
+            return changed
         return None
 
     def after(self, call: Call, result: Any) -> Any:
         """Reads the result, and returns the one that the app gets."""
-        step = call.step
+        step = call.step = call.step.decided(call, result) or call.step
+        if step.kind is None:
+            return result
         if step.kind not in SEARCHING:
             call.reply, call.usage = step.reply(result), step.usage(call.arguments, result)
             return result
         stream = isinstance(result, Iterator)
         result = list(result) if stream else result
         call.objects = step.found(result)
-        call.chunks = tuple(map(chunk_from, call.objects))
+        call.chunks = tuple(map(self._chunk, call.objects))
         if call.objects:
             self.examples[step] = call.objects[0]
         if self.repair and not call.is_in_search:
             call.objects = self._repaired(call, self.repair, "" if isinstance(result, str) else None)
-            call.chunks = tuple(map(chunk_from, call.objects))
+            call.chunks = tuple(map(self._chunk, call.objects))
             result = step.with_found(result, list(call.objects))
         return iter(result) if stream else result
 
@@ -126,6 +147,16 @@ class Watch:
             return text
 
         return change if lost and found else None
+
+    def _chunk(self, value: Any) -> Chunk:
+        """Reads a chunk once, though it passes through many calls, and again if one of them changes it."""
+        fields = getattr(value, "__dict__", {}).values()
+        _, before, chunk = self._read.get(id(value), (None, (), None))
+        if chunk is None or len(before) != len(fields) or not all(map(is_, before, fields)):
+            chunk = chunk_from(value)
+            if any(chunk.text is part for part in fields):  # or a change to the text would not show
+                self._read[id(value)] = value, tuple(fields), chunk
+        return chunk
 
     def _repaired(self, call: Call, repair: Repair, example: Any) -> list[Any]:
         found = list(zip(call.chunks or (), call.objects, strict=True))

@@ -1,0 +1,83 @@
+"""Gives each run its own chat memory and checkpoints, so that the user's are neither read nor written."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+from langchain_core.chat_history import InMemoryChatMessageHistory
+from langchain_core.messages import BaseMessage, convert_to_messages, get_buffer_string
+from langchain_core.runnables.history import RunnableWithMessageHistory
+
+from ragstage.pipelines.apps.patches import Patches, loaded, with_subclasses
+from ragstage.pipelines.apps.watch import Watch, current
+
+_MEMORY_METHODS = ("load_memory_variables", "aload_memory_variables", "save_context", "asave_context")
+_GRAPH_METHODS = ("stream", "astream", "get_state", "aget_state", "update_state", "aupdate_state")
+_ROLES = ("user", "human", "system", "developer")
+
+
+def isolate_memory(patches: Patches) -> None:
+    patches.replace(RunnableWithMessageHistory, "_merge_configs", _with_own_history)
+    for base, names, fresh in (
+        (loaded("langchain_classic.memory.chat_memory", "BaseChatMemory"), _MEMORY_METHODS, _fresh_memory),
+        (loaded("langchain.memory.chat_memory", "BaseChatMemory"), _MEMORY_METHODS, _fresh_memory),
+        (loaded("langgraph.pregel", "Pregel"), _GRAPH_METHODS, _fresh_graph),
+    ):
+        for owner in with_subclasses(base) if base else ():
+            for name in vars(owner).keys() & names:
+                patches.replace(owner, name, partial(_on_own_copy, fresh=fresh))
+
+
+def messages_of(history: list[dict[str, str]]) -> list[BaseMessage]:
+    turns = [(turn["role"].lower(), turn["content"]) for turn in history]
+    return convert_to_messages((role if role in _ROLES else "assistant", text) for role, text in turns)
+
+
+def _own(watch: Watch, original: Any, fresh: Callable[[Any, Watch], Any]) -> Any:
+    if id(original) not in watch.copies:
+        copy = fresh(original, watch)
+        watch.copies |= {id(original): (original, copy), id(copy): (copy, copy)}
+    return watch.copies[id(original)][1]
+
+
+def _on_own_copy(method: Callable[..., Any], fresh: Callable[[Any, Watch], Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def wrapper(self: Any, *positional: Any, **keywords: Any) -> Any:
+        place = current.get()
+        return method(_own(place.watch, self, fresh) if place else self, *positional, **keywords)
+
+    return wrapper
+
+
+def _with_own_history(merge: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(merge)
+    def wrapper(self: Any, *configs: Any) -> Any:
+        if (place := current.get()) is None:
+            return merge(self, *configs)
+        config = super(RunnableWithMessageHistory, self)._merge_configs(*configs)
+        history = _own(place.watch, self.get_session_history, _fresh_history)
+        return config | {"configurable": config.get("configurable", {}) | {"message_history": history}}
+
+    return wrapper
+
+
+def _fresh_history(_: Any, watch: Watch) -> InMemoryChatMessageHistory:
+    return InMemoryChatMessageHistory(messages=messages_of(watch.history))
+
+
+def _fresh_memory(memory: Any, watch: Watch) -> Any:
+    history = _fresh_history(memory, watch)
+    summaries = {"buffer": get_buffer_string(history.messages), "moving_summary_buffer": ""}
+    fields = {name: text for name, text in summaries.items() if name in vars(memory)}
+    return memory.model_copy(update=fields | {"chat_memory": history})
+
+
+def _fresh_graph(graph: Any, watch: Watch) -> Any:
+    if not (serde := getattr(graph.checkpointer, "serde", None)):
+        return graph
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    saver = _own(watch, graph.checkpointer, lambda *_: InMemorySaver(serde=serde))
+    own = object.__new__(type(graph))
+    vars(own).update(vars(graph), checkpointer=saver)
+    return own
