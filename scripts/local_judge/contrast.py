@@ -4,6 +4,7 @@ import random
 import re
 from pathlib import Path
 
+SCENARIOS, ASSISTANTS = (Path(__file__).with_name(name) for name in ("scenarios.txt", "assistants.txt"))
 _MARKED = re.compile(r"<([^<>]*)>")
 _OPPOSITES = """
 increase:decrease increased:decreased increases:decreases more:less most:least higher:lower high:low
@@ -29,36 +30,33 @@ _OTHER_UNIT = {
 }
 
 
-def scenarios():
+def scenarios(path=SCENARIOS):
     """Each scenario as a dict: its question, context, references, decoy chunk and answers by their sign."""
-    text = Path(__file__).with_name("scenarios.txt").read_text("utf-8")
+    text = path.read_text("utf-8")
     for number, block in enumerate(text.split("\n\n")[1:]):
         lines = [(line[0], line[2:].replace("\\n", "\n")) for line in block.strip().splitlines()]
         fields = dict(reversed(lines))
         yield {
-            "group": f"scenario-{number}",
+            "group": f"{path.stem}-{number}",
             "question": fields["Q"],
             "context": [value for key, value in lines if key == "C"],
-            "decoy": fields["N"],
+            "decoy": fields.get("N", ""),
             "references": fields["R"].split(" | "),
             "answers": [(key, *_unmarked(value)) for key, value in lines if key in "+-~?"],
         }
 
 
-def faithfulness_rows():
-    """Every answer against its own context, and again among other chunks."""
-    everything = list(scenarios())
+def faithfulness_rows(path=SCENARIOS):
+    """Every answer against its own context, among other chunks."""
+    everything = list(scenarios(path))
     for number, scenario in enumerate(everything):
-        crowded = [scenario["decoy"], *scenario["context"], *everything[number - 1]["context"]]
-        for context in (scenario["context"], crowded):
-            for sign, answer, spans in scenario["answers"]:
-                yield _row(
-                    scenario, answer=answer, context=context, label=sign in "+?", unsupported_spans=spans
-                )
+        context = [scenario["decoy"], *scenario["context"], *everything[number - 1]["context"]]
+        for sign, answer, spans in scenario["answers"]:
+            yield _row(scenario, answer=answer, context=context, label=sign in "+?", unsupported_spans=spans)
 
 
-def correctness_rows():
-    for scenario in scenarios():
+def correctness_rows(path=SCENARIOS):
+    for scenario in scenarios(path):
         for reference in scenario["references"]:
             for sign, answer, _ in scenario["answers"]:
                 yield _row(scenario, answer=answer, reference=[reference], label=sign in "+~")

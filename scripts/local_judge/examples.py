@@ -15,7 +15,7 @@ from ragstage.judges.local.probes import Words, own_words
 from ragstage.judges.local.statements import pieces, polarity, statements_of
 from ragstage.records.judgement import Sample
 from ragstage.text.numbers import respell
-from ragstage.text.terms import words
+from ragstage.text.terms import terms, words
 
 FOLDS = 5
 
@@ -77,9 +77,10 @@ def claims_of(source, row, models):
     statements = [one for one in statements_of(row["answer"], question) if not context.copies_of(one.words)]
     lookups = [support.look_up(piece, context) for statement in statements for piece in pieces(statement)]
     spans = row.get("unsupported_spans")
+    told = set(terms(respell(f"{question} {row['answer']}")))
     examples = []
     for lookup, readings in zip(lookups, support.read_all(lookups, models), strict=True):
-        features = support.claim_features(lookup, readings, context, respell(question))
+        features = support.claim_features(lookup, readings, context, respell(question), told)
         own = own_words(lookup, readings[0])
         example = Example(source, row, row["label"] or (0 if len(lookups) == 1 else None), features, own)
         if spans or row["label"]:

@@ -67,13 +67,16 @@ def weigh_all(
     if not context.passages:
         return [SupportFinding(0.0, []) for _ in statements]
     lookups = [
-        [] if context.copies_of(statement.words) else [look_up(piece, context) for piece in pieces(statement)]
+        []
+        if context.copies_of(statement.words) and not statement.is_denial
+        else [look_up(piece, context) for piece in pieces(statement)]
         for statement in statements
     ]
+    told = set(terms(" ".join([respell(question), *(one.words for one in statements)])))
     readings = iter(read_all([lookup for parts in lookups for lookup in parts], models))
     return [
         min(
-            (_weigh(lookup, next(readings), context, respell(question), heads) for lookup in parts),
+            (_weigh(lookup, next(readings), context, respell(question), told, heads) for lookup in parts),
             key=lambda finding: finding.probability,
         )
         if parts
@@ -83,15 +86,23 @@ def weigh_all(
 
 
 def _weigh(
-    lookup: Lookup, readings: tuple["Entailment", "Entailment"], context: Context, question: str, heads: Heads
+    lookup: Lookup,
+    readings: tuple["Entailment", "Entailment"],
+    context: Context,
+    question: str,
+    told: set[str],
+    heads: Heads,
 ) -> SupportFinding:
     words = own_words(lookup, readings[0])
-    features = claim_features(lookup, readings, context, question)
+    features = claim_features(lookup, readings, context, question, told)
     features |= words.features(heads.word_probe, heads.claim_probe)
     # The model also calls unrelated sentences contradictions, so the two must be about the same thing.
     rival = rival_number(lookup, context)
     is_related = features["in_nearest"] >= 0.4 or rival is not None
     is_denied = is_related and max(reading.contradicted for reading in readings) > 0.5
+    if lookup.statement.is_denial:
+        denial = max(reading.contradicted for reading in readings) * is_related
+        return SupportFinding(denial, lookup.cover, readings[0].entailed > 0.5, None, rival)
     return SupportFinding(
         heads.support.probability(features),
         lookup.cover,

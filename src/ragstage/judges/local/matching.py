@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from rapidfuzz import fuzz
 
+from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated, with_fractions
 from ragstage.judges.local.passages import Context
+from ragstage.judges.local.rivals import guesses, names_another
 from ragstage.judges.local.statements import asked, is_fragment, polarity, unframed
-from ragstage.judges.local.support import has_other_unit, in_same_units, is_unknown, reordering
+from ragstage.judges.local.support import reordering
 from ragstage.text.markup import markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.quantities import quantities
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 _WHOLE_ANSWER = 90
 _MOST_REFERENCES = 3
+_FALLS = re.compile(r"(?i)\b(?:decreas|declin|drop|f[ae]ll|los[st]|down|negative|minus|shr[ai]nk)")
 
 
 def plain_text(text: str) -> str:
@@ -41,8 +44,11 @@ def plain_text(text: str) -> str:
 
 def match_features(question: str, answer: str, targets: Sequence[str], models: "Models") -> dict[str, float]:
     """The features of the target that the answer comes nearest to. Both are `plain_text`."""
+    answer = with_fractions(answer, list(quantities(" ".join(targets))))
+    if _FALLS.search(answer):  # "fell by 3%" gives "-3%"
+        targets = [re.sub(r"^[-−](?=[$€£]?\d)", "", target) for target in targets]
     stated = list(quantities(answer))
-    targets = sorted(in_same_units(target, stated) for target in targets)
+    targets = sorted(restated(target, stated, question, is_reference=True) for target in targets)
     by_words = {target: _word_features(question, answer, target) for target in targets}
     nearest = sorted(
         by_words, key=lambda target: -by_words[target]["near_recall"] - by_words[target]["quoted"]
@@ -76,10 +82,24 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
     # A long answer often mentions other things that the model takes for a contradiction. A short one cannot.
     shortness = math.exp(-len(answer.split()) / 12)
     lacks_item = features["item_missing"] and forward.entailed < 0.1
-    has_other_number = features["number_replaced"] and not features["number_found"]
+    is_amount = len(terms(target)) == 1 and re.search(r"[$€£%]|\d\.\d", target)
+    is_short = features["answer_length"] <= math.log1p(4)
+    has_other_number = not features["number_found"] and (
+        features["number_missing"] if is_amount else features["number_replaced"] and is_short
+    )
     return features | {
         "veto_short_list": float(lacks_item and features["target_length"] <= math.log1p(5)),
-        "veto_other_number": float(has_other_number and features["answer_length"] <= math.log1p(4)),
+        "veto_other_number": float(has_other_number),
+        "veto_guesses": float(guesses(question, answer, targets)),
+        "veto_other_name": float(
+            not any(by_words[other]["all_found"] for other in targets if other != target)
+            and names_another(question, answer, target, models)
+        ),
+        "veto_unrelated": float(
+            features["sentence"]
+            and max(forward.entailed, features["near_recall"]) < 0.5
+            and backward.entailed < 0.05
+        ),
         "denies": denies * features["near_recall"],
         "both_denied": both_denied,
         # The model takes one acceptable answer to deny another.

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from ragstage.text.markup import document_lines
+from ragstage.judges.local.tables import lines_of
 from ragstage.text.numbers import respell
 from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import terms
@@ -39,7 +39,7 @@ class ContextPassage(NamedTuple):
 def _passages(chunk: str) -> tuple[ContextPassage, ...]:
     passages: list[ContextPassage] = []
     places: list[int] = []
-    for line in document_lines(chunk):
+    for line in lines_of(chunk):
         places.append(len(passages))
         words = respell(line.plain).split()
         is_long = len(words) > _LONGEST_PASSAGE

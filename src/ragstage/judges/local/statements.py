@@ -75,7 +75,16 @@ _PHRASE = re.compile(
 )
 _SHORT_SENTENCE = re.compile(r"(?>.*? [a-z]{2,}?(?:ed|[^su]s) (?!and|or|of|per|a )\S).*\.")
 ASKS_YES_OR_NO = re.compile(rf"(?:^|[,.?] )(?:{_AUXILIARY}|am)(?:n['’]t)?\b", re.IGNORECASE)
-_YES_OR_NO = re.compile(r"\W*(yes|no|yep|nope|true|false)\s*(?:[,.!;:–—]|- |$)", re.IGNORECASE)
+_YES_OR_NO = re.compile(
+    r"\W*(?:(?:th(?:at|is|e)(?: statement| claim)?|it)(?: is|['’]s) )?"
+    r"(yes|no|yep|nope|(?:not )?true|false|(?:in)?correct)\**\s*(?:[,.!;:–—\n]|- |$)",
+    re.IGNORECASE,
+)
+_TRUE_OR_FALSE = re.compile(
+    r"(?:is (?:it|this|the following)(?: statement)? )?\btrue(?: or |/)false\b(?: that)?\W*"
+    r"|^is it true that ",
+    re.IGNORECASE,
+)
 _LONGEST_CLAIM = 90
 
 
@@ -87,12 +96,14 @@ class Statement(NamedTuple):
     """The same with what it needs to be understood: the question, its list's opening, a pronoun's noun."""
     topic: str = ""
     """Words nearby that help to find its evidence."""
+    is_denial: bool = False
+    """Whether the answer says that the hypothesis is false."""
 
 
 def polarity(text: str) -> bool | None:
     """Whether the text opens with a yes or with a no, if with either."""
     found = _YES_OR_NO.match(text)
-    return found[1].lower() in ("yes", "yep", "true") if found else None
+    return found[1].lower() in ("yes", "yep", "true", "correct") if found else None
 
 
 def unframed(text: str) -> str:
@@ -134,6 +145,11 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
         if re.search(r"\w", words) and not _ANNOUNCEMENT.match(words)
     ]
     statements: list[Statement] = []
+    proposition, verdict = respell(_TRUE_OR_FALSE.sub(" ", question).strip(" ?:,(")), polarity(answer)
+    if verdict is not None and proposition and _TRUE_OR_FALSE.search(question):
+        hypothesis = proposition[0].upper() + proposition[1:]
+        statements.append(Statement(lines[0].source, proposition, hypothesis, is_denial=not verdict))
+        kept = [index for index in kept if index or not _YES_OR_NO.fullmatch(said[0])]
     subject = ""
     for index in kept:
         line, words = lines[index], said[index]

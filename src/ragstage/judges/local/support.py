@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import combinations, groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated
+from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context, ContextPassage
 from ragstage.judges.local.statements import Statement
 from ragstage.text.quantities import Quantity, quantities
@@ -38,7 +40,7 @@ class Lookup(NamedTuple):
 
 
 def look_up(statement: Statement, context: Context) -> Lookup:
-    hypothesis = in_same_units(statement.hypothesis, context.quantities)
+    hypothesis = restated(statement.hypothesis, context.quantities, statement.topic)
     wanted = terms(hypothesis)
     ranked = context.ranked(wanted, terms(statement.topic))
     cover = context.cover(wanted, ranked)
@@ -48,13 +50,22 @@ def look_up(statement: Statement, context: Context) -> Lookup:
     # Numbers are left out: a wrong one would lead to the passage that it was wrongly taken from.
     named = [term for term in wanted if not term[-1].isdigit()]
     nearest = list(context.ranked(named))[:1] if len(cover) > 1 else []
-    if nearest and _share(named, context.terms_of(context.with_lead(*nearest))) >= 0.6:
+    if mention := _mention(statement, context):
+        narrow, is_stitched = mention, True
+    elif nearest and _share(named, context.terms_of(context.with_lead(*nearest))) >= 0.6:
         narrow, is_stitched = nearest, True
     elif _share(wanted, context.terms_of(context.with_lead(*narrow))) < 0.6:
         narrow = wide
     return Lookup(
         statement, hypothesis, cover or wide[:1], wide, premise, context.premise(narrow), is_stitched
     )
+
+
+def _mention(statement: Statement, context: Context) -> list[int]:
+    """The passage that holds a short reply, if no such passage has a word of the question."""
+    question, mark, _ = statement.hypothesis.rpartition("? ")
+    holding = list(context.ranked(terms(statement.words))) if mark else []
+    return holding[:1] if context.terms_of(context.with_lead(*holding)).isdisjoint(terms(question)) else []
 
 
 def read_all(lookups: Sequence[Lookup], models: "Models") -> list[tuple["Entailment", "Entailment"]]:
@@ -78,17 +89,12 @@ def read_all(lookups: Sequence[Lookup], models: "Models") -> list[tuple["Entailm
     ]
 
 
-def in_same_units(text: str, known: Sequence[Quantity]) -> str:
-    """The text with "2 weeks" as "14 days", if that is how the other side puts it."""
-    for quantity in reversed(list(quantities(text))):
-        equal = [other for other in known if (other.kind, other.size) == (quantity.kind, quantity.size)]
-        if quantity.kind and equal and all(other.number != quantity.number for other in equal):
-            text = text[: quantity.start] + equal[0].text + text[quantity.end :]
-    return text
-
-
 def claim_features(
-    lookup: Lookup, readings: tuple["Entailment", "Entailment"], context: Context, question: str
+    lookup: Lookup,
+    readings: tuple["Entailment", "Entailment"],
+    context: Context,
+    question: str,
+    told: set[str],
 ) -> dict[str, float]:
     features = _model_features(*readings) | _word_features(lookup, context, question)
     # The model is most to be believed on a short claim, and on one whose words are all in one passage.
@@ -98,6 +104,11 @@ def claim_features(
     return features | {
         "veto_other_number": float(features["replaced"] > 0.7 or features["new_unit"]),
         "veto_mostly_new": float(doubt > 0.95 and features["new_share"] >= 0.5 and features["new_count"] > 1),
+        "veto_mention": float(readings[1].entailed < 0.35 and bool(_mention(lookup.statement, context))),
+        "veto_condition": float(
+            drops_condition(lookup.hypothesis, lookup.cover[:1] + lookup.around, context, told)
+        ),
+        "answer_new": 1 - _share(sorted(told), set(context.holding) | set(terms(question))),
         "mixed_doubt_short": doubt * shortness,
         "mixed_doubt_close": doubt * closeness,
         "mixed_denial_short": denial * shortness,
@@ -120,7 +131,7 @@ def _model_features(first: "Entailment", second: "Entailment") -> dict[str, floa
 
 
 def _word_features(lookup: Lookup, context: Context, question: str) -> dict[str, float]:
-    words = in_same_units(lookup.statement.words, context.quantities)
+    words = restated(lookup.statement.words, context.quantities, question)
     own = terms(words)
     given = set(terms(question))
     is_new = [term not in context.holding and term not in given for term in own]
@@ -188,23 +199,6 @@ def _has_other_period(first: str, second: str) -> bool:
         for text in (first, second)
     )
     return bool(ours and theirs) and ours.isdisjoint(theirs)
-
-
-def is_unknown(quantity: Quantity, known: Sequence[Quantity], text: str) -> bool:
-    """Whether no known number is this one, or is near it where the text says that it rounds."""
-    before = text[max(quantity.start - 16, 0) : quantity.start].lower()
-    is_rough = re.search(r"\b(?:about|around|approximately|roughly|nearly|almost|over|under|than) $", before)
-    return not any(
-        other.number == quantity.number or (is_rough and abs(other.size - quantity.size) * 10 <= other.size)
-        for other in known
-    )
-
-
-def has_other_unit(quantity: Quantity, known: Sequence[Quantity]) -> bool:
-    same = [other for other in known if other.number == quantity.number]
-    return bool(quantity.kind and same) and all(
-        other.kind and (other.kind, other.size) != (quantity.kind, quantity.size) for other in same
-    )
 
 
 def reordering(first: Sequence[str], second: Sequence[str]) -> float:

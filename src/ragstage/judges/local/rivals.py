@@ -1,0 +1,73 @@
+"""Answers that hold the reference's words and still do not give it: several guesses, or a longer name."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ragstage.judges.local.amounts import restated
+from ragstage.judges.local.statements import asked
+from ragstage.text.quantities import quantities
+from ragstage.text.terms import terms
+
+if TYPE_CHECKING:
+    from ragstage.judges.local.models import Models
+
+_MAYBE = r"(?i:maybe|perhaps|possibly|(?:it )?(?:could|might|may) (?:also )?be|alternatively,?)"
+_OR = rf"(?:[,.]? [Oo]r(?: {_MAYBE})?|[,.;] (?:but )?{_MAYBE})(?: (?:in|on|at|the))? "
+_NAME = r"[A-Z][\w'’-]*(?: [A-Z][\w'’-]*){0,4}"
+_AMOUNT = r"(?:[A-Z][a-z]+ )?[$€£]?\d[\d.:]{0,20}(?<![.:])(?:%| [a-z]+)?"
+_CHOICES = [
+    re.compile(rf"(?<![\w.]){one}(?:, {one}){{0,9}}(?:{_OR}{one}){{1,9}}") for one in (_AMOUNT, _NAME)
+]
+_DOUBT = re.compile(
+    r"\b(?:either|maybe|perhaps|possibly|probably|could|might|may be|one of|not sure)\b", re.IGNORECASE
+)
+_ASKS_FOR_ONE = re.compile(r"(?!.*\b(?:can|could|may|options?|are|were)\b)", re.IGNORECASE | re.DOTALL)
+_BEFORE_NAME = r"(?:New|(?:North|South|East|West)(?:ern)?|Equatorial|Upper|Lower|Vice|Deputy)"
+_AFTER_NAME = r"(?:Pro|Max|Plus|Mini|Ultra|Lite|Air|Premium|Enterprise|Jr|Junior)"
+
+
+def guesses(question: str, answer: str, targets: Sequence[str]) -> bool:
+    """Whether the answer offers the target only as one of several candidates: "5%, 10% or 15%"."""
+    if any(" or " in target for target in targets) or not _ASKS_FOR_ONE.match(question):
+        return False
+    wanted = set(terms(" ".join(targets)))
+    for found in (found for pattern in _CHOICES for found in pattern.finditer(answer)):
+        options = re.split(rf"{_OR}|, ", found[0])
+        right = [option for option in options if not wanted.isdisjoint(_key(option))]
+        known = list(quantities(" ".join(right)))
+        wrong = [option for option in options if wanted.isdisjoint(_key(restated(option, known)))]
+        is_settled = wanted <= set(terms(answer[: found.start()] + answer[found.end() :]))
+        # "10 km or 6 miles", and often "Mumbai, or Bombay", name one thing twice.
+        if known:
+            is_choice = len({one.kind for one in quantities(found[0])} - {""}) < 2
+        else:
+            is_choice = len(options) > 2 or bool(_DOUBT.search(answer)) or len(answer.split()) < 8
+        if right and wrong and is_choice and not is_settled:
+            return True
+    return False
+
+
+def _key(option: str) -> list[str]:
+    return [one.number for one in quantities(option)] or terms(option)
+
+
+def names_another(question: str, answer: str, target: str, models: "Models") -> bool:
+    """Whether the answer has the target only inside another name, as "West Virginia" has "Virginia".
+
+    Most longer names are the same thing in full. The model knows many, such as Thomas Alva Edison.
+    """
+    name = target.rstrip(".")
+    if not re.fullmatch(r"\w?[A-Z][\w'’-]*(?: [A-Z\d][\w'’-]*){0,3}", name):
+        return False
+    first, _, rest = name.partition(" ")
+    with_middle = rf"|{first}(?: [A-Z][a-z]+)+ {rest}" if rest else ""
+    found = list(re.finditer(rf"\b(?:[A-Z][a-z]+ )?(?:{name}{with_middle})\b(?: [A-Z][a-z]+)?", answer))
+    if not found or any(one[0] == name for one in found):
+        return False
+    longer = found[0][0]
+    if all(re.search(rf"{_BEFORE_NAME} {name}|{name} {_AFTER_NAME}\b", one[0]) for one in found):
+        return True
+    pair = asked(question, longer), asked(question, name)
+    forward, backward = models.read([pair, pair[::-1]])
+    return forward.contradicted > 0.5 or (name not in longer and backward.entailed < 0.3)
