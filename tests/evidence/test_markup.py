@@ -32,6 +32,7 @@ def found(quote, *texts):
         ("Wrap it in a <div> first", "Wrap it in a `<div>` _first_."),
         ("Wrap it in a <div> first", "<p>Wrap it in a <code>&lt;div&gt;</code> first</p>"),
         ("Gold\t25 euros", "| Plan | Price |\n|---|--:|\n| **Gold** | 25 euros |"),
+        ("Gold 25 euros", "|Gold||25 euros|"),
         ("Gold 25 euros", "<tr><td class='a'>Gold</td><td>25&nbsp;euros</td></tr>"),
         ("Steps Open it. Tap Pay.", "## Steps ##\n\n1. Open it.\n2. Tap *Pay*."),
         ("1. Open it. 2. Tap Pay.", "1. Open it.\n2. Tap *Pay*."),
@@ -58,6 +59,7 @@ def test_a_quote_matches_through_markup_on_either_side(shown, source):
         ("Wrap it in a <div> first", "Wrap it in a `<span>` first"),
         ("It returns List<String> here", "It returns List<Integer> here"),
         ('Read cfg["db"]["host"] first', 'Read cfg["db"]["port"] first'),
+        ("Run make test", "Run make || test"),
         ("Use maxsize here", "Use max_size here"),
         ("Call init first", "Call `__init__` first"),
         ("> 5 kg is refused", "< 5 kg is refused"),
@@ -73,6 +75,7 @@ def test_what_only_looks_like_markup_still_counts(quote, text):
 
 def test_a_quote_cut_inside_its_markup_is_joined():
     assert found(FEE, "Terms. Late **payments incur a", "fee** of [10%](fees.md) of the invoice. More.")
+    assert found(FEE, "Late payments incur [a fee](https://exa", "mple.org/fees) of 10% of the invoice.")
 
 
 def document(draw):

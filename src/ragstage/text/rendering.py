@@ -23,8 +23,9 @@ _ATTRIBUTES = r"(?:\s[^<>=]*+=[^<>]*+|\s*+/?)>"
 _ADDRESS = r"""\((?:<[^<>\n]*+>|(?:[^\s()\[]|\([^\s()]*+\))*+)(?:\s++(?:"[^"\n]*+"|'[^'\n]*+'))?(?:\)|\Z)"""
 _LINE_START = r"""
     ^(?:
-        (?:```|~~~)[a-z][\w+-]*+\n(?P<fenced>(?:(?!```|~~~)[\s\S])*+)(?:```|~~~)?  # surely an opening fence
-      | [ \t]*+(?:```|~~~)[`~]*+[\w+-]*+[ \t]*+\r?$
+        [ ]*+(?:```|~~~)[a-z][\w+-]*+\r?\n(?P<fenced>(?:(?!```|~~~)[\s\S])*+)(?:```|~~~)?  # surely code
+      | [ \t]*+(?:```|~~~)[`~]*+[\w{}+-]*+[ \t]*+\r?$
+      | \A(?=[^\s()]*?[/.]\w)[^\s()]*+\)                                         # the rest of a cut link
       | [ \t]*+[-=*_|:][-=*_|: \t]{2,}+\r?$                                      # a rule, or an underline
       | [ ]{0,3}\[[^\[\]\n^]++\]:[ ]++\S*?[/.\#]\S*+(?:[ ]++"[^"\n]*+")?\r?$       # a link's definition
       | (?!\A>[ ]?\d)(?:[ \t]*+(?:                                                 # a block's marks
@@ -44,7 +45,7 @@ _ANYWHERE = rf"""
       | (?<!`)(?P<ticks>``?)(?!`)(?P<code>(?:[^`\n]|\n(?![ \t]*+\n)|(?!(?P=ticks))`){{1,500}}+)(?P=ticks)
       | <(?P<autolink>(?:https?://|mailto:)[^\s<>]++|[\w.+-]++@[\w.-]++)>
       | {_HTML}
-      | (?P<gap>(?<!\|)\|(?!\|) | •)
+      | (?P<gap>\|(?!\|[ ])(?<![ ]\|\|) | •)
       | !\[(?P<alt>[^\[\]]*+)\](?:{_ADDRESS}|\[[^\[\]]*+\])
       | \[\^[\w-]++\]:?
       | (?P<kept>
@@ -60,6 +61,7 @@ _ANYWHERE = rf"""
 _MARKUP = re.compile(f"{_LINE_START}|{_ANYWHERE}", re.VERBOSE | re.MULTILINE | re.IGNORECASE)
 _HTML_ALONE = re.compile(_HTML, re.VERBOSE | re.IGNORECASE)
 _MARKS = "`\\&<[]*_~|#•>"
+_CUT_LINK = re.compile(r"[^\s()]*+\)")
 _LINE_MARK = re.compile(r"\n[ \t]*+(?:[-+=]|\d{1,3}[.)][ \t])")
 _SOMETIMES_COPIED = ("number", "alt")
 
@@ -115,7 +117,9 @@ def readings(source: str) -> tuple[str, ...]:
 
 
 def _may_have_markup(source: str) -> bool:
-    return any(map(source.__contains__, _MARKS)) or bool(_LINE_MARK.search("\n" + source))
+    return any(map(source.__contains__, _MARKS)) or bool(
+        _CUT_LINK.match(source) or _LINE_MARK.search("\n" + source)
+    )
 
 
 def _parts(
