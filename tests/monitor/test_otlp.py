@@ -13,7 +13,7 @@ from support.traffic import FACT, documents, of_kind, rag_spans, request, span
 from ragstage.errors import InputError
 from ragstage.formats.cases import read_test_set
 from ragstage.formats.otlp import spans_of_json, spans_of_protobuf
-from ragstage.formats.otlp.trees import entry_of_spans
+from ragstage.formats.otlp.entries import entry_of_spans
 
 HIDDEN = "__REDACTED__"
 

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from filelock import FileLock, Timeout
 
-from ragstage.formats.otlp.trees import entry_of_spans
+from ragstage.formats.otlp.entries import entry_of_spans, rag_route
 from ragstage.judges.protocol import BudgetSpentError, Judge, Spending
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.names import criterion_of
@@ -153,7 +153,8 @@ class TraceScorer:
             self._recorded = self._limits.spent
 
     async def _score(self, waiting: Sequence[PendingTrace], executor: Executor, size: int) -> None:
-        entries = [entry_of_spans(one.spans) if one.spans else one.entry for one in waiting]
+        routes = self._traces.learn_routes(self._source, {rag_route(one.spans) for one in waiting})
+        entries = [entry_of_spans(one.spans, routes) if one.spans else one.entry for one in waiting]
         self._save([ScoredTrace(one) for one, entry in zip(waiting, entries, strict=True) if entry is None])
         tasks = [Task(at, entry.case, entry.trace) for at, entry in enumerate(entries) if entry]
 

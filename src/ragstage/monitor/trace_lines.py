@@ -16,7 +16,7 @@ from ragstage.formats.entries import Fields, entry_from
 from ragstage.formats.layouts import ColumnMap, plan_for
 from ragstage.formats.limits import MAX_RECORD_BYTES, TOO_DEEP, too_large_record
 from ragstage.formats.otlp import Wanted, is_otlp, spans_of_json
-from ragstage.formats.otlp.attributes import REDACTED
+from ragstage.formats.otlp.values import REDACTED
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.values import kind_of

@@ -11,7 +11,7 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.formats.loaded import TestSet
 from ragstage.formats.otlp.attributes import described
-from ragstage.formats.otlp.trees import entry_of_spans
+from ragstage.formats.otlp.entries import entry_of_spans, rag_route
 from ragstage.formats.rows import Row
 from ragstage.records.span import Span
 
@@ -53,6 +53,7 @@ class _JsonSpan(msgspec.Struct, rename="camel"):
     span_id: str
     start_time_unix_nano: int
     end_time_unix_nano: int = 0
+    name: str | None = None
     parent_span_id: str | None = None
     attributes: list[_Attribute] | None = None
     dropped_attributes_count: int = 0
@@ -114,13 +115,14 @@ def read_otlp(rows: Iterator[Row], name: str) -> TestSet:
         faults += [f"{row.place}: {fault}" for fault in batch.faults]
         for span in batch.spans:
             traces[span.trace_id][span.id] = span
-    entries = [entry for spans in traces.values() if (entry := entry_of_spans(list(spans.values())))]
+    routes = {route for spans in traces.values() if (route := rag_route(spans.values()))}
+    entries = [entry for spans in traces.values() if (entry := entry_of_spans(list(spans.values()), routes))]
     if not entries:
         raise InputError(
             faults[0]
             if faults
-            else f"{name}: no trace has a retriever's or a model's span with OpenInference or OpenTelemetry "
-            "GenAI attributes. See docs/production.md."
+            else f"{name}: no trace has a retriever's or a model's span with OpenInference, OpenLLMetry or "
+            "OpenTelemetry GenAI attributes. See docs/production.md."
         )
     notices = [f"{faults[0]}. Such spans are passed over: {len(faults):,} in all."] if faults else []
     if others := len(traces) - len(entries):
@@ -193,7 +195,7 @@ def _from_json(trace_id: str, given: Any) -> Span:
         attributes = {item.key: _json_value(item.value, 0) for item in span.attributes or ()}
     except (AttributeError, TypeError, OverflowError):
         raise ValueError("an attribute has no OTLP value") from None
-    return described(bare, attributes, span.dropped_attributes_count > 0)
+    return described(bare, span.name or "", attributes, span.dropped_attributes_count > 0)
 
 
 def _from_protobuf(trace_id: str, span: Any) -> Span:
@@ -205,7 +207,7 @@ def _from_protobuf(trace_id: str, span: Any) -> Span:
         span.status.message if span.status.code in _ERROR_STATUS else None,
     )
     attributes = {item.key: _protobuf_value(item.value) for item in span.attributes}
-    return described(bare, attributes, span.dropped_attributes_count > 0)
+    return described(bare, span.name or "", attributes, span.dropped_attributes_count > 0)
 
 
 def _bare(trace_id: str, span_id: str, parent: str | None, times: tuple[int, int], error: str | None) -> Span:

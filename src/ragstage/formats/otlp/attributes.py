@@ -1,28 +1,64 @@
-"""What a span did, from its OpenInference or OpenTelemetry GenAI attributes."""
+"""What a span did, as told by OpenInference, OpenTelemetry GenAI, OpenLLMetry or Vercel's AI SDK."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from ragstage.errors import InputError
-from ragstage.formats.chunks import SPELLINGS, chunk_from
-from ragstage.formats.values import as_number
-from ragstage.records.case import Turn
+from ragstage.formats.otlp.documents import documents_in, flat_chunks, tool_documents, with_documents
+from ragstage.formats.otlp.messages import answer_in, flat_messages, prompt_in, question_in
+from ragstage.formats.otlp.values import first, flat_items, nested, parsed, shown_text
+from ragstage.records.base import digest
 from ragstage.records.span import Span, SpanRole
-from ragstage.records.trace import Chunk, Chunks
 
-REDACTED = "__REDACTED__"
-_KIND = "openinference.span.kind"
+_KIND = (
+    "openinference.span.kind",
+    "gen_ai.operation.name",
+    "ai.operationId",
+    "llm.request.type",
+    "traceloop.span.kind",
+)
+_INPUT = (
+    "input.value",
+    "gen_ai.tool.call.arguments",
+    "traceloop.entity.input",
+    "ai.toolCall.args",
+    "ai.prompt",
+)
+_OUTPUT = (
+    "output.value",
+    "gen_ai.tool.call.result",
+    "traceloop.entity.output",
+    "ai.toolCall.result",
+    "ai.response.text",
+)
+_MODEL = ("llm.model_name", "gen_ai.response.model", "gen_ai.request.model", "ai.model.id")
+_INPUT_TOKENS = (
+    "llm.token_count.prompt",
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.prompt_tokens",
+    "ai.usage.promptTokens",
+)
+_OUTPUT_TOKENS = (
+    "llm.token_count.completion",
+    "gen_ai.usage.output_tokens",
+    "gen_ai.usage.completion_tokens",
+    "ai.usage.completionTokens",
+)
+_CACHED_TOKENS = ("llm.token_count.prompt_details.cache_read", "gen_ai.usage.cache_read.input_tokens")
+_COST = ("llm.cost.total", "gen_ai.usage.cost")
+_IDS = re.compile(r"\?\S*|(?<=/)[\w-]*\d[\w-]*")
+"""The parts of a path that differ between requests of one kind."""
 _ROLES: dict[str, SpanRole] = {
-    "retriever": "retriever",
-    "retrieval": "retriever",
+    **dict.fromkeys(("retriever", "retrieval", "vector_db_retrieve"), "retriever"),
     "reranker": "reranker",
-    **dict.fromkeys(("llm", "chat", "text_completion", "generate_content"), "llm"),
-    **dict.fromkeys(("chain", "agent", "invoke_agent", "invoke_workflow"), "chain"),
+    **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "llm"),
+    **dict.fromkeys(("ai.generatetext.dogenerate", "ai.streamtext.dostream"), "llm"),
+    **dict.fromkeys(("chain", "agent", "invoke_agent", "invoke_workflow", "execute_task"), "chain"),
+    **dict.fromkeys(("workflow", "task", "ai.generatetext", "ai.streamtext"), "chain"),
+    **dict.fromkeys(("tool", "execute_tool", "ai.toolcall"), "tool"),
+    **dict.fromkeys(("embedding", "embeddings", "ai.embed"), "embedding"),
 }
 _PREFIXES: dict[str, SpanRole] = {
     "reranker.": "reranker",
@@ -33,42 +69,79 @@ _PREFIXES: dict[str, SpanRole] = {
     "input.value": "chain",
     "output.value": "chain",
 }
-_QUESTION_KEYS = ("question", "query", "input", "user_input", "query_str", "message", "prompt", "messages")
-_ANSWER_KEYS = ("answer", "output", "result", "response", "output_text", "generation", "text", "messages")
-_USER, _ASSISTANT = ("user", "human"), ("assistant", "ai", "model")
-_ITEM = re.compile(r"(\d{1,6})\.(.+)")
-_NO_DOCUMENTS: tuple[Any, ...] = (None, "", [], {"documents": []})
-_DEEPEST = 6
 
 
-def described(bare: Span, attributes: Mapping[str, Any], dropped: bool) -> Span:
+def described(bare: Span, name: str, attributes: Mapping[str, Any], dropped: bool) -> Span:
     """`dropped`: whether the SDK left out some of the span's attributes."""
     role, get = _role(attributes), attributes.get
-    span = replace(bare, role=role, tags=_tags(_parsed(get("tag.tags"))))
-    if role == "retriever":
-        query = _text(get("gen_ai.retrieval.query.text")) or _question(_parsed(get("input.value")))[0]
-        return _with_documents(replace(span, asked=query), attributes, "retrieval.documents.", dropped)
-    if role == "reranker":
-        given = _chunks(_items(attributes, "reranker.input_documents."))
-        span = replace(
-            span, asked=_text(get("reranker.query")), candidates=None if dropped else given or None
-        )
-        return _with_documents(span, attributes, "reranker.output_documents.", dropped)
+    span = replace(bare, role=role, tags=_tags(parsed(get("tag.tags"))))
+    if span.parent is None:
+        path = first(attributes, "http.route", "url.path", "http.target")
+        span = replace(span, route=digest(_IDS.sub("", f"{name} {path}")))
     if role == "other":
         return span
-    heard = _parsed(get("gen_ai.input.messages")) or _flat_messages(attributes, "llm.input_messages.")
-    told = _parsed(get("gen_ai.output.messages")) or _flat_messages(attributes, "llm.output_messages.")
-    question, history = _question(heard or _parsed(get("input.value")))
+    given, returned = parsed(first(attributes, *_INPUT)), first(attributes, *_OUTPUT)
+    if role == "embedding":
+        texts = [
+            item.get("embedding.text") for item in flat_items(attributes, "embedding.embeddings.").values()
+        ]
+        texts = texts or [parsed(get("ai.value"))]
+        return replace(span, asked=shown_text(texts[0]) if len(texts) == 1 else None)
+    if role == "retriever":
+        span = replace(span, asked=shown_text(get("gen_ai.retrieval.query.text")) or question_in(given)[0])
+        return with_documents(span, attributes, "retrieval.documents.", parsed(returned), dropped)
+    if role == "reranker":
+        candidates = None if dropped else flat_chunks(flat_items(attributes, "reranker.input_documents."))
+        span = replace(span, asked=shown_text(get("reranker.query")), candidates=candidates or None)
+        return with_documents(span, attributes, "reranker.output_documents.", parsed(returned), dropped)
+    if role == "tool":
+        tool = str(first(attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name") or name)
+        query = question_in(given)[0] or next((text for _, text in nested(given) if shown_text(text)), None)
+        found = None if span.error else tool_documents(tool, parsed(returned))
+        return span if found is None else replace(span, asked=query, documents=found)
+
+    heard = (
+        parsed(first(attributes, "gen_ai.input.messages", "ai.prompt.messages"))
+        or flat_messages(attributes, "llm.input_messages.")
+        or flat_messages(attributes, "gen_ai.prompt.")
+    )
+    told = (
+        parsed(get("gen_ai.output.messages"))
+        or flat_messages(attributes, "llm.output_messages.")
+        or flat_messages(attributes, "gen_ai.completion.")
+    )
+    question, history = question_in(heard or given)
+    span = replace(
+        span,
+        asked=question,
+        history=history,
+        input_tokens=_count(first(attributes, *_INPUT_TOKENS)),
+        output_tokens=_count(first(attributes, *_OUTPUT_TOKENS)),
+        cached_tokens=_count(first(attributes, *_CACHED_TOKENS)),
+        model=next(filter(shown_text, map(get, _MODEL)), None),
+        cost=_amount(first(attributes, *_COST)),
+    )
     if role == "chain":
-        return replace(span, asked=question, history=history, said=_answer(told or get("output.value")))
-    # Only the first choice is shown to a user. A model's `output.value` may be its provider's whole reply.
-    said = _answer(told[:1] if isinstance(told, list) and told else get("output.value"), raw_json=False)
-    names = map(get, ("llm.model_name", "gen_ai.response.model", "gen_ai.request.model"))
-    return replace(span, asked=question, history=history, said=said, model=next(filter(_text, names), None))
+        return _with_handled(replace(span, said=answer_in(told or returned)), given, parsed(returned))
+    sent = heard or parsed(get("llm.prompts")) or [*flat_items(attributes, "llm.prompts.").values()]
+    instructions = parsed(get("gen_ai.system_instructions"))
+    return replace(
+        span,
+        # A user sees only the first choice. A model's `output.value` may be its provider's whole reply.
+        said=answer_in(told[:1] if isinstance(told, list) and told else returned, raw_json=False),
+        prompt=prompt_in(instructions, sent) if sent and not dropped else None,
+    )
+
+
+def _with_handled(chain: Span, given: Any, returned: Any) -> Span:
+    """Keeps the documents of a chain that changed them, as a graph's node or a post-processor does."""
+    before = documents_in(given)
+    after = () if before and returned == [] else documents_in(returned)
+    return chain if after in (None, before) else replace(chain, candidates=before, documents=after)
 
 
 def _role(attributes: Mapping[str, Any]) -> SpanRole:
-    kind = str(attributes.get(_KIND) or attributes.get("gen_ai.operation.name") or "").lower()
+    kind = str(first(attributes, *_KIND) or "").lower()
     if kind and kind != "unknown":
         return _ROLES.get(kind, "other")
     # Out of room, an SDK drops attributes, and the kind may be among them.
@@ -76,129 +149,13 @@ def _role(attributes: Mapping[str, Any]) -> SpanRole:
     return next(roles, "other")
 
 
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) and value.strip() and value != REDACTED else None
-
-
-def _parsed(value: Any) -> Any:
-    """Lists and objects come as JSON strings or as structured values."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        try:
-            return msgspec.json.decode(value)
-        except (ValueError, RecursionError):
-            return value
-    return value
-
-
 def _tags(value: Any) -> tuple[str, ...]:
-    return tuple(tag.strip() for tag in (value if isinstance(value, list) else [value]) if _text(tag))
+    return tuple(tag.strip() for tag in (value if isinstance(value, list) else [value]) if shown_text(tag))
 
 
-def _items(attributes: Mapping[str, Any], prefix: str) -> dict[int, dict[str, Any]]:
-    """A list that was flattened to `prefix.<i>.field`, in the order of its numbers."""
-    items: dict[int, dict[str, Any]] = defaultdict(dict)
-    for key, value in attributes.items():
-        if key.startswith(prefix) and (found := _ITEM.fullmatch(key, len(prefix))):
-            items[int(found[1])][found[2].removeprefix("document.").removeprefix("message.")] = value
-    return dict(sorted(items.items()))
+def _amount(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
 
 
-def _with_documents(span: Span, attributes: Mapping[str, Any], prefix: str, dropped: bool) -> Span:
-    listed = _parsed(attributes.get("gen_ai.retrieval.documents", attributes.get(prefix.rstrip("."))))
-    if isinstance(listed, list):
-        return replace(span, documents=tuple(map(_chunk, listed)))
-    items = _items(attributes, prefix)
-    if dropped or list(items) != list(range(len(items))):
-        return replace(span, cut_short=dropped)
-    if items:
-        return replace(span, documents=_chunks(items))
-    # OpenInference may write nothing for an empty list, and GenAI nothing unless the application opts in.
-    shown = _parsed(attributes.get("output.value"))
-    hidden = any(key.startswith(prefix.rstrip(".")) for key in attributes)
-    empty = _KIND in attributes and shown in _NO_DOCUMENTS and not (hidden or span.error)
-    return replace(span, documents=() if empty else None)
-
-
-def _chunks(items: Mapping[int, Mapping[str, Any]]) -> Chunks:
-    return tuple(_chunk({**item, "metadata": _parsed(item.get("metadata"))}) for item in items.values())
-
-
-def _chunk(document: Any) -> Chunk:
-    """A document with neither text nor id, or with a field that cannot be read, still counts."""
-    fields = document if isinstance(document, Mapping) else {"text": document}
-    shown = {key: value for key, value in fields.items() if value not in (None, REDACTED)}
-    if isinstance(metadata := shown.pop("metadata", None), Mapping):
-        # LangChain's documents have no score of their own.
-        scores = [metadata[key] for key in SPELLINGS["score"] if type(metadata.get(key)) in (int, float)]
-        shown = ({"score": scores[0]} if scores else {}) | shown | {"metadata": metadata}
-    try:
-        return chunk_from(shown)
-    except InputError:
-        text, score = _text(shown.get("content") or shown.get("text")), shown.get("score")
-        return Chunk(text, score=as_number(score, "score") if isinstance(score, float) else None)
-
-
-def _flat_messages(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:
-    return [
-        {
-            "role": item.get("role"),
-            "content": item.get("content")
-            or [part.get("message_content.text") for part in _items(item, "contents.").values()],
-        }
-        for item in _items(attributes, prefix).values()
-    ]
-
-
-def _turn(message: Any) -> tuple[str, str | None]:
-    """The role and the text of a message in GenAI's, OpenAI's or LangChain's form."""
-    if isinstance(message, list) and len(message) == 2:
-        message = {"role": message[0], "content": message[1]}
-    if not isinstance(message, Mapping):
-        return "", _text(message)
-    inner = message.get("data") or message.get("kwargs")
-    fields = inner if isinstance(inner, Mapping) else message
-    content = fields.get("parts") or fields.get("content")
-    if isinstance(content, list):
-        content = "\n".join(filter(None, map(_part, content)))
-    return str(fields.get("role") or fields.get("type") or message.get("type") or "").lower(), _text(content)
-
-
-def _part(part: Any) -> str | None:
-    if not isinstance(part, Mapping):
-        return _text(part)
-    return _text(part.get("content") or part.get("text")) if part.get("type", "text") == "text" else None
-
-
-def _conversation(messages: list[Any]) -> list[tuple[str, str | None]]:
-    turns = [(role, text) for role, text in map(_turn, messages) if role in (*_USER, *_ASSISTANT, "")]
-    return [("assistant" if role in _ASSISTANT else "user", text) for role, text in turns]
-
-
-def _question(value: Any, depth: int = 0) -> tuple[str | None, tuple[Turn, ...]]:
-    """What was asked, and the turns before it."""
-    if isinstance(value, list):
-        turns = _conversation(value)
-        last = max((at for at, (role, _) in enumerate(turns) if role == "user"), default=None)
-        if last is None:
-            return None, ()
-        return turns[last][1], tuple(Turn(role, text) for role, text in turns[:last] if text)
-    if not isinstance(value, Mapping) or depth > _DEEPEST:
-        return _text(value), ()
-    inner = [value[key] for key in _QUESTION_KEYS if key in value] or list(value.values())[: len(value) == 1]
-    found = (_question(item, depth + 1) for item in inner)
-    question, history = next((pair for pair in found if pair[0]), (None, ()))
-    if isinstance(earlier := value.get("chat_history") or value.get("history"), list):
-        history = tuple(Turn(role, text) for role, text in _conversation(earlier) if text)
-    return question, history
-
-
-def _answer(given: Any, *, raw_json: bool = True, depth: int = 0) -> str | None:
-    """`raw_json`: whether to look inside JSON, where a chain puts its answer among its other outputs."""
-    value = _parsed(given) if depth == 0 else given
-    if isinstance(value, list) and value and (raw_json or value is given):
-        role, text = _turn(value[-1])
-        return text if role in _ASSISTANT or (role == "" and not raw_json) else None
-    if not isinstance(value, Mapping) or not raw_json or depth > _DEEPEST:
-        return _text(value)
-    inner = (_answer(value[key], depth=depth + 1) for key in _ANSWER_KEYS if key in value)
-    return next(filter(None, inner), None) or _answer([value], depth=depth + 1)
+def _count(value: Any) -> int | None:
+    return None if _amount(value) is None else int(value)

@@ -23,6 +23,8 @@ SECONDS_AFTER_ROOT, SECONDS_WITHOUT_ROOT = 2, 60
 """How long a trace waits for more spans. One that comes later still has it scored again."""
 
 _EXPIRED_AT_ONCE = 2000
+_MOST_ROUTES = 1000
+_WATCH = "INSERT OR IGNORE INTO watched (key, id, source, time, received, due) VALUES (?, ?, ?, ?, ?, ?)"
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
 _decode_span = msgspec.json.Decoder(Span).decode
@@ -79,14 +81,38 @@ class WatchedTraces(Tables):
                         (key, logged.entry.case.id, source, logged.time, now, encode_redacted(logged.entry)),
                     )
             intake = seen + Intake(sampled=new, repeats=len(traces) - new)
+            routes = self._routes() if any(span.error for span in spans) else set()
             for of_one in by_trace.values():
-                intake += _add_spans(connection, source, of_one, now)
+                intake += _add_spans(connection, source, of_one, now, routes)
             add_intake(connection, intake)
             if position:
                 connection.execute(
                     "INSERT OR REPLACE INTO log_positions VALUES (?, ?)", (position[0], _encode(position[1]))
                 )
         return intake
+
+    def learn_routes(self, source: Source, seen: set[str | None]) -> set[str]:
+        """Notes routes that lead to a RAG step, queues their earlier failures, and returns all routes."""
+        known = self._routes()
+        new = {route for route in seen if route} - known
+        if not new or len(known) >= _MOST_ROUTES:
+            return known
+        with self._database.transaction() as connection:
+            connection.executemany(SET_VALUE, [(f"route.{route}", 1) for route in new])
+            failed = connection.execute(
+                "SELECT trace, received, span FROM spans "
+                "WHERE root AND json_type(CAST(span AS TEXT), '$.error') IS NOT NULL"
+            )
+            for key, received, stored in failed.fetchall():
+                if (root := _decode_span(stored)).route in new:
+                    row = (key, root.trace_id, source, root.start / 1e9, received, 0)
+                    add_intake(connection, Intake(sampled=connection.execute(_WATCH, row).rowcount))
+                    connection.execute("UPDATE watched SET due = coalesce(due, 0) WHERE key = ?", (key,))
+        return known | new
+
+    def _routes(self) -> set[str]:
+        rows = self._database.rows("SELECT name FROM monitor_state WHERE name GLOB 'route.*'")
+        return {name.removeprefix("route.") for (name,) in rows}
 
     def positions(self) -> dict[str, LogPosition]:
         rows = self._database.rows("SELECT path, position FROM log_positions")
@@ -232,7 +258,9 @@ def _key(identity: str) -> int:
     )
 
 
-def _add_spans(connection: sqlite3.Connection, source: Source, spans: list[Span], now: float) -> Intake:
+def _add_spans(
+    connection: sqlite3.Connection, source: Source, spans: list[Span], now: float, routes: set[str]
+) -> Intake:
     key = _key(spans[0].trace_id)
     if connection.execute("SELECT 1 FROM expired WHERE key = ?", (key,)).fetchone():
         return Intake()
@@ -252,9 +280,6 @@ def _add_spans(connection: sqlite3.Connection, source: Source, spans: list[Span]
             "UPDATE watched SET due = ?, revision = revision + 1, time = min(time, ?) WHERE key = ?",
             (due, began, key),
         ).rowcount
-        if first := not known and any(span.role != "other" for span in new):
-            connection.execute(
-                "INSERT INTO watched (key, id, source, time, received, due) VALUES (?, ?, ?, ?, ?, ?)",
-                (key, spans[0].trace_id, source, began, now, due),
-            )
+        if first := not known and any(s.role != "other" or (s.error and s.route in routes) for s in new):
+            connection.execute(_WATCH, (key, spans[0].trace_id, source, began, now, due))
     return Intake(sampled=int(first), bad_spans=len(fresh) - len(new))
