@@ -55,7 +55,11 @@ def documents_in(value: Any) -> Chunks | None:
         listed |= item == [] and key in _LIST_KEYS
         if isinstance(item, str) and (printed := _PRINTED.match(item)):
             found.setdefault(printed[1], Chunk(id=printed[1]))
-        elif isinstance(item, str) and item.startswith('{"node": ') and isinstance(node := parsed(item), Mapping):
+        elif (
+            isinstance(item, str)
+            and item.startswith('{"node": ')
+            and isinstance(node := parsed(item), Mapping)
+        ):
             chunk = replace(_chunk(node), metadata=None)
             found.setdefault(chunk.id, chunk)
         elif isinstance(item, Mapping) and "page_content" in item:

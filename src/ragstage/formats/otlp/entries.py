@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from ragstage.formats.context import context_in
-from ragstage.formats.usage import ModelUsage, totals
-from ragstage.text.prompts import answering_prompts
 from ragstage.formats.otlp.searches import searches_of, with_implied_steps
 from ragstage.formats.otlp.tree import Tree
+from ragstage.formats.usage import ModelUsage, totals
 from ragstage.records.case import Case
 from ragstage.records.span import Span
 from ragstage.records.trace import Chunks, Entry, Search, Trace
+from ragstage.text.prompts import answering_prompts
 
 RAG_ROLES = ("retriever", "reranker", "llm")
 
@@ -116,7 +116,13 @@ def _usage(tree: Tree) -> list[ModelUsage]:
     """What each call used. An agent's own span repeats the sum, so it counts only if no call has any."""
     counted = [span for span in tree.spans if (span.input_tokens, span.output_tokens) != (None, None)]
     return [
-        ModelUsage(span.model, span.input_tokens or 0, span.output_tokens or 0, span.cached_tokens or 0, cost=span.cost)
+        ModelUsage(
+            span.model,
+            span.input_tokens or 0,
+            span.output_tokens or 0,
+            span.cached_tokens or 0,
+            cost=span.cost,
+        )
         for span in tree.innermost(counted)
     ]
 

@@ -17,7 +17,6 @@ _ANSWER_KEYS = (
     *("messages", "outputs"),
 )
 _USER, _ASSISTANT = ("user", "human"), ("assistant", "ai", "model")
-_NOT_CONTENT = ("role", "type", "id", "name", "tool_call_id", "toolCallId", "toolName")
 # A stream that nobody has read yet, or a workflow's event, as Python prints it.
 _PRINTED_OBJECT = re.compile(r"<[\w.]+ object\b[^>]*>$|\w*(?:Event|Output|Response|Result)\(\w+=")
 # Haystack's and LlamaIndex's messages come as Python prints them.
@@ -40,7 +39,9 @@ def flat_messages(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, 
 
 def prompt_in(*values: Any) -> tuple[str, ...] | None:
     """Every text that a model was sent, tools' results too. None where some of it is hidden or cut off."""
-    texts = [item for key, item in nested(list(values)) if isinstance(item, str) and key not in _NOT_CONTENT]
+    texts = [
+        item for key, item in nested(list(values)) if isinstance(item, str) and key not in ("role", "type")
+    ]
     # An SDK cuts a value at its length limit without a mark, and such limits are round numbers.
     if REDACTED in texts or any(len(text) % limit == 0 for text in texts if text for limit in _LENGTH_LIMITS):
         return None
@@ -75,7 +76,9 @@ def answer_in(given: Any, *, raw_json: bool = True, depth: int = 0) -> str | Non
         role, text = _turn(value[-1])
         return text if role in _ASSISTANT or (role == "" and not raw_json) else None
     if not isinstance(value, Mapping) or not raw_json or depth > DEEPEST:
-        return None if isinstance(value, str) and _PRINTED_OBJECT.match(value) else _turn(value, plain=True)[1]
+        return (
+            None if isinstance(value, str) and _PRINTED_OBJECT.match(value) else _turn(value, plain=True)[1]
+        )
     inner = (answer_in(value[key], depth=depth + 1) for key in _ANSWER_KEYS if key in value)
     return next(filter(None, inner), None) or answer_in([value], depth=depth + 1)
 

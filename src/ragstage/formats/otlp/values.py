@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 REDACTED = "__REDACTED__"
-DEEPEST = 8
+DEEPEST = 16
 _ITEM = re.compile(r"(\d{1,6})\.(.+)")
 
 
