@@ -78,8 +78,9 @@ def tool_documents(name: str, result: Any) -> Chunks | None:
             result = parsed(result.get(next(keys, ""), result))
     named = bool(_SEARCH_TOOL.search(name))
     if not isinstance(result, list):
-        found = [result] if named and result not in (None, REDACTED) else None
-        return found and tuple(_passage(one) for one in found if one != "")
+        if not named or result in (None, REDACTED):
+            return None
+        result = [result] if result else []
     chunks = tuple(map(_passage, result))
     return chunks if named or any(len((chunk.text or "").split()) > 4 for chunk in chunks) else None
 
