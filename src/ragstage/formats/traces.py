@@ -48,7 +48,7 @@ def trace_from(fields: Mapping[str, Any]) -> Trace:
     )
     # An agent that searched for nothing retrieved nothing.
     no_search = not (is_missing(searches) or trace.all_searches or trace.context or trace.error)
-    return replace(trace, retrieved=()) if no_search else trace
+    return replace(trace, retrieved=(), watched=True) if no_search else trace
 
 
 def _chunks(value: Any, field: str) -> Chunks | None:

@@ -35,6 +35,9 @@ OUTPUTS: dict[str, Callable[[Trace], object]] = {
     "citations": citations_in,
     "reranked": lambda trace: any(None not in (s.retrieved, s.reranked) for s in trace.all_searches),
     "latency": lambda trace: trace.latency is not None and not trace.error,
+    "tokens": lambda trace: trace.tokens is not None and not trace.error,
+    "cost": lambda trace: trace.cost is not None and not trace.error,
+    "searches": lambda trace: (trace.searches or trace.watched) and not trace.error,
 }
 """The same for a trace."""
 _ROUNDING = 1e-9

@@ -69,6 +69,7 @@ def _available(entries: Sequence[Entry], steps: Collection[str]) -> set[str]:
         return labels | {need for need, has in OUTPUTS.items() if any(map(has, traces))}
     outputs = set(OUTPUTS)
     if "answer" not in steps:  # what that one function returns shows only when it has run
-        outputs -= set() if "generate" in steps else {"answer", "citations"}
+        outputs -= set() if "generate" in steps else {"answer", "citations", "tokens", "cost"}
         outputs -= set() if "rerank" in steps else {"reranked"}
+        outputs -= {"searches"}
     return labels | outputs

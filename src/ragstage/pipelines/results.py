@@ -89,6 +89,8 @@ def _trace_fields(result: Any) -> Mapping[str, Any]:
     fields = {name: getattr(result, name) for name in TRACE_FIELDS if hasattr(result, name)}
     if answer is None and not fields:
         raise InputError(f"expected a string or a trace, not {_kind(result)}")
+    if (usage := getattr(result, "usage_metadata", None)) and not fields.get("usage"):  # a LangChain message
+        fields |= {"usage": usage, "model": getattr(result, "response_metadata", {}).get("model_name")}
     return {"retrieved": getattr(result, "source_nodes", None)} | fields | {"answer": answer}
 
 

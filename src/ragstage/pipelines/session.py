@@ -68,6 +68,10 @@ class Driver:
         self._kept_state = False
         self._cases_with_state = 0
 
+    @property
+    def can_be_probed(self) -> bool:
+        return self.abilities.accepts_context or "retrieve" in self.abilities.steps
+
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """While this is held, no other case can call a serial pipeline."""

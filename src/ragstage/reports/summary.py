@@ -17,6 +17,7 @@ _FLAGS = {
     "right_without_evidence": "right without the evidence in the prompt",
     "unsupported_extras": "right, with extras that the context does not support",
     "varies": "right on some repeats and wrong on others",
+    "repeated_search": "searched for the same thing more than once",
 }
 
 

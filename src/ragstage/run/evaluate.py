@@ -60,6 +60,7 @@ async def _run(job: Job, database: Database) -> Run:
             if earlier and plan.driver:  # what an earlier step returned may be the cause of an error
                 crashed = [result.id for result in earlier.cases if result.outcome == "error"]
                 carry_journal_over(database, earlier.id, run.id, without=crashed)
+            _announce_probes(plan)
             try:
                 await _examine_all(_tasks(plan, run, earlier, recorder), plan, executor, recorder)
                 recorder.ids.check()
@@ -71,6 +72,7 @@ async def _run(job: Job, database: Database) -> Run:
                     if isinstance(error, InputError) and not (plan.driver or stopped.judge):
                         store.delete(run.id)  # nothing in it was paid for
                 raise
+            _count_probes(plan)
             _suggest_threads(plan)
             return recorder.close("finished")
 
@@ -82,6 +84,19 @@ async def score_job(job: Job, database: Database) -> list[CaseResult]:
         return await examiner.examine(
             [Task(at, entry.case, entry.trace) for at, entry in enumerate(plan.entries)]
         )
+
+
+def _announce_probes(plan: Plan) -> None:
+    if plan.driver and plan.job.settings.probes and plan.driver.can_be_probed:
+        plan.job.notify(
+            "Probes call the pipeline a few more times for each failed case. --no-probes stops that."
+        )
+
+
+def _count_probes(plan: Plan) -> None:
+    if plan.driver and (calls := plan.driver.probe_calls):
+        steps = ", ".join(f"{count:,} to {step}" for step, count in calls.most_common())
+        plan.job.notify(f"Probes made {calls.total():,} extra call{'s' * (calls.total() > 1)}: {steps}.")
 
 
 def _suggest_threads(plan: Plan) -> None:

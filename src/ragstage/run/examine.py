@@ -24,6 +24,7 @@ from ragstage.metrics.lists import EvidenceMap, with_context
 from ragstage.metrics.metric import Metric
 from ragstage.metrics.names import built_in, checked_name, not_loaded
 from ragstage.metrics.own import own_score
+from ragstage.metrics.plain import repeated_queries
 from ragstage.pipelines.apps.session import session_for
 from ragstage.pipelines.session import Driver, Journal
 from ragstage.records.case import Case
@@ -125,6 +126,8 @@ class Examiner:
                 # The recorder adds what only the other cases of the run show to be lost.
                 expected = expected_outputs(self.settings, self._metrics, shown_outputs(trace))
                 result = with_lost_outputs(result, absent & expected)
+        if repeated_queries(trace):
+            result = replace(result, flags=(*result.flags, "repeated_search"))
         if self._gold_metrics:
             result = await self._with_gold(result, case, probes)
         return result, evidence, trace

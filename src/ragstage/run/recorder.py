@@ -11,6 +11,7 @@ from ragstage.diagnosis.gaps import Output, absent_outputs, expected_outputs, sh
 from ragstage.metrics import metrics_of
 from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.metric import NOT_RECORDED
+from ragstage.metrics.plain import SPENDING
 from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, Run
 from ragstage.run.plan import Plan
@@ -60,8 +61,9 @@ class Recorder:
     def close(self, status: Literal["stopped", "finished"]) -> Run:
         self._mark_lost_outputs()
         run, results = self._header(), [self._results[position] for position in sorted(self._results)]
-        if status == "finished" and "answer" in run.steps and not run.settings.metrics:
-            kept = [name for name in run.metrics if not _never_recorded(name, results)]
+        if status == "finished" and run.steps and not run.settings.metrics:
+            unsure = run.metrics if "answer" in run.steps else [metric.name for metric in SPENDING]
+            kept = [name for name in run.metrics if not (name in unsure and _never_recorded(name, results))]
             results = [
                 replace(result, scores={name: result.scores[name] for name in kept}) for result in results
             ]
@@ -113,7 +115,7 @@ class Recorder:
 
 
 def _never_recorded(metric: str, results: Sequence[CaseResult]) -> bool:
-    """Which default metrics apply to one opaque function shows only in what it returned."""
+    """Which default metrics apply to a live pipeline may show only in what it returned."""
     scores = [result.scores[metric] for result in results if result.outcome != "error"]
     unscored = all(score.status == "skipped" for score in scores)
     return unscored and any((score.reason or "").startswith(NOT_RECORDED) for score in scores)

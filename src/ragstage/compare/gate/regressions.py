@@ -12,6 +12,7 @@ from ragstage.compare.records import Change, Check, Comparison
 from ragstage.errors import InputError
 from ragstage.metrics import Metric, metric_of
 from ragstage.metrics.names import criterion_of, ranking_metric
+from ragstage.metrics.plain import SPENDING
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.reports.wording import interval
 from ragstage.run.loading import paired_cases
@@ -38,13 +39,19 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
         yield Check("change of judge", "skipped", reason)
     if settings.metrics:
         yield from _check_other_metrics(baseline, run, comparison, pairs)
-    for metric in comparison.unshared:
+    free = set() if settings.metrics else {metric.name for metric in SPENDING}
+    for metric in (metric for metric in comparison.unshared if metric not in free):
         yield _check_unshared(metric, baseline, run, comparison, pairs)
     for metric, change in comparison.metrics.items():
-        yield _check_metric(metric_of(run, metric), change, run, pairs, settings)
+        if metric not in free:
+            yield _check_metric(metric_of(run, metric), change, run, pairs, settings)
     for tag, changes in comparison.tags.items():
         for metric, change in changes.items():
-            if change.verdict == "worse" and comparison.metrics[metric].verdict != "worse":
+            if (
+                change.verdict == "worse"
+                and comparison.metrics[metric].verdict != "worse"
+                and metric not in free
+            ):
                 tagged = [(old, new) for old, new in pairs if tag in new.tags]
                 found = metric_of(run, metric)
                 reason = f"{_moved(found, change)}: {_failure(found, change, settings)}"
