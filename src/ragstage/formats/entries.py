@@ -112,6 +112,7 @@ def case_to_row(case: Case) -> dict[str, Any]:
     row: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(case))
     if len(case.reference) == 1:
         row["reference"] = case.reference[0]
+    row.pop("finding", None)
     metadata = row.pop("metadata", {})
     doubtful = near_misses(metadata)
     nested = {

@@ -64,6 +64,7 @@ def _item(value: Any, depth: int) -> Evidence:
         end=None if end is None else as_offset(end, "end"),
         any=() if alternatives is None else evidence_from(alternatives, "any", depth + 1),
         grade=1 if grade is None else _grade(grade),
+        by_machine=get("by_machine") is True,
     )
     if problem := _problem(item):
         raise InputError(problem)

@@ -12,7 +12,7 @@ from ragstage.formats.rows import column_key
 from ragstage.formats.traces import TRACE_FIELDS
 from ragstage.records.case import Case
 
-OWN_FIELDS = (*Case.__struct_fields__, *TRACE_FIELDS)
+OWN_FIELDS = (*(name for name in Case.__struct_fields__ if name != "finding"), *TRACE_FIELDS)
 GOLD_FIELDS = ("evidence", "passages", "gold_chunks", "chunk_ids", "doc_ids")
 """The best kind of label first."""
 RECORDED_FIELDS = frozenset(

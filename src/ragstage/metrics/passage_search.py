@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from itertools import count
 from statistics import median
 from typing import Any, NamedTuple
@@ -94,28 +94,40 @@ def _cut(text: str) -> Iterator[str]:
 class PassageSearch:
     """BM25. The index is built when it is first needed."""
 
-    def __init__(self, passages: Sequence[Passage]) -> None:
-        self.passages = passages
+    def __init__(self, passages: Sequence[Passage], stem: Callable[[str], str] = str) -> None:
+        self.passages, self._stem = passages, stem
 
     def best(self, query: str, how_many: int) -> list[Passage]:
         """Only passages that share a keyword with the query."""
+        return [self.passages[at] for at in self.best_positions(query, how_many)]
+
+    def best_positions(self, query: str, how_many: int) -> list[int]:
         index, vocabulary = self._index
-        known = [vocabulary[word] for word in keywords(query) if word in vocabulary]
+        known = [vocabulary[word] for word in map(self._stem, keywords(query)) if word in vocabulary]
         if not known:
             return []
-        scores, found = index.get_scores_from_ids(known), list[Passage]()
+        scores, found = index.get_scores_from_ids(known), list[int]()
         # For so few, far quicker than partitioning scores of which most are zero.
         while len(found) < how_many and scores[at := scores.argmax()] > 0:
-            found.append(self.passages[at])
+            found.append(int(at))
             scores[at] = 0
         return found
+
+    def frequency(self, keyword: str) -> int:
+        """How many passages hold the keyword, which is given as its stem."""
+        index, vocabulary = self._index
+        if keyword not in vocabulary:
+            return 0
+        starts = index.scores["indptr"]
+        return int(starts[vocabulary[keyword] + 1] - starts[vocabulary[keyword]])
 
     @cached_property
     def _index(self) -> tuple[Any, dict[str, int]]:
         import bm25s
 
         vocabulary = defaultdict[str, int](count().__next__)
-        tokens = [list(map(vocabulary.__getitem__, keywords(passage.text))) for passage in self.passages]
+        number_of = cache(lambda word: vocabulary[self._stem(word)])
+        tokens = [list(map(number_of, keywords(passage.text))) for passage in self.passages]
         index = bm25s.BM25()
         if vocabulary:
             index.index((tokens, dict(vocabulary)), show_progress=False)

@@ -21,6 +21,8 @@ class Evidence(Record, frozen=True):
     end: int | None = None
     any: tuple["Evidence", ...] = ()
     grade: float = 1
+    by_machine: bool = False
+    """Found by ragstage, and not yet confirmed by a person."""
 
     @property
     def form(self) -> Literal["any", "quote", "passage", "span", "chunk", "document"]:
@@ -40,6 +42,9 @@ class Evidence(Record, frozen=True):
         return tuple(plain for item in self.any for plain in item.alternatives) or (self,)
 
     def describe(self) -> str:
+        return self._words() + " (found by machine)" * self.by_machine
+
+    def _words(self) -> str:
         place = f" in {self.doc_id}" if self.doc_id else ""
         match self.form:
             case "any":
@@ -52,6 +57,16 @@ class Evidence(Record, frozen=True):
                 return f"chunk {self.chunk_id}{place}"
             case "document":
                 return f"document {self.doc_id}"
+
+
+class Finding(Record, frozen=True):
+    """How a search for a case's evidence ended."""
+
+    status: Literal["found", "unsure", "unsupported", "failed"]
+    reason: str = ""
+    """Why nothing was labelled, or what the labels leave out."""
+    evidence: tuple[Evidence, ...] = ()
+    source: Literal["corpus", "retrieval"] = "corpus"
 
 
 class Case(Record, frozen=True):
@@ -74,6 +89,8 @@ class Case(Record, frozen=True):
     pinned: bool = False
     group: str | None = None
     metadata: dict[str, object] = {}
+    finding: Finding | None = None
+    """Set by a run that looked for the evidence itself. It is no part of a test set."""
 
     @property
     def expects_answer(self) -> bool | None:
@@ -83,11 +100,19 @@ class Case(Record, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        """Changes when what is asked or expected changes, and not when a case is only filed anew."""
+        """Changes when what is asked or expected changes, and not when a case is only filed anew.
+
+        Evidence that was found by machine follows from the reference, so it does not count.
+        """
         asked = (self.question, self.history, self.inputs, self.given_context)
-        return digest(asked, self.reference, self.facts, self.evidence, self.expects_answer, self.keywords)[
-            :12
-        ]
+        given = [item for item in self.evidence if not item.by_machine]
+        return digest(asked, self.reference, self.facts, given, self.expects_answer, self.keywords)[:12]
+
+    @property
+    def needs_evidence(self) -> bool:
+        """Whether it has an answer to look for, and no evidence."""
+        has_answer = bool(self.expects_answer and (self.reference or self.facts))
+        return has_answer and not self.evidence and self.given_context is None
 
 
 def default_case_id(question: str, history: tuple[Turn, ...], inputs: dict[str, object]) -> str:

@@ -11,10 +11,14 @@ from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.lists import with_context
 from ragstage.pipelines.python import PythonPipeline
 from ragstage.pipelines.session import KindUnknownError
+from ragstage.records.judgement import Usage
 from ragstage.records.run import CaseResult, Run
+from ragstage.redaction import redact_text
 from ragstage.run.answers import AnswerScorer
 from ragstage.run.cluster import Executor, executor_for
 from ragstage.run.examine import Examiner, Task
+from ragstage.run.finding.in_runs import RunFinder
+from ragstage.run.finding.results import WARNING_START, warning_about, with_finding
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job, Plan, planned
 from ragstage.run.provenance import new_run, run_to_resume
@@ -62,7 +66,13 @@ async def _run(job: Job, database: Database) -> Run:
                 carry_journal_over(database, earlier.id, run.id, without=crashed)
             _announce_probes(plan)
             try:
-                await _examine_all(_tasks(plan, run, earlier, recorder), plan, executor, recorder)
+                finder = RunFinder(plan, ReplyCache(database))
+                try:
+                    plan.entries[:] = await finder.labelled()
+                finally:
+                    if finder.finder.usage != Usage():
+                        examiner.scorer.usage["evidence"] += finder.finder.usage
+                await _examine_all(_tasks(plan, run, earlier, recorder), plan, executor, recorder, finder)
                 recorder.ids.check()
             except IncompleteError as error:
                 raise StoppedError(str(error), recorder.close("stopped")) from error
@@ -74,16 +84,25 @@ async def _run(job: Job, database: Database) -> Run:
                 raise
             _count_probes(plan)
             _suggest_threads(plan)
-            return recorder.close("finished")
+            return _with_warning(recorder.close("finished"), plan, store)
 
 
 async def score_job(job: Job, database: Database) -> list[CaseResult]:
     """The results of a few recorded traces, with no run to save or summarize."""
     async with planned(job, database) as plan:
         examiner = Examiner(plan.job.settings, plan.metrics, AnswerScorer(plan.judge), plan.corpus)
-        return await examiner.examine(
-            [Task(at, entry.case, entry.trace) for at, entry in enumerate(plan.entries)]
-        )
+        entries = await RunFinder(plan, ReplyCache(database)).labelled()
+        tasks = [Task(at, entry.case, entry.trace) for at, entry in enumerate(entries)]
+        return [with_finding(result, plan.metrics) for result in await examiner.examine(tasks)]
+
+
+def _with_warning(run: Run, plan: Plan, store: RunStore) -> Run:
+    """Says how much of the evidence was found by machine."""
+    if warning := warning_about(entry.case for entry in plan.entries):
+        others = (said for said in run.warnings if not said.startswith(WARNING_START))
+        run = replace(run, warnings=(*others, redact_text(warning)))
+        store.save_header(run)
+    return run
 
 
 def _announce_probes(plan: Plan) -> None:
@@ -176,7 +195,9 @@ def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> lis
     return sorted(tasks, key=lambda task: task.trace is None and task.case.id in results)
 
 
-async def _examine_all(tasks: list[Task], plan: Plan, executor: Executor, recorder: Recorder) -> None:
+async def _examine_all(
+    tasks: list[Task], plan: Plan, executor: Executor, recorder: Recorder, finder: RunFinder
+) -> None:
     size = 1 if executor.waits else _BATCH
     put_off: list[Sequence[Task]] = []
 
@@ -186,6 +207,9 @@ async def _examine_all(tasks: list[Task], plan: Plan, executor: Executor, record
         except KindUnknownError:
             put_off.append(batch)  # other cases will show the kind; the journal keeps this one's calls
         else:
+            results = [with_finding(result, plan.metrics) for result in results]
+            for result in results:
+                finder.note(result)
             recorder.add([(task.position, result) for task, result in zip(batch, results, strict=True)])
 
     concurrency = executor.most_slots

@@ -27,7 +27,7 @@ from ragstage.metrics.ranking import NO_CUT
 from ragstage.metrics.selection import choose_metrics
 from ragstage.pipelines.protocol import Abilities, Pipeline
 from ragstage.pipelines.session import Driver
-from ragstage.records.case import identity_of_cases
+from ragstage.records.case import Evidence, identity_of_cases
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.options import settings_from
 from ragstage.records.run import MetricDefinition, Run
@@ -125,6 +125,8 @@ class Plan:
     corpus: CorpusIndex | None
     driver: Driver | None
     definitions: dict[str, MetricDefinition]
+    unlabelled: list[int]
+    """The positions of the entries whose evidence the run is to find."""
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -154,15 +156,31 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
             None if job.rescore else await opened_pipeline(settings, job.endpoint, job.folder, job.pipeline)
         )
         abilities = await _started(pipeline, settings, stack) if pipeline else None
-        metrics = choose_metrics(
-            settings, entries, abilities.steps if abilities else (), judge.criteria if judge else (), own
-        )
+        steps = abilities.steps if abilities else ()
+        can_search = corpus is not None or (settings.probes and "retrieve" in steps)
+        unlabelled = [
+            at for at, entry in enumerate(entries) if can_search and _can_label(entry, steps, corpus)
+        ]
+        expected = [*entries, *(_as_if_labelled(entries[at]) for at in unlabelled[:1])]
+        metrics = choose_metrics(settings, expected, steps, judge.criteria if judge else (), own)
         metrics = _within_reach(metrics, settings, job.rescore) if job.rescore else metrics
         _check_feasible(job, entries, metrics, abilities)
         if abilities and any(entry.trace for entry in entries):
             job.notify("The cases hold recorded traces too. The pipeline is called, and those are not used.")
         driver = driver_for(pipeline, abilities, settings, metrics) if pipeline and abilities else None
-        yield Plan(job, entries, test_set, metrics, judge, corpus, driver, definitions_of(own))
+        yield Plan(job, entries, test_set, metrics, judge, corpus, driver, definitions_of(own), unlabelled)
+
+
+def _can_label(entry: Entry, steps: Collection[str], corpus: CorpusIndex | None) -> bool:
+    """Evidence is found as quotes, which recorded chunks with ids and no text could not be held to."""
+    if not entry.case.needs_evidence or entry.case.finding:
+        return False
+    chunks = entry.trace.all_chunks if entry.trace and not steps else ()
+    return not (chunks and corpus) or any(corpus.complete(chunk).text is not None for chunk in chunks)
+
+
+def _as_if_labelled(entry: Entry) -> Entry:
+    return Entry(msgspec.structs.replace(entry.case, evidence=(Evidence(entry.case.question),)), entry.trace)
 
 
 async def opened_pipeline(

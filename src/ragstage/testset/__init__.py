@@ -1,7 +1,7 @@
 """Makes, converts, checks and edits test sets: the `ragstage testset` commands and the evidence page.
 
-`synth` writes cases from a corpus, `mine` samples them from logs, and `convert` and `check` work on an
-existing set. Other features use `add_case` and `add_from_run`, which pin one case in a test set's file.
+`synth` writes cases from a corpus, `mine` samples them from logs, and `label`, `convert` and `check` work
+on a set. Other features use `add_case` and `add_from_run`, which pin one case in a test set's file.
 """
 
 from typing import TYPE_CHECKING

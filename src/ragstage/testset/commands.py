@@ -1,4 +1,4 @@
-"""`ragstage testset`: synth, mine, add, check and convert."""
+"""`ragstage testset`: label, synth, mine, add, check and convert."""
 
 import math
 import sys
@@ -34,6 +34,33 @@ def out_option(default: str) -> Callable[[options.Command], options.Command]:
 def size_option(default: int) -> Callable[[options.Command], options.Command]:
     sizes = click.IntRange(1, 1_000_000)
     return click.option("--size", "-n", metavar="N", type=sizes, default=default, help="How many cases.")
+
+
+@testset.command()
+@click.argument("cases", help="A test set with references, in any format and layout.")
+@options.corpus
+@out_option("labelled.jsonl")
+@options.columns
+@force_option
+@options.judge
+@options.encoding
+@options.json
+@options.judging(without=("rubrics",))
+def label(
+    cases: str, corpus: str | None, out: Path, columns: tuple[str, ...], force: bool, json: bool, **_: object
+) -> None:
+    """Find the sentences of a corpus that support each reference."""
+    from ragstage.testset import label as labelling
+    from ragstage.testset.report import labelling_blocks
+
+    if corpus is None:
+        raise InputError(f"Name the documents to search: ragstage testset label {cases} --corpus PATH.")
+    judge, mapped = options.judge_settings(click.get_current_context()), options.pairs(columns, "--map")
+    with progress("Finding evidence", first="Reading the corpus") as report:
+        done = labelling.label(cases, corpus, out, judge=judge, columns=mapped, force=force, progress=report)
+    _print(done, labelling_blocks(done, corpus), json)
+    if done.incomplete:
+        raise IncompleteError(done.incomplete)
 
 
 @testset.command()
@@ -89,15 +116,19 @@ def synth(
 @options.columns
 @seed_option
 @force_option
+@options.judge
 @options.encoding
 @options.json
-def mine(columns: tuple[str, ...], json: bool, encoding: str | None, **settings: Any) -> None:
+@options.judging(without=("rubrics",))
+def mine(logs: tuple[str, ...], out: Path, columns: tuple[str, ...], json: bool, **given: Any) -> None:
     """Sample real questions from logs, with evidence to confirm."""
     from ragstage.testset import mine as mining
     from ragstage.testset.report import mining_blocks
 
-    with progress("Reading questions") as report:
-        mined = mining.mine(**settings, columns=options.pairs(columns, "--map"), progress=report)
+    judge, mapped = options.judge_settings(click.get_current_context()), options.pairs(columns, "--map")
+    settings = {name: given[name] for name in ("size", "seed", "corpus", "exclude", "force")}
+    with progress("Mining questions") as report:
+        mined = mining.mine(logs, out, **settings, columns=mapped, judge=judge, progress=report)
     _print(mined, mining_blocks(mined), json)
 
 

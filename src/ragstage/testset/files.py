@@ -26,6 +26,8 @@ from ragstage.testset.repeats import DuplicateFinder, setting_of
 
 SUGGESTED_EVIDENCE = "suggested_evidence"
 """The metadata field that holds a mined question's evidence until a person confirms it."""
+EVIDENCE_NOTE = "why_unlabelled"
+"""The metadata field that says why `testset label` found no evidence for a reference, or a part of it."""
 
 _SECONDS_FOR_LOCK = 60
 _LABELS = ("reference", "facts", "evidence", "answerable", "keywords")
@@ -109,14 +111,17 @@ def set_evidence(
 
     `seen_as` is the case's fingerprint as it was shown: a case that has changed since is not overwritten.
     """
-    items = msgspec.to_builtins(evidence_from(list(evidence)))
+    confirmed = (msgspec.structs.replace(item, by_machine=False) for item in evidence_from(list(evidence)))
+    items = msgspec.to_builtins(list(confirmed))
     with _editing(path) as file:
         ids = [case.id for case in file.cases]
         if case_id not in ids:
             raise InputError(f"{path}: has no case '{case_id}'.{did_you_mean(case_id, ids)}")
         if file.cases[ids.index(case_id)].fingerprint != seen_as:
             raise InputError(f"Somebody has changed case '{case_id}'. Reload the page to see their labels.")
-        file.update(ids.index(case_id), {"evidence": items or None, SUGGESTED_EVIDENCE: None})
+        file.update(
+            ids.index(case_id), {"evidence": items or None, SUGGESTED_EVIDENCE: None, EVIDENCE_NOTE: None}
+        )
 
 
 def _same_question(cases: list[Case], wanted: Case) -> int | None:

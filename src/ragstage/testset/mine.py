@@ -1,9 +1,10 @@
 """`testset mine`: a varied sample of the questions that users really asked."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,20 @@ from ragstage.errors import InputError
 from ragstage.formats.cases import case_to_row, read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.metrics.corpus_index import CorpusIndex
-from ragstage.metrics.passage_search import PassageSearch, keywords, passages_of
+from ragstage.metrics.passage_search import keywords
 from ragstage.records.base import Record
-from ragstage.records.case import Case, Evidence, default_case_id
+from ragstage.records.case import Case, Finding, default_case_id
+from ragstage.records.settings import JudgeSettings
 from ragstage.records.trace import Chunk, Entry, Trace
+from ragstage.run.finding.finder import Finder
+from ragstage.run.finding.library import Library
 from ragstage.stats.inputs import Floats
 from ragstage.testset.files import SUGGESTED_EVIDENCE, check_test_set_output, write_test_set
+from ragstage.testset.label import failure_among, find_all
 from ragstage.testset.repeats import DuplicateFinder, setting_of
 from ragstage.text.refusals import is_refusal
-from ragstage.text.sentences import split_sentences
 
-_MOST_SUGGESTIONS = 2
-_CHUNKS_READ = 10
-_PASSAGES_SEARCHED = 3
+_WORDS_ALONE = JudgeSettings("none")
 _CANDIDATES_A_DRAW = 8
 _SMALL_TALK = frozenset({"hi", "hello", "hey", "thanks", "thank", "ok", "okay", "bye", "goodbye", "test"})
 
@@ -58,6 +60,7 @@ def mine(
     columns: Mapping[str, str] | None = None,
     corpus: Any = None,
     exclude: Sequence[Any] = (),
+    judge: JudgeSettings = _WORDS_ALONE,
     force: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Mining:
@@ -75,8 +78,10 @@ def mine(
             progress(done, len(test_set.entries))
     if not questions.distinct:
         raise InputError("The logs hold no new question: only small talk, or questions that --exclude has.")
-    suggester = _Suggester(read_corpus(corpus, notices.append) if corpus else [])
-    cases = [_case(asked, suggester) for asked in _varied(questions.distinct, size, seed)]
+    sample = _varied(questions.distinct, size, seed)
+    findings = _suggestions(sample, read_corpus(corpus, notices.append) if corpus else [], judge, progress)
+    notices += filter(None, [failure_among(findings)])
+    cases = list(map(_case, sample, findings))
     write_test_set(out, map(case_to_row, cases), force=force)
     return Mining(
         file=str(out),
@@ -171,61 +176,40 @@ class _WordIndex:
         return products
 
 
-def _case(asked: _Asked, suggester: "_Suggester") -> Case:
+def _suggestions(
+    sample: list[_Asked], corpus: list[Chunk], judge: JudgeSettings, progress: Callable[[int, int], None]
+) -> list[Finding]:
+    """The sentences that support the reference or the logged answer, or else that answer the question.
+
+    The corpus comes first: what the retriever missed must have its chance, or it is never marked wrong.
+    """
+    traces = {id(asked.entry.case): asked.entry.trace for asked in sample}
+    whole, index = Library(corpus), CorpusIndex(corpus)
+
+    async def suggest(finder: Finder, case: Case) -> Finding:
+        if case.evidence or case.answerable is False:
+            return Finding("unsure")
+        trace = traces[id(case)] or Trace()
+        answers = case.reference or tuple(filter(None, [_answer(trace)]))
+        libraries = (whole, Library([index.complete(chunk) for chunk in trace.all_chunks]))
+        for reference, library in product(dict.fromkeys((answers, ())), libraries):
+            finding = await finder.find(msgspec.structs.replace(case, reference=reference), library)
+            if finding.status in ("found", "failed"):
+                break
+        return finding
+
+    cases = [asked.entry.case for asked in sample]
+    return find_all(cases, judge, lambda finder, cache: partial(suggest, finder), progress)[0]
+
+
+def _case(asked: _Asked, finding: Finding) -> Case:
     """Only what a test needs is kept: logs also hold user names and the like."""
     case, trace = asked.entry.case, asked.entry.trace or Trace()
     notes: dict[str, Any] = {"times_asked": asked.times}
     if trace.answer:
         notes["logged_reply"] = trace.answer
-    if not case.evidence and (suggested := suggester.suggest(case.question, trace)):
-        notes[SUGGESTED_EVIDENCE] = msgspec.to_builtins(suggested)
+    if finding.evidence:  # the field's name marks them
+        items = [msgspec.structs.replace(item, by_machine=False) for item in finding.evidence]
+        notes[SUGGESTED_EVIDENCE] = msgspec.to_builtins(items)
     key = default_case_id(case.question, case.history, case.inputs)
     return msgspec.structs.replace(case, id=key, origin=case.origin or "real", metadata=notes)
-
-
-class _Suggester:
-    def __init__(self, corpus: list[Chunk]) -> None:
-        self._index = CorpusIndex(corpus)
-        self._search = PassageSearch(passages_of(corpus))
-
-    def suggest(self, question: str, trace: Trace) -> list[Evidence]:
-        """The sentences that cover most of the logged answer and the question, rare words above all."""
-        logged = [
-            *(trace.context or ()),
-            *(chunk for search in trace.all_searches for chunk in search.final or ()),
-        ]
-        chunks = [self._index.complete(chunk) for chunk in logged[:_CHUNKS_READ]]
-        if (
-            self._search.passages
-        ):  # what the retriever missed must have its chance, or it is never marked wrong
-            chunks += [
-                Chunk(found.text, doc_id=found.doc_id)
-                for found in self._search.best(question, _PASSAGES_SEARCHED)
-            ]
-        sentences = {
-            Evidence(text=sentence.text, doc_id=chunk.doc_id): set(keywords(sentence.text))
-            for chunk in chunks
-            for sentence in split_sentences(chunk.text or "")
-        }
-        if not sentences:
-            return [Evidence(chunk_id=chunk.id, doc_id=chunk.doc_id) for chunk in chunks[:1]]
-        holders = Counter(word for words in sentences.values() for word in words)
-        wanted = {
-            word: 1 / holders[word] ** 0.5
-            for word in keywords(f"{question} {_answer(trace)}")
-            if word in holders
-        }
-        suggested: list[Evidence] = []
-        least = 0.0
-        while len(suggested) < _MOST_SUGGESTIONS:
-            gains = {
-                item: sum(wanted[word] for word in wanted if word in words)
-                for item, words in sentences.items()
-            }
-            best = max(gains, key=gains.__getitem__)
-            if gains[best] <= least:
-                break
-            suggested.append(best)
-            least = gains[best] / 2
-            wanted = {word: worth for word, worth in wanted.items() if word not in sentences[best]}
-        return suggested

@@ -1,5 +1,6 @@
-"""The page on which a person selects the evidence for mined questions."""
+"""The page on which a person selects the evidence for questions, or confirms what was found."""
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -13,9 +14,11 @@ from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.chunk_lists import Mark, disjoint
+from ragstage.run.finding.kept import KeptFindings
+from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.testset.files import SUGGESTED_EVIDENCE, cases_in, set_evidence
+from ragstage.testset.files import EVIDENCE_NOTE, SUGGESTED_EVIDENCE, cases_in, set_evidence
 
 _MOST_PASSAGES = 8
 _RUNS_SEARCHED = 10
@@ -36,14 +39,14 @@ class _PickedEvidence(Record, frozen=True):
 def _question(request: Request) -> Response:
     path, place = request.app.state.cases, query(request, _EvidenceQuery)
     cases = cases_in(path) if path else []
-    waiting = [at for at, case in enumerate(cases) if not case.evidence and case.answerable is not False]
+    waiting = [at for at, case in enumerate(cases) if _is_waiting(case)]
     wanted = [at for at, case in enumerate(cases) if case.id == place.id] if place.id else waiting
     values = {"path": path, "total": len(cases), "waiting": len(waiting)}
     if place.id and not wanted:
         raise NotFoundError(f"The test set has no case '{place.id}'.")
     if place.end or not wanted:
         return page(request, "evidence.html", case=None, **values)
-    case, corpus = cases[wanted[0]], request.app.state.corpus
+    case, corpus = _with_found(cases[wanted[0]], request), request.app.state.corpus
     return page(
         request,
         "evidence.html",
@@ -52,14 +55,26 @@ def _question(request: Request) -> Response:
         following=next((cases[at].id for at in waiting if at > wanted[0]), None),
         items=[(item.describe(), item) for item in _evidence(case)],
         passages=_passages(request, place.words, case),
+        doubt=case.finding.reason if case.finding else case.metadata.get(EVIDENCE_NOTE),
         searchable=bool(corpus.passages),
     )
+
+
+def _is_waiting(case: Case) -> bool:
+    is_settled = case.evidence and not any(item.by_machine for item in case.evidence)
+    return not is_settled and case.answerable is not False
+
+
+def _with_found(case: Case, request: Request) -> Case:
+    """The case with the evidence that a run found for it, if the file has none."""
+    finding = KeptFindings(ReplyCache(database_of(request))).latest(case) if case.needs_evidence else None
+    return replace(case, evidence=finding.evidence, finding=finding) if finding else case
 
 
 def _search(request: Request) -> Response:
     place = query(request, _EvidenceQuery)
     cases = [case for case in cases_in(editable_cases(request)) if case.id == place.id]
-    return json(_passages(request, place.words, cases[0]) if cases else [])
+    return json(_passages(request, place.words, _with_found(cases[0], request)) if cases else [])
 
 
 def _passages(request: Request, words: str, case: Case) -> list[dict[str, object]]:
@@ -80,7 +95,7 @@ def _evidence(case: Case) -> tuple[Evidence, ...]:
 
 def _candidates(case: Case, words: str, corpus: PassageSearch, database: Database) -> list[Chunk]:
     """Returns the best passages for `words`, or else for the evidence, the question and the last run."""
-    quotes = [item.text for item in _evidence(case) if item.text]
+    quotes = [one.text for item in _evidence(case) for one in item.alternatives if one.text]
     searches = [(words, _MOST_PASSAGES)] if words else [*((quote, 1) for quote in quotes), (case.question, 4)]
     chunks = [Chunk(found.text, doc_id=found.doc_id) for search in searches for found in corpus.best(*search)]
     chunks += () if words else _retrieved(case, database)

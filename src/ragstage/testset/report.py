@@ -1,5 +1,6 @@
 """What each `ragstage testset` command prints."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from shlex import quote
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from ragstage.testset.screening import DROP_REASONS
 if TYPE_CHECKING:
     from ragstage.testset.convert import Conversion
     from ragstage.testset.files import Addition
+    from ragstage.testset.label import Labelling
     from ragstage.testset.mine import Mining
     from ragstage.testset.synth import Synthesis
 
@@ -25,6 +27,31 @@ _RULE_CAUTION = (
     f"was {RULE_OPTIMISM} higher than on real questions. Use them to notice when retrieval breaks, and not "
     "to choose between keyword and vector search."
 )
+
+
+def labelling_blocks(done: "Labelling", corpus: str) -> Iterator[Block]:
+    yield Paragraph(f"Wrote {count(done.cases, 'case')} to {done.file}", "strong")
+    causes = Counter(case.status for case in done.unlabelled)
+    outcomes = {
+        f"got evidence, found by machine: {count(done.items, 'item')}": done.labelled,
+        "had evidence already": done.had_evidence,
+        "have no answer to look for": done.no_answer,
+        "not labelled: nothing in the corpus supports the reference": causes["unsupported"],
+        "not labelled: not sure": causes["unsure"],
+        "not labelled: the judge failed": causes["failed"],
+    }
+    yield _counts("Cases", outcomes)
+    rows = [(snippet(case.id, 24), case.reason) for case in done.unlabelled]
+    yield Table(("case", "why"), rows, "Not labelled", shown=5)
+    if done.usage.calls or done.usage.cached:
+        yield Paragraph(f"LLM: {usage_sentence(done.usage)}.")
+    if done.incomplete:
+        yield NextStep("fix the cause, and run the same command again. What was found is cached.")
+    else:
+        command = f"ragstage serve --cases {quote(done.file)} --corpus {quote(corpus)}"
+        yield NextStep(
+            "run your pipeline on the file, or first confirm the labels on the Evidence page.", command
+        )
 
 
 def synthesis_blocks(made: "Synthesis", corpus: str) -> Iterator[Block]:
