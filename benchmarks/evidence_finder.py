@@ -103,7 +103,7 @@ def stages(options, scratch):
         others = Counter(f"{a.stage} as {b.stage}" for a, b in pairs if a.stage != b.stage)
         recalls = " and ".join(f"{run.metrics['recall@5'].mean:.3f}" for run in (true, found))
         print(
-            f"{size} characters: {len(pairs) - others.total()} of {len(pairs)} failed cases get the same stage "
+            f"{size} characters: {len(pairs) - others.total()} of {len(pairs)} failed cases have that stage "
             f"({1 - others.total() / len(pairs):.1%}); recall@5 {recalls}; {dict(others.most_common())}"
         )
     print(*found.warnings)

@@ -107,7 +107,9 @@ def test_a_judge_that_objects_or_fails_leaves_no_label():
         raise OSError("down")
 
     for judge, lacks in ((objects, False), (fails, True)):
-        (result,) = ragstage.evaluate(CASES[1:2], Bot(), corpus=CORPUS, judge=judge, metrics=["recall@5"]).cases
+        (result,) = ragstage.evaluate(
+            CASES[1:2], Bot(), corpus=CORPUS, judge=judge, metrics=["recall@5"]
+        ).cases
         assert (result.case.evidence, result.value("recall@5"), result.lacks("recall@5")) == ((), None, lacks)
 
 

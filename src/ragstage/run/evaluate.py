@@ -66,7 +66,7 @@ async def _run(job: Job, database: Database) -> Run:
                 carry_journal_over(database, earlier.id, run.id, without=crashed)
             _announce_probes(plan)
             try:
-                finder = RunFinder(plan, ReplyCache(database))
+                finder = RunFinder(plan, ReplyCache(database), examiner.journal_for)
                 try:
                     plan.entries[:] = await finder.labelled()
                 finally:

@@ -34,6 +34,7 @@ from ragstage.records.run import MetricDefinition, Run
 from ragstage.records.settings import DEFAULT_K, JobOptions, JudgeSettings, RunSettings, run_settings
 from ragstage.records.trace import Entry
 from ragstage.run.building import open_with_params
+from ragstage.run.finding.retrieving import can_retrieve
 from ragstage.run.parallel import beside_this_thread
 from ragstage.run.subsets import chosen_entries
 from ragstage.store.cache import ReplyCache
@@ -157,7 +158,7 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
         )
         abilities = await _started(pipeline, settings, stack) if pipeline else None
         steps = abilities.steps if abilities else ()
-        can_search = corpus is not None or (settings.probes and "retrieve" in steps)
+        can_search = corpus is not None or (settings.probes and can_retrieve(pipeline, steps))
         unlabelled = [
             at for at, entry in enumerate(entries) if can_search and _can_label(entry, steps, corpus)
         ]

@@ -24,6 +24,7 @@ _MOST_ASKED = 4
 """How many of a fact's candidates the judge may be shown."""
 _MOST_REFUSED = 2
 _MOST_FACTS = 30
+_LONGEST_TURN = 500
 _CLOSE = 0.3
 """How far below the best score a candidate may still be evidence."""
 _USEFUL_GRADE = 2
@@ -131,10 +132,17 @@ def _facts_of(reference: str) -> list[str]:
     return ([fact for fact in stating if not fact.endswith(":")] or stating)[:_MOST_FACTS] or [reference]
 
 
+def question_in_context(case: Case) -> str:
+    """The question after the user's last turn, without which a follow-up names no subject."""
+    earlier = [
+        turn.content[:_LONGEST_TURN] for turn in case.history if turn.role.lower() in ("user", "human")
+    ]
+    return " ".join([*earlier[-1:], case.question])
+
+
 def _search(case: Case, fact: str, facts: Sequence[str], library: Library) -> FactSearch:
-    earlier = [turn.content for turn in case.history if turn.role == "user"][-1:]
     words = "" if _YES_OR_NO.fullmatch(fact) else fact
-    return FactSearch(library, " ".join([*earlier, case.question]), words, " ".join(facts) if words else "")
+    return FactSearch(library, question_in_context(case), words, " ".join(facts) if words else "")
 
 
 def _sample(case: Case, fact: str, premise: str) -> Sample:

@@ -1,20 +1,21 @@
 """Gives a run's cases the evidence that they lack, before the first of them is examined."""
 
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from msgspec.structs import replace
 
 from ragstage.judges.protocol import Cache
-from ragstage.pipelines.session import Driver, Session
+from ragstage.pipelines.protocol import StepError
+from ragstage.pipelines.session import Journal
 from ragstage.records.case import Case, Finding
 from ragstage.records.judgement import Sample
-from ragstage.records.run import DEEPEST_RANK, CaseResult
+from ragstage.records.run import CaseResult
 from ragstage.records.trace import Chunk, Entry
 from ragstage.run.finding.finder import Finder
 from ragstage.run.finding.kept import CorpusSearch, KeptFindings, without_documents
 from ragstage.run.finding.library import Library
+from ragstage.run.finding.retrieving import deep_retrievals
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Plan
 
@@ -26,15 +27,13 @@ _MADE_UP_PASSAGE = "words " * 60
 class RunFinder:
     """It works in the command's own process, so Dask workers get cases that have their evidence."""
 
-    def __init__(self, plan: Plan, cache: Cache) -> None:
+    def __init__(
+        self, plan: Plan, cache: Cache, journal_for: Callable[[str], Journal | None] = lambda case_id: None
+    ) -> None:
+        self._journal_for = journal_for
         self.finder = Finder(plan.judge)
         self._plan, self._kept = plan, KeptFindings(cache)
         self._corpus = plan.corpus and CorpusSearch(plan.corpus, self.finder, cache)
-        self._drivers = plan.driver and [
-            self._deep_driver(plan.driver, steps)
-            for steps in (("retrieve",), ("rewrite", "retrieve"))
-            if steps[0] in plan.steps
-        ]
 
     async def labelled(self) -> list[Entry]:
         plan, entries, done = self._plan, list(self._plan.entries), 0
@@ -56,8 +55,8 @@ class RunFinder:
     def note(self, result: CaseResult) -> None:
         """Evidence that no longer comes back may have been reworded, so the next run looks again."""
         case = result.case
-        is_lost = case and case.evidence and case.finding and result.stage == "retrieval"
-        if case and is_lost and not self._corpus and (finding := self._kept.latest(case)):
+        is_lost = any(ranks.stage and not (ranks.retrieved or ranks.deeper) for ranks in result.trails)
+        if is_lost and case and case.finding and not self._corpus and (finding := self._kept.latest(case)):
             self._kept.put(case, finding)
 
     def likely_samples(self) -> Iterator[Sample]:
@@ -74,23 +73,16 @@ class RunFinder:
         return kept or await self._kept.renew(case, _RETRIEVAL, partial(self._retrieve_and_find, case))
 
     async def _retrieve_and_find(self, case: Case) -> Finding:
-        """Searches for the question as asked and then, if need be, as the pipeline rewrites it."""
-        chunks: list[Chunk] = []
-        finding = Finding("failed", "the pipeline has no step that retrieves")
-        for driver in self._drivers or ():
-            trace = await Session(driver, case).run()
-            chunks += trace.retrieved or ()
-            if trace.error or (chunks and all(chunk.text is None for chunk in chunks)):
-                cause = trace.error or "its chunks have no text"
-                finding = Finding("failed", f"the retrieval of {DEEPEST_RANK} chunks failed: {cause}")
-                break
-            library, earlier = Library(chunks), self._kept.latest(case)
-            if earlier and earlier.evidence and all(map(library.holds, earlier.evidence)):
-                return earlier
-            if (finding := await self.finder.find(case, library)).evidence:
-                break
+        assert self._plan.driver
+        earlier, chunks = self._kept.latest(case), list[Chunk]()
+        timeout = self._plan.job.settings.timeout
+        try:
+            async for more in deep_retrievals(self._plan.driver, case, self._journal_for(case.id), timeout):
+                library = Library(chunks := [*chunks, *more])
+                if earlier and earlier.evidence and all(map(library.holds, earlier.evidence)):
+                    return earlier
+                if (finding := await self.finder.find(case, library)).evidence:
+                    break
+        except StepError as error:
+            finding = Finding("failed", f"no deep retrieval could be made ({error})")
         return replace(finding, source="retrieval")
-
-    def _deep_driver(self, driver: Driver, steps: tuple[str, ...]) -> Driver:
-        abilities = dataclasses.replace(driver.abilities, steps=steps)
-        return Driver(driver.pipeline, abilities, driver.k, DEEPEST_RANK, self._plan.job.settings.timeout, 1)

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from ragstage.metrics import Metric
+from ragstage.metrics.metric import not_recorded
 from ragstage.records.case import Case, Finding
 from ragstage.records.run import DEEPEST_RANK, CaseResult, Score
+from ragstage.records.trace import Trace
 
 FOUND, NOT_FOUND = "evidence_by_machine", "evidence_not_found"
 """The flags of a case whose evidence was found by machine, and of one for which none was."""
@@ -35,8 +37,10 @@ def _without_evidence(result: CaseResult, finding: Finding, metrics: Mapping[str
         score = Score("skipped", reason="no evidence was found with certainty")
     else:  # leaving the case out would score a retriever on what it retrieves, which it cannot fail
         score = Score("scored", 0.0, why)
-    has_chunks = result.trace is not None and result.trace.has_chunks
-    scores = {name: score for name in result.scores if metrics[name].ranking and has_chunks}
+    trace = result.trace or Trace()
+    has_chunks = trace.has_chunks
+    score = score if has_chunks else not_recorded("chunks", trace)
+    scores = {name: score for name in result.scores if metrics[name].ranking}
     result = replace(result, scores=result.scores | scores, flags=(*result.flags, NOT_FOUND))
     sentence = f"N{why[1:]}."
     if result.outcome == "error" or (result.basis == "correctness" and result.outcome != "fail"):
