@@ -161,6 +161,9 @@ async def adiagnose(
     searches: Sequence[Search | Fields] | None = None,
     citations: Texts | None = None,
     model: str | None = None,
+    tokens: int | None = None,
+    cost: float | None = None,
+    usage: object = None,
     latency: float | None = None,
     error: str | None = None,
     id: str | int | None = None,
@@ -196,6 +199,7 @@ async def adiagnose(
         searches: An agent's searches, each with query, retrieved and reranked.
         citations: The ids of the chunks that the answer cites.
         model, latency, error: The generator's name, its seconds, and why it did not finish.
+        tokens, cost, usage: What the answer took, with the cost in US dollars; or the provider's `usage`.
         id, tags, group, origin, pinned, metadata: How the case is filed. Your own metrics can read them.
         judge, base_url, metrics, encoding, config, store: As for `evaluate`.
     """

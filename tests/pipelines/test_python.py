@@ -130,7 +130,7 @@ def test_an_opaque_function_that_returns_text_gets_only_the_metrics_that_apply()
     assert (
         set(run.metrics)
         == set(ragstage.load_run().cases[0].scores)
-        == {"correctness", "refusal_accuracy", "latency"}
+        == {"correctness", "completeness", "refusal_accuracy", "latency"}
     )
 
 

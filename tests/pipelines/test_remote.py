@@ -209,7 +209,7 @@ def test_a_command_is_not_run_by_a_shell():
 @pytest.mark.parametrize(
     "source",
     [
-        ("--pipeline", EXAMPLES / "langchain/pipeline.py"),
+        ("--pipeline", EXAMPLES / "langchain/app.py:chain"),
         pytest.param(
             ("--command", f"node '{EXAMPLES / 'node/pipeline.mjs'}'"),
             marks=pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed"),

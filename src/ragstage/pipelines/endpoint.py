@@ -16,7 +16,17 @@ from ragstage.pipelines.http import Connection, HttpPipeline, check_size, decode
 from ragstage.pipelines.protocol import OPAQUE, Abilities, StepError
 from ragstage.records.endpoint import Endpoint
 
-_FIELDS = ("answer", "query", "retrieved", "reranked", "context", "searches", "citations", "model")
+_FIELDS: tuple[str, ...] = (
+    "answer",
+    "query",
+    "retrieved",
+    "reranked",
+    "context",
+    "searches",
+    "citations",
+    "model",
+)
+_FIELDS += ("usage", "tokens", "cost")
 _PLACEHOLDER = re.compile(r"\{(question|history|messages|context|inputs(?:\.[\w-]+)*)\}")
 _LAST_EVENT = (
     "data == '[DONE]' || done == `true` || choices[0].finish_reason"

@@ -16,7 +16,7 @@ from ragstage.records.trace import Chunk, Chunks
 _NO_DOCUMENTS: tuple[Any, ...] = (None, "", [], {"documents": []})
 _LIST_KEYS = ("documents", "docs", "context", "nodes")
 _RESULT_KEYS = ("documents", "results", "matches", "hits", "chunks", "passages", "value", "output", "data")
-_SEARCH_TOOL = re.compile(
+SEARCH_TOOL = re.compile(
     r"search|retriev|look_?up|query|knowledge|doc(?!tor|ker)|information|faq", re.IGNORECASE
 )
 # LlamaIndex's nodes and Haystack's documents come as Python prints them, with an id but not the whole text.
@@ -76,7 +76,7 @@ def tool_documents(name: str, result: Any) -> Chunks | None:
         if isinstance(result, Mapping):
             keys = (key for key in (*_RESULT_KEYS, "kwargs", "content") if result.get(key) is not None)
             result = parsed(result.get(next(keys, ""), result))
-    named = bool(_SEARCH_TOOL.search(name))
+    named = bool(SEARCH_TOOL.search(name))
     if not isinstance(result, list):
         if not named or result in (None, REDACTED):
             return None

@@ -32,6 +32,8 @@ class App(ABC):
 
     answers = True
     """False for a retriever, which only searches."""
+    is_agent = False
+    """Whether it may choose not to search. In other apps, no search seen means one that was not watched."""
 
     @abstractmethod
     def ask(self, question: str, history: list[dict[str, str]], inputs: dict[str, Any]) -> Any:

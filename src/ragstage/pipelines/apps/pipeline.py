@@ -3,14 +3,17 @@
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ragstage.errors import InputError
+from ragstage.pipelines.apps import model_clients
 from ragstage.pipelines.apps.adapter import App, Keys, frameworks_in_use
+from ragstage.pipelines.apps.finding import names_in
 from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Step
 from ragstage.pipelines.apps.watch import Place, Watch, inside, marked
-from ragstage.pipelines.protocol import OPAQUE, Timed
+from ragstage.pipelines.protocol import OPAQUE, STAGED, Timed
 from ragstage.pipelines.python import PythonPipeline
 
 
@@ -27,9 +30,14 @@ def python_pipeline(
             raise InputError(f"{name}: {error}") from None
         if app:
             return WatchedPipeline(app.ask, name, timeout, concurrency, app)
-    if marked and inspect.ismodule(source) and callable(answer := getattr(source, OPAQUE, None)):
-        own = (getattr(source, step, None) for step in marked)
-        source = answer if any(hasattr(function, "__wrapped__") for function in own) else source
+    offered = {step: getattr(source, step) for step in (*STAGED, OPAQUE) if hasattr(source, step)}
+    if OPAQUE in offered and any(
+        getattr(one, "__func__", one) in marked for one in offered.values() if inspect.isroutine(one)
+    ):
+        source = offered[OPAQUE]  # marked steps are the app's to call, whatever their names
+    elif inspect.ismodule(source) and not {"retrieve", OPAQUE} & offered.keys():
+        for found in names_in(Path(source.__file__ or ""))[:1]:
+            raise InputError(f"{name} holds an app, so name it too, as in --pipeline {name}:{found}.")
     plain = PythonPipeline(source, name, timeout, concurrency)
     if (frameworks or marked) and OPAQUE in plain.abilities.steps and not plain.abilities.accepts_context:
         return WatchedPipeline(source, name, timeout, concurrency)
@@ -50,6 +58,7 @@ class WatchedPipeline(PythonPipeline):
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Timed:
         """Takes the `watch` among the arguments. With `work`, calls that in place of the app."""
         self._patches.follow_threads()
+        model_clients.watch(self._patches)
         for framework in frameworks_in_use():
             framework.watch(self._patches)
         return await super().call(OPAQUE, arguments, extras)

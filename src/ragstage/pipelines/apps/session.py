@@ -64,7 +64,7 @@ class WatchedSession(Session):
 
     async def deeper(self) -> Chunks | None:
         found = []
-        for search in await self._live_searches():
+        for search in {(_retriever(one), one.query): one for one in await self._live_searches()}.values():
             if len(search.retrieved) >= DEEPEST_RANK:
                 found.append(search.retrieved)
                 continue
@@ -150,10 +150,11 @@ class WatchedSession(Session):
             return replace(trace, **lists, context=context, empty_fields=())
         forms = {plain.form for item in self._case.evidence for plain in item.alternatives}
         prompts = prompts_of(watch, own.answer)
-        if own.context is None and prompts and forms <= {"quote", "passage"}:
-            # An agent may not search at all. Its prompt still shows whether the evidence arrived.
-            return replace(trace, context=tuple(map(Chunk, prompts)), watched=True)
-        return trace
+        app = self._pipeline.app
+        if own.context is None and app and prompts and forms <= {"quote", "passage"}:
+            # The prompt still shows whether the evidence arrived.
+            return replace(trace, context=tuple(map(Chunk, prompts)), watched=app.is_agent)
+        return replace(trace, context=(), watched=True) if app and app.is_agent else trace
 
     async def _live_searches(self) -> list[WatchedSearch]:
         if self._searches is None:  # the trace came from the journal

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial, wraps
 from operator import is_
 from typing import Any, NamedTuple, TypeVar, cast, get_args
+from weakref import WeakSet
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.chunks import chunk_from
@@ -40,6 +41,8 @@ class Call:
     prompt: str | None = None
     reply: str | None = None
     usage: ModelUsage | None = None
+    is_reported: bool = False
+    """Whether a framework's callback told of it."""
 
     @property
     def is_in_search(self) -> bool:
@@ -182,8 +185,8 @@ class Place(NamedTuple):
 
 
 current: ContextVar[Place | None] = ContextVar("ragstage_watch", default=None)
-marked: set[Kind] = set()
-"""The kinds of step that have been marked in this process."""
+marked: WeakSet[Any] = WeakSet()
+"""The functions that are marked as steps."""
 
 
 @contextmanager
@@ -202,8 +205,11 @@ async def awaited_inside(place: Place, work: Awaitable[Any]) -> Any:
 
 def record(step: Step) -> Call | None:
     """Adds a call that a framework's callback reports, for the caller to fill in. None outside a run."""
-    place = current.get()
-    return place.watch.begin(step, place.call) if place else None
+    if (place := current.get()) is None:
+        return None
+    call = place.watch.begin(step, place.call)
+    call.is_reported = True
+    return call
 
 
 def step(kind: Kind) -> Callable[[F], F]:
@@ -219,8 +225,12 @@ def step(kind: Kind) -> Callable[[F], F]:
         raise InputError(
             f'Name the step, as in @ragstage.step("retrieve"): {", ".join(get_args(Kind))}.{hint}'
         )
-    marked.add(kind)
-    return lambda function: watched(function, Step(kind))
+
+    def mark(function: F) -> F:
+        marked.add(wrapper := watched(function, Step(kind)))
+        return wrapper
+
+    return mark
 
 
 def watched(function: F, step: Step) -> F:

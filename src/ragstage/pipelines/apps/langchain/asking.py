@@ -70,6 +70,7 @@ class _RunnableApp(App):
         self._runnable = runnable
         self._keys = keys
         self._shape = _shape(runnable)
+        self.is_agent = "messages" in self._state_keys or hasattr(runnable, "agent")
         self._is_async = False
 
     def ask(self, question: str, history: list[dict[str, str]], inputs: dict[str, Any]) -> Any:

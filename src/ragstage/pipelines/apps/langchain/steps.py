@@ -17,9 +17,11 @@ from langchain_core.prompt_values import ChatPromptValue, StringPromptValue
 from langchain_core.prompts import BasePromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 from langchain_core.vectorstores import VectorStore
 
+from ragstage.formats.otlp.documents import SEARCH_TOOL
 from ragstage.formats.usage import usage_from
 from ragstage.pipelines.apps.adapter import ANSWER_NAMES, QUESTION_NAMES
 from ragstage.pipelines.apps.patches import Patches, loaded
@@ -44,6 +46,8 @@ def watch_steps(patches: Patches) -> None:
         None, (RunnableLambda, loaded("langgraph._internal._runnable", "RunnableCallable"))
     ):
         patches.watch(function, _INVOKE, _FUNCTION)
+    for tool in (StructuredTool, Tool):
+        patches.watch(tool, ("_run", "_arun"), _TOOL)
     for model in (BaseChatModel, BaseLLM):
         for name in ("generate_prompt", "agenerate_prompt"):
             patches.replace(model, name, _with_packing_repair)
@@ -180,6 +184,37 @@ def keys_read_by(runnable: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(keys))
 
 
+class _Tool(_Documents):
+    """A tool with a search's name is one, unless it calls a retriever that shows more."""
+
+    def decided(self, call: Call, result: Any) -> Step | None:
+        is_search = call.query and not call.has_searched and SEARCH_TOOL.search(call.arguments["self"].name)
+        return _TOOL_RETRIEVE if is_search else None
+
+    def query(self, arguments: Arguments) -> str | None:
+        first = next(iter(arguments["args"]), None)
+        return first if isinstance(first, str) else super().query(arguments)
+
+    def with_query(self, arguments: Arguments, query: str) -> Arguments:
+        if given := arguments["args"]:
+            return arguments | {"args": (query, *given[1:])}
+        return super().with_query(arguments, query)
+
+    def given(self, arguments: Arguments) -> list[Any]:
+        return []
+
+    def found(self, result: Any) -> list[Any]:
+        content, artifact = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+        if artifact and _is_documents(artifact):
+            return list(artifact)
+        parts = content if isinstance(content, list) else [content]
+        return [part if isinstance(part, Document) else text_in(part) for part in parts if part]
+
+    def with_found(self, result: Any, objects: list[Any]) -> Any:
+        text = "\n\n".join(map(text_in, objects))
+        return (text, result[1]) if isinstance(result, tuple) and len(result) == 2 else text
+
+
 class _Template(Step):
     def prompt(self, arguments: Arguments) -> str:
         return text_in(arguments["input"])
@@ -232,9 +267,12 @@ class _ModelCallbacks(BaseCallbackHandler):
             call.prompt = "\n".join(prompts)
             call.arguments = {"run_id": run_id, "model": (run.get("metadata") or {}).get("ls_model_name")}
 
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **run: Any) -> None:
+        for call in _model_calls(run_id):
+            call.prompt, call.reply = None, ""
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
-        calls = place.watch.calls if (place := current.get()) else []
-        for call in (call for call in calls if call.step is _MODEL and call.arguments["run_id"] == run_id):
+        for call in _model_calls(run_id):
             reply = response.generations[0][0]
             message = getattr(reply, "message", None)
             about = (response.llm_output or {}) | getattr(message, "response_metadata", {})
@@ -245,8 +283,14 @@ class _ModelCallbacks(BaseCallbackHandler):
             call.reply, call.usage = reply.text, usage_from(reported, model)
 
 
+def _model_calls(run_id: UUID) -> list[Call]:
+    calls = place.watch.calls if (place := current.get()) else []
+    return [call for call in calls if call.step is _MODEL and call.arguments.get("run_id") == run_id]
+
+
 _RETRIEVE, _RERANK = _Documents("retrieve"), _Documents("rerank")
 _STORE_SEARCHES = {name: _Documents("retrieve", name.endswith(_SCORED)) for name in _SEARCHES}
 _FUNCTION, _FUNCTION_RETRIEVE, _FUNCTION_RERANK = _Function(None), _Function("retrieve"), _Function("rerank")
+_TOOL, _TOOL_RETRIEVE = _Tool(None), _Tool("retrieve")
 _TEMPLATE, _MODEL = _Template("pack"), Step("generate")
 register_configure_hook(cast(Any, _ModelCallbacks()), inheritable=False)

@@ -1,7 +1,7 @@
-"""A LangChain pipeline, measured stage by stage.
+"""An ordinary LangChain chain, which knows nothing of ragstage.
 
     pip install langchain-core
-    ragstage run examples/cases.jsonl --pipeline examples/langchain/pipeline.py -k 2
+    ragstage run examples/cases.jsonl --pipeline examples/langchain/app.py:chain
 
 It runs with no key: put your own embeddings and chat model in the place of the two stand-ins.
 """
@@ -15,7 +15,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompt_values import PromptValue
 from langchain_core.prompts import ChatPromptTemplate
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.vectorstores import InMemoryVectorStore
 
 
@@ -48,13 +48,15 @@ documents = [
 ]
 store = InMemoryVectorStore.from_documents(documents, WordEmbeddings())
 prompt = ChatPromptTemplate([("system", "Answer from these notes only.\n{context}"), ("human", "{question}")])
-chain = prompt | RunnableLambda(quote_the_best_line) | StrOutputParser()
 
 
-async def retrieve(query: str, k: int) -> list[Document]:
-    return await store.asimilarity_search(query, k)
+def as_lines(found: list[Document]) -> str:
+    return "\n".join(document.page_content for document in found)
 
 
-async def generate(question: str, chunks: list[Document]) -> str:
-    context = "\n".join(document.page_content for document in chunks)
-    return await chain.ainvoke({"context": context, "question": question})
+chain = (
+    {"context": store.as_retriever(search_kwargs={"k": 1}) | as_lines, "question": RunnablePassthrough()}
+    | prompt
+    | RunnableLambda(quote_the_best_line)
+    | StrOutputParser()
+)
