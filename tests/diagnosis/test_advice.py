@@ -1,3 +1,8 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 from support.scoring import diagnose
@@ -51,6 +56,24 @@ def test_a_fixed_top_k_is_noticed(way):
     assert "not in the top 4" in case.reason and "not in the top 4" in next_step(run).text
     assert "embeddings" not in render_markdown(run)
     assert ragstage.rescore(run.id, judge="none").cases[5].detail == "not_in_top"
+
+
+def test_a_fixed_top_k_is_noticed_over_http():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"hits": ranking(asked["q"])[:4]}).encode())
+
+    Path("ragstage.toml").write_text(
+        '[endpoint]\nrequest = {q = "{question}"}\nresponse = {retrieved = "hits"}'
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        run = ragstage.evaluate(CASES[:8], url=f"http://127.0.0.1:{server.server_port}", judge="none")
+        server.shutdown()
+    assert (run.metrics["recall@10"].mean, run.stages["retrieval"].details) == (None, {"not_in_top": 4})
 
 
 def test_a_limit_that_only_the_deeper_probe_meets_is_noticed():

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from markdown_it import MarkdownIt
-from support.pumping import grows_too_fast
+from support.pumping import cpu_limit
 from support.scoring import diagnose
 
 import ragstage
@@ -130,7 +130,8 @@ def test_quotes_agree_with_what_markdown_it_renders():
     "unit", ["[", "](", "![a](", "`", "``a", "<a ", "<!--", "*a", "> ", "\n", " ", "_", "a[]"]
 )
 def test_rendering_takes_linear_time(unit):
-    assert not grows_too_fast(renderings, "[a]: ", unit, "x", size=3000)
+    with cpu_limit(5):  # a square would take minutes
+        assert renderings("[a]: " + unit * (100_000 // len(unit)) + "x")[-1].text.endswith("x")
 
 
 def test_the_corpus_is_searched_through_its_markup():
