@@ -131,7 +131,7 @@ def test_quotes_agree_with_what_markdown_it_renders():
 )
 def test_rendering_takes_linear_time(unit):
     with cpu_limit(5):  # a square would take minutes
-        assert renderings("[a]: " + unit * (100_000 // len(unit)) + "x")[-1].text.endswith("x")
+        assert renderings("[a]: " + unit * (100_000 // len(unit)) + " x")[-1].text.endswith("x")
 
 
 def test_the_corpus_is_searched_through_its_markup():
@@ -162,7 +162,8 @@ def test_a_document_that_the_pipeline_names_otherwise_is_found_by_the_words(name
 
 
 @pytest.mark.parametrize(
-    "others", [["old-passes.md"], ["fares"], ["2019/passes.md"], ["17", "help/passes.md"]]
+    "others",
+    [["old-passes.md"], ["passes-20190101"], ["fares"], ["2019/passes.md"], ["17", "help/passes.md"]],
 )
 def test_the_same_words_in_another_document_are_told(others):
     chunks = [{"doc_id": name, "text": text} for name, text in zip(others, [FEE, "Noise."], strict=False)]

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ragstage.metrics.judged import expects_answer
 from ragstage.metrics.metric import Metric
 from ragstage.metrics.names import DEFAULT, built_in, criterion_of
 from ragstage.metrics.selection import typed_names
@@ -48,7 +49,7 @@ def absent_outputs(case: Case, trace: Trace, result: CaseResult) -> set[Output]:
     absent: set[Output] = set() if trace.has_answer else {"answer"}
     labelled = any(item.grade > 0 for item in case.evidence)
     needs_chunks = labelled or (result.basis != "correctness" and "faithfulness" in result.scores)
-    if needs_chunks and not trace.has_chunks and case.expects_answer is not False:
+    if needs_chunks and not trace.has_chunks and expects_answer(case) is not False:
         absent.add("chunks")
     return absent - {"chunks"} if case.given_context is not None else absent
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from ragstage.metrics.judged import is_declined
+from ragstage.metrics.judged import expects_answer, is_declined
 from ragstage.records.case import Case, Evidence
 from ragstage.records.judgement import Assessment
 from ragstage.records.run import DEEPEST_RANK, STAGES, Attempt, EvidenceRanks, Outcome, Score, Stage
@@ -159,7 +159,7 @@ def downstream_verdict(
     imprecise = any(map(_is_imprecise, case.evidence))
     if not judged.has_answer:
         return StageVerdict("generation", "empty", False, "The answer is empty.")
-    if case.expects_answer is False and judged.correctness and judged.correctness.value == 0:
+    if expects_answer(case) is False and judged.correctness and judged.correctness.value == 0:
         return StageVerdict(
             "generation",
             "answered_unanswerable",

@@ -12,7 +12,9 @@ _EXTENSION = re.compile(
 _SEPARATORS = re.compile(r"[\s_-]+")
 _GENERATED = {
     "number": re.compile(r"\d+"),
-    "hash": re.compile(r"(?:[a-z]{1,12}[-_:])?(?=\D*+\d)(?:[0-9a-f-]{8,}|[0-9a-z]{16,})", re.IGNORECASE),
+    "hash": re.compile(
+        r"(?:[a-z]{1,12}[-_:](?![\d-]{1,20}$))?(?=\D{0,32}\d)(?:[0-9a-f-]{8,}|[0-9a-z]{16,})", re.IGNORECASE
+    ),
     "serial": re.compile(r"(?:d|doc|document|file|id|node|page|source)[-_: ]?\d+", re.IGNORECASE),
 }
 

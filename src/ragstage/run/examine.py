@@ -20,6 +20,7 @@ from ragstage.diagnosis.verdict import (
 from ragstage.metrics.comparability import check_comparable
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.evidence_scores import evidence_scores
+from ragstage.metrics.judged import expects_answer
 from ragstage.metrics.lists import EvidenceMap, with_context
 from ragstage.metrics.metric import Metric
 from ragstage.metrics.names import built_in, checked_name, not_loaded
@@ -137,7 +138,7 @@ class Examiner:
     ) -> CaseResult:
         correctness = self.scorer.scores(["correctness"], result.assessments, case, trace).get("correctness")
         judged = AnswerAssessments(result.assessments, correctness, trace.has_answer)
-        labelled = case.expects_answer is not False and any(item.grade > 0 for item in case.evidence)
+        labelled = expects_answer(case) is not False and any(item.grade > 0 for item in case.evidence)
         missed = bool(evidence.missing) if labelled and "context" in evidence.lists else None
         outcome, basis = decide_outcome(judged, missed)
         result = replace(result, outcome=outcome, basis=basis)
@@ -221,7 +222,7 @@ class Examiner:
         )
 
     async def _with_gold(self, result: CaseResult, case: Case, probes: Probes) -> CaseResult:
-        trace = await probes.gold() if case.evidence or case.expects_answer is False else None
+        trace = await probes.gold() if case.evidence or expects_answer(case) is False else None
         if trace is None:
             return replace(result, scores=result.scores | dict.fromkeys(self._gold_metrics, _NO_GOLD))
         scores, _ = await self._scored(self._gold_metrics, case, trace)
