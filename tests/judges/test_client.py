@@ -51,7 +51,7 @@ def test_wrapped_json_needs_no_second_call(wrapped):
 
 
 @BOTH
-@pytest.mark.parametrize(("bad", "cause"), [("500", "HTTP 500"), ("malformed",) * 2, ("truncated",) * 2])
+@pytest.mark.parametrize(("bad", "cause"), [("malformed",) * 2, ("truncated",) * 2])
 def test_the_fourth_bad_reply_fails_the_score_and_is_not_cached(name, bad, cause):
     cache = MemoryCache()
     with LlmServer(script=[bad] * 4) as server:
@@ -170,11 +170,12 @@ def test_a_server_that_is_not_running_ends_the_run():
         (400, "Bad input: 'Where is my API key, and what are its usage limits?'", "rejected"),
         (400, "Your credit balance is too low", "billing"),
         (429, "Rate limit reached. Add a payment method on the billing page.", "rate"),
-        (429, "Request too large for this model on tokens per min", "length"),
+        (429, "Request too large for this model on tokens per min", "max_tokens"),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", "length"),
         (400, "the request exceeds the available context size", "length"),
         (400, "you requested 5000 tokens (1000 in the messages, 4000 in the completion)", "max_tokens"),
-        *((status, "", "transient") for status in (408, 409, 503, 529)),
+        *((status, "", "transient") for status in (408, 409, 500, 504)),
+        *((status, "", "overloaded") for status in (503, 529)),
     ],
 )
 def test_kinds_of_error(status, text, kind):
@@ -208,13 +209,6 @@ def test_a_rate_limit_that_does_not_lift_stops_the_run(monkeypatch, seconds):
     refusal = error(429, "Slow down.", {"retry-after": seconds})
     with LlmServer(script=lambda call: refusal) as server, pytest.raises(IncompleteError, match="--rpm"):
         assess_all(distinct(30), server)
-
-
-def test_an_outage_stops_the_run(monkeypatch):
-    monkeypatch.setattr(limits, "_OUTAGE_SECONDS", 0)
-    with LlmServer(script=lambda call: "500") as server, pytest.raises(IncompleteError, match="HTTP 500"):
-        assess_all(distinct(100), server)
-    assert len(server.calls) < 50
 
 
 def test_requests_in_flight_are_limited():

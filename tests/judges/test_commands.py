@@ -60,6 +60,8 @@ def test_a_run_costs_what_was_estimated_and_one_short_call_after_a_restore(cli, 
         "hallucination_rate": 1,
         "answer_relevance": 1,
         "citation_precision": 0.5,
+        "citation_recall": 0.5,
+        "completeness": 0,
         "context_precision": 0.5,
         "context_recall": 0.5,
     }

@@ -259,3 +259,10 @@ def test_halving_loses_nothing_and_ends(piece, times):
         first, second = (part[7] for part in parts)
         assert text.startswith(first) and text.endswith(second)
         assert max(len(first), len(second)) <= 0.76 * len(text) < len(text) <= len(first) + len(second)
+
+
+def test_a_long_reference_gives_points_in_the_same_call():
+    reference = "The late fee is 10% of the invoice. Payment is due by the third of May."
+    with LlmServer() as server:
+        result = assess("correctness", Sample("Fee?", reference[:35], reference=(reference,)), server)
+    assert ([point.given for point in result.points], len(server.calls)) == ([1, 0], 1)

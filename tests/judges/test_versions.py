@@ -21,7 +21,6 @@ from ragstage.judges.local import judge as local
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import statements_of
 from ragstage.judges.registry import open_judge
-from ragstage.judges.versions import VERSIONS
 from ragstage.records.base import digest
 from ragstage.records.case import Turn
 from ragstage.records.judgement import Sample
@@ -108,7 +107,7 @@ def is_unchanged(recorded, verdicts, probabilities):
     )
 
 
-@pytest.mark.parametrize("name", VERSIONS)
+@pytest.mark.parametrize("name", OBSERVERS)
 def test_behaviour_changes_only_with_the_version(name):
     recorded = json.loads(RECORDED.read_bytes())[name]
     identity, *behaviour = OBSERVERS[name]()
@@ -116,7 +115,10 @@ def test_behaviour_changes_only_with_the_version(name):
     assert is_unchanged(recorded, *behaviour), f"Its behaviour has changed: raise VERSIONS['{name}']."
 
 
-@pytest.mark.parametrize(("name", "judge"), [("exact", "exact"), ("local", "local"), ("llm", "openai:tiny")])
+@pytest.mark.parametrize(
+    ("name", "judge"),
+    [("exact", "exact"), ("local", "local"), ("llm", "openai:tiny"), ("cascade", "local+openai:tiny")],
+)
 def test_a_new_version_is_a_new_identity(name, judge):
     code = (
         f"from ragstage.judges.versions import VERSIONS; VERSIONS['{name}'] += 1;"

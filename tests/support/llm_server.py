@@ -26,7 +26,7 @@ class Call:
 
     @property
     def is_anthropic(self):
-        return self.path.partition("?")[0].endswith("/messages")
+        return self.path.partition("?")[0].endswith(("/messages", "/invoke", ":rawPredict"))
 
     @property
     def system(self):
@@ -124,6 +124,11 @@ def judge_by_words(call):
             for n, fact in data.get("required_facts", {}).items()
         ]
         right = any(words(reference) <= words(answer) for reference in data.get("references", [""]))
+        if '"points"' in outline:
+            texts = re.split(r"(?<=\.) ", data["references"][0])
+            reply["points"] = [
+                {"text": text, "stated": "fully" if words(text) <= words(answer) else "no"} for text in texts
+            ]
         return reply | {"facts": facts, "verdict": "refused" if declines else "correct" if right else "wrong"}
     if '"answered"' in outline:
         return reply | {"verdict": "refused" if declines else "answered"}

@@ -84,6 +84,7 @@ class JudgeChoice:
         }
         if places["base_url"] == used.base_url:  # its key was named for that server alone
             places["key_variable"] = self.settings.key_variable or used.key_variable
+        places["options"] = self.settings.options or used.options
         return replace(self.settings, name=used.name, price=self.settings.price or used.price, **places)
 
     def among_stored(self, names: Sequence[str]) -> list[str]:

@@ -129,6 +129,7 @@ def compare(context: click.Context, /, old: str, new: str, out: Path | None, jso
         command += ["--old", old]  # otherwise promote compares with the judge in use, which need not be OLD
     for name, value in shared.explicit_urls_and_paths(context, "old_base_url", "old_rubrics").items():
         command += [f"--{name.replace('_', '-')}", value]
+    command += [f"--judge-option={name}={value}" for name, value in switch.new.options.items()]
     report = render_migration(migration, shlex.join(command) if can_be_opened(new) else None).encode()
     if out:
         write_output(out, report, MIGRATION_REPORT)

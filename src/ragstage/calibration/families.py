@@ -26,7 +26,7 @@ _FAMILIES = {
     }.items()
 }
 # "openai:" names a protocol, which serves anyone's models.
-_PROTOCOL = re.compile(r"^(?:openai|anthropic):")
+_PROTOCOL = re.compile(r"^(?:local\+)?(?:openai|anthropic|bedrock|vertex):")
 
 
 def shared_family(judge_names: Iterable[str], generator: str) -> str | None:

@@ -12,6 +12,7 @@ import click
 from ragstage.commands import options
 from ragstage.commands.config import was_typed
 from ragstage.errors import IncompleteError, InputError
+from ragstage.records.settings import JUDGE_OPTIONS
 from ragstage.reports.progress import progress
 
 if TYPE_CHECKING:
@@ -110,6 +111,7 @@ def switching(context: click.Context, old: str, new: str) -> Iterator["JudgeSwit
             # The variable was named for one server, and its key goes to no other.
             key_variable=None if given["old_base_url"] else configured.get("key_variable"),
             rubrics=given["old_rubrics"] or configured.get("rubrics") or choice.settings.rubrics,
+            options=JUDGE_OPTIONS["judge_options"].parse(configured.get("judge_options") or {}),
         )
         labels = label_set(label_request(context), database)
         yield JudgeSwitch(before, replace(choice.settings, name=new), labels, database, choice.progress)

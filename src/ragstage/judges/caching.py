@@ -36,7 +36,7 @@ class CachingJudge(Judge):
         self._judge, self._cache, self._locks = judge, cache, KeyedLocks()
 
     async def assess(self, criterion: str, sample: Sample) -> Assessment:
-        key = digest(self.info.identity, criterion, sample)
+        key = self._key(criterion, sample)
         async with self._locks.at(key):
             if cached := read_cached(self._cache, key, Assessment):
                 return msgspec.structs.replace(cached, usage=Usage(cached=1)) if cached.usage else cached
@@ -45,5 +45,11 @@ class CachingJudge(Judge):
                 self._cache.put(key, msgspec.json.encode(assessment))
             return assessment
 
+    def cached(self, criterion: str, sample: Sample) -> Assessment | None:
+        return read_cached(self._cache, self._key(criterion, sample), Assessment)
+
     async def aclose(self) -> None:
         await self._judge.aclose()
+
+    def _key(self, criterion: str, sample: Sample) -> str:
+        return digest(self.info.identity, criterion, sample)

@@ -27,5 +27,5 @@ LOCAL = Capabilities(languages=("en",), may_use_llm=False)
 CUSTOM = Capabilities(runs_user_code=True)
 LLMS = {
     protocol: Capabilities(costs_money=True, runs_on_workers=False, protocol=protocol)
-    for protocol in ("openai", "anthropic")
+    for protocol in ("openai", "anthropic", "bedrock", "vertex")
 }

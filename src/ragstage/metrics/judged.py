@@ -93,7 +93,13 @@ def judged_score(
     if metric in ("correctness", "refusal_accuracy") and assessment.reason == _EMPTY:
         return Score("scored", 0.0, _EMPTY, identity)
     value, reason = function.formula(assessment, case, trace)
-    return Score("skipped" if value is None else "scored", value, reason or None, identity)
+    return Score(
+        "skipped" if value is None else "scored",
+        value,
+        reason or None,
+        identity,
+        decided_by=assessment.decided_by,
+    )
 
 
 def is_declined(assessment: Assessment) -> bool:

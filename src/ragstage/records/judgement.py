@@ -20,6 +20,8 @@ class Usage(Record, frozen=True, omit_defaults=False):
     cached: int = 0
     cost: float | None = 0.0
     """US dollars; None where the price is unknown."""
+    saved: "Usage | None" = None
+    """For a cascade: an estimate of how much more its LLM alone would have been sent."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -28,6 +30,7 @@ class Usage(Record, frozen=True, omit_defaults=False):
             self.output_tokens + other.output_tokens,
             self.cached + other.cached,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
+            self.saved + other.saved if self.saved and other.saved else self.saved or other.saved,
         )
 
 
@@ -101,6 +104,8 @@ class Assessment(Record, frozen=True):
     usage: Usage | None = None
     points: tuple[Point, ...] = ()
     """The points of the reference that the answer comes nearest to. `claims` count beside them, each as 1."""
+    decided_by: str | None = None
+    """For a cascade: the name of the judge whose verdict this is."""
 
 
 class RubricInfo(Record, frozen=True):

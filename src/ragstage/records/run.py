@@ -59,6 +59,8 @@ class Score(Record, frozen=True):
     """Skipped though the metric applies to the case: the trace lacks an input, or the judge declined."""
     as_returned: float | None = None
     """For a cut-off that the lists do not reach: the value on the chunks that came back. Gates hold this."""
+    decided_by: str | None = None
+    """For a cascade: the name of the judge whose verdict it follows."""
 
     @property
     def is_lacking(self) -> bool:

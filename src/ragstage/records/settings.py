@@ -14,7 +14,9 @@ from ragstage.records.trace import Trace
 
 DEFAULT_K = 5
 DEFAULT_CONCURRENCY = 8
-_JUDGES = "local, exact, none, openai:MODEL, anthropic:MODEL, or your own as FILE.py:NAME."
+_JUDGES = (
+    "local, exact, none, openai:MODEL, anthropic:MODEL, local+openai:MODEL, or your own as FILE.py:NAME."
+)
 
 
 class JudgeSettings(Record, frozen=True):
@@ -44,6 +46,10 @@ class JudgeSettings(Record, frozen=True):
     key_variable: Annotated[
         str | None, Option("The environment variable with an LLM judge's key.", "NAME", shared=True)
     ] = None
+    options: Annotated[
+        Pairs,
+        Option("A model's own option.", "NAME=VALUE", "--judge-option", "judge_options", shared=True),
+    ] = {}
 
 
 class RunSettings(Record, frozen=True):

@@ -197,7 +197,7 @@ def _calibration(run: Run) -> Section:
 
 
 def _cost(run: Run) -> Section:
-    paid = run.usage.calls or run.usage.cached
+    paid = run.usage.calls or run.usage.cached or run.usage.saved
     criteria = [(name, summary.usage_sentence(usage)) for name, usage in run.usage_by_criterion.items()]
     steps = [(step, f"{t.calls:,}", _ms(t.median), _ms(t.p95)) for step, t in run.latency.items()]
     in_brief = ", ".join(f"{step} {median}/{p95}" for step, _, median, p95 in steps)

@@ -191,7 +191,12 @@ def notes(run: Run) -> list[str]:
 def usage_sentence(usage: Usage) -> str:
     cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-    return f"{count(usage.calls, 'call')} ({usage.cached:,} more from the cache), {tokens}, {cost}"
+    used = f"{count(usage.calls, 'call')} ({usage.cached:,} more from the cache), {tokens}, {cost}"
+    if not (saved := usage.saved):
+        return used
+    worth = "" if saved.cost is None else f" ({dollars(saved.cost)})"
+    spared = f"{count(saved.calls, 'call')} and about {saved.input_tokens:,} prompt tokens{worth}"
+    return f"{used}. The local judge saved {spared}"
 
 
 def passes_are_right(run: Run) -> bool:

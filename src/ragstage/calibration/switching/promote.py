@@ -32,7 +32,8 @@ def promote_judge(switch: JudgeSwitch, options: Mapping[str, str], config: Confi
     old = switch.ask_old(switch.old.name) if switch.old.name else _judge_in_use(switch, info, config)
     migration = migration_between(old or new, new, labels, switch.database)
     if not migration.obstacles:
-        set_run_options(config, {"judge": name, **options})
+        own = [f"{option}={value}" for option, value in switch.new.options.items()]
+        set_run_options(config, {"judge": name, **options} | ({"judge_options": own} if own else {}))
         LabelStore(switch.database).pin(Pin(now(), info.name, info.identity, info.reported_models))
     migration = migration if old else replace(migration, old=None, usage=new.usage)
     return Promotion(not migration.obstacles, str(config.path), migration)

@@ -6,18 +6,25 @@ from msgspec import Struct
 
 from ragstage.judges.llm.plan import CriterionPlan, asked, check_one_each, expected, numbered, single_prompt
 from ragstage.judges.llm.prompt import Prompt
-from ragstage.records.judgement import Assessment, Claim, Sample
+from ragstage.records.judgement import Assessment, Claim, Point, Sample
 
 _LABELS = """\
-Wording, and extra detail that does not conflict, do not matter. Explain in one short sentence.
-correct: gives all that the question asks for, as expected
-incomplete: right so far, but omits something asked for
-wrong: conflicts, misses the point, or hedges between answers
+Judge the main answer to the question, as the person who asked would. Wording, spelling, other names for \
+the same thing, units, rounding and side remarks do not matter. A finer answer is correct, and so is a \
+coarser one that still tells what was asked. Explain in one short sentence.
+correct: gives what the question asks for, as expected
+incomplete: right so far, but omits a main thing that was asked for
+wrong: its main answer conflicts, misses the point, or hedges between rival answers
 refused: declines, with no guess"""
 
-CORRECTNESS = (
-    f"Judge the answer against the references, which are true. Matching any one is enough. {_LABELS}"
-)
+CORRECTNESS = f"""\
+Judge the answer against the references, which are true. Giving any one is enough, even if they look like \
+items of a list, unless the question asks for a set number or for all. {_LABELS}"""
+
+POINTS = f"""\
+{CORRECTNESS}
+In points, list in a few words each the separate things that the nearest reference says in reply to the \
+question, without filler, and how far the answer states each. A correct answer may lack minor points."""
 
 FACTS = f"""\
 Judge the answer against the required facts (all are needed) and any references (matching one is enough), \
@@ -45,6 +52,8 @@ _FACT_VERDICTS: dict[str, Literal["supported", "unsupported", "contradicted"]] =
     "missing": "unsupported",
     "contradicted": "contradicted",
 }
+_GIVEN = {"fully": 1.0, "partly": 0.5, "no": 0.0}
+_LONGEST_SINGLE_POINT = 60  # bytes: about ten English words, or twenty Chinese characters
 _RELEVANCE_VALUES = {"relevant": 1.0, "partial": 0.5, "unrelated": 0.0, "refused": 0.0}
 
 
@@ -54,6 +63,17 @@ class _FactVerdict(Struct):
 
 
 class CorrectnessReply(Struct):
+    explanation: str
+    verdict: Literal["correct", "incomplete", "wrong", "refused"]
+
+
+class _PointVerdict(Struct):
+    text: str
+    stated: Literal["fully", "partly", "no"]
+
+
+class PointsReply(Struct, kw_only=True):
+    points: list[_PointVerdict] = []
     explanation: str
     verdict: Literal["correct", "incomplete", "wrong", "refused"]
 
@@ -86,6 +106,9 @@ def correctness(sample: Sample) -> CriterionPlan[Any] | Assessment:
     if not (sample.reference or sample.facts):
         return single_prompt(Prompt(REFUSAL, data, RefusalReply, expected_tokens=40), _labelled)
     if not sample.facts:
+        longest = max(len(reference.encode()) for reference in sample.reference)
+        if longest > _LONGEST_SINGLE_POINT:
+            return single_prompt(Prompt(POINTS, data, PointsReply, None, 60 + longest // 5), _with_points)
         return single_prompt(Prompt(CORRECTNESS, data, CorrectnessReply, expected_tokens=40), _labelled)
     facts = numbered(sample.facts)
 
@@ -126,6 +149,11 @@ def pairwise(sample: Sample) -> CriterionPlan[PairwiseReply] | Assessment:
 
 def _labelled(reply: CorrectnessReply | RefusalReply | PairwiseReply) -> Assessment:
     return Assessment(label=reply.verdict, reason=reply.explanation)
+
+
+def _with_points(reply: PointsReply) -> Assessment:
+    points = tuple(Point(point.text, _GIVEN[point.stated]) for point in reply.points)
+    return Assessment(label=reply.verdict, reason=reply.explanation, points=points)
 
 
 def _label(overall: str, facts: set[str], has_reference: bool) -> str:

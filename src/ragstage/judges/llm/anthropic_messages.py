@@ -34,7 +34,6 @@ class _AnthropicResponse(msgspec.Struct):
 class AnthropicMessages(ChatApi):
     path = "/v1/messages"
     header_variables = "ANTHROPIC_CUSTOM_HEADERS"
-    sdk_class = "AsyncAnthropic"
     sdk_options: ClassVar[dict[str, Any]] = {"open_telemetry": False}
 
     def body(self, request: ChatRequest) -> dict[str, Any]:

@@ -10,10 +10,11 @@ from typing import Any, Generic
 
 from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
 from ragstage.judges.caching import KeyedLocks
-from ragstage.judges.llm import window
+from ragstage.judges.llm import answers, window
 from ragstage.judges.llm.endpoint import endpoint_from
 from ragstage.judges.llm.faults import Fault
 from ragstage.judges.llm.limits import Limits, Permit
+from ragstage.judges.llm.model_options import ModelOptions
 from ragstage.judges.llm.prices import PriceList, Tokens
 from ragstage.judges.llm.prompt import CHARACTERS_PER_TOKEN, Prompt, PromptResult
 from ragstage.judges.llm.replies import CONFIRMED_FOR, CachedReply, ModelReplyCache
@@ -26,11 +27,13 @@ from ragstage.records.judgement import Usage
 from ragstage.records.settings import JudgeSettings
 
 ATTEMPTS = 4
-_MOST_RATE_LIMITS = 20
+_MOST_PAUSES = 60
 _SPARE_TOKENS, _THINKING_TOKENS, _MAX_TOKENS = 768, 8192, 32768
 _FRAMING_TOKENS = 400  # a chat template, and what a provider adds to enforce a schema
 _LONGEST_WAIT = 60
 _PROBE_TOKENS = 16  # even a truncated reply names its model
+_PROBE = Prompt(answers.REFUSAL, {"question": "Ready?", "answer": "Yes."}, answers.RefusalReply)
+_NO_ANSWER = ("transient", "lost", "unreachable")
 
 
 @dataclass
@@ -42,7 +45,9 @@ class _Attempts(Generic[Reply]):
     token_ceiling: int = _MAX_TOKENS
     usage: Usage = field(default_factory=Usage)
     attempts: int = 0
-    rate_limits: int = 0
+    pauses: int = 0
+    outages: int | None = None
+    """How many the client had seen when this prompt last found the server working."""
     note: str = ""
     unpadded_count: int = 0
     """The server's token count for the prompt, if it suggests that the prompt was cut."""
@@ -61,14 +66,22 @@ class _Attempts(Generic[Reply]):
 
     def spend_attempt(self, cause: str) -> PromptResult[Reply] | None:
         self.attempts += 1
-        return self.ended(failure=f"{cause}, in {ATTEMPTS} attempts") if self.attempts >= ATTEMPTS else None
+        return (
+            self.ended(failure=f"{cause}, in {self.attempts} attempts") if self.attempts >= ATTEMPTS else None
+        )
+
+    def reject(self, problem: str) -> PromptResult[Reply] | None:
+        # At temperature 0 the same request would get the same reply.
+        self.note = f"\nReply {self.attempts + 1} was rejected with this error: {fence(problem[:200])}"
+        return self.spend_attempt(f"the reply was malformed ({problem[:200]})")
 
 
 class Client:
-    """`probe` is a short prompt that finds out which model the server has, before the cache is used."""
+    """With `confirms_model`, a short prompt finds out the server's model before the cache is used."""
 
-    def __init__(self, settings: JudgeSettings, cache: Cache, probe: Prompt[Any] | None = None) -> None:
+    def __init__(self, settings: JudgeSettings, cache: Cache, *, confirms_model: bool = False) -> None:
         self.endpoint = endpoint_from(settings)
+        self.options = ModelOptions(settings.options)
         if settings.price and not all(0 <= part < math.inf for part in settings.price):
             raise InputError("--price takes two numbers that are 0 or more, such as 0.4,1.6.")
         if settings.budget is not None and not settings.budget >= 0:
@@ -83,18 +96,20 @@ class Client:
         self.reported_models: set[str] = set()
         self.offline = False
         self._replies = ModelReplyCache(cache)
-        self._probe = probe
+        self._confirms_model = confirms_model
         self._probing = asyncio.Lock()
         self._probe_failed_at = -math.inf
         self._settings = settings
-        self._server = Server(self.endpoint, settings.timeout, settings.key_variable)
+        self._server = Server(self.endpoint, self.options, settings.timeout, settings.key_variable)
         self._locks = KeyedLocks()
-        self._spare_tokens = _SPARE_TOKENS
-        self._responses = 0
+        self._spare_tokens, self._most_spare_tokens = _SPARE_TOKENS, _THINKING_TOKENS
+        self._responses = self._outages = 0
+        self._answered_at = -math.inf
 
     def key(self, prompt: Prompt[Reply]) -> str:
         """Returns the cache key, which covers the whole request except what changes between attempts."""
-        return digest(self.endpoint, prompt.system, prompt.user, prompt.schema_text)
+        options = filter(None, [self.options.values])
+        return digest(self.endpoint, prompt.system, prompt.user, prompt.schema_text, *options)
 
     def cached(self, prompt: Prompt[Reply]) -> PromptResult[Reply] | None:
         if kept := self._replies.get(self.key(prompt)):
@@ -113,12 +128,12 @@ class Client:
         """
         async with self._probing:
             just_failed = time.monotonic() < self._probe_failed_at + CONFIRMED_FOR
-            if self._probe is None or self._replies.current_models or just_failed:
+            if not self._confirms_model or self._replies.current_models or just_failed:
                 return Usage()
-            state = _Attempts(self._probe, _PROBE_TOKENS)
+            state = self._new_probe()
             # A fully cached run must work without a key, a budget or a server.
             with suppress(RagstageError):
-                await self._send_probe(state, known or self._probe)
+                await self._send_probe(state, known or _PROBE)
             if not self._replies.current_models:
                 self._probe_failed_at = time.monotonic()
             return state.usage
@@ -137,20 +152,26 @@ class Client:
                 return replace(outcome, usage=outcome.usage + usage)
             await self._server.connect()
             max_tokens = min(2 * prompt.expected_tokens + self._spare_tokens, _MAX_TOKENS)
-            state = _Attempts(prompt, max_tokens, usage=usage)
-            responses = self._responses
+            state = _Attempts(prompt, self.options.max_tokens or max_tokens, usage=usage)
             while outcome is None:
                 result = await self._send(state)
                 if isinstance(result, Completion):
                     outcome = self._after_completion(state, result)
                 elif result:
-                    outcome = await self._after_fault(state, result, alone=responses == self._responses)
+                    outcome = await self._after_fault(state, result)
             if outcome.reply is not None:
+                if state.token_ceiling < _MAX_TOKENS:  # other prompts would be refused the same cap
+                    spare = max(state.max_tokens - 2 * prompt.expected_tokens, _SPARE_TOKENS)
+                    self._spare_tokens = self._most_spare_tokens = min(spare, self._spare_tokens)
                 self._replies.put(key, CachedReply(outcome.raw or "", outcome.model))
             return outcome
 
     async def aclose(self) -> None:
         await self._server.aclose()
+
+    def _new_probe(self) -> _Attempts[Any]:
+        # A cap that the user set may be the least that the other options allow.
+        return _Attempts(_PROBE, self.options.max_tokens or _PROBE_TOKENS)
 
     async def _send_probe(self, state: _Attempts[Any], fallback: Prompt[Any]) -> None:
         await self._server.connect()
@@ -158,24 +179,27 @@ class Client:
         while not self._replies.current_models and time.monotonic() < deadline:
             fault = await self._send(state)
             if isinstance(fault, Fault) and fault.kind != "rate":
-                state.prompt, state.max_tokens = fallback, _SPARE_TOKENS  # a thinking model may refuse less
+                # A thinking model may refuse a small cap.
+                state.prompt, state.max_tokens = fallback, max(state.max_tokens, _SPARE_TOKENS)
                 if state.spend_attempt(fault.message):
                     return
                 await asyncio.sleep(_backoff(state, fault))
 
-    async def _send(self, state: _Attempts[Reply]) -> Completion | Fault | None:
+    async def _send(self, state: _Attempts[Reply], *, in_outage: bool = False) -> Completion | Fault | None:
         request = state.request
         most = 0.0
         if self.limits.budget is not None:
             # No tokenizer makes more tokens than the text has bytes.
             size = len((request.system + request.user + state.prompt.schema_text).encode())
-            most = self.price.of(Tokens(size + _FRAMING_TOKENS, request.max_tokens)) or 0.0
+            most = self.price.most(size + _FRAMING_TOKENS, request.max_tokens)
         async with self.limits.admit(most) as permit:
             result = await self._server.send(request)
             self._responses += not (isinstance(result, Fault) and result.kind == "unreachable")
             state.usage += self._record_usage(permit, result, state.prompt)
             if isinstance(result, Fault):
-                self._pause_or_stop(permit, result)
+                if result.kind in ("rate", "overloaded") or (in_outage and result.kind in _NO_ANSWER):
+                    self.limits.pause(permit, result)
+                self._stop_if_fatal(result)
             return result
 
     def _record_usage(
@@ -183,10 +207,11 @@ class Client:
     ) -> Usage:
         """Charges the budget, at the highest possible cost if the server gives no token count."""
         if not isinstance(result, Completion):
-            if result is None or result.kind != "lost":
+            if result is None or result.kind not in ("lost", "truncated", "malformed"):
                 permit.cost = 0
             return Usage(calls=1)
         self.limits.answered()
+        self._answered_at = time.monotonic()
         self._replies.note_model(result.model)
         self.reported_models.update(filter(None, [result.model]))
         tokens = result.tokens or Tokens(prompt.estimated_tokens, len(result.text) // CHARACTERS_PER_TOKEN)
@@ -195,14 +220,14 @@ class Client:
             permit.cost = cost or 0.0
         return Usage(1, tokens.input, tokens.output, cost=cost)
 
-    def _pause_or_stop(self, permit: Permit, fault: Fault) -> None:
+    def _stop_if_fatal(self, fault: Fault) -> None:
         url, model = self.endpoint.url, self.endpoint.model
         cause: RagstageError
         match fault.kind:
-            case "rate":
-                return self.limits.rate_limited(permit, fault.retry_after, fault.message)
-            case "transient" | "lost":
-                return self.limits.faulted(fault.message)
+            case "option":
+                cause = JudgeUnavailableError(
+                    f"{url} rejects an option of '{model}' ({fault.message}). Check --judge-option."
+                )
             case "key":
                 advice = self.endpoint.key_advice(self._settings.key_variable)
                 cause = JudgeUnavailableError(f"{url} did not accept the key ({fault.message}). {advice}")
@@ -217,36 +242,57 @@ class Client:
                     "Replies so far are kept: run the same command again to go on."
                 )
             case _:
-                return None
+                return
         raise self.limits.stop(cause)
 
-    async def _after_fault(
-        self, state: _Attempts[Reply], fault: Fault, *, alone: bool
-    ) -> PromptResult[Reply] | None:
-        """Returns None to try again. `alone` means that no request got a response in the meantime."""
+    async def _after_fault(self, state: _Attempts[Reply], fault: Fault) -> PromptResult[Reply] | None:
+        """Returns None to try again."""
         match fault.kind:
-            case "rate":
-                state.rate_limits += 1
-                return state.ended(failure=fault.message) if state.rate_limits > _MOST_RATE_LIMITS else None
-            case "max_tokens" if state.max_tokens // 2 >= state.prompt.expected_tokens:
-                state.max_tokens = state.token_ceiling = state.max_tokens // 2
+            case "rate" | "overloaded":
+                state.pauses += 1
+                return state.ended(failure=fault.message) if state.pauses > _MOST_PAUSES else None
+            case "truncated":
+                return self._after_truncation(state, "")
+            case "malformed":
+                return state.reject(fault.message)
+            case "max_tokens":
+                lowered = state.max_tokens - max(fault.excess or state.max_tokens // 2, 1)
+                if lowered < state.prompt.expected_tokens:
+                    return state.ended(failure=fault.message, too_long=True)
+                state.max_tokens = state.token_ceiling = lowered
                 return None
-            case "max_tokens" | "length":
+            case "length":
                 return state.ended(failure=fault.message, too_long=True)
             case "rejected":
                 return state.ended(failure=f"the server rejected the request ({fault.message})")
-        outcome = state.spend_attempt(fault.message)
-        if outcome is None:
+        if state.spend_attempt(fault.message) is None:
             await asyncio.sleep(_backoff(state, fault))
-        elif fault.kind == "unreachable" and alone:
-            error = IncompleteError if self._responses else JudgeUnavailableError
+            return None
+        if not self._responses:
             raise self.limits.stop(
-                error(
+                JudgeUnavailableError(
                     f"{self.endpoint.url} cannot be reached ({fault.message}). Check --base-url and that the "
                     "server runs, then run the same command again."
                 )
             )
-        return outcome
+        # The prompt is to blame only if it failed while the server worked both before and after.
+        state.usage += await self._wait_for_server()
+        if state.outages == self._outages:
+            return state.ended(failure=f"{fault.message}, in {state.attempts} attempts")
+        state.outages = self._outages
+        return None
+
+    async def _wait_for_server(self) -> Usage:
+        """Sends a short prompt until the server answers anything. `Limits` ends a long outage."""
+        since, probe = time.monotonic(), self._new_probe()
+        async with self._probing:
+            while self._answered_at < since:
+                result = await self._send(probe, in_outage=True)
+                if isinstance(result, Fault):
+                    if result.kind not in (*_NO_ANSWER, "rate", "overloaded"):
+                        break
+                    self._outages += 1
+        return probe.usage
 
     def _after_completion(
         self, state: _Attempts[Reply], completion: Completion
@@ -265,27 +311,23 @@ class Client:
             case "overflowed":
                 return state.ended(failure="the reply filled the model's window", too_long=True)
             case "truncated":
-                return self._after_truncation(state, completion)
+                return self._after_truncation(state, completion.text)
             case "broken":
                 return state.spend_attempt("the server broke off the reply")
         try:
             return state.ended(state.prompt.parse(completion.text))
         except ValueError as error:
-            # At temperature 0 the same request would get the same reply.
-            problem = str(error)[:200]
-            state.note = f"\nReply {state.attempts + 1} was rejected with this error: {fence(problem)}"
-            return state.spend_attempt(f"the reply was malformed ({problem})")
+            return state.reject(str(error))
 
-    def _after_truncation(
-        self, state: _Attempts[Reply], completion: Completion
-    ) -> PromptResult[Reply] | None:
+    def _after_truncation(self, state: _Attempts[Reply], text: str) -> PromptResult[Reply] | None:
         cause = f"the reply was truncated at {state.max_tokens:,} tokens"
+        if state.max_tokens == self.options.max_tokens:
+            return state.ended(failure=f"{cause}, the cap that --judge-option sets")
         if state.max_tokens >= state.token_ceiling and state.token_ceiling < _MAX_TOKENS:
             return state.ended(failure=f"{cause}, all that the model has room for", too_long=True)
-        if not completion.text.strip() or completion.text.lstrip().startswith("<think"):
-            self._spare_tokens = (
-                _THINKING_TOKENS  # this model thinks first, so other prompts need more as well
-            )
+        if not text.strip() or text.lstrip().startswith("<think"):
+            # This model thinks first, so other prompts need more as well.
+            self._spare_tokens = self._most_spare_tokens
         state.max_tokens = min(max(3 * state.max_tokens, self._spare_tokens), state.token_ceiling)
         return state.spend_attempt(cause)
 

@@ -10,13 +10,17 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 FaultKind = Literal[
-    "key",  # these three end the run
+    "key",  # these four end the run
+    "option",
     "model",
     "billing",
     "rate",  # all requests pause
+    "overloaded",  # likewise
     "transient",  # this request is tried again
     "lost",  # likewise, but it may have been billed
     "unreachable",
+    "truncated",  # the limit on the reply is too low
+    "malformed",  # the server found that the reply does not fit the schema
     "max_tokens",  # the limit on the reply is too high for the model
     "length",  # the prompt is too long
     "rejected",  # the request, or one of its parameters, is invalid
@@ -35,6 +39,8 @@ _MODEL = re.compile(
 _LENGTH = re.compile(
     r"context[_ ](?:length|size|window|limit)|too long|too large|too many tokens|token count|max_model_len"
 )
+_TRUNCATED = re.compile(r"output limit was reached|higher max_tokens|max completion tokens reached")
+_QUOTA = re.compile(r"limit:? (\d+), requested:? ~?(\d+)")
 _REPLY_LIMIT = re.compile(r"max_(?:completion_)?tokens|in the completion|output tokens")
 
 
@@ -44,6 +50,8 @@ class Fault(NamedTuple):
     retry_after: float | None = None
     error_text: str = ""
     """The whole error in lower case. It is searched, and never shown."""
+    excess: int | None = None
+    """By how many tokens the request is too large, if the server says so."""
 
 
 def fault_from(status: int, headers: Mapping[str, str], text: str) -> Fault:
@@ -53,11 +61,26 @@ def fault_from(status: int, headers: Mapping[str, str], text: str) -> Fault:
     if 300 <= status < 400:
         message = f"it redirects to {headers.get('location', 'another address').partition('?')[0]}"
     error_text = text.lower()
-    return Fault(_kind(status, error_text), f"HTTP {status}: {message}", _retry_after(headers), error_text)
+    kind, quota = _kind(status, error_text, "retry-after" in headers), _QUOTA.search(error_text)
+    excess = int(quota[2]) - int(quota[1]) if quota else None
+    return Fault(kind, f"HTTP {status}: {message}", _retry_after(headers), error_text, excess)
 
 
-def _kind(status: int, error_text: str) -> FaultKind:
-    if status == 402 or (status in (400, 403, 429) and _BILLING.search(error_text)):
+def fault_in_body(headers: Mapping[str, str], text: str) -> Fault:
+    """Classifies a 200 that is no completion. OpenRouter puts the real status in its body."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        match msgspec.json.decode(text):
+            case {"error": {"code": code}} if re.fullmatch(r"[45]\d\d", str(code)):
+                return fault_from(int(code), headers, text)
+    return Fault("lost", f"the response is not a chat completion: {text}")
+
+
+def _kind(status: int, error_text: str, says_when: bool) -> FaultKind:
+    if status == 402 and (says_when or "in_flight_budget" in error_text):
+        return "rate"  # OpenRouter holds credit for the requests in flight
+    if status == 400 and (_TRUNCATED.search(error_text) or "json_validate_failed" in error_text):
+        return "truncated" if _TRUNCATED.search(error_text) else "malformed"
+    if status == 402 or (status in (400, 403, 422, 429) and _BILLING.search(error_text)):
         return "billing"
     if status in (404, 405) or status < 400 or (status in (400, 403) and _MODEL.search(error_text)):
         return "model"
@@ -65,9 +88,12 @@ def _kind(status: int, error_text: str) -> FaultKind:
         return "rejected"
     if status in (401, 403, 407) or (status == 400 and _KEY.search(error_text)):
         return "key"
+    if (status == 429 and "request too large" in error_text) or (status == 413 and "per min" in error_text):
+        return "max_tokens"  # the prompt and the cap together are over a minute's quota
     if status == 429:
-        # One request that is larger than a minute's allowance of tokens never gets through.
-        return "length" if "request too large" in error_text else "rate"
+        return "rate"
+    if status in (503, 529):
+        return "overloaded"
     if status in (408, 409) or status >= 500:
         return "length" if re.search(r"exceeds? the \w* ?context", error_text) else "transient"
     if _REPLY_LIMIT.search(error_text):

@@ -12,13 +12,16 @@ from ragstage.text.folding import squeeze
 from ragstage.text.sentences import Sentence, split_sentences
 
 FAITHFULNESS = """\
-Check each numbered sentence of an answer against the numbered chunks alone, not your own knowledge. \
-Ignore citation marks. Give exactly one verdict per sentence:
-supported: all of it is stated in the chunks or follows directly
-contradicted: a chunk conflicts with some of it
-unsupported: any part, however small, is not in the chunks
-declines: only says that it cannot answer
-filler: asserts nothing (greeting, heading, question)
+Check each numbered sentence of an answer against the numbered chunks alone, not your own knowledge. Look \
+for invented or altered facts that would mislead a reader, not for loose wording. Give exactly one verdict \
+per sentence:
+supported: its facts are in the chunks, or are a fair paraphrase, summary, calculation or plain inference
+contradicted: it changes a fact of the chunks, or says that they lack what they hold
+unsupported: it adds a fact (a name, number, event, cause, step or property) that no chunk gives, even a \
+true one; null in data gives nothing
+declines: only says that it cannot answer, or rightly that the chunks do not mention something
+filler: has no fact to check (greeting, heading, lead-in, question, remark on the sources, advice to take \
+care or ask further)
 In unsupported_words, quote the words that lack support, else "". In chunks, list every chunk that supports \
 the sentence. Explain in one short sentence."""
 

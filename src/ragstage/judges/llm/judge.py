@@ -22,6 +22,7 @@ _PROMPTS = (
     system_message(grounding.FAITHFULNESS, grounding.FaithfulnessReply),
     system_message(grounding.RETRIEVAL, grounding.RetrievalReply),
     system_message(answers.CORRECTNESS, answers.CorrectnessReply),
+    system_message(answers.POINTS, answers.PointsReply),
     system_message(answers.FACTS, answers.FactsReply),
     system_message(answers.REFUSAL, answers.RefusalReply),
     system_message(answers.RELEVANCE, answers.RelevanceReply),
@@ -29,7 +30,6 @@ _PROMPTS = (
     system_message(rubric.RUBRIC, rubric.LevelReply),
     system_message(rubric.RUBRIC, rubric.PassFailReply),
 )
-_PROBE = Prompt(answers.REFUSAL, {"question": "Ready?", "answer": "Yes."}, answers.RefusalReply)
 _LONGEST_REASON = 500
 
 
@@ -41,7 +41,7 @@ class LlmJudge(Judge):
     )
 
     def __init__(self, settings: JudgeSettings, cache: Cache) -> None:
-        self.client = Client(settings, cache, _PROBE)
+        self.client = Client(settings, cache, confirms_model=True)
         self.capabilities, self.spending = LLMS[self.client.endpoint.protocol], self.client.limits
         self._cache = cache
         rubrics = read_rubrics(settings.rubrics)
@@ -57,7 +57,8 @@ class LlmJudge(Judge):
         described = {name: read.info for name, read in rubrics.items()}
         model = f"{self.client.endpoint.protocol}:{self.client.endpoint.model}"
         digests = {name: info.digest for name, info in described.items()}
-        self._info = JudgeInfo(model, identity_of("llm", model, _PROMPTS, digests), described)
+        identity = identity_of("llm", model, _PROMPTS, digests, self.client.options.values)
+        self._info = JudgeInfo(model, identity, described)
 
     @property
     def info(self) -> JudgeInfo:  # type: ignore[override]  # it grows as the server reports models

@@ -1,4 +1,4 @@
-"""Limits on requests: concurrency, requests a minute, pauses after a 429, and the budget."""
+"""Limits on requests: concurrency, requests a minute, pauses while the server refuses, and the budget."""
 
 import asyncio
 import time
@@ -7,12 +7,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ragstage.errors import IncompleteError, RagstageError
+from ragstage.judges.llm.faults import Fault
 from ragstage.judges.protocol import BudgetSpentError
 
 _RESUME = "Replies so far are kept: run the same command again to go on."
-_MOST_PAUSES_IN_A_ROW = 8  # together they outlast a limit that is counted by the minute
-_LONGEST_PAUSE = 300
-_OUTAGE_FAULTS, _OUTAGE_SECONDS = 32, 120
+_MOST_PAUSES_IN_A_ROW = 20  # together two minutes, which outlasts a limit that is counted by the minute
+_LONGEST_BACKOFF, _LONGEST_PAUSE = 8, 300
+_OUTAGE_SECONDS = 120
 
 
 @dataclass
@@ -36,8 +37,7 @@ class Limits:
         self._next_start = 0.0
         self._paused_at = 0.0
         self._pauses_in_a_row = 0
-        self._faults_in_a_row = 0
-        self._first_fault = 0.0
+        self._first_pause = 0.0
         self._stopped: RagstageError | None = None
 
     @asynccontextmanager
@@ -66,32 +66,28 @@ class Limits:
         return type(self._stopped)(*self._stopped.args)
 
     def answered(self) -> None:
-        self._pauses_in_a_row = self._faults_in_a_row = 0
+        self._pauses_in_a_row = 0
 
-    def rate_limited(self, permit: Permit, retry_after: float | None, cause: str) -> None:
+    def pause(self, permit: Permit, fault: Fault) -> None:
         """Pauses every request. Those that were in flight together count as one refusal."""
-        now = time.monotonic()
+        now, is_outage = time.monotonic(), fault.kind != "rate"
+        if not self._pauses_in_a_row:
+            self._first_pause = now
         if permit.sent >= self._paused_at:
             self._paused_at = now
             self._pauses_in_a_row += 1
-        wait = 0.25 * 2 ** max(self._pauses_in_a_row - 1, 0)
-        if retry_after is not None:
-            wait = retry_after if self._pauses_in_a_row <= 1 else max(wait, retry_after)
-        if self._pauses_in_a_row > _MOST_PAUSES_IN_A_ROW or wait > _LONGEST_PAUSE:
-            raise self.stop(
-                IncompleteError(
-                    f"The judge's rate limit does not lift ({cause}). Wait, or set --rpm. {_RESUME}"
-                )
+        wait = min(0.25 * 2 ** max(self._pauses_in_a_row - 1, 0), _LONGEST_BACKOFF)
+        if fault.retry_after is not None:
+            wait = fault.retry_after if self._pauses_in_a_row <= 1 else max(wait, fault.retry_after)
+        has_lasted = is_outage and now - self._first_pause > _OUTAGE_SECONDS
+        if has_lasted or self._pauses_in_a_row > _MOST_PAUSES_IN_A_ROW or wait > _LONGEST_PAUSE:
+            cause = (
+                f"The judge has kept failing for minutes ({fault.message})."
+                if is_outage
+                else f"The judge's rate limit does not lift ({fault.message}). Wait, or set --rpm."
             )
+            raise self.stop(IncompleteError(f"{cause} {_RESUME}"))
         self._next_start = max(self._next_start, now + wait)
-
-    def faulted(self, cause: str) -> None:
-        """Counts a failure, and ends the run in an outage rather than retry every case."""
-        if not self._faults_in_a_row:
-            self._first_fault = time.monotonic()
-        self._faults_in_a_row += 1
-        if self._faults_in_a_row >= _OUTAGE_FAULTS and time.monotonic() - self._first_fault > _OUTAGE_SECONDS:
-            raise self.stop(IncompleteError(f"The judge has kept failing for minutes ({cause}). {_RESUME}"))
 
     async def _wait_for_budget(self, most: float) -> None:
         # Stopping only with nothing in flight means that every reply paid for is in the cache.

@@ -25,6 +25,7 @@ class _Choice(msgspec.Struct):
 
 class _PromptDetails(msgspec.Struct):
     cached_tokens: Count = None
+    cache_write_tokens: Count = None
 
 
 class _OpenAiUsage(msgspec.Struct):
@@ -45,7 +46,6 @@ class OpenAiChat(ChatApi):
 
     path = "/chat/completions"
     header_variables = "OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS"
-    sdk_class = "AsyncOpenAI"
 
     def body(self, request: ChatRequest) -> dict[str, Any]:
         messages = [{"role": "system", "content": request.system}, {"role": "user", "content": request.user}]
@@ -75,7 +75,8 @@ class OpenAiChat(ChatApi):
         choice = response.choices[0]
         message = choice.message or _Message()
         text = text_of(message.content) if isinstance(message.content, list) else message.content or ""
-        ending = "declined" if message.refusal else _ENDINGS.get(choice.finish_reason, "finished")
+        reason = (choice.finish_reason or "").partition(":")[0]  # Gemini adds the filter's name
+        ending = "declined" if message.refusal else _ENDINGS.get(reason, "finished")
         return Completion(message.refusal or text, ending, response.model, _tokens(response.usage))
 
 
@@ -85,4 +86,4 @@ def _tokens(usage: _OpenAiUsage | None) -> Tokens | None:
     # Gemini counts its thinking, which is billed as output, in the total alone.
     output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - usage.prompt_tokens)
     details = usage.prompt_tokens_details or _PromptDetails()
-    return Tokens(usage.prompt_tokens, output, details.cached_tokens or 0)
+    return Tokens(usage.prompt_tokens, output, details.cached_tokens or 0, details.cache_write_tokens or 0)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from ragstage.judges.llm.endpoint import LlmEndpoint
 
+_CACHE_WRITE_SURCHARGE = 0.25  # at both OpenAI and Anthropic
+
 
 class Tokens(NamedTuple):
     input: int = 0
@@ -26,13 +28,19 @@ class PriceList:
     def of(self, tokens: Tokens) -> float | None:
         """Returns the cost in US dollars, or None if the price is unknown."""
         if self._given is not None:
-            return (tokens.input * self._given[0] + tokens.output * self._given[1]) / 1e6
+            billed = tokens.input + _CACHE_WRITE_SURCHARGE * tokens.cache_write
+            return (billed * self._given[0] + tokens.output * self._given[1]) / 1e6
         return None if self._listing is None else self._listed(tokens, self._listing)
+
+    def most(self, prompt: int, reply: int) -> float:
+        """The highest cost of a request. A server may write all of the prompt to its cache, unasked."""
+        return max(self.of(Tokens(prompt, reply, cache_write=written)) or 0.0 for written in (0, prompt))
 
     @cached_property
     def _listing(self) -> dict[str, str] | None:
         # A gateway that the list does not know is taken to charge what the model's maker does.
-        for listing in ({"provider_api_url": self._endpoint.url}, {"provider_id": self._endpoint.protocol}):
+        maker = {"provider_id": self._endpoint.provider.price_list}
+        for listing in ({"provider_api_url": self._endpoint.url}, maker):
             try:
                 if self._listed(Tokens(1000, 1000), listing) > 0:  # a model can be listed without a price
                     return listing

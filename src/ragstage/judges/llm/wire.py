@@ -39,7 +39,6 @@ class ChatApi(ABC):
     path: str
     header_variables: str
     """The environment variables from which the SDK makes headers, apart from the key."""
-    sdk_class: str
     sdk_options: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, model: str) -> None:

@@ -1,0 +1,156 @@
+"""The cascade: the local judge reads everything, and an LLM gets only what that leaves open.
+
+The two make different mistakes, so a claim is unsupported only if both say so.
+"""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ragstage.judges.caching import CachingJudge
+from ragstage.judges.protocol import Judge
+from ragstage.judges.versions import identity_of
+from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample, Usage
+from ragstage.text.language import is_foreign
+from ragstage.text.sentences import Sentence, split_sentences
+
+DOUBTFUL = {"correctness": (0.05, 0.9), "answer_relevance": (0.02, 0.7)}
+"""The LLM decides where the local judge's probability lies between these."""
+_REFERS_BACK = re.compile(r"\b(?:it|its|they|their|them|he|his|she|her|this|these|those)\b", re.IGNORECASE)
+_LEAD_IN = re.compile(r"\A#|:\W*\Z")
+_WORST_FIRST = ("contradicted", "unsupported", "supported")
+
+
+class _Excerpt(NamedTuple):
+    """The sentences of an answer that the LLM is shown."""
+
+    text: str
+    sentences: dict[int, Sentence]
+    """Each as it stands in the answer, by its offset in `text`."""
+
+    def overlaps(self, in_excerpt: Claim, in_answer: Claim) -> bool:
+        return any(
+            _overlap(in_answer, sentence.start, sentence.end)
+            and _overlap(in_excerpt, offset, offset + sentence.end - sentence.start)
+            for offset, sentence in self.sentences.items()
+        )
+
+
+class CascadeJudge(Judge):
+    def __init__(self, local: CachingJudge, llm: Judge) -> None:
+        self._local, self._llm = local, llm
+        self.criteria, self.capabilities, self.spending = llm.criteria, llm.capabilities, llm.spending
+        self.estimate_assumptions = (
+            "Where the local judge has not yet seen an English answer, it is taken to hand every other one "
+            "to the LLM. If it hands over all of them, that part of the cost doubles.",
+            *llm.estimate_assumptions,
+        )
+        self._identity = identity_of("cascade", local.info.identity, llm.info.identity, DOUBTFUL)
+        self._unseen: Counter[str] = Counter()
+
+    @property
+    def info(self) -> JudgeInfo:  # type: ignore[override]  # the LLM's grows as the server reports models
+        info = self._llm.info
+        return replace(info, name=f"{self._local.info.name}+{info.name}", identity=self._identity)
+
+    async def assess(self, criterion: str, sample: Sample) -> Assessment:
+        first = await self._local.assess(criterion, sample) if criterion in self._local.criteria else None
+        asked = _left_open(criterion, sample, first)
+        if asked is None:
+            assert first
+            result = replace(first, decided_by=self._local.info.name)
+        else:
+            result = await self._llm.assess(criterion, asked)
+            if first and result.status == "scored" and _flagged(criterion, first):
+                result = _with_second_opinion(first, result, _excerpt(sample.answer, first))
+            name = self._llm.info.name
+            reason = f"{result.reason} (decided by {name})" if result.status == "scored" else result.reason
+            result = replace(result, reason=reason, decided_by=name)
+        saved = self._saved(criterion, sample, asked)
+        return replace(result, usage=replace(result.usage or Usage(), saved=saved))
+
+    def estimate(self, criterion: str, sample: Sample, counted: set[str] | None) -> Usage:
+        asked: Sample | None = sample
+        if criterion in self._local.criteria:
+            if first := self._local.cached(criterion, sample):
+                asked = _left_open(criterion, sample, first)
+            elif not is_foreign(" ".join((sample.question, sample.answer, *sample.context[:1]))):
+                self._unseen[criterion] += 1
+                asked = sample if criterion != "retrieval" and self._unseen[criterion] % 2 else None
+        return self._llm.estimate(criterion, asked, counted) if asked else Usage()
+
+    async def aclose(self) -> None:
+        await self._local.aclose()
+        await self._llm.aclose()
+
+    def _saved(self, criterion: str, sample: Sample, asked: Sample | None) -> Usage | None:
+        """Estimates how much more the LLM alone would have been sent, with an empty cache."""
+        if asked == sample:
+            return None
+        alone = self._llm.estimate(criterion, sample, None)
+        sent = self._llm.estimate(criterion, asked, None) if asked else Usage()
+        return Usage(
+            alone.calls - sent.calls,
+            alone.input_tokens - sent.input_tokens,
+            alone.output_tokens - sent.output_tokens,
+            cost=None if alone.cost is None else alone.cost - (sent.cost or 0),
+        )
+
+
+def _left_open(criterion: str, sample: Sample, first: Assessment | None) -> Sample | None:
+    """What the LLM is asked, or None if the local judge's verdict stands."""
+    if first is None or first.status != "scored":
+        return sample
+    if _flagged(criterion, first):
+        return replace(sample, answer=_excerpt(sample.answer, first).text)
+    low, high = DOUBTFUL.get(criterion, (0, 0))
+    return sample if first.probability is not None and low < first.probability < high else None
+
+
+def _flagged(criterion: str, first: Assessment) -> bool:
+    return criterion == "faithfulness" and any(claim.verdict != "supported" for claim in first.claims)
+
+
+def _overlap(claim: Claim, start: int, end: int) -> bool:
+    return claim.start is None or claim.end is None or (claim.start < end and start < claim.end)
+
+
+def _excerpt(answer: str, first: Assessment) -> _Excerpt:
+    """The flagged sentences, each with the heading or earlier sentence that it needs to be understood."""
+    flagged = [claim for claim in first.claims if claim.verdict != "supported"]
+    sentences = split_sentences(answer)
+    shown: set[int] = set()
+    lead_in: list[int] = []
+    for place, sentence in enumerate(sentences):
+        if any(_overlap(claim, sentence.start, sentence.end) for claim in flagged):
+            earliest = place
+            while earliest and earliest - 1 not in shown and _REFERS_BACK.search(sentences[earliest].text):
+                earliest -= 1
+            shown |= {*range(earliest, place + 1), *lead_in}
+        is_header = sentence.text.startswith("|") and not (
+            place and sentences[place - 1].text.startswith("|")
+        )
+        if is_header or _LEAD_IN.search(sentence.text):
+            lead_in = [place]
+    text, offsets = "", {}
+    for sentence in (sentences[place] for place in sorted(shown)):
+        offsets[len(text)] = sentence
+        text += answer[sentence.start : sentence.end] + "\n\n"
+    return _Excerpt(text.rstrip(), offsets)
+
+
+def _with_second_opinion(first: Assessment, second: Assessment, excerpt: _Excerpt) -> Assessment:
+    """Gives each flagged claim the LLM's verdict. One in which the LLM finds no fact is dropped."""
+    claims = []
+    for claim in first.claims:
+        if claim.verdict == "supported" or not excerpt.text:
+            claims.append(claim)
+        elif opinions := [other for other in second.claims if excerpt.overlaps(other, claim)]:
+            worst = min(opinions, key=lambda other: _WORST_FIRST.index(other.verdict))
+            passage = claim.passage if worst.verdict != "supported" else None
+            claims.append(replace(worst, text=claim.text, start=claim.start, end=claim.end, passage=passage))
+    agreed = any(claim.verdict != "supported" for claim in claims)
+    reason = second.reason if agreed or not claims else "no flagged claim is unsupported"
+    return replace(second, reason=reason, label=None if claims else second.label, claims=tuple(claims))
