@@ -21,7 +21,7 @@ def test_the_run_file_has_the_contracts_fields(cli, jsonl):
     assert (run["format"], run["usage"]["calls"], run["stages"]["retrieval"]["recoverable"]) == (1, 0, None)
     assert [(case["outcome"], case["stage"], case["detail"]) for case in run["cases"][2:]] == [
         ("pass", None, None),
-        ("fail", "retrieval", None),
+        ("fail", "retrieval", "not_in_top"),
         ("unjudged", None, None),
     ]
 
