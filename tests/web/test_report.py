@@ -188,7 +188,7 @@ def test_a_large_run_keeps_its_worst_cases_and_says_what_it_leaves_out(page, odd
     expect(page.locator("#cases > .notice")).to_contain_text(
         "lists the worst 6 of 12 cases. This file holds chunks, claims and scores for the worst 1 case."
     )
-    expect(page.locator(".verdict")).to_have_text(["✗ retrieval"] * 4 + ["✓ pass"] * 2)
+    expect(page.locator(".verdict")).to_have_text(["✗ retrieval (not in top)"] * 4 + ["✓ pass"] * 2)
     expect(page.locator("h1")).to_contain_text("8 of 12 cases")
     page.locator(".row summary").first.click()
     expect(page.locator(".list").first).to_be_visible()
