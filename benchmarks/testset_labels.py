@@ -48,7 +48,8 @@ def suggestions(cases, corpus, scratch):
     first = [
         (case.metadata.get("suggested_evidence", [None])[0], by_question[case.question]) for case in mined
     ]
-    return f"{sum(bool(item) and overlaps(item['text'], case) for item, case in first) / len(first):.1%}"
+    right = [overlaps(item.get("any", [item])[0]["text"], case) for item, case in first if item]
+    return f"{sum(right) / len(right):.1%} of {len(right) / len(first):.0%}"
 
 
 def stale_labels(cases, corpus):
@@ -100,7 +101,7 @@ def load(folder):
 
 def main(data, judge=None):
     print(
-        "| Language | Real questions dropped: copied, leaning, other language | First suggestion right "
+        "| Language | Real questions dropped: copied, leaning, other language | Right suggestions "
         "| Stale labels caught | False alarms | Nearest passage right |\n|---|--:|--:|--:|--:|--:|"
     )
     with tempfile.TemporaryDirectory() as scratch:

@@ -8,6 +8,7 @@ import pytest
 
 import ragstage
 from ragstage.formats.cases import read_test_set
+from ragstage.pipelines.apps.watch import marked
 from ragstage.records.settings import JudgeSettings
 from ragstage.records.trace import Chunk
 from ragstage.run.finding.library import Library
@@ -190,3 +191,34 @@ def test_chunks_in_any_order_are_joined_into_their_document(seed):
     chunks = [Chunk(text[at : at + size], f"d-{number}", "d") for number, at in enumerate(starts)]
     chance.shuffle(chunks)
     assert [passage.text for passage in Library(chunks).passages] == [text]
+
+
+@pytest.mark.parametrize(
+    ("question", "reference"),
+    [
+        ("Is there a gym?", "No"),
+        ("Is there a gym?", "I don't know."),
+        ("What about vouchers?", "Gift vouchers are refunded in cash."),
+    ],
+)
+def test_silence_and_denial_are_neither_evidence_nor_a_gap_in_the_corpus(question, reference):
+    cases = [{"question": question, "reference": reference}]
+    (case,) = label(cases, CORPUS, Path("out.jsonl"), judge=JudgeSettings("none")).unlabelled
+    assert case.status == "unsure"
+
+
+def test_a_watched_app_is_searched_deeper_and_answers_each_question_once():
+    bot, answered = Bot(40), []
+    search = ragstage.step("retrieve")(lambda query, k=1: bot.retrieve(query, k))
+
+    def app(question):
+        answered.append(question)
+        return search(question)[0]["text"]
+
+    try:
+        (result,) = ragstage.evaluate(CASES[2:3], app, judge="none").cases
+    finally:
+        marked.clear()
+    assert quotes(result.case) == [{"Dogs are allowed in the lobby."}]
+    assert (CASES[2]["question"], 100) in bot.queries
+    assert len(answered) == 1 + (result.outcome == "fail")

@@ -96,3 +96,16 @@ def test_no_file_is_changed_unless_it_was_named(connect, jsonl):
     ):
         assert "--cases FILE" in client.post(path, json=body).json()["error"]
     assert Path("cases.jsonl").read_bytes() == before
+
+
+def test_what_a_run_found_is_shown_as_such_and_confirmed(page, cli, jsonl):
+    row = {"id": "c1", "question": "How much does a day pass cost?", "reference": "$14", "retrieved": []}
+    cli("run", jsonl("cases.jsonl", [row]), "--corpus", CORPUS, "--judge", "none")
+    with serving("--cases", "cases.jsonl", "--corpus", CORPUS) as address:
+        page.goto(f"{address}/evidence")
+        expect(page.locator("#picked")).to_contain_text("(found by machine)")
+        page.keyboard.press("Enter")
+        expect(page.locator("h1")).to_have_text("No question waits for evidence")
+    (item,) = read_test_set("cases.jsonl").entries[0].case.evidence
+    assert "A day pass costs $14" in item.describe()
+    assert not item.by_machine

@@ -26,6 +26,8 @@ class Candidate(NamedTuple):
     """The share of the fact's terms in the lines. One that the question has too counts for less."""
     asked: float
     """The share of the question's terms in the lines. One that is only near them counts for less."""
+    asked_here: float
+    """The share of the question's terms in the lines alone."""
     topical: float
     """The share of the question's and the whole reference's terms in the passage."""
     has_numbers: bool
@@ -41,7 +43,7 @@ class FactSearch:
     """The candidates for one fact. With no fact, as for a bare yes or no, the question alone decides."""
 
     def __init__(self, library: Library, question: str, fact: str, reference: str) -> None:
-        self._library = library
+        self._library, self.fact = library, fact
         self._asked = library.weights(question)
         said = library.weights(fact)
         own = {term: weight for term, weight in said.items() if term not in self._asked} or said
@@ -73,8 +75,12 @@ class FactSearch:
             gains = {}
             for line in lesser:
                 added, gain = self._said.keys() & line.terms - _held(lines), self._gain(line, lines)
-                is_telling = len(added) > 1 or added & self._numbers or self.is_short
-                if line.passage == first.passage and gain >= _LEAST_GAIN and is_telling:
+                is_telling = len(added) > 1 or added & self._numbers or added == line.terms or self.is_short
+                if (
+                    line.passage == first.passage
+                    and is_telling
+                    and gain >= _LEAST_GAIN / (1 + (added == line.terms))
+                ):
                     gains[line] = gain - abs(line.start - first.start) / 5000
                 elif gain >= 1.5 * _LEAST_GAIN and len(added) > 2 and self._is_related(line, first):
                     gains[line] = gain - 0.15
@@ -102,7 +108,7 @@ class FactSearch:
         is_copy = bool(self._phrase) and self._phrase in squeeze(lines[0].text)
         score = stated + (asked if self.is_short else 0.25 * asked + 0.5 * topical) + 0.1 * is_copy
         score -= 0.15 * (not has_numbers) + 0.12 * (len(lines) - 1) + len(held) / 2000
-        return Candidate(lines, stated, asked, topical, has_numbers, score)
+        return Candidate(lines, stated, asked, _share(self._asked, held), topical, has_numbers, score)
 
     def premise(self, candidate: Candidate) -> str:
         """The lines as the judge reads them: with their heading, their table's header and the line before."""

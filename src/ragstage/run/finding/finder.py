@@ -12,7 +12,9 @@ from ragstage.records.judgement import Assessment, Sample, Usage
 from ragstage.run.finding.candidates import Candidate, FactSearch
 from ragstage.run.finding.library import Library, terms_of
 from ragstage.text.markup import markdown_lines
+from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import FENCE
+from ragstage.text.terms import NEGATION
 
 VERSION = 1
 """Raise it when the rules change, so that cases which got no evidence are searched again."""
@@ -25,7 +27,7 @@ _MOST_ASKED = 4
 _MOST_REFUSED = 2
 _MOST_FACTS = 30
 _LONGEST_TURN = 500
-_CLOSE = 0.3
+_CLOSE = 0.5
 """How far below the best score a candidate may still be evidence."""
 _USEFUL_GRADE = 2
 _SURE = 0.8
@@ -52,6 +54,8 @@ class Finder:
 
     async def find(self, case: Case, library: Library) -> Finding:
         """A case with no reference gets the sentence that answers its question, if one plainly does."""
+        if declines(case):
+            return Finding("unsure", 'the reference declines; if that is right, set "answerable" to false')
         try:
             findings = [await self._find(case, facts, library) for facts in _fact_lists(case)]
         except _JudgeFailedError as error:
@@ -100,7 +104,10 @@ class Finder:
             first, *others = [*map(search.quotes, accepted), *places]
             others = [quotes for quotes in others if len(quotes) == len(first)]
             return _FactFinding(fact, tuple(map(_any_of, zip(first, *others, strict=True))))
-        is_absent = not any(_may_state(one, search, is_on_subject) for one in candidates)
+        # The words of a yes or no show nothing, and a "no" may rest on what the corpus does not say.
+        is_absent = not search.is_bare and not any(
+            _may_state(one, search, is_on_subject) for one in candidates
+        )
         return _FactFinding(fact, (), is_absent, candidates[0].lines[0].text if candidates else "")
 
     async def _assess(self, sample: Sample) -> Assessment | None:
@@ -111,6 +118,11 @@ class Finder:
         if assessment.status == "failed":
             raise _JudgeFailedError(assessment.reason)
         return assessment if assessment.status == "scored" else None
+
+
+def declines(case: Case) -> bool:
+    """Whether the reference says only that there is no answer."""
+    return bool(case.reference) and not case.facts and all(map(is_refusal, case.reference))
 
 
 def _fact_lists(case: Case) -> list[Sequence[str]]:
@@ -162,13 +174,14 @@ def _worth_asking(candidates: list[Candidate]) -> list[Candidate]:
 def _rivals(candidate: Candidate, best: Candidate) -> bool:
     """Whether it may state the same fact in another place."""
     says_as_much = candidate.stated >= max(best.stated - 0.2, 0.5) and candidate.has_numbers
-    return says_as_much and candidate.asked >= best.asked - 0.3 and len(candidate.lines) == len(best.lines)
+    is_as_near = candidate.asked >= best.asked / 2 and candidate.asked_here >= 0.6 * best.asked_here
+    return says_as_much and is_as_near and len(candidate.lines) == len(best.lines)
 
 
 def _is_close_match(one: Candidate, search: FactSearch, is_first: bool) -> bool:
     """Whether the words alone leave little doubt. They must leave less where a better match came before."""
     if search.is_bare:
-        return one.asked >= 0.7
+        return one.asked >= (0.7 if is_first else 0.9)
     if search.is_short:
         return one.has_numbers and one.stated >= 0.75 and one.asked >= (0.25 if is_first else 0.7)
     return one.has_numbers and one.stated >= (0.5 if is_first else 0.85) and one.stated + one.topical >= 1.1
@@ -177,7 +190,9 @@ def _is_close_match(one: Candidate, search: FactSearch, is_first: bool) -> bool:
 def _is_evidence(one: Candidate, search: FactSearch, assessment: Assessment | None, is_first: bool) -> bool:
     matches = _is_close_match(one, search, is_first)
     if assessment is None:
-        return matches
+        is_denied = bool(NEGATION.search(search.fact)) != bool(NEGATION.search(one.lines[0].text))
+        is_restated = one.lines[0].terms == terms_of(search.fact)
+        return matches and not (is_restated and is_denied)
     is_useful = max(assessment.grades, default=0) >= _USEFUL_GRADE
     claims = assessment.claims
     if not claims:  # the judge only graded the lines by the question
@@ -187,7 +202,7 @@ def _is_evidence(one: Candidate, search: FactSearch, assessment: Assessment | No
         return is_supported
     # A small model, which gives probabilities, errs both ways. It is heard together with the words.
     if search.is_bare:
-        return is_useful and one.asked >= (0.4 if is_first else 0.7)
+        return is_useful and one.asked >= (0.4 if is_first else 0.8)
     if not is_supported:
         return is_first and matches and all(claim.verdict != "contradicted" for claim in claims)
     is_sure = all((claim.probability or 0) >= _SURE for claim in claims)
@@ -199,7 +214,7 @@ def _may_state(one: Candidate, search: FactSearch, is_on_subject: bool) -> bool:
     if not one.has_numbers:
         return False
     if search.is_short:
-        return one.stated >= 0.5 and (is_on_subject or one.asked >= (0.4 if search.is_bare else 0.2))
+        return one.stated >= 0.5 and (is_on_subject or one.asked >= 0.2)
     return is_on_subject or (one.stated >= 0.25 and one.stated + one.topical >= 0.8)
 
 

@@ -19,8 +19,9 @@ from ragstage.text.terms import stem
 _HEADING = re.compile(r"^#{1,6} +(\S.*)$|^(\S.*)\n(?:={3,}|-{3,}|~{3,}|\^{3,})[ \t\r]*$", re.MULTILINE)
 _TABLE_HEADER = re.compile(r"^(.*\|.*)\n[ \t]*\|?[ :]*-[ :-]*\|[ |:-]*\r?$", re.MULTILINE)
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
-_FULL_STOP = re.compile(r"(?<=[。！？])(?![”」』）])")
+_OTHER_ENDS = re.compile(r"(?<=[。！？])(?![”」』）])|(?<=</p>)|(?<=</tr>|</li>|</h\d>)")
 _WORD_BREAK = re.compile(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=\d)(?!st|nd|rd|th)(?=[a-zA-Z]{2})")
+_TAG = re.compile(r"</\w+>|<(?:t[dhr]|table|p|li|[uo]l|h\d|div|span|a|b|i|em|strong|code)\b[^<>]*>")
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})")
 _LONGEST_QUOTE = 700
 _PASSAGES_LOOKED_BACK = 8
@@ -42,13 +43,14 @@ class Line(NamedTuple):
 
 
 def _stem(word: str) -> str:
-    return stem(word.replace(",", ""))
+    return stem(word.replace(",", "")).rstrip("e") or word
 
 
 @lru_cache(maxsize=4096)
 def terms_of(text: str) -> frozenset[str]:
     """The stems of the keywords, with identifiers taken apart and numbers spelt in one way."""
-    return frozenset(map(_stem, keywords(respell(_WORD_BREAK.sub(" ", strip_inline(text))))))
+    plain = strip_inline(_TAG.sub(" ", text))
+    return frozenset(map(_stem, keywords(respell(_WORD_BREAK.sub(" ", plain)))))
 
 
 class Library:
@@ -106,7 +108,7 @@ def _name(passage: Passage) -> str:
 def _sentences(text: str) -> Iterator[tuple[int, str]]:
     for sentence in split_sentences(text):
         position = sentence.start
-        for part in filter(None, map(str.strip, _FULL_STOP.split(sentence.text))):
+        for part in filter(None, map(str.strip, _OTHER_ENDS.split(sentence.text))):
             pieces = [part]
             if len(part) > _LONGEST_QUOTE:
                 pieces = textwrap.wrap(part, _LONGEST_QUOTE // 2, expand_tabs=False, replace_whitespace=False)
