@@ -27,7 +27,11 @@ from xquad_bot import Bot, cut, read_lines
 
 import ragstage
 from ragstage.formats.cases import read_test_set
+from ragstage.judges.exact import ExactJudge
+from ragstage.judges.registry import open_judge
 from ragstage.records.settings import JudgeSettings
+from ragstage.store.cache import ReplyCache
+from ragstage.store.database import Database
 from ragstage.testset.label import label
 
 HERE = Path(__file__).parent
@@ -87,6 +91,18 @@ def long(options, scratch):
     )
 
 
+class ExactAnswers:
+    """Judges answers by exact match, and leaves the evidence to another judge."""
+
+    criteria = ("correctness", "retrieval")
+
+    def __init__(self, name):
+        self.identity, self._finder = name, open_judge(JudgeSettings(name), ReplyCache(Database()))
+
+    async def assess(self, criterion, sample):
+        return await (self._finder if criterion == "retrieval" else ExactJudge()).assess(criterion, sample)
+
+
 def stages(options, scratch):
     """Both runs have one judge and one pipeline, so the same cases fail, and only the evidence differs."""
     folder = Path(options.data, "xquad", options.language)
@@ -94,7 +110,8 @@ def stages(options, scratch):
     random.Random(0).shuffle(cases)
     cases = cases[options.skip :][: options.sample]
     bare = [{name: value for name, value in case.items() if name != "evidence"} for case in cases]
-    settings = {"judge": options.judge, "metrics": ["correctness", "recall@5"], "progress": False}
+    judge = "exact" if options.judge in ("exact", "none") else ExactAnswers(options.judge)
+    settings = {"judge": judge, "metrics": ["correctness", "recall@5"], "progress": False}
     for size in (200, 500):
         bot = Bot(cut(documents, size))
         corpus = {} if options.no_corpus else {"corpus": documents}
@@ -103,7 +120,7 @@ def stages(options, scratch):
         others = Counter(f"{a.stage} as {b.stage}" for a, b in pairs if a.stage != b.stage)
         recalls = " and ".join(f"{run.metrics['recall@5'].mean:.3f}" for run in (true, found))
         print(
-            f"{size} characters: {len(pairs) - others.total()} of {len(pairs)} failed cases have that stage "
+            f"{size} characters: {len(pairs) - others.total()} of {len(pairs)} failed cases agree "
             f"({1 - others.total() / len(pairs):.1%}); recall@5 {recalls}; {dict(others.most_common())}"
         )
     print(*found.warnings)

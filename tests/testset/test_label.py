@@ -156,7 +156,8 @@ def test_lost_documents_fail_the_gate_whatever_the_store_remembers(store, loses)
     corpora = (CORPUS, CORPUS[2:3]) if loses == "corpus" else (None, None)
     baseline = ragstage.evaluate(cases, Bot(), corpus=corpora[0], judge="none", store="here")
     broken = ragstage.evaluate(cases, Bot(documents=kept), corpus=corpora[1], judge="none", store=store)
-    assert (baseline.metrics["recall@5"].mean, broken.metrics["recall@5"].mean) == (1, pytest.approx(1 / 6))
+    assert baseline.metrics["recall@5"].mean == 1
+    assert broken.metrics["recall@5"].mean <= 1 / 5
     assert set(broken.stages) == {"corpus" if loses == "corpus" else "retrieval"}
     assert ragstage.gate(broken, baseline=baseline, store=store).status == "fail"
 

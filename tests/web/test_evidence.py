@@ -60,7 +60,7 @@ def test_a_suggestion_is_confirmed_and_another_replaced_by_selected_words(page, 
         page.keyboard.press("Enter")
         expect(page.locator("#question")).to_have_text(questions[2])
         page.get_by_role("link", name="Skip").click()
-        expect(page.locator("main")).to_contain_text("1 of them without evidence")
+        expect(page.locator("main")).to_contain_text("1 of them without confirmed evidence")
 
     confirmed, replaced, skipped = lines("mined.jsonl")
     assert confirmed["evidence"] == mined[0]["suggested_evidence"]
