@@ -285,7 +285,10 @@ def test_what_an_agent_spends_is_reported_and_can_be_limited(capsys):
     spent = [run.metrics[name].mean for name in ("tokens", "cost", "searches")]
     assert spent == pytest.approx([3300, 3 * (1000 * 0.15 + 100 * 0.6) / 1e6, 2])
     assert run.flags["repeated_search"] == 2
-    assert ragstage.gate(run, max={"searches": 1}).status == "fail"
+    limited = evaluate(
+        create_agent(Model(searches=2), [search_tool()]), [CASES[0] | {"id": n} for n in range(12)]
+    )
+    assert ragstage.gate(limited, max={"searches": 1}).status == "fail"
     assert "Probes made 3 extra calls: 2 to answer, 1 to retrieve." in capsys.readouterr().err
     idle = evaluate(create_agent(Model(), [search_tool()]), CASES[:1])
     assert (idle.metrics["searches"].mean, idle.cases[0].stage) == (0, "retrieval")

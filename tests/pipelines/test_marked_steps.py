@@ -1,12 +1,29 @@
 """An app with no framework, whose functions are marked as steps."""
 
+import asyncio
+import html
+import inspect
+import json
+import random
+import re
+
+import httpx2
+import openai
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 import ragstage
+from ragstage.text.prompts import standing_texts
 
 NOTES = [f"Note {number} says that the code word for gate {number} is w{number}x." for number in range(30)]
-CASES = [
-    {"id": f"n{n}", "question": f"What opens gate {n}?", "reference": f"w{n}x", "evidence": [NOTES[n]]}
-    for n in (0, 1, 2, 9, 29)
-]
+
+
+def case_for(n):
+    return {"id": f"n{n}", "question": f"What opens gate {n}?", "reference": f"w{n}x", "evidence": [NOTES[n]]}
+
+
+CASES = [case_for(n) for n in (0, 1, 2, 9, 29)]
 
 
 @ragstage.step("retrieve")
@@ -34,3 +51,117 @@ def test_each_fault_gets_its_stage_and_a_repair(tmp_path):
     assert [case.stage for case in run.cases] == [None, "rerank", "context", "ranking", "retrieval"]
     assert [case.repair.right for case in run.cases[1:]] == [True] * 4
     assert run.metrics["gold.correctness"].mean == 1
+
+
+def test_outside_a_run_a_mark_changes_nothing():
+    async def find(query):
+        return 7
+
+    marked = ragstage.step("retrieve")(find)
+    assert inspect.iscoroutinefunction(marked) and asyncio.run(marked("a")) == 7
+    assert inspect.signature(search).parameters["k"].default == 3
+    with pytest.raises(ragstage.InputError, match="Did you mean 'retrieve'"):
+        ragstage.step("retreive")
+
+
+def test_concurrent_cases_do_not_see_each_others_repairs():
+    prompts = []
+
+    class Bot:
+        top_k = 3
+
+        @ragstage.step("retrieve")
+        async def retrieve(self, query):
+            await asyncio.sleep(0.005)
+            return [{"id": at, "payload": {"body": note}} for at, note in enumerate(NOTES[: self.top_k])]
+
+        async def answer(self, question):
+            hits = await asyncio.create_task(self.retrieve(question))
+            prompts.append("\n".join([*(hit["payload"]["body"] for hit in hits), question]))
+            return await asyncio.to_thread(model, prompts[-1])
+
+    cases = [case_for(number) for number in range(5, 20)]
+    run = ragstage.evaluate(cases, bot := Bot(), judge="exact")
+    assert {(case.stage, case.control.right, case.repair.right) for case in run.cases} == {
+        ("ranking", False, True)
+    }
+    for prompt in prompts:
+        assert set(re.findall(r"w(\d+)x", prompt)) <= {"0", "1", "2", re.findall(r"\d+", prompt)[-1]}
+    assert bot.top_k == 3
+
+
+def test_the_openai_client_shows_the_prompt_and_the_usage():
+    def reply(request):
+        message = {
+            "role": "assistant",
+            "content": model.__wrapped__(json.loads(request.content)["messages"][0]["content"]),
+        }
+        usage = {"prompt_tokens": 2000, "completion_tokens": 10}
+        return httpx2.Response(
+            200, json={"model": "gpt-4o", "choices": [{"message": message}], "usage": usage}
+        )
+
+    client = openai.OpenAI(api_key="none", http_client=httpx2.Client(transport=httpx2.MockTransport(reply)))
+
+    def ask(question):
+        messages = [{"role": "user", "content": f"{json.dumps(search(question))[:90]}\n{question}"}]
+        return client.chat.completions.create(model="gpt-4o", messages=messages).choices[0].message.content
+
+    run = ragstage.evaluate(CASES[:3:2], ask, judge="exact")
+    assert [case.stage for case in run.cases] == [None, "context"]
+    assert (run.metrics["tokens"].mean, run.metrics["cost"].mean) == (2010, pytest.approx(0.0051))
+
+
+def test_a_mark_on_the_wrong_function_is_named():
+    scores = ragstage.step("retrieve")(lambda query: 0.5)
+    (result,) = ragstage.evaluate(CASES[:1], lambda question: str(scores(question)), judge="exact").cases
+    assert "watched as 'retrieve', cannot be read: expected a list of chunks, not float" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("fields", "tokens", "cost"),
+    [
+        ({"tokens": 12, "cost": "0.5"}, 12, 0.5),
+        (
+            {"model": "openai/gpt-4o", "usage": [{"input_tokens": 1000, "output_tokens": 100}] * 2},
+            2200,
+            0.007,
+        ),
+        ({"model": "our-own", "usage": {"prompt_tokens": 5, "completion_tokens": 2}}, 7, None),
+        ({"model": "gpt-4o", "usage": {"total_tokens": 9}}, 9, None),
+        ({"tokens": ["a", "b"], "cost": "high"}, None, None),
+    ],
+)
+def test_tokens_and_cost_come_from_a_reply_or_a_recorded_trace(fields, tokens, cost):
+    class Staged:
+        def retrieve(self, query, k):
+            return NOTES[:k]
+
+        def generate(self, question, chunks):
+            return {"answer": "w0x"} | fields
+
+    for cases, pipeline in (([CASES[0] | {"answer": "w0x"} | fields], None), (CASES[:1], Staged())):
+        (result,) = ragstage.evaluate(cases, pipeline, judge="exact").cases
+        assert (result.value("tokens"), result.value("cost")) == (tokens, cost and pytest.approx(cost))
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.integers(0, 11), unique=True),
+    st.integers(0, 700),
+    st.sampled_from([str, repr, json.dumps, html.escape]),
+)
+def test_the_context_is_what_stands_in_the_prompt(chosen, length, printed):
+    words = random.Random(0)
+    texts = [
+        " ".join("".join(words.choices("abcdé中'\n&", k=6)) + "z" for _ in range(20)).strip()
+        for _ in range(12)
+    ]
+    packed = "\n\n".join(texts[number] for number in chosen)[:length]
+    found = standing_texts(texts, f"Context: {printed(packed)} Question?")
+    whole = [number for number in chosen if texts[number] in packed]
+    assert [one.number for one in found[: len(whole)]] == whole
+    assert [(one.number, one.text in packed) for one in found[len(whole) :]] in (
+        [],
+        [(n, True) for n in chosen[len(whole) :][:1]],
+    )

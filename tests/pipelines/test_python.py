@@ -100,7 +100,7 @@ def test_history_and_inputs_go_to_steps_that_declare_them_in_probes_too():
 
     history = [{"role": "user", "content": "Hi"}]
     run = ragstage.evaluate([CASE | {"history": history, "inputs": {"tenant": 7}}], Bot(), judge="exact")
-    assert seen == [(10, {"tenant": 7}), history, (100, {"tenant": 7}), history, history]
+    assert seen == [(10, {"tenant": 7}), history, (10, {"tenant": 7}), (100, {"tenant": 7}), history, history]
     assert run.cases[0].answer == "no"
 
 

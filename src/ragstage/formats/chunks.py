@@ -159,13 +159,13 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 def _attribute(value: Any, name: str) -> Any:
     """Pydantic is slow to say that an attribute is absent, so it is not asked for those."""
-    if (declared := _pydantic_names(type(value))) and not (name in declared or value.__pydantic_extra__):
+    if (declared := _pydantic_names(value.__class__)) and not (name in declared or value.__pydantic_extra__):
         return None
     return getattr(value, name, None)
 
 
 @lru_cache
-def _pydantic_names(kind: type) -> frozenset[str]:
+def _pydantic_names(kind: Any) -> frozenset[str]:
     fields = getattr(kind, "__pydantic_fields__", None)
     return frozenset([*fields, *dir(kind)] if fields else ())
 

@@ -1,10 +1,13 @@
 """Watches the OpenAI and Anthropic clients, so that an app need not mark its call to the model."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from ragstage.formats.usage import ModelUsage, field_of
-from ragstage.pipelines.apps.patches import Patches, loaded
+from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Arguments, Step, changed_texts, text_in
 from ragstage.pipelines.apps.watch import current
 
@@ -44,5 +47,7 @@ _REQUEST = _Request("generate")
 
 def watch(patches: Patches) -> None:
     for module, name in _RESOURCES.items():
-        for resource in filter(None, (loaded(module, name), loaded(module, f"Async{name}"))):
-            patches.watch(resource, ("create", "parse"), _REQUEST)
+        if module.partition(".")[0] in sys.modules:  # a client imports its resources on first use
+            with suppress(ImportError):  # an older client has fewer
+                for resource in (name, f"Async{name}"):
+                    patches.watch(getattr(import_module(module), resource), ("create", "parse"), _REQUEST)

@@ -62,7 +62,7 @@ def loaded(module: str, name: str) -> Any:
 
 def with_subclasses(base: type) -> Iterator[type]:
     yield base
-    for subclass in type.__subclasses__(base):
+    for subclass in base.__subclasses__():
         yield from with_subclasses(subclass)
 
 

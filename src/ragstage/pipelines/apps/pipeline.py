@@ -1,6 +1,7 @@
 """A pipeline that is one app, run as it is while its calls are watched."""
 
 import inspect
+import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -36,8 +37,9 @@ def python_pipeline(
     ):
         source = offered[OPAQUE]  # marked steps are the app's to call, whatever their names
     elif inspect.ismodule(source) and not {"retrieve", OPAQUE} & offered.keys():
-        for found in names_in(Path(source.__file__ or ""))[:1]:
-            raise InputError(f"{name} holds an app, so name it too, as in --pipeline {name}:{found}.")
+        file = os.path.relpath(source.__file__ or ".")
+        for found in names_in(Path(file))[:1]:
+            raise InputError(f"Name the app in {file} too, as in --pipeline {file}:{found}.")
     plain = PythonPipeline(source, name, timeout, concurrency)
     if (frameworks or marked) and OPAQUE in plain.abilities.steps and not plain.abilities.accepts_context:
         return WatchedPipeline(source, name, timeout, concurrency)

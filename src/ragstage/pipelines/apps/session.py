@@ -16,7 +16,7 @@ from ragstage.pipelines.apps.steps import Arguments
 from ragstage.pipelines.apps.watch import Call, Repair, Watch
 from ragstage.pipelines.protocol import OPAQUE, StepError
 from ragstage.pipelines.results import read_trace
-from ragstage.pipelines.session import Driver, Journal, Session
+from ragstage.pipelines.session import Driver, Journal, KindUnknownError, Session
 from ragstage.records.case import Case
 from ragstage.records.run import DEEPEST_RANK
 from ragstage.records.trace import Chunk, Chunks, Trace
@@ -44,13 +44,11 @@ class WatchedSession(Session):
         """None until the app has run in this process."""
 
     async def run(self) -> Trace:
-        given = self._case.given_context
         try:
-            self._trace = await self._ask(
-                "", None if given is None else Repair(list(map(Chunk, given)), False)
-            )
+            self._trace = await self.ask_again("")
         except StepError as error:
-            return replace(self._trace, error=str(error))
+            is_opaque = str(error) == _NO_SEARCH and not self._pipeline.app  # it cannot be given a context
+            return Trace() if is_opaque else replace(self._trace, error=str(error))
         finally:
             self._driver.case_ended()
         searched = self._trace.watched and bool(self._trace.all_searches)
@@ -103,8 +101,9 @@ class WatchedSession(Session):
         return await self._ask(probe, None if given is None else Repair(list(map(Chunk, given)), False))
 
     async def ask_with(self, probe: str, chunks: Sequence[Chunk], *, keep_context: bool = False) -> Trace:
-        if not (self._trace.watched or self._pipeline.app):
-            raise InputError(f"--gold: {_NO_SEARCH}")
+        if not (self._trace.watched or self._pipeline.app or self._pipeline.examples):
+            # Whether the function ever searches is known once the other cases have run.
+            raise InputError(f"--gold: {_NO_SEARCH}") if self._driver.model_chunk else KindUnknownError
         return await self._ask(probe, Repair(chunks, keep_context))
 
     async def _ask(self, probe: str, repair: Repair | None = None) -> Trace:
@@ -172,7 +171,10 @@ class WatchedSession(Session):
     async def _call_watched(self, arguments: dict[str, Any], watch: Watch, probe: str) -> tuple[Any, float]:
         async with self._driver.turn():
             step = "retrieve" if "work" in arguments else OPAQUE
-            outcome = await self._driver.call(step, arguments | {"watch": watch}, self._case, probe)
+            try:
+                outcome = await self._driver.call(step, arguments | {"watch": watch}, self._case, probe)
+            finally:
+                watch.is_over = True
         if watch.problem:
             raise StepError(watch.problem)
         return outcome

@@ -42,14 +42,14 @@ class Step:
 
     def depth(self, arguments: Arguments) -> int | None:
         """How many chunks a retriever was asked for."""
-        owner = getattr(arguments.get("self"), "__dict__", {})
+        owner = _attributes(arguments.get("self"))
         return next((held[name] for held in (arguments, owner) for name in _depth_names(held)), None)
 
     def with_depth(self, arguments: Arguments, depth: int) -> Arguments | None:
         """Asks for more chunks, or returns None if it cannot. The user's object is copied, never changed."""
         if names := _depth_names(arguments):
             return arguments | {names[0]: depth}
-        if names := _depth_names(getattr(arguments.get("self"), "__dict__", {})):
+        if names := _depth_names(_attributes(arguments.get("self"))):
             owner = copy.copy(arguments["self"])
             vars(owner)[names[0]] = depth
             return arguments | {"self": owner}
@@ -130,6 +130,10 @@ def changed_texts(value: Any, change: Callable[[str], str]) -> Any:
 
 def _query_name(arguments: Arguments) -> str | None:
     return next((name for name in (*_QUERY, *arguments) if isinstance(arguments.get(name), str)), None)
+
+
+def _attributes(owner: Any) -> Mapping[str, Any]:
+    return {**vars(type(owner)), **vars(owner)} if hasattr(owner, "__dict__") else {}
 
 
 def _depth_names(held: Mapping[str, Any]) -> list[str]:

@@ -72,6 +72,8 @@ class Watch:
     calls: list[Call] = field(default_factory=list)
     """All of them, in the order in which they began."""
     was_deepened: bool = False
+    is_over: bool = False
+    """A thread that the app started may live on, and then belongs to no run."""
     problem: str | None = None
     """Why a call could not be read. It is kept from the app, which might hide the error."""
 
@@ -205,7 +207,7 @@ async def awaited_inside(place: Place, work: Awaitable[Any]) -> Any:
 
 def record(step: Step) -> Call | None:
     """Adds a call that a framework's callback reports, for the caller to fill in. None outside a run."""
-    if (place := current.get()) is None:
+    if (place := current.get()) is None or place.watch.is_over:
         return None
     call = place.watch.begin(step, place.call)
     call.is_reported = True
@@ -243,7 +245,7 @@ def watched(function: F, step: Step) -> F:
 
     @wraps(function)
     def wrapper(*positional: Any, **keywords: Any) -> Any:
-        if (place := current.get()) is None:
+        if (place := current.get()) is None or place.watch.is_over:
             return function(*positional, **keywords)
         signature[:] = signature or [inspect.signature(function)]
         watch, changed = place.watch, None

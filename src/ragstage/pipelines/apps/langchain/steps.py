@@ -77,9 +77,9 @@ class _Function(_Documents):
     """A function in a chain or a node in a graph. It is a step if it finds documents, or changes them."""
 
     def decided(self, call: Call, result: Any) -> Step | None:
-        value, key = call.arguments["input"], _documents_key(call.arguments["input"])
+        key = _documents_key(call.arguments["input"])
         found = _documents_in(result, key)
-        if found is None or _holds_new_answer(value, result):
+        if found is None or _holds_new_answer(call, result):
             return None
         if call.has_searched or (found and not call.given):
             return _FUNCTION_RETRIEVE if found or _documents_key(result, call.has_searched) else None
@@ -162,8 +162,14 @@ def _question_key(value: Any) -> str | None:
     return next((key for key in QUESTION_NAMES if isinstance(_fields(value).get(key), str)), None)
 
 
-def _holds_new_answer(value: Any, result: Any) -> bool:
-    before, after = _fields(value), _fields(result)
+def _holds_new_answer(call: Call, result: Any) -> bool:
+    before, after = _fields(call.arguments["input"]), _fields(result)
+    replies = [inner.reply for inner in call.inner if inner.prompt and inner.reply]
+    if any(
+        isinstance(part, str) and part in replies[-1:] and part.lower() not in ("yes", "no")
+        for part in after.values()
+    ):
+        return True
     return any(after.get(key) and after[key] is not before.get(key) for key in (*ANSWER_NAMES, "messages"))
 
 
