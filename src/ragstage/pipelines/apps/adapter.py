@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from ragstage.errors import InputError, did_you_mean
 from ragstage.pipelines.apps.patches import Patches
 
-FRAMEWORKS = {"langchain_core": "langchain"}
+FRAMEWORKS = {"langchain_core": "langchain", "llama_index.core": "llamaindex", "haystack": "haystack"}
 """The module that shows a framework to be in use, and its adapter in this package."""
 QUESTION_NAMES = ("question", "input", "query", "user_input", "user_query", "query_str", "message", "text")
 ANSWER_NAMES = ("answer", "result", "output", "response", "generation", "final_answer", "output_text", "text")

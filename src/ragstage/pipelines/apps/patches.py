@@ -9,7 +9,7 @@ from functools import partial, wraps
 from typing import Any
 
 from ragstage.pipelines.apps.steps import Step
-from ragstage.pipelines.apps.watch import Place, current, inside, watched
+from ragstage.pipelines.apps.watch import Place, Watch, current, inside, watched
 
 _ABSENT = object()
 _lock = threading.RLock()
@@ -64,6 +64,23 @@ def with_subclasses(base: type) -> Iterator[type]:
     yield base
     for subclass in base.__subclasses__():
         yield from with_subclasses(subclass)
+
+
+def own_copy(watch: Watch, original: Any, fresh: Callable[[Any, Watch], Any]) -> Any:
+    """The copy that stands in, during this run of the app, for an object that has a memory."""
+    if id(original) not in watch.copies:
+        copy = fresh(original, watch)
+        watch.copies |= {id(original): (original, copy), id(copy): (copy, copy)}
+    return watch.copies[id(original)][1]
+
+
+def on_own_copy(method: Callable[..., Any], fresh: Callable[[Any, Watch], Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def wrapper(self: Any, *positional: Any, **keywords: Any) -> Any:
+        place = current.get()
+        return method(own_copy(place.watch, self, fresh) if place else self, *positional, **keywords)
+
+    return wrapper
 
 
 def _called_inside(

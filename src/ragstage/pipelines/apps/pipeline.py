@@ -73,7 +73,7 @@ class WatchedPipeline(PythonPipeline):
 
         def watched_work() -> Any:
             with inside(place):
-                result = work()
+                result = _unwrapped(work())
                 result = list(result) if isinstance(result, Iterator) else result
             return _later(place, result) if inspect.isawaitable(result) or _streams(result) else result
 
@@ -83,13 +83,20 @@ class WatchedPipeline(PythonPipeline):
         return Watch(examples=self.examples, **probe)
 
 
+def _unwrapped(result: Any) -> Any:
+    """The text or the stream inside a framework's own kind of answer, which a function may pass on."""
+    for framework in frameworks_in_use():
+        result = getattr(framework, "unwrapped", lambda same: same)(result)
+    return result
+
+
 def _streams(result: Any) -> bool:
     return isinstance(result, AsyncIterator)
 
 
 async def _later(place: Place, result: Any) -> Any:
     with inside(place):
-        result = await result if inspect.isawaitable(result) else result
+        result = _unwrapped(await result) if inspect.isawaitable(result) else result
         if _streams(result):
             return [part async for part in result]
         return list(result) if isinstance(result, Iterator) else result

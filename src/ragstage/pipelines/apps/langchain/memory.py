@@ -8,7 +8,7 @@ from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.messages import BaseMessage, convert_to_messages, get_buffer_string
 from langchain_core.runnables.history import RunnableWithMessageHistory
 
-from ragstage.pipelines.apps.patches import Patches, loaded, with_subclasses
+from ragstage.pipelines.apps.patches import Patches, loaded, on_own_copy, own_copy, with_subclasses
 from ragstage.pipelines.apps.watch import Watch, current
 
 _MEMORY_METHODS = ("load_memory_variables", "aload_memory_variables", "save_context", "asave_context")
@@ -25,28 +25,12 @@ def isolate_memory(patches: Patches) -> None:
     ):
         for owner in with_subclasses(base) if base else ():
             for name in vars(owner).keys() & names:
-                patches.replace(owner, name, partial(_on_own_copy, fresh=fresh))
+                patches.replace(owner, name, partial(on_own_copy, fresh=fresh))
 
 
 def messages_of(history: list[dict[str, str]]) -> list[BaseMessage]:
     turns = [(turn["role"].lower(), turn["content"]) for turn in history]
     return convert_to_messages((role if role in _ROLES else "assistant", text) for role, text in turns)
-
-
-def _own(watch: Watch, original: Any, fresh: Callable[[Any, Watch], Any]) -> Any:
-    if id(original) not in watch.copies:
-        copy = fresh(original, watch)
-        watch.copies |= {id(original): (original, copy), id(copy): (copy, copy)}
-    return watch.copies[id(original)][1]
-
-
-def _on_own_copy(method: Callable[..., Any], fresh: Callable[[Any, Watch], Any]) -> Callable[..., Any]:
-    @wraps(method)
-    def wrapper(self: Any, *positional: Any, **keywords: Any) -> Any:
-        place = current.get()
-        return method(_own(place.watch, self, fresh) if place else self, *positional, **keywords)
-
-    return wrapper
 
 
 def _with_own_history(merge: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,7 +39,7 @@ def _with_own_history(merge: Callable[..., Any]) -> Callable[..., Any]:
         if (place := current.get()) is None:
             return merge(self, *configs)
         config = super(RunnableWithMessageHistory, self)._merge_configs(*configs)
-        history = _own(place.watch, self.get_session_history, _fresh_history)
+        history = own_copy(place.watch, self.get_session_history, _fresh_history)
         return config | {"configurable": config.get("configurable", {}) | {"message_history": history}}
 
     return wrapper
@@ -77,7 +61,7 @@ def _fresh_graph(graph: Any, watch: Watch) -> Any:
         return graph
     from langgraph.checkpoint.memory import InMemorySaver
 
-    saver = _own(watch, graph.checkpointer, lambda *_: InMemorySaver(serde=serde))
+    saver = own_copy(watch, graph.checkpointer, lambda *_: InMemorySaver(serde=serde))
     own = object.__new__(type(graph))
     vars(own).update(vars(graph), checkpointer=saver)
     return own
