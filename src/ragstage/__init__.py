@@ -40,13 +40,16 @@ __all__ = [
     "Slice",
     "StageSummary",
     "StepLatency",
+    "Sweep",
     "Trace",
+    "Trial",
     "Turn",
     "Usage",
     "adiagnose",
     "aevaluate",
     "arescore",
     "ascore",
+    "asweep",
     "compare",
     "diagnose",
     "evaluate",
@@ -59,6 +62,7 @@ __all__ = [
     "show",
     "stats",
     "step",
+    "sweep",
 ]
 
 if TYPE_CHECKING:
@@ -68,6 +72,7 @@ if TYPE_CHECKING:
         aevaluate,
         arescore,
         ascore,
+        asweep,
         compare,
         diagnose,
         evaluate,
@@ -77,6 +82,7 @@ if TYPE_CHECKING:
         save_run,
         score,
         show,
+        sweep,
     )
     from ragstage.compare.records import Change, Check, Comparison, GateResult, Move
     from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
@@ -100,6 +106,7 @@ if TYPE_CHECKING:
     )
     from ragstage.records.settings import JudgeSettings, RunSettings
     from ragstage.records.trace import Chunk, Search, Trace
+    from ragstage.sweep.records import Sweep, Trial
     from ragstage.trec.scoring import score_retrieval
 else:
 
@@ -114,7 +121,7 @@ else:
 
     class _Package(ModuleType):
         def __setattr__(self, name: str, value: object) -> None:
-            """Importing the package `compare` must not hide the function of that name."""
+            """Importing the package `compare` or `sweep` must not hide the function of that name."""
             if not (isinstance(value, ModuleType) and name in __all__):
                 super().__setattr__(name, value)
 

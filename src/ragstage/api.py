@@ -33,6 +33,7 @@ from ragstage.records.case import Case, Evidence, Turn
 from ragstage.records.endpoint import Endpoint
 from ragstage.records.frames import DataFrame
 from ragstage.records.judgement import Sample
+from ragstage.records.options import settings_from
 from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import JUDGE_OPTIONS, RUN_OPTIONS, JudgeSettings
 from ragstage.records.trace import Search
@@ -43,6 +44,9 @@ from ragstage.run.parallel import run_to_end
 from ragstage.run.plan import Job, job_from
 from ragstage.run.rescore import rescoring
 from ragstage.store.database import Database
+from ragstage.sweep.records import Sweep
+from ragstage.sweep.search import run_sweep
+from ragstage.sweep.settings import SWEEP_OPTIONS, Grid, SweepSettings, read_vary
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -132,13 +136,9 @@ async def aevaluate(
         store: The store's folder.
         progress: Whether work that takes over a second shows its progress on stderr.
     """
-    job = _job(locals(), "run", config)
-    if job.cases is None and job.settings.cases is None:
-        raise InputError("Name the test set: evaluate(cases), or cases = ... in ragstage.toml.")
-    if endpoint is not None:
-        job = replace(job, endpoint=_endpoint(endpoint))
+    job = _live_job(locals(), "run")
     with Database(store) as database, _showing(progress, "Scoring", display.READING_INPUTS) as advance:
-        run = await run_job(replace(job, progress=advance, notify=display.notice), database)
+        run = await run_job(replace(job, progress=advance), database)
         return calibration.with_current_status(run, database)
 
 
@@ -244,6 +244,74 @@ async def arescore(
         return calibration.with_current_status(await run_job(job, database), database)
 
 
+async def asweep(
+    cases: FilePath | DataFrame | Fields | Iterable[Case | Fields | str] | None = None,
+    pipeline: object = None,
+    *,
+    vary: Mapping[str, Iterable[object]] | None = None,
+    maximize: str | Metric | MetricFunction | None = None,
+    minimize: str | Metric | MetricFunction | None = None,
+    max: Mapping[str, float] | None = None,
+    min: Mapping[str, float] | None = None,
+    full_grid: bool | None = None,
+    url: str | None = None,
+    endpoint: Fields | None = None,
+    command: str | None = None,
+    corpus: Table | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    judge: JudgeArgument = UNSET,
+    base_url: str | None = None,
+    metrics: Metrics | None = None,
+    k: int | None = None,
+    candidates: int | None = None,
+    params: Fields | None = None,
+    gold: bool | None = None,
+    probes: bool | None = None,
+    repeat: int | None = None,
+    tags: Texts | None = None,
+    smoke: bool | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    input_key: str | None = None,
+    answer_key: str | None = None,
+    scheduler: str | None = None,
+    note: str | None = None,
+    resume: bool | None = None,
+    config: ConfigFile = None,
+    store: FilePath | None = None,
+    progress: bool = True,
+) -> Sweep:
+    """Finds the best setting of a pipeline on some cases, and measures its gain on the others.
+
+    Args:
+        cases: The test set, as for `evaluate`.
+        pipeline: A function that takes the parameters and returns a pipeline, or its name. Its defaults are
+            the baseline. To vary only k or candidates, the pipeline itself is enough.
+        vary: The values to try, by parameter. They may be any objects.
+        maximize, minimize: The metric to improve. By default correctness, or else context.recall.
+        max, min: Limits on the means of metrics, such as {"tokens": 2000}. They rule settings out.
+        full_grid: Whether to run every setting on every case.
+        params: Values for the parameters that do not vary, and the baseline's for those that do.
+        metrics: More metrics to score in each trial.
+        resume: Whether to go on with a stopped sweep.
+        url, endpoint, command, corpus, columns, encoding, judge, base_url, k, candidates, gold, probes,
+            repeat, tags, smoke, concurrency, timeout, input_key, answer_key, scheduler, note, config,
+            store, progress: As for `evaluate`.
+    """
+    keywords = dict(locals())
+    job, own = _live_job(keywords, "sweep"), {}
+    for name in (name for name in ("maximize", "minimize") if keywords[name] is not None):
+        (keywords[name],), own[name] = split_metrics([keywords[name]])
+    extra = [one for found in own.values() for one in found if one.name not in job.settings.metrics]
+    configured = configured_options(_config(config), "sweep", RUN_OPTIONS | SWEEP_OPTIONS)
+    asked = settings_from(SweepSettings, configured | _given(keywords | {"vary": None}))
+    grid = Grid(read_vary(asked.vary) if vary is None else vary)
+    with Database(store) as database, _showing(progress, "Trying settings", "Building") as advance:
+        job = replace(job, own_metrics=(*job.own_metrics, *extra), progress=advance)
+        return await run_sweep(job, asked, grid, database)
+
+
 def _scores_only(
     diagnose: Callable[P, Coroutine[Any, Any, CaseResult]],
 ) -> Callable[P, Coroutine[Any, Any, dict[str, Score]]]:
@@ -278,6 +346,7 @@ evaluate = _blocking(aevaluate)
 diagnose = _blocking(adiagnose)
 score = _blocking(ascore)
 rescore = _blocking(arescore)
+sweep = _blocking(asweep)
 
 
 def load_run(
@@ -370,16 +439,20 @@ def save_run(run: Run, path: FilePath, *, full: bool = False) -> None:
     write_output(Path(path), encode_run(run, details=full), RUN_FILE, files_of(run.settings))
 
 
-def show(run: Run, *, everything: bool = False) -> None:
-    """Prints a run as `ragstage show` does.
+def show(run: Run | Sweep, *, everything: bool = False) -> None:
+    """Prints a run or a sweep as `ragstage show` does.
 
     Args:
-        run: The run to print.
+        run: The run or sweep to print.
         everything: Whether to print every metric, tag and case, as --all does.
     """
-    from ragstage.reports.terminal import print_run
+    from ragstage.reports.terminal import print_run, print_sections
+    from ragstage.sweep.report import sweep_sections
 
-    print_run(run, everything=everything)
+    if isinstance(run, Sweep):
+        print_sections(sweep_sections(run), everything=everything)
+    else:
+        print_run(run, everything=everything)
 
 
 def _showing(wanted: bool, doing: str, first: str | None = None) -> AbstractContextManager[display.Advance]:
@@ -407,6 +480,14 @@ def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
+def _live_job(keywords: Mapping[str, Any], command: str) -> Job:
+    """The job of a function that takes a test set and a pipeline."""
+    job = replace(_job(keywords, command, keywords["config"]), notify=display.notice)
+    if job.cases is None and job.settings.cases is None:
+        raise InputError("Name the test set: give cases, or put cases = ... in ragstage.toml.")
+    return job if keywords["endpoint"] is None else replace(job, endpoint=_endpoint(keywords["endpoint"]))
+
+
 def _job(
     keywords: Mapping[str, Any], command: str, file: ConfigFile, only: Iterable[str] = RUN_OPTIONS
 ) -> Job:
@@ -416,7 +497,9 @@ def _job(
         given["judge"] = msgspec.structs.replace(judge, base_url=given["base_url"])
     elif judge is None:
         given["judge"] = "none"
-    configured = configured_options(config, command, RUN_OPTIONS)
+    configured = configured_options(
+        config, command, RUN_OPTIONS | (SWEEP_OPTIONS if command == "sweep" else {})
+    )
     job = job_from(given, {name: configured[name] for name in only if name in configured}, config)
     return replace(job, keep_details=True)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ragstage.commands.output import print_json, reading_store
 from ragstage.errors import INTERRUPTED, IncompleteError
 from ragstage.records.settings import JobOptions
-from ragstage.reports.progress import READING_INPUTS, notice, progress
+from ragstage.reports.progress import READING_INPUTS, Advance, notice, progress
 
 if TYPE_CHECKING:
     from ragstage.records.run import Run
@@ -26,24 +26,16 @@ def carry_out(job: "Job", database: "Database", given: JobOptions) -> None:
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.run.evaluate import StoppedError, run_job
     from ragstage.run.parallel import run_to_end
-    from ragstage.store.database import StoreError
 
     check_output(given.out, RUN_FILE, files_of(job.settings))
-    job = replace(job, keep_details=given.full, notify=notice, on_stuck=_exit_now)
+    job = replace(job, keep_details=given.full, notify=notice, on_stuck=exit_now)
     if given.dry_run:
         _estimate(job, database, given.json)
         return
     try:
-        with progress("Scoring", first=READING_INPUTS) as advance, _printing_to_stderr():
+        with resumable("Scoring") as advance:
             job = replace(job, progress=advance)
             result = with_current_status(run_to_end(run_job(job, database)), database)
-    except KeyboardInterrupt:
-        notice("Stopped. What was done is saved: give the same command again with --resume.")
-        sys.exit(INTERRUPTED)
-    except StoreError as error:
-        raise StoreError(
-            f"{error} With --resume, the same command repeats nothing that was saved."
-        ) from error
     except StoppedError as error:
         report_run(error.run, json=given.json, out=given.out, full=given.full)
         raise
@@ -58,7 +50,24 @@ def carry_out(job: "Job", database: "Database", given: JobOptions) -> None:
         )
 
 
-def _exit_now(message: str) -> None:
+@contextmanager
+def resumable(doing: str, first: str = READING_INPUTS) -> Iterator[Advance]:
+    """Shows the progress of work that calls the user's code, and says how to go on if it is cut short."""
+    from ragstage.store.database import StoreError
+
+    try:
+        with progress(doing, first=first) as advance, _printing_to_stderr():
+            yield advance
+    except KeyboardInterrupt:
+        notice("Stopped. What was done is saved: give the same command again with --resume.")
+        sys.exit(INTERRUPTED)
+    except StoreError as error:
+        raise StoreError(
+            f"{error} With --resume, the same command repeats nothing that was saved."
+        ) from error
+
+
+def exit_now(message: str) -> None:
     """The main thread is held by a step, so the program cannot end in the usual way."""
     notice(f"Error: {message}")
     os._exit(IncompleteError.exit_status)

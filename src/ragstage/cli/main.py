@@ -13,6 +13,7 @@ from ragstage import __version__
 from ragstage.commands.config import apply_config
 from ragstage.commands.output import pipe_safe_stream
 from ragstage.errors import INTERRUPTED, InputError, RagstageError
+from ragstage.records.params import OWN_PARAMS
 from ragstage.reports.progress import notice
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -22,6 +23,7 @@ _COMMANDS = {
     "demo": ("cli.setup", "Diagnose an example bot, apply the fix, and see the gain."),
     "init": ("cli.setup", "Write a config, cases, a pipeline and rubrics to start from."),
     "run": ("cli.run", "Run a test set, and name the stage that loses answers."),
+    "sweep": ("cli.sweep", "Find the best k, chunk size or prompt, and prove the gain."),
     "rescore": ("cli.run", "Score a saved run again, with another judge or other metrics."),
     "show": ("cli.show", "Show a run, a list of its cases, or one case in full."),
     "retrieval": ("trec.commands", "Score TREC and BEIR runs as trec_eval does, and compare them."),
@@ -119,7 +121,10 @@ def _refuse_repeats(
     _, rest, given = command.make_parser(context).parse_args(arguments)
     for option, times in Counter(given).items():
         if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
-            raise InputError(f"{option.opts[0]} takes one value, but is given {times} times. Keep one.")
+            hint = f" To try several: ragstage sweep CASES --vary {option.name}=A,B" * (
+                option.name in OWN_PARAMS
+            )
+            raise InputError(f"{option.opts[0]} takes one value, but is given {times} times. Keep one.{hint}")
     if rest and isinstance(command, click.Group) and (below := command.get_command(context, rest[0])):
         _refuse_repeats(below, rest[1:], context)
 

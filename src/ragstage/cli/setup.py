@@ -25,7 +25,7 @@ def demo(context: click.Context, /, json: bool, **_: object) -> None:
     from ragstage.demo.story import play
     from ragstage.store.database import Database
 
-    with Database() as database, progress("Scoring two runs") as advance:
+    with Database() as database, progress("Diagnosing, sweeping and fixing") as advance:
         story = asyncio.run(play(options.judge_settings(context), database, advance))
     print_json(story._asdict()) if json else print_story(story)
 

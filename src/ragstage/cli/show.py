@@ -42,7 +42,11 @@ def show(
     from ragstage.formats.outputs import RUN_FILE, check_output, files_of
     from ragstage.reports.terminal_case import print_case, print_case_list
     from ragstage.run.loading import filtered_cases, load_case
+    from ragstage.sweep.output import named_sweep, show_sweep
 
+    if not (case or stage or outcome or tag or worst or taxonomy) and (sweep := named_sweep(name)):
+        show_sweep(sweep, json=json, out=out, everything=everything)
+        return
     if (worst or taxonomy) and (case or stage or outcome or tag):
         raise InputError(
             "--worst and --taxonomy cover the whole run. Leave out CASE, --stage, --outcome and --tag."

@@ -1,10 +1,14 @@
 """Advice on the one thing to do next, from a run's numbers."""
 
+import re
 import shlex
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ragstage.diagnosis.depth import how_to_see_deeper
 from ragstage.diagnosis.gaps import shortfall
+from ragstage.records.params import spell_params
 from ragstage.records.run import FIRST_TURNS, FOLLOW_UPS, MOST_FAILED_SHARE, Run, Stage, StageSummary
 from ragstage.records.settings import JudgeSettings
 
@@ -16,6 +20,8 @@ class Fix(NamedTuple):
     """A few words, for a table."""
     advice: str
     """A sentence, with fields that `next_step` fills in from the run."""
+    setting: str | None = None
+    """What a sweep should vary."""
 
 
 FIXES: dict[str, Fix] = {
@@ -26,6 +32,7 @@ FIXES: dict[str, Fix] = {
     "chunking": Fix(
         "chunk size, overlap",
         "Cut chunks at sentence or paragraph ends, or add overlap: the evidence is split between chunks.",
+        "chunk_size",
     ),
     "query": Fix(
         "the rewrite", "Fix or drop the query rewrite: the question as asked finds what the rewrite loses."
@@ -61,10 +68,12 @@ FIXES: dict[str, Fix] = {
     "ranking": Fix(
         "add a reranker, raise k",
         "Add a reranker, or raise k: the evidence is retrieved, but below the top {k}.",
+        "k",
     ),
     "few_candidates": Fix(
         "raise --candidates",
         "Raise --candidates: the evidence is retrieved, but below the {candidates} that the reranker gets.",
+        "candidates",
     ),
     "rerank": Fix(
         "the reranker", "Fix the reranker: it is handed the evidence, which then misses the top {k}."
@@ -91,6 +100,7 @@ FIXES: dict[str, Fix] = {
         "lower k",
         "Lower k to {needed_k}: the generator is right on the evidence alone, and all the evidence that "
         "reaches the prompt is in the top {needed_k}.",
+        "k",
     ),
     "generation": Fix(
         "prompt, model",
@@ -152,7 +162,8 @@ def next_step(run: Run) -> Advice:
         return _when_nothing_failed(run)
     accuracy, gold = mean_of(run, "correctness"), mean_of(run, "gold.correctness")
     recall = mean_of(run, "context.recall") or mean_of(run, f"recall@{run.k}") or 0
-    text = usual_fix(run, stage).advice.format(
+    fix = usual_fix(run, stage)
+    text = fix.advice.format(
         k=run.k,
         candidates=run.settings.candidates,
         depth=run.fixed_depth,
@@ -168,7 +179,44 @@ def next_step(run: Run) -> Advice:
         )
         live = rerun_command(run, "--gold") if run.steps else None
         return Advice(text + (":" if live else ", given a live pipeline."), live)
-    return Advice(text, f"ragstage show {run.id} --stage {stage}")
+    listing = f"ragstage show {run.id} --stage {stage}"
+    if sweep := _sweep_to_try(run, fix):
+        return Advice(f"{text} '{listing}' lists the cases. {sweep.text}", sweep.command)
+    return Advice(text, listing)
+
+
+def _sweep_to_try(run: Run, fix: Fix) -> Advice | None:
+    """The sweep of the setting that a fix points to, where ragstage can change that setting."""
+    settings, name, text = run.settings, fix.setting, "Find the best value:"
+    known = settings.build_defaults | settings.params
+    sizes = [
+        one
+        for one in known
+        if re.search("chunk|size", one) and type(known[one]) is int and "overlap" not in one
+    ]
+    if name == "chunk_size" and sizes:
+        name, size = sizes[0], int(str(known[sizes[0]]))
+        values = [size // 2, size, 2 * size, 4 * size]
+    elif name == "chunk_size" and settings.pipeline and not known:
+        text = "To find the best size, return the pipeline from a function build(chunk_size=...), and run:"
+        source = (
+            settings.pipeline if settings.pipeline.endswith(".py") else settings.pipeline.rsplit(":", 1)[0]
+        )
+        run, values = (
+            replace(run, settings=replace(settings, pipeline=f"{source}:build")),
+            [250, 500, 1000, 2000],
+        )
+    elif name == "candidates":
+        values = [settings.candidates * times for times in (1, 2, 4)]
+    elif name == "k" and ("k" in known or ("retrieve" in run.steps and not run.fixed_depth)):
+        k = known["k"] if isinstance(known.get("k"), int) and not settings.k else run.k
+        k, is_lower = int(str(k)), fix is FIXES["spare_chunks"]
+        values = [k // 4, k // 2, run.needed_k or k, k] if is_lower else [k, 2 * k, 3 * k, 4 * k]
+    else:
+        return None
+    listed = ",".join(map(str, sorted({value for value in values if value > 0})))
+    command = rerun_command(run, "--vary", f"{name}={listed}", name="sweep")
+    return Advice(text, command) if command else None
 
 
 def usual_fix(run: Run, stage: Stage) -> Fix:
@@ -203,18 +251,23 @@ def mean_of(run: Run, metric: str) -> float | None:
     return run.metrics[metric].mean if metric in run.metrics else None
 
 
-def rerun_command(run: Run, *more: str) -> str | None:
+def rerun_command(run: Run, *more: str, name: str = "run") -> str | None:
     """The command that repeats the run, or None if its inputs were Python objects."""
     settings = run.settings
-    named = {name: getattr(settings, name) for name in ("pipeline", "url", "command", "traces", "corpus")}
+    named = {one: getattr(settings, one) for one in ("pipeline", "url", "command", "traces", "corpus")}
     if settings.cases is None or (run.steps and not (settings.pipeline or settings.url or settings.command)):
         return None
-    words = ["ragstage", "run", settings.cases]
-    words += [word for name, value in named.items() if value for word in (f"--{name}", value)]
+    words = ["ragstage", name, settings.cases]
+    words += [word for one, value in named.items() if value for word in (f"--{one}", value)]
     words += [word for ours, theirs in settings.columns.items() for word in ("--map", f"{ours}={theirs}")]
     words += ["--encoding", settings.encoding] if settings.encoding else []
-    words += ["-k", str(settings.k)] if settings.k else []
-    words += ["--candidates", str(settings.candidates)] if "rerank" in run.steps else []
+    words += ["-k", str(settings.k)] if settings.k and "k" not in settings.params else []
+    words += (
+        ["--candidates", str(settings.candidates)]
+        if "rerank" in run.steps and "candidates" not in settings.params
+        else []
+    )
+    words += [word for pair in spell_params(settings.params) for word in ("--set", pair)]
     words += ["--judge", settings.judge.name] if settings.judge.name != JudgeSettings().name else []
     words += ["--base-url", settings.judge.base_url] if settings.judge.base_url else []
     words += ["--key-variable", settings.judge.key_variable] if settings.judge.key_variable else []
@@ -243,6 +296,10 @@ def _unstable(run: Run) -> bool:
 
 
 def _if_run_is_incomplete(run: Run) -> Advice | None:
+    if run.status != "finished" and run.settings.sweep:
+        return Advice(
+            f"Its sweep ran {run.total:,} of {run.planned:,} cases. Run it in full.", rerun_command(run)
+        )
     if run.status != "finished":
         return Advice(
             f"Only {run.total:,} of {run.planned:,} cases are done. Give the same command again "

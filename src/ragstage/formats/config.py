@@ -95,7 +95,7 @@ def configured_options(config: Config, command: str, declared: Mapping[str, "Opt
     from ragstage.records.settings import RUN_OPTIONS
 
     top = config.options("", RUN_OPTIONS)
-    inherited = {name: top[name] for name in top if command == "run" or RUN_OPTIONS[name].shared}
+    inherited = {name: top[name] for name in top if command in ("run", "sweep") or RUN_OPTIONS[name].shared}
     variables = {name: os.environ.get(option.envvar or "") for name, option in declared.items()}
     return (
         inherited

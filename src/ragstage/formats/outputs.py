@@ -24,7 +24,9 @@ class OutputKind(NamedTuple):
 
 RUN_FILE = OutputKind("a run file", r'\{\s*"format":\s*\d+,\s*"id":')
 REPORTS = {
-    "html": OutputKind("an HTML report", r"<!doctype html>(?s:.{,2000})<title>Run \S+ · ragstage</title>"),
+    "html": OutputKind(
+        "an HTML report", r"<!doctype html>(?s:.{,2000})<title>(Run|Sweep) \S+ · ragstage</title>"
+    ),
     "markdown": OutputKind("a Markdown report", r"## ragstage: "),
     "junit": OutputKind("a JUnit report", r'(<\?xml[^>]*>\s*)?<testsuites name="ragstage"'),
     "csv": OutputKind("a CSV report", r'"id","question","answer","outcome","stage","detail","reason",'),

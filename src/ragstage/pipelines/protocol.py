@@ -2,8 +2,9 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable, Collection, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from ragstage.errors import InputError
@@ -43,6 +44,8 @@ class Timed(NamedTuple):
 
 class Pipeline(ABC):
     abilities: Abilities
+    build_defaults: Mapping[str, int] = MappingProxyType({})
+    """For `RunSettings.build_defaults`, if a build function made it."""
     enforces_timeout = False
     """Whether `call` applies the time limit itself, and returns a `Timed`."""
 

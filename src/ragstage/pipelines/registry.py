@@ -3,7 +3,6 @@
 from typing import Any
 
 from ragstage.errors import InputError
-from ragstage.formats.python import load_object
 from ragstage.pipelines.apps.adapter import Keys
 from ragstage.pipelines.apps.pipeline import python_pipeline
 from ragstage.pipelines.command import CommandPipeline
@@ -13,16 +12,15 @@ from ragstage.records.settings import RunSettings
 
 
 def open_pipeline(settings: RunSettings, endpoint: Endpoint, own: Any = None) -> Pipeline | None:
-    """Returns None for recorded traces. `own` is a pipeline object given in Python."""
+    """Returns None for recorded traces. `own` is the user's Python object, if there is one."""
     given = [name for name in ("pipeline", "url", "command", "traces") if getattr(settings, name)]
     if len(given) > 1:
         raise InputError(f"Give only one of --{' and --'.join(given)}.")
     keys = Keys(settings.input_key, settings.answer_key)
     if own is not None:
-        return python_pipeline(own, "The pipeline", settings.timeout, settings.concurrency, keys)
-    if settings.pipeline:
-        source = load_object(settings.pipeline)
-        return python_pipeline(source, settings.pipeline, settings.timeout, settings.concurrency, keys)
+        return python_pipeline(
+            own, settings.pipeline or "The pipeline", settings.timeout, settings.concurrency, keys
+        )
     if settings.command:
         return CommandPipeline(settings.command)
     if settings.url:

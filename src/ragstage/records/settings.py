@@ -89,6 +89,8 @@ class RunSettings(Record, frozen=True):
     params: Annotated[
         Params, Option("A parameter of the pipeline's build function; repeatable.", "NAME=VALUE", "--set")
     ] = {}
+    build_defaults: dict[str, int] = {}
+    """The whole numbers among the build function's defaults, from which advice takes values to try."""
     sweep: str | None = None
     """The id of the sweep that this run is a trial of."""
 

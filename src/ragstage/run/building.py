@@ -55,6 +55,8 @@ async def open_with_params(settings: RunSettings, endpoint: Endpoint, own: Any =
     if build := build_function(source, settings.params):
         source = await built(build, taken_by(build, settings.params))
     pipeline = await user_thread.call_there(partial(open_pipeline, settings, endpoint, source))
+    if pipeline and build:
+        pipeline.build_defaults = {name: one for name, one in keywords_of(build).items() if type(one) is int}
     return (
         WithInputs(pipeline, settings.params) if pipeline and settings.params and source is None else pipeline
     )

@@ -31,6 +31,9 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         warnings = tuple(
             unversioned_changes([run.judge for run in store.headers(_RECENT_RUNS) if run.judge], judge)
         )
+    settings = job.settings
+    if plan.driver:
+        settings = replace(settings, build_defaults=dict(plan.driver.pipeline.build_defaults))
     return Run(
         format=RUN_FORMAT,
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
@@ -44,7 +47,7 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         commit=job.rescore.commit if job.rescore else _git_commit(job.folder),
         test_set=plan.test_set,
         planned=job.rescore.planned if job.rescore else len(plan.entries),
-        settings=redact_settings(job.settings),
+        settings=redact_settings(settings),
         steps=plan.steps,
         code=job.rescore.code if job.rescore else pipeline_code(job.settings, job.folder),
         rescores=job.rescore.id if job.rescore else None,

@@ -25,6 +25,7 @@ from ragstage.pages.run_library import RunLibrary
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC, package_folders
 from ragstage.store.database import Database
+from ragstage.sweep import pages as sweeping
 from ragstage.testset import pages as evidence
 from ragstage.testset.files import require_json_lines
 from ragstage.triage import pages as triage
@@ -35,6 +36,7 @@ _SECONDS_TO_FINISH = 5
 _SECTIONS = {
     "Runs": [*comparing.history_routes, *runs.routes],
     "Compare": comparing.compare_routes,
+    "Sweeps": sweeping.routes,
     "Label": labelling.routes,
     "Error analysis": triage.routes,
     "Evidence": evidence.routes,
