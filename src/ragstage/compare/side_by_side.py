@@ -7,7 +7,7 @@ from ragstage.compare.records import Change, Comparison
 from ragstage.metrics import metric_of
 from ragstage.records.params import spell_params
 from ragstage.records.run import Run
-from ragstage.reports.blocks import NextStep, Notes, Paragraph, Section, Table
+from ragstage.reports.blocks import Block, NextStep, Notes, Paragraph, Section, Table
 from ragstage.reports.summary import headline_metrics
 from ragstage.reports.wording import number, snippet
 
@@ -37,7 +37,7 @@ def side_by_side_section(runs: Sequence[Run], comparisons: Sequence[Comparison])
         for place, comparison in enumerate(comparisons, 2)
         for note in (words.comparison_sentence(comparison), *words.comparison_notes(comparison))
     ]
-    blocks = [
+    blocks: list[Block] = [
         Table(("", "run", ">cases", ""), legend),
         Table(("metric", *(row[0] for row in legend)), rows, shown=len(shown) or None),
         Paragraph("Changes are on paired cases. Verdicts allow for the number of runs and metrics.", "muted"),

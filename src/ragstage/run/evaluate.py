@@ -1,6 +1,6 @@
 """The main job: take a test set through a pipeline, score it, and save the run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
@@ -72,7 +72,8 @@ async def _run(job: Job, database: Database) -> Run:
                 finally:
                     if finder.finder.usage != Usage():
                         examiner.scorer.usage["evidence"] += finder.finder.usage
-                await _examine_all(_tasks(plan, run, earlier, recorder), plan, executor, recorder, finder)
+                record = partial(_record, recorder, finder)
+                await examine_all(_tasks(plan, run, earlier, recorder), plan, executor, record)
                 recorder.ids.check()
             except IncompleteError as error:
                 raise StoppedError(str(error), recorder.close("stopped")) from error
@@ -195,9 +196,16 @@ def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> lis
     return sorted(tasks, key=lambda task: task.trace is None and task.case.id in results)
 
 
-async def _examine_all(
-    tasks: list[Task], plan: Plan, executor: Executor, recorder: Recorder, finder: RunFinder
+def _record(recorder: Recorder, finder: RunFinder, results: list[tuple[int, CaseResult]]) -> None:
+    for _, result in results:
+        finder.note(result)
+    recorder.add(results)
+
+
+async def examine_all(
+    tasks: list[Task], plan: Plan, executor: Executor, record: Callable[[list[tuple[int, CaseResult]]], None]
 ) -> None:
+    """Hands `record` each batch of results as it comes, with their positions."""
     size = 1 if executor.waits else _BATCH
     put_off: list[Sequence[Task]] = []
 
@@ -208,9 +216,7 @@ async def _examine_all(
             put_off.append(batch)  # other cases will show the kind; the journal keeps this one's calls
         else:
             results = [with_finding(result, plan.metrics) for result in results]
-            for result in results:
-                finder.note(result)
-            recorder.add([(task.position, result) for task, result in zip(batch, results, strict=True)])
+            record([(task.position, result) for task, result in zip(batch, results, strict=True)])
 
     concurrency = executor.most_slots
     await in_parallel(examine, [tasks[at : at + size] for at in range(0, len(tasks), size)], concurrency)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -115,12 +116,13 @@ class Race:
             self._drop_by_recall(positions)
         self._trials.end_searches()
 
-    @property
+    @cached_property
     def _recall_leads(self) -> bool:
         """Whether more evidence in the prompt must help, and the labels are fair to every setting."""
         cases = [entry.case for entry in self._plan.entries]
         items = [plain for case in cases for item in case.evidence for plain in item.alternatives]
         is_fair = bool(items) and not any(item.form == "chunk" for item in items)
+        is_fair = is_fair and not any(case.finding and case.finding.source == "retrieval" for case in cases)
         metric = self.goal.metric
         return is_fair and metric.higher_is_better and metric.name in ("correctness", "completeness")
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from ragstage.records.params import spell_params, spell_value
 from ragstage.records.run import STAGES, Estimate
-from ragstage.reports.blocks import Bar, Cell, Chart, NextStep, Notes, Only, Paragraph, Section, Table
+from ragstage.reports.blocks import Bar, Block, Cell, Chart, NextStep, Notes, Only, Paragraph, Section, Table
 from ragstage.reports.charts import Axis, LineSeries, Point, Tick, line_chart, round_ticks
 from ragstage.reports.wording import count, dollars, interval, number, percent, snippet, when
 from ragstage.sweep.findings import cost_of, level_of
 from ragstage.sweep.records import Sweep, SweepEstimate, Trial
+from ragstage.sweep.scores import mean_of
 
 _SHOWN, _MOST_NAMED = 10, 5
 _TONES = {"best": "good", "failed": "bad", "over_limit": "warn"}
@@ -109,26 +110,19 @@ def _table(sweep: Sweep, trials: Sequence[Trial], run_link: str, shown: int | No
     def cells(trial: Trial) -> dict[str, str | Cell]:
         link = f"{run_link}/{trial.run}" if run_link and trial.run else ""
         against, status = trial.against_best, trial.status.replace("_", " ")
+        recall = None if sweep.metric == "context.recall" else trial.recall
+        context = None if brief and trial.tokens_estimated else trial.context_tokens
         return {
             "setting": Cell(_label(sweep, trial) + " (baseline)" * _is_baseline(sweep, trial), link=link),
             "": Cell(status, f"badge {_TONES.get(trial.status, '')}"),
             ">cases": f"{trial.cases:,}" if trial.cases else "-",
             f">{sweep.metric}": Cell(number(trial.score, scale=scale), "strong"),
             ">against the best": _ranged(sweep, against) if against and not brief else "-",
-            ">recall": "-"
-            if trial.recall is None or sweep.metric == "context.recall"
-            else percent(trial.recall),
-            ">context": "-"
-            if trial.context_tokens is None or (brief and trial.tokens_estimated)
-            else f"~{trial.context_tokens:,.0f}",
-        } | {
-            name: text
-            for name, text in {
-                ">tokens": _tokens(trial),
-                ">cost": "-" if trial.cost is None else f"${trial.cost:.2g}",
-                ">latency": "-" if trial.latency is None else f"{trial.latency:.2f}s",
-            }.items()
-            if name != f">{sweep.metric}"
+            ">recall": "-" if recall is None else percent(recall),
+            ">context": "-" if context is None else f"~{context:,.0f}",
+            ">tokens": _tokens(trial),
+            ">cost": "-" if trial.cost is None else f"${trial.cost:.2g}",
+            ">latency": "-" if trial.latency is None else f"{trial.latency * 1000:,.0f} ms",
         }
 
     rows = list(map(cells, trials))
@@ -143,7 +137,7 @@ def _settings(sweep: Sweep, run_link: str) -> Section:
         trials.insert(_SHOWN - 1, trials.pop(at))
     key = "Means are for one case, on the cases that chose. Recall is of the evidence in the prompt."
     key += " ~ marks tokens estimated from the text." * any(t.context_tokens is not None for t in trials)
-    blocks = [
+    blocks: list[Block] = [
         Only("terminal", _table(sweep, trials, "", _SHOWN, brief=True)),
         Only("html markdown", _table(sweep, trials, run_link, _SHOWN, brief=False)),
         Paragraph(key if trials else "", "muted"),
@@ -206,7 +200,7 @@ def _frontier(sweep: Sweep, run_link: str) -> Section:
         if trial.on_frontier
     ]
     caption = f"{sweep.metric} against {_COST_NAMES[cost]} a case, allowing for the cases that each ran."
-    blocks = [
+    blocks: list[Block] = [
         Only("html", Paragraph(caption, "muted"), Chart("lines", chart)),
         Table(("setting", f">{sweep.metric}", f">{cost}", ">cases"), rows),
     ]
@@ -220,32 +214,22 @@ def _effects(sweep: Sweep) -> Section:
     direction = 1 if sweep.higher_is_better else -1
     levels = [level for trial in sweep.trials if (level := level_of(trial, best)) is not None]
     axis = Axis(min([0, *levels]), max([0, *levels]))
-    for name, values in sweep.vary.items():
-        for value in values:
-            having = [
-                t
-                for t in sweep.trials
-                if name in t.params and spell_value(t.params[name]) == spell_value(value)
+    for pair in (f"{name}={spell_value(value)}" for name, values in sweep.vary.items() for value in values):
+        having = [trial for trial in sweep.trials if pair in spell_params(trial.params)]
+        # The setting that went furthest stands for the value, and not one with a few lucky cases.
+        top = max(having, key=lambda trial: (trial.cases, direction * (trial.score or 0)))
+        level, kind = level_of(top, best), "good" if top == best else "plain"
+        bar = None if level is None else Bar(axis(min(level, 0)), axis(max(level, 0)), kind)
+        recall, size = mean_of(t.recall for t in having), mean_of(t.context_tokens for t in having)
+        rows.append(
+            [
+                snippet(pair),
+                Cell(number(level, scale=_scale(sweep)), bar=bar),
+                f"{top.cases:,}" if top.cases else "-",
+                "-" if recall is None else percent(recall),
+                "-" if size is None else f"~{size:,.0f}",
             ]
-            # The setting that went furthest stands for the value, and not one with a few lucky cases.
-            top = max(having, key=lambda t: (t.cases, direction * (t.score or 0)), default=None)
-            level = level_of(top, best) if top else None
-            recalls = [trial.recall for trial in having if trial.recall is not None]
-            sizes = [trial.context_tokens for trial in having if trial.context_tokens is not None]
-            bar = (
-                None
-                if level is None
-                else Bar(*sorted((axis(0), axis(level))), "good" if top == best else "plain")
-            )  # type: ignore[call-arg, arg-type]
-            rows.append(
-                [
-                    snippet(f"{name}={spell_value(value)}"),
-                    Cell(number(level, scale=_scale(sweep)), bar=bar),
-                    f"{top.cases:,}" if top and top.cases else "-",
-                    percent(sum(recalls) / len(recalls)) if recalls else "-",
-                    f"~{sum(sizes) / len(sizes):,.0f}" if sizes else "-",
-                ]
-            )
+        )
     columns = ("value", f">{sweep.metric} at its best", ">cases", ">mean recall", ">mean context")
     table = Table(columns, rows, wide_only=("cases", "mean context"))
     return Section("Each parameter's effect", [Only("html markdown", table)], id="effects", half_width=True)
@@ -289,7 +273,11 @@ def _failures(sweep: Sweep) -> Section:
 
 
 def _verdict(sweep: Sweep) -> Section:
-    blocks = [*(Paragraph(line) for line in _remarks(sweep)), Notes(sweep.warnings), _next_step(sweep)]
+    blocks: list[Block] = [
+        *(Paragraph(line) for line in _remarks(sweep)),
+        Notes(sweep.warnings),
+        _next_step(sweep),
+    ]
     caption = " · ".join(filter(None, (title(sweep), sweep.note, when(sweep.started))))
     return Section(verdict_sentence(sweep), blocks, id="sweep", caption=caption, priority=2)
 
@@ -314,7 +302,7 @@ def _remarks(sweep: Sweep) -> Iterator[str]:
         yield f"{count(len(losing), 'setting')} lost cases to crashes or skips. Those count as the worst."
     whole = len(sweep.trials) * (sweep.choosing_cases + sweep.held_out_cases)
     paid = f" The judge cost {dollars(sweep.usage.cost)}." if sweep.usage.calls and sweep.usage.cost else ""
-    yield f"It ran {sweep.case_runs:,} cases in all, {percent(sweep.case_runs / whole)} of the full grid.{paid}"
+    yield f"It ran {sweep.case_runs:,} cases, {percent(sweep.case_runs / whole)} of the full grid.{paid}"
 
 
 def _next_step(sweep: Sweep) -> NextStep:

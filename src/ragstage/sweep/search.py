@@ -17,8 +17,11 @@ from ragstage.records.judgement import Usage
 from ragstage.records.settings import JudgeSettings
 from ragstage.redaction import redact
 from ragstage.run.estimate import estimate
+from ragstage.run.finding.in_runs import RunFinder
+from ragstage.run.finding.results import warning_about
 from ragstage.run.plan import Job, Plan, planned
 from ragstage.run.provenance import pipeline_code
+from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database, StoreError
 from ragstage.store.runs import RunStore
 from ragstage.sweep.builds import Builds
@@ -100,7 +103,8 @@ def _race(
 async def _run(job: Job, asked: SweepSettings, grid: Grid, database: Database) -> Sweep:
     store, now = SweepStore(database), datetime.now(UTC)
     async with _prepared(job, asked, grid, database) as prepared:
-        goal = prepared.goal
+        plan, goal, _ = prepared
+        finder = RunFinder(plan, ReplyCache(database))
         request = _request(prepared, asked)
         earlier = store.last_for(request) if job.resume else None
         earlier = earlier if earlier and earlier.status != "finished" else None
@@ -130,14 +134,16 @@ async def _run(job: Job, asked: SweepSettings, grid: Grid, database: Database) -
         def saved(status: str) -> Sweep:
             for setting in race.settings:
                 trials.close(setting)
-            warnings = list(_warnings(sweep, earlier, race, prepared))
-            ended = replace(sweep, status=status, usage=trials.usage, warnings=warnings)
+            warnings = [*trials.warnings, *_warnings(sweep, earlier, race, prepared)]
+            ended = replace(sweep, status=status, usage=trials.usage + finder.finder.usage, warnings=warnings)
             store.save(ended := redact(with_findings(ended, race, trials.runs)), request)
             return ended
 
         with RunStore(database).claimed(sweep_id):
             store.save(redact(sweep), request)
             try:
+                plan.entries[:] = await finder.labelled()  # once, so that all trials have the same labels
+                trials.warnings += filter(None, [warning_about(entry.case for entry in plan.entries)])
                 await race.run()
                 _check_measured(race)
             except IncompleteError as error:
@@ -178,6 +184,8 @@ def _warnings(sweep: Sweep, earlier: Sweep | None, race: Race, prepared: _Prepar
         yield "The pipeline's file changed before this sweep was resumed, so its cases saw two versions."
     if any(case.group for case in cases) and not race.split.by_group:
         yield "The groups are too few or too uneven to hold out whole, so the gain is for these groups only."
+    if any(case.finding and case.finding.source == "retrieval" for case in cases):
+        yield "That evidence was sought with the baseline's retriever, so recall favours the baseline."
     if builds.one_at_a_time:
         yield "One build changes what another uses, so each setting was built again whenever its turn came."
     by_id = any(

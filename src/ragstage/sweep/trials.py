@@ -1,8 +1,8 @@
 """Runs a setting on some of the cases at a time, and keeps its results as an ordinary run."""
 
 import dataclasses
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,15 +10,14 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.metrics.metric import NOT_RECORDED
 from ragstage.metrics.names import built_in
-from ragstage.pipelines.session import KindUnknownError
 from ragstage.records.judgement import Usage
 from ragstage.records.params import OWN_PARAMS
 from ragstage.records.run import CaseResult, Run, Score
 from ragstage.records.settings import RunSettings
 from ragstage.run.answers import AnswerScorer
-from ragstage.run.cluster import Executor, LocalExecutor, executor_for
+from ragstage.run.cluster import LocalExecutor, executor_for
+from ragstage.run.evaluate import examine_all
 from ragstage.run.examine import Examiner, Task
-from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job, Plan, driver_for
 from ragstage.run.provenance import new_run
 from ragstage.run.recorder import Recorder
@@ -30,6 +29,7 @@ from ragstage.sweep.builds import Builds
 from ragstage.sweep.goal import RECALL, Goal
 from ragstage.sweep.scores import Setting, measured
 
+Results = list[tuple[int, CaseResult]]
 _DROPPED = Score("skipped", reason=NOT_RECORDED + "value for it", missing=True)
 """A whole run leaves out the default metrics that no case could be scored on."""
 _RECALL_ALONE = {metric.name: metric for metric in [built_in(RECALL)] if metric}
@@ -39,12 +39,15 @@ class Trials:
     def __init__(self, sweep_id: str, plan: Plan, goal: Goal, builds: Builds, database: Database) -> None:
         self.runs: dict[Setting, Run] = {}
         """The saved runs, once they are closed."""
+        self.warnings: list[str] = []
+        """For every trial's run."""
         self.on_case: Callable[[], None] = lambda: None
         self._sweep_id, self._plan, self._goal, self._builds = sweep_id, plan, goal, builds
         self._database, self._store = database, RunStore(database)
         self._recorders: dict[Setting, tuple[Recorder, AnswerScorer]] = {}
-        self._searched: dict[Setting, tuple[Plan, list[tuple[int, CaseResult]]]] = {}
-        self._earlier: dict[Setting, dict[str, CaseResult]] = {}
+        self._searched: dict[Setting, tuple[Plan, Results]] = {}
+        self._earlier: dict[Setting, dict[int, CaseResult]] = {}
+        """The results from before --resume, until the sweep comes to their cases again."""
 
     @property
     def usage(self) -> Usage:
@@ -52,17 +55,14 @@ class Trials:
 
     async def search(self, setting: Setting, positions: Sequence[int]) -> None:
         """Retrieves for these cases, and calls no generator. A pipeline without stages is left alone."""
-        try:
+        with _failing(setting):
             async with self._opened(setting, generates=False) as plan:
                 if "retrieve" in plan.steps:
                     plan = dataclasses.replace(plan, metrics=_RECALL_ALONE)
-                    results: list[tuple[int, CaseResult]] = []
-                    await self._examine(plan, self._local(plan), positions, results.append)
+                    results = await _retrieved(plan, positions)
                     setting.searches = {at: measured(result) for at, result in results}
                     self._searched[setting] = plan, results
                     self._note_witness(setting, results[0])
-        except InputError as error:
-            setting.end("failed", str(error))
 
     def end_searches(self) -> None:
         """A setting that goes no further keeps its searches as its run."""
@@ -76,43 +76,28 @@ class Trials:
         """Runs those of the cases that the setting has no result for yet."""
         if all(at in setting.results for at in positions):
             return
-        is_the_cause = True
-        try:
-            async with self._opened(setting, generates=self._goal.generates) as plan:
-                recorder, scorer = self._recorder(setting, plan)
-
-                def record(pair: tuple[int, CaseResult]) -> None:
-                    recorder.add([pair])
-                    setting.results[pair[0]] = measured(pair[1])
-                    self._note_witness(setting, pair)
-                    self.on_case()
-
-                for at in positions:
-                    if saved := self._earlier[setting].pop(plan.entries[at].case.id, None):
-                        record((at, saved))
-                examiner = Examiner(plan.job.settings, plan.metrics, scorer, plan.corpus, plan.driver)
-                examiner.journal_for = partial(CaseJournal, self._database, setting.run_id)
-                is_the_cause = False  # of a cluster that cannot be reached
-                async with executor_for(
-                    examiner, plan.job, plan.judge, ReplyCache(self._database)
-                ) as executor:
-                    is_the_cause = True
-                    await self._examine(
-                        plan, executor, [at for at in positions if at not in setting.results], record
-                    )
+        async with AsyncExitStack() as stack:
+            with _failing(setting):
+                plan = await stack.enter_async_context(self._opened(setting, generates=self._goal.generates))
+            if setting.status == "failed":
+                return
+            recorder, scorer = self._recorder(setting, plan)
+            record, saved = partial(self._record, setting), self._earlier[setting]
+            record([(at, saved.pop(at)) for at in positions if at in saved])
+            examiner = Examiner(plan.job.settings, plan.metrics, scorer, plan.corpus, plan.driver)
+            examiner.journal_for = partial(CaseJournal, self._database, setting.run_id)
+            cache = ReplyCache(self._database)
+            executor = await stack.enter_async_context(executor_for(examiner, plan.job, plan.judge, cache))
+            with _failing(setting):
+                tasks = _tasks(plan, (at for at in positions if at not in setting.results))
+                await examine_all(tasks, plan, executor, record)
                 recorder.ids.check()
-        except InputError as error:
-            if not is_the_cause:
-                raise
-            setting.end("failed", str(error))
 
     def close(self, setting: Setting) -> None:
         """Sums up the setting's run. Unless it has every case, it is saved as stopped."""
         if setting in self._recorders:
             recorder, _ = self._recorders.pop(setting)
-            waiting = self._earlier.pop(setting)
-            entries = enumerate(self._plan.entries) if waiting else ()
-            recorder.add([(at, waiting[entry.case.id]) for at, entry in entries if entry.case.id in waiting])
+            recorder.add(list(self._earlier.pop(setting).items()))
             self.runs[setting] = replace(recorder.close("finished"), cases=[])
 
     @asynccontextmanager
@@ -156,7 +141,10 @@ class Trials:
                 "which probes no failed case."
             )
             run = new_run(plan, self._store)
-            run, results = replace(run, id=setting.run_id, warnings=(*run.warnings, remark)), []
+            run, results = (
+                replace(run, id=setting.run_id, warnings=(*run.warnings, *self.warnings, remark)),
+                [],
+            )
             if saved := self._store.find(run.id) if plan.job.resume else None:
                 run = replace(run, started=saved.started, usage_by_criterion=saved.usage_by_criterion)
                 results = self._store.results(run.id, details=True)
@@ -165,10 +153,19 @@ class Trials:
                 results = [
                     replace(r, scores=dict.fromkeys(plan.metrics, _DROPPED) | r.scores) for r in results
                 ]
-            self._earlier[setting] = {result.id: result for result in results if result.is_settled}
+            settled = {result.id: result for result in results if result.is_settled}
+            ids = (entry.case.id for entry in plan.entries if settled)
+            self._earlier[setting] = {at: settled[one] for at, one in enumerate(ids) if one in settled}
             scorer = AnswerScorer(plan.judge)
             self._recorders[setting] = Recorder(run, plan, self._store, scorer.usage), scorer
         return self._recorders[setting]
+
+    def _record(self, setting: Setting, results: Results) -> None:
+        self._recorders[setting][0].add(results)
+        for position, result in results:
+            setting.results[position] = measured(result)
+            self._note_witness(setting, (position, result))
+        self.on_case()
 
     def _note_witness(self, setting: Setting, pair: tuple[int, CaseResult]) -> None:
         build = self._builds.of(setting.params)
@@ -180,40 +177,33 @@ class Trials:
         builds, build = self._builds, self._builds.of(setting.params)
         if builds.may_be_disturbed(setting.params) and build.witness:
             witness, position, context = build.witness
-            again: list[tuple[int, CaseResult]] = []
             async with self._with_pipeline(witness, shared=False, generates=False) as plan:
-                plan = dataclasses.replace(plan, metrics=_RECALL_ALONE)
-                await self._examine(plan, self._local(plan), [position], again.append)
-            if _context_of(again[0][1]) == context:
+                ((_, again),) = await _retrieved(dataclasses.replace(plan, metrics=_RECALL_ALONE), [position])
+            if _context_of(again) == context:
                 build.checked_at = builds.made
             else:
                 builds.rebuild_each_time()
 
-    def _local(self, plan: Plan) -> Executor:
-        settings = replace(plan.job.settings, repeat=1)
-        return LocalExecutor(Examiner(settings, plan.metrics, AnswerScorer(None), plan.corpus, plan.driver))
 
-    async def _examine(
-        self,
-        plan: Plan,
-        executor: Executor,
-        positions: Sequence[int],
-        record: Callable[[tuple[int, CaseResult]], None],
-    ) -> None:
-        put_off: list[int] = []
+@contextmanager
+def _failing(setting: Setting) -> Iterator[None]:
+    """An error that one setting causes ends that setting, and not the sweep."""
+    try:
+        yield
+    except InputError as error:
+        setting.end("failed", str(error))
 
-        async def examine(at: int) -> None:
-            try:
-                (result,) = await executor.examine([Task(at, plan.entries[at].case)])
-            except KindUnknownError:
-                put_off.append(at)  # other cases will show the kind of chunk
-            else:
-                record((at, result))
 
-        await in_parallel(examine, positions, min(executor.most_slots, len(positions)))
-        if put_off and plan.driver:
-            plan.driver.assume_text_chunks()
-            await in_parallel(examine, list(put_off), executor.slots)
+def _tasks(plan: Plan, positions: Iterable[int]) -> list[Task]:
+    return [Task(at, plan.entries[at].case) for at in positions]
+
+
+async def _retrieved(plan: Plan, positions: Sequence[int]) -> Results:
+    """Examines these cases here, for their recall alone."""
+    settings, results = replace(plan.job.settings, repeat=1), Results()
+    examiner = Examiner(settings, plan.metrics, AnswerScorer(None), plan.corpus, plan.driver)
+    await examine_all(_tasks(plan, positions), plan, LocalExecutor(examiner), results.extend)
+    return results
 
 
 def _context_of(result: CaseResult) -> list[str | None]:
