@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -68,7 +69,30 @@ def page(request: Request, template: str, *, status: int = 200, **values: Any) -
         (name, routes[0].path, any(route.endpoint is request.scope.get("endpoint") for route in routes))
         for name, routes in sections.items()
     ]
-    return HTMLResponse(_TEMPLATES.get_template(template).render(values, navigation_links=links), status)
+    html = _TEMPLATES.get_template(template).render(
+        values, navigation_links=links, here=partial(here, request)
+    )
+    return HTMLResponse(html, status)
+
+
+def address(path: str, /, **parameters: object) -> str:
+    """Builds an address, without the parameters that are None or empty."""
+    given = {name: value for name, value in parameters.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def here(request: Request, /, **changes: object) -> str:
+    """Returns the address of this page with some parameters changed. Templates call it as `here(page=2)`."""
+    return address(quote(request.url.path), **{**request.query_params, **changes})
+
+
+def settle_address(request: Request, /, **parameters: str) -> None:
+    """Sends a browser on to the address that names these values, where it named "latest" or nothing.
+
+    A link that is copied from there, a reload and Back then show the same runs, whatever has run since.
+    """
+    if any(request.query_params.get(name) != value for name, value in parameters.items()):
+        raise HTTPException(307, headers={"Location": here(request, **parameters)})
 
 
 def json(value: Any, status: int = 200) -> Response:

@@ -1,7 +1,7 @@
 """What pages need to know of all of a run's cases, read once and kept small."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -85,8 +85,8 @@ class RunLibrary:
         return RunDigest(cases, scores, rank(zip(cases, standings, strict=True)))
 
 
-def case_data(run: Run, result: CaseResult) -> dict[str, object]:
-    """Returns the arguments of `caseView` in case.js."""
+def case_data(run: Run, result: CaseResult, links: Sequence[tuple[str, str]] = ()) -> dict[str, object]:
+    """Returns the arguments of `caseView` in case.js. Each of the `links` is its words and its address."""
     texts = Texts()
     view = to_builtins(case_row(result)) | to_builtins(case_details(run, result, texts, _MOST_CHUNKS))
-    return {"view": view, "texts": list(texts)}
+    return {"view": view | {"links": links}, "texts": list(texts)}

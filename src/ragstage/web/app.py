@@ -109,6 +109,8 @@ def serve(app: ASGIApp, host: str, port: int, ready: Callable[[str], None]) -> N
 
 def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
+        if error.status_code < 400:
+            return Response(status_code=error.status_code, headers=error.headers)
         message = "There is no such page." if error.detail == "Not Found" else error.detail
         return problem(request, error.status_code, message)
     status = 404 if isinstance(error, NotFoundError) else 400 if isinstance(error, InputError) else 503

@@ -1,15 +1,16 @@
 """The pages of a run and its cases, with what each feature adds to them."""
 
 from typing import Annotated
+from urllib.parse import quote
 
 from msgspec import Meta
 from msgspec.structs import replace
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from ragstage.calibration import labelling_state, load_run, with_current_status
-from ragstage.pages.responses import database_of, download, json, library_of, page, query
+from ragstage.pages.responses import address, database_of, download, json, library_of, page, query
 from ragstage.pages.run_library import RunLibrary, case_data
 from ragstage.records.base import Record
 from ragstage.records.run import CaseResult, Run
@@ -35,6 +36,8 @@ class _CaseFilter(Record, frozen=True):
 def _run(request: Request) -> Response:
     database, library = database_of(request), library_of(request)
     header = library.header(request.path_params["run"])
+    if header.id != request.path_params["run"]:
+        return RedirectResponse(f"/runs/{quote(header.id)}")
     run = library.cached(_with_status, header, state=labelling_state(database))
     digest = library.digest(run)
     follow_up = follow_up_section(analyse(run, [], database))
@@ -45,7 +48,6 @@ def _run(request: Request) -> Response:
         sections=run_sections(replace(run, cases=digest.ranking.worst_first), [follow_up], digest.scores),
         waterfall=waterfall(run),
         previous=run_before(database, run.id),
-        left_out=(),
     )
 
 
@@ -82,7 +84,9 @@ def _fitting(results: list[CaseResult], wanted: _CaseFilter) -> list[CaseResult]
 def _case(request: Request) -> Response:
     library = library_of(request)
     run = library.header(request.path_params["run"])
-    return json(case_data(run, library.case(run, query(request, _CaseFilter).id)))
+    result = library.case(run, query(request, _CaseFilter).id)
+    filing = address("/triage/case", run=run.id, id=result.id)
+    return json(case_data(run, result, [("File this case under a category of error", filing)]))
 
 
 def _report(request: Request) -> Response:

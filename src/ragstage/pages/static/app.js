@@ -44,11 +44,6 @@ async function ask(path, body) {
   return null;
 }
 
-function address(path, parameters) {
-  const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
-  return `${path}?${new URLSearchParams(given)}`;
-}
-
 let isBusy = false;
 
 /** Saves, then goes on. Keys that are pressed in between belong to no case, and are dropped. */
@@ -106,4 +101,17 @@ for (const link of document.querySelectorAll("a[download]")) {
 
 for (const field of document.querySelectorAll("[data-submit]")) {
   field.addEventListener("change", () => field.form.requestSubmit());
+}
+
+// A list's cases come from the server, a page at a time. It is sent the page's own parameters too.
+const caseSource = byId("cases")?.dataset.source;
+if (caseSource) {
+  const ofPage = Object.fromEntries(new URLSearchParams(location.search));
+  browseCases({
+    find: (filter, offset, limit) => ask(address(`${caseSource}/cases`, { ...ofPage, ...filter, offset, limit })),
+    async open({ id }) {
+      const found = await ask(address(`${caseSource}/case`, { ...ofPage, id }));
+      return found && caseView(found.view, found.texts);
+    },
+  });
 }

@@ -45,7 +45,7 @@ def render_report(run: Run, extra: Sequence[Section] = ()) -> str:
     scores = ScoreTable(run.cases, charted_metrics(run)).values
     style, script = (
         _joined("style.css", "cases.css"),
-        _joined("elements.js", "case.js", "cases.js", "report.js"),
+        _joined("elements.js", "address.js", "case.js", "cases.js", "report.js"),
     )
     template = environment().get_template("report.html")
     return template.render(

@@ -116,5 +116,6 @@ function caseView(view, texts) {
     part("The judge's reasons", view.reasons && facts(view.reasons)),
     view.scores && scoreTable(view.scores),
     view.missing && el("p.notice.text", view.missing),
+    view.links?.map(([words, href]) => el("p", el("a", { href }, words))),
   );
 }
