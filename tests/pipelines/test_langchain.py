@@ -197,6 +197,7 @@ class DropsFirst(BaseDocumentCompressor):
             1,
             "rerank",
         ),
+        (Listed() | (lambda documents: documents[:1]) | joined, 2, "context"),
         (Listed(k=12) | (lambda documents: joined(documents)[:200]), 9, "context"),
         (Listed() | (lambda documents: "\n".join(one.page_content[:45] for one in documents)), 0, "context"),
     ],

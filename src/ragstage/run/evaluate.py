@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ragstage.errors import IncompleteError, InputError
 from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.lists import with_context
+from ragstage.pipelines.apps.pipeline import WatchedPipeline
 from ragstage.pipelines.python import PythonPipeline
 from ragstage.pipelines.session import KindUnknownError
 from ragstage.records.judgement import Usage
@@ -84,6 +85,7 @@ async def _run(job: Job, database: Database) -> Run:
                         store.delete(run.id)  # nothing in it was paid for
                 raise
             _count_probes(plan)
+            _suggest_a_mark(plan)
             _suggest_threads(plan)
             return _with_warning(recorder.close("finished"), plan, store)
 
@@ -117,6 +119,14 @@ def _count_probes(plan: Plan) -> None:
     if plan.driver and (calls := plan.driver.probe_calls):
         steps = ", ".join(f"{count:,} to {step}" for step, count in calls.most_common())
         plan.job.notify(f"Probes made {calls.total():,} extra call{'s' * (calls.total() > 1)}: {steps}.")
+
+
+def _suggest_a_mark(plan: Plan) -> None:
+    pipeline = plan.driver and plan.driver.pipeline
+    if isinstance(pipeline, WatchedPipeline) and pipeline.hides_its_search:
+        plan.job.notify(
+            'No search was seen in the app. Mark the function that searches with @ragstage.step("retrieve").'
+        )
 
 
 def _suggest_threads(plan: Plan) -> None:

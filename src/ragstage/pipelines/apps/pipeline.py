@@ -55,7 +55,13 @@ class WatchedPipeline(PythonPipeline):
         self.examples: dict[Step, Any] = {}
         steps = ("retrieve",) if app and not app.answers else (OPAQUE,)
         self.abilities = replace(self.abilities, steps=steps, accepts_context=OPAQUE in steps)
+        self.searched: set[bool] = set()
+        """Whether a search was seen, for each run of the app that ended."""
         self._patches = Patches()
+
+    @property
+    def hides_its_search(self) -> bool:
+        return self.app is not None and self.searched == {False}
 
     async def call(self, step: str, arguments: dict[str, Any], extras: dict[str, Any]) -> Timed:
         """Takes the `watch` among the arguments. With `work`, calls that in place of the app."""

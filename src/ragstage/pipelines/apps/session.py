@@ -101,7 +101,7 @@ class WatchedSession(Session):
         return await self._ask(probe, None if given is None else Repair(list(map(Chunk, given)), False))
 
     async def ask_with(self, probe: str, chunks: Sequence[Chunk], *, keep_context: bool = False) -> Trace:
-        if not (self._trace.watched or self._pipeline.app or self._pipeline.examples):
+        if not (self._trace.watched or self._pipeline.app or any(self._pipeline.searched)):
             # Whether the function ever searches is known once the other cases have run.
             raise InputError(f"--gold: {_NO_SEARCH}") if self._driver.model_chunk else KindUnknownError
         return await self._ask(probe, Repair(chunks, keep_context))
@@ -130,6 +130,7 @@ class WatchedSession(Session):
                 self._trace = replace(trace_of(watch, question, None), context=None)
             raise StepError(f"{self.abilities.steps[-1]}: {error}") from error
         trace = self._combined(own, watch)
+        self._pipeline.searched.add(watch.has_searched)
         if repair:
             _check_arrival(repair, watch, trace)
         elif not probe:

@@ -3,8 +3,10 @@
 import copy
 import dis
 import inspect
+import re
 from collections.abc import Callable, Mapping
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
+from types import CodeType
 from typing import Any, cast
 from uuid import UUID
 
@@ -81,6 +83,10 @@ class _Function(_Documents):
         found = _documents_in(result, key)
         if found is None or _holds_new_answer(call, result):
             return None
+        before = next((inner.chunks for inner in call.inner if inner.chunks), call.given)
+        is_top = list(map(_text, found)) == [chunk.text for chunk in before[: len(found)]]
+        if before and is_top and _only_cuts(call.arguments["self"]):
+            return None  # it packs, as the same cut would in the function that formats them
         if call.has_searched or (found and not call.given):
             return _FUNCTION_RETRIEVE if found or _documents_key(result, call.has_searched) else None
         if not found and key and result is found and key not in keys_read_by(call.arguments["self"]):
@@ -173,9 +179,25 @@ def _holds_new_answer(call: Call, result: Any) -> bool:
     return any(after.get(key) and after[key] is not before.get(key) for key in (*ANSWER_NAMES, "messages"))
 
 
+def _function(runnable: Any) -> Any:
+    return getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+
+
+def _only_cuts(runnable: Any) -> bool:
+    """Whether a function that kept the first documents went by a slice or a length, not by merit."""
+    code = getattr(_function(runnable), "__code__", None)
+    return code is not None and _code_only_cuts(code)
+
+
+@lru_cache
+def _code_only_cuts(code: CodeType) -> bool:
+    slices = any("SLICE" in one.opname or type(one.argval) is slice for one in dis.get_instructions(code))
+    return (slices or "len" in code.co_names) and not re.search("sort|rank|score", " ".join(code.co_names))
+
+
 def keys_read_by(runnable: Any) -> tuple[str, ...]:
     """The keys that a function looks up in its input, as x["key"] or x.get("key"). It needs no source."""
-    function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+    function = _function(runnable)
     if (code := getattr(function, "__code__", None)) is None:
         return ()
     name, steps = code.co_varnames[int(inspect.ismethod(function)) :][:1], list(dis.get_instructions(code))
