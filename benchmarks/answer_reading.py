@@ -1,12 +1,11 @@
 """How often an answer is read rightly before any judge, on model-written wordings.
 
-    python benchmarks/answer_reading.py [--misses tune]
+    python benchmarks/answer_reading.py
 
-The lines of each kind in answer_wordings.txt alternate between two halves. Rules are tuned on the first
-half only, and figures are reported on the second.
+The rules were tuned on answer_wordings.txt. Figures are reported on answer_wordings_unseen.txt, which was
+written after them: do not tune on it.
 """
 
-import argparse
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,8 +27,8 @@ IS_READ_RIGHTLY: dict[str, Callable[[str], bool]] = {
 }
 
 
-def wordings() -> dict[str, list[str]]:
-    sections = Path(__file__).with_name("answer_wordings.txt").read_text(encoding="utf-8").split("== ")[1:]
+def wordings(file: str) -> dict[str, list[str]]:
+    sections = Path(__file__).with_name(file).read_text(encoding="utf-8").split("== ")[1:]
     return {
         kind: [line.replace("⏎", "\n") for line in lines if line]
         for kind, *lines in map(str.splitlines, sections)
@@ -37,15 +36,10 @@ def wordings() -> dict[str, list[str]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--misses", choices=("tune", "report"), help="also list the misses in this half")
-    misses = parser.parse_args().misses
-    for kind, texts in wordings().items():
-        for half, part in (("tune", texts[::2]), ("report", texts[1::2])):
-            wrong = [text for text in part if not IS_READ_RIGHTLY[kind](text)]
-            print(f"{kind:16} {half:7} {len(part) - len(wrong)} of {len(part)}")
-            for text in wrong if half == misses else ():
-                print(f"    {text!r}")
+    for file in ("answer_wordings.txt", "answer_wordings_unseen.txt"):
+        print(file)
+        for kind, texts in wordings(file).items():
+            print(f"  {kind:16} {sum(map(IS_READ_RIGHTLY[kind], texts))} of {len(texts)}")
 
 
 if __name__ == "__main__":

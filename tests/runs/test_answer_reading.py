@@ -45,8 +45,10 @@ def citation_scores(answer, judge=by_quotes, context=CHUNKS, **more):
 
 @pytest.mark.parametrize("kind", BENCHMARK["IS_READ_RIGHTLY"])
 def test_the_wordings_that_the_rules_were_tuned_on_are_read_rightly(kind):
-    texts = [text for text in BENCHMARK["wordings"]()[kind][::2] if not text.startswith("Nobody likes")]
-    assert texts and [text for text in texts if not BENCHMARK["IS_READ_RIGHTLY"][kind](text)] == []
+    texts = BENCHMARK["wordings"]("answer_wordings.txt")[kind]
+    wrong = [text for text in texts if not BENCHMARK["IS_READ_RIGHTLY"][kind](text)]
+    # A courtesy that might assert something is left to the judge.
+    assert len(texts) > 20 and len(wrong) <= (5 if kind == "courtesy" else 0), wrong
 
 
 @pytest.mark.parametrize(
@@ -223,3 +225,15 @@ def test_marks_are_read_and_swapped_ones_score_nothing(layout, first, second, ju
 )
 def test_citations_are_checked_claim_by_claim(answer, more, scores):
     assert citation_scores(answer, **more) == pytest.approx(scores)
+
+
+def test_citation_recall_is_a_default_only_for_a_pipeline_that_cites():
+    def recall(*answers):
+        cases = [{"question": answer} for answer in answers]
+        run = ragstage.evaluate(
+            cases, lambda question: {"answer": question, "context": CHUNKS}, judge=by_quotes
+        )
+        return run.metrics.get("citation_recall")
+
+    assert recall(f"{LATE}.") is None
+    assert recall(f"{LATE}.", f"{LOST} [2].").mean == 0.5

@@ -45,7 +45,7 @@ def citations_in(trace: Trace) -> list[Citation]:
     for mark in found.marks:
         span = answer.original_span(mark.start, mark.end) or (0, 0)
         for name in mark.names:
-            named = chunks.named(mark.link) or defined.get(name)
+            named = chunks.named(mark.link) or defined.get(name, frozenset())
             if not named and name in numbered:
                 named = numbered[name]
             elif not named and not (named := chunks.named(name)) and mark.kind == "words":
@@ -205,8 +205,8 @@ class _ChunkNames:
         if plain in self._exact:
             return frozenset(self._exact[plain])
         # terms.md#3 is not terms.md#4, though terms.md#fees may be a place in terms.md.
-        found = self._exact.get(plain.partition("#")[0]) if "#" in plain else None
-        return frozenset(found or self._short.get(plain.rpartition("/")[2], ()))
+        found = self._exact.get(plain.partition("#")[0])
+        return frozenset(found or self._short.get(plain.rpartition("/")[2], set()))
 
     def in_entry(self, entry: str) -> frozenset[int]:
         """The chunks that an entry in a list of sources names, as in "[Terms](terms.md), page 2"."""

@@ -117,5 +117,8 @@ class Recorder:
 def _never_recorded(metric: str, results: Sequence[CaseResult]) -> bool:
     """Which default metrics apply to a live pipeline may show only in what it returned."""
     scores = [result.scores[metric] for result in results if result.outcome != "error"]
-    unscored = all(score.status == "skipped" for score in scores)
-    return unscored and any((score.reason or "").startswith(NOT_RECORDED) for score in scores)
+    # An answer that cites nothing has a citation_recall of 0, which matters only if other answers cite.
+    lacking = [(score.reason or "").startswith(NOT_RECORDED) for score in scores]
+    return any(lacking) and all(
+        lacks or s.status == "skipped" for s, lacks in zip(scores, lacking, strict=True)
+    )

@@ -12,7 +12,8 @@ _LABEL = (
 )
 _FILE = r"[\w./-]{1,120}\.(?:md|mdx|pdf|txt|html?|docx?|rst|pptx|xlsx|csv)\b(?:#[\w=-]{1,40})?"
 _BRACKETS = re.compile(
-    r"\[\[?(?P<square>[^\[\]\n]{1,200})\]\]?(?:\((?P<link>[^()\s]{0,500})\))?|【(?P<wide>[^【】\n]{1,200})】"
+    r"\[\[?(?P<square>[^\[\]\n]{1,200})\]\]?(?:\((?P<link>[^()\s]{0,500})\))?"
+    r"|[【［](?P<wide>[^【】［］\n]{1,200})[】］]"
     r"|\((?P<round>[^()\[\]\n]{1,200})\)|<sup>\[?(?P<raised>[\d, ]{1,20})\]?</sup>"
     r"|(?:(?<=[a-z]{3})|(?<=[.,%]))(?P<power>[¹²³⁴-⁹][⁰¹²³⁴-⁹]?)"
     rf"|\b(?:according to|per|see|(?:stated|noted|described|mentioned) in) (?P<prose>{_LABEL} \d{{1,2}}\b"
@@ -46,7 +47,7 @@ _ENTRY = re.compile(r" *+(?:[-*•] )?(?:\[\^?(\w{1,20})\]:?|(\d{1,3})[.)] )? *+
 _LONGEST_TITLE = 8
 
 
-class Mark(NamedTuple):
+class CitationMark(NamedTuple):
     start: int
     end: int
     names: tuple[str, ...]
@@ -57,7 +58,7 @@ class Mark(NamedTuple):
 
 
 class Citations(NamedTuple):
-    marks: list[Mark]
+    marks: list[CitationMark]
     listed: list[tuple[str, str]]
     """The entries of a list of sources: the number or footnote, if there is one, and the text."""
     list_spans: list[Span]
@@ -92,7 +93,7 @@ def names_in(text: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _marks(text: str) -> Iterator[Mark]:
+def _marks(text: str) -> Iterator[CitationMark]:
     value_end = -1
     for found in _BRACKETS.finditer(text):
         form = "square" if found["square"] else found.lastgroup or ""
@@ -118,19 +119,19 @@ def _marks(text: str) -> Iterator[Mark]:
             kind = "name"
         elif form != "prose" and all(map(_ID.fullmatch, names)):
             kind = "name" if form != "round" or all(re.fullmatch(_FILE, name) for name in names) else "words"
-        yield Mark(*found.span(), names, kind, link)
+        yield CitationMark(*found.span(), names, kind, link)
 
 
 def _is_value(text: str, found: re.Match[str], names: tuple[str, ...]) -> bool:
     """Whether numbers in square brackets are an index or a list, as in `rows[0]` or "it returns [1, 2]"."""
     if not found["square"] or found["link"]:
         return False
-    before, after = text[max(found.start() - 30, 0) : found.start()], text[found.end() : found.end() + 3]
+    before, after = text[max(found.start() - 30, 0) : found.start()], text[found.end() : found.end() + 16]
     is_attached = before[-1:].isalpha() and before[-1:].isascii()
     return bool(
         _VALUE_FOLLOWS.search(before)
         or ("0" in names and (is_attached or len(names) > 1))
-        or (is_attached and re.match(r"\.[a-z]|\(| [=+*]", after))
+        or (is_attached and re.match(r"(?:\[\d+\])*+(?:\.[a-z]|\(| [=+*])", after))
         or (found.start() == 0 and len(text) <= found.end() + 1)
     )
 

@@ -6,57 +6,62 @@ from ragstage.text.excerpts import Span
 
 # A clause is a courtesy if it has one of these cues, and all its other words are small talk.
 _CUE = re.compile(
-    r"\b(?:thanks?|sorry|apolog\w+|hello|hi|hey|greetings|(?:good|great) (?:morning|afternoon|evening|luck)"
+    r"\b(?:happy (?:\w+ing|travels)|thanks?|sorry|apolog\w+|hello|hi|hey|greetings"
+    r"|keep me posted|to hear from you|(?:good|great) (?:morning|afternoon|evening|luck)"
     r"|welcome|hope|hopefully|glad|happy|delighted|pleasure|appreciate|cheers|regards|wishes|wishing|enjoy"
     r"|take care|all the best|best of luck|no (?:problem|worries)|worry|unfortunately|sadly|afraid|hmm+"
     r"|(?:good|great|excellent|fair|interesting|common|thoughtful) (?:question|point|catch|choice)"
     r"|have an? \w+ (?:day|evening|weekend|week|one|trip|time|rest)|i (?:\w+ ){0,2}(?:understand|see"
     r"|imagine|hear)"
     r"|frustrat\w+|annoying|stressful|upsetting|confusing|disappointing|understandable|worrying|ugh|oh no"
-    r"|oh dear|oops|rest assured|i get it|fingers crossed|(?:safe|happy) \w+(?:ing|els)|hoping|need (?:more|further|any"
-    r"|a hand)|inconvenien\w+"
+    r"|oh dear|oops|rest assured|i get it|fingers crossed|safe travels|hoping"
+    r"|need (?:more|further|any|a hand)|(?:other|more|further) questions|inconvenien\w+"
     r"|let (?:me|us)|feel free|hesitate|ask away|just (?:ask|shout|holler)|say (?:the word|so)|a shout"
     r"|(?:i am|we are) (?:\w+ )?here|anything else|(?:i|we) (?:can|will|could) (?:\w+ )?(?:help|assist)"
-    r"|you know where|bear with|does (?:this|that)|got it|understood|okay|alright|as an ai)\b"
+    r"|of service|you know where|bear with|does (?:this|that)|got it|understood|okay|alright"
+    r"|as an ai)\b"
 )
 _SMALL_TALK = frozenset(
-    """a about above again ahead all along alright also always am an and answer answered answers any
-    anything anytime anywhere appreciated are around as ask asking assist assistance at away awful back bad
-    be bear been being best better between bit both break brings by call can care caused certainly
-    clarification clarifies clarify clear cleared clearer clears come comes completely concern concerns
-    confusion contacting could course crop day deal dealing definitely detail details difficult dig do does
-    down drop each either else enough entirely especially ever experience experiencing explain explanation
-    extremely far feel feeling feels find follow for friend from further get gets getting give gives go goes
-    going good got great had hand happened hard has hassle have having hear help helped helpful helping
-    helps here how i if in incredibly info information into is issue it journey just kind know language
-    learn let like line look looking lot lovely make makes many may me message might mind mix model more
-    most much must my need needed needs news next nice not now of oh on ones or other our out overview
-    patience patient ping please pleased pop pops problem question questions quick quite reach reaching read
-    ready really rest right said say see sense share sharing should shout sincere sincerely situation
-    smoothly so some something soon sort sorted sound sounds stay still stuck such sure take terrible than
-    that the them there these they thing things think this those through time to today together too totally
-    touch tough travels trouble truly try unclear understanding up ups us useful very wait waiting walk want
-    wanted warm was way we well were what when whenever where which while why will wishing with wonderful
-    work works would writing you your
+    """a about above additional again ahead all along alright also always am an and answer answered answers
+    any anything anytime anywhere appreciated are around as ask asked asking assist assistance at away awful
+    back bad be bear been being best better between bit both break brings by call can care caused certainly
+    chat clarification clarifies clarify clear cleared clearer clears come comes completely concern concerns
+    confusion contact contacting could course crop day deal dealing definitely detail details difficult dig
+    do does down drop each either else enough entirely especially evening ever experience experiencing
+    explain explanation extremely far feel feeling feels find finding follow for friend from further get
+    gets getting give gives go goes going good got great had hand happened hard has hassle have having hear
+    heard help helped helpful helping helps here how i if in incredibly info information inquiry into is
+    issue it journey just keep kept kind know language learn let like line look looking lot lovely make
+    makes many matter may me meet message might mind mix model more morning most much must my need needed
+    needs news next nice not now of oh on ones or other our out overview patience patient ping please
+    pleased pop pops problem queries query question questions quick quite reach reaching read ready really
+    regarding request rest right said say see sense share sharing should shout sincere sincerely situation
+    smoothly so some something soon sort sorted sound sounds stay still stuck such sure take talk terrible
+    than that the them there these thing things think this those through time to today together too topic
+    totally touch tough travels trouble truly try unclear understanding up ups us useful very wait waiting
+    walk want wanted warm warmest was way we well were what when whenever where which while why will wishing
+    with wonderful work works would writing you your
     """.split()  # noqa: SIM905
 )
 _ASSENT = re.compile(r"(?:sure(?: thing)?|certainly|absolutely|definitely|of course)")
 _WANTS = r"(?:would like|like|want|need|wish|prefer|require|have|are (?:\w+ )?(?:interested|curious|unsure))"
+_HELPS = (
+    r"(?:help|assist|explain|walk|go (?:over|into|through)|look|elaborate|narrow|compare|summari[sz]e|dig"
+    r"|break|show|try|check|clarify|answer|outline|list|draft|expand|put (?:this|that|it) in"
+    r"|(?:share|give|provide)(?: you)? (?:more|further))"
+)
 # These go on to name a topic in any words.
 _ABOUT_A_TOPIC = re.compile(
-    r"(?:(?:please|just|do|feel free to|do not hesitate to) )*+"
+    r"(?:(?:please|just|do(?! you)|feel free to|do not hesitate to) )*+"
     r"(?:(?:let (?:me|us) know|tell me|ask(?: me)?|reach out|get in touch) "
     r"(?:if|whether|which|what|how|when|should|about|with any)"
-    r"|(?:would|do) you (?:also )?(?:like|want|need|prefer|have)|(?:want|need) me to|(?:shall|should|can"
-    r"|may) i"
+    r"|(?:would|do) you (?:also )?(?:like|want|need|prefer|have any)|(?:want|need) me to"
+    r"|(?:shall|should|can|may) i"
     r"|is there (?:any|some)thing|(?:how|what else) (?:else )?(?:can|may) i|(?:can|could) you"
-    r"|(?:i (?:am|would be|will be) )?(?:\w+ |more than )?(?:happy|glad) to (?:help|assist|explain|walk|go"
-    r"|look)"
-    r"|i (?:can|could|will) (?:also |gladly |happily )?(?:help|assist|explain|walk|go (?:over|into|through)"
-    r"|look|elaborate|narrow|compare|summari[sz]e|dig|break|show|try|(?:share|give"
-    r"|provide)(?: you)? (?:more|further))"
-    r"|let (?:me|us) (?:\w+ )?(?:help|explain|check|look|walk|break|see|clarify)"
-    r"|(?:many )?thanks?(?: you)?(?: so much| very much| again)? for|i appreciate (?:you|your)"
+    rf"|(?:i (?:am|would be|will be) )?(?:\w+ |more than )?(?:happy|glad) to {_HELPS}"
+    rf"|(?:i (?:can|could|will)|let (?:me|us)) (?:also |\w+ly )?{_HELPS}|would it (?:help|be \w+ful)"
+    r"|that (?:must (?:be|have been|feel)|sounds(?! like))|i hear you|(?:give|drop|send) me a \w+ if"
+    r"|(?:many )?thanks?(?: you)?(?: so much| very much| again)? for|(?:i|we) appreciate your?"
     r"|(?:i am |we are )?(?:\w+ )?sorry (?:for|about|to hear|(?:that )?you)|(?:i|we) apologi[sz]e for"
     r"|(?:i |we )?hope (?:this|that|it|you|your|the)|(?:good|best of) luck (?:with|on)|(?:good"
     r"|great) question about"
@@ -69,9 +74,10 @@ _CONDITION = re.compile(
 )
 _CHECKABLE = re.compile(
     r"[\d@$€£%/]|\w\.\w|\b(?:because|since|given that|as (?:it|they|we|the)|now that|within|free|costs?"
-    r"|only|(?:the|our) \w+est(?<!rest)|most \w+|(?<!know )(?<!me )which|who|that (?:the|our|we|all)"
-    r"|will be|(?:has|have) been|two|three|ten|\w+days?(?<!today))\b"
+    r"|only|(?:the|our) \w+est(?<!rest)|most \w+|(?<!know )(?<!me )which|who|that (?:the|y?our|we|all)"
+    r"|will be|(?:has|have) been|two|three|ten|\w+days?(?<!today)|caused by|due to|but not|except)\b"
 )
+_SMILES = re.compile("[\U0001f600-\U0001f64f ]+")
 _BREAK = re.compile(r"[,;:!?(—–]| - | (?:and|but|so|or)(?= (?:i|we|you|the|our|your|it|please|let|have)\b)")
 _CONTRACTIONS = [
     (re.compile(short), full)
@@ -107,7 +113,7 @@ def is_courtesy(text: str, *, assent: bool = True) -> bool:
 
 def courtesy_spans(sentence: str, *, assent: bool) -> list[Span]:
     """The whole sentence if it is a courtesy, or else a courtesy that opens it or follows a dash."""
-    if is_courtesy(sentence, assent=assent):
+    if is_courtesy(sentence, assent=assent) or _SMILES.fullmatch(sentence):
         return [(0, len(sentence))]
     spans = []
     opening = re.match(r"([^,:—–]{1,80})(?:[,:] (?!wh|be|as |and |but )(?=[a-z])|[—–] ?)", sentence)
@@ -129,8 +135,11 @@ def _kind(clause: str, assent: bool) -> str:
         return "assertion"
     if opening := _ABOUT_A_TOPIC.match(clause):
         # A long topic says something of its own: "I hope you enjoy the heated rooftop pool".
-        most = 3 if re.search(r"thank|sorry|apolog|hope|apprec", opening[0]) else 5
+        most = 3 if re.search(r"thank|sorry|apolog|hope|apprec|must|sounds", opening[0]) else 5
         return "courtesy" if len(others - set(opening[0].split())) <= most else "assertion"
+    offer, _, condition = clause.partition(" if ")
+    if _CONDITION.match(f"if {condition}") and " if " not in condition and _kind(offer, assent) == "courtesy":
+        return "courtesy"
     # With no comma after it, a condition ends in its offer: "if you want the prices just ask".
     if _CONDITION.match(clause):
         return "courtesy" if clause.endswith(("let me know", "just ask")) else "condition"

@@ -10,7 +10,7 @@ import re
 from typing import NamedTuple
 
 
-class _Words(NamedTuple):
+class _Language(NamedTuple):
     declines: str
     no: str
     source: str
@@ -20,7 +20,7 @@ class _Words(NamedTuple):
 
 
 _SPACED = (
-    _Words(  # German
+    _Language(  # German
         r"(?:ich weiss|weiss ich) (?:\w+ ){0,3}nicht|keine ahnung|(?:ich bin"
         r"|bin ich) (?:\w+ ){0,2}nicht sicher"
         r"|(?:ich kann|kann ich|lässt sich) (?:\w+ ){0,12}(?:nicht|keine) (?:\w+ ){0,4}"
@@ -33,8 +33,9 @@ _SPACED = (
         r"|(?:laut|basierend|anhand|auf grundlage)\b[^,]{0,40}(?:kontext|dokument|information)\w*$|kann ich",
         r"aber|jedoch|allerdings|vermutlich|wahrscheinlich|vielleicht",
     ),
-    _Words(  # French
-        r"je (?:ne )?(?:le )?sais pas|je l'ignore|aucune idée|je ne (?:suis pas (?:sûr|certain|en mesure)"
+    _Language(  # French
+        r"je (?:ne |n'en )?(?:le )?(?:sais|connais) (?:pas|rien)|je l'ignore|aucune idée"
+        r"|je ne (?:suis pas (?:sûr|certain|en mesure)"
         r"|(?:peux|saurais) (?:\w+ ){0,3}(?:répondre|dire|aider|déterminer))|impossible de (?:répondre|dire)",
         r"pas\b|aucun|rien\b",
         r"contexte|document|source|texte|information|extrait|renseignement|réponse|donnée",
@@ -46,7 +47,7 @@ _SPACED = (
         r"mais|cependant|toutefois|probablement|peut-être|sans doute|(?:précise|indique|mentionne|dit"
         r"|dise)(?:nt)? que?",
     ),
-    _Words(  # Spanish
+    _Language(  # Spanish
         r"no (?:lo )?sé|no lo se$|no se$|ni idea|no tengo idea|no estoy segur|desconozco"
         r"|no (?:te |le )?(?:puedo|es posible) (?:respond|contest|dec|determin|ayud)",
         r"no\b|ning[uú]n",
@@ -58,19 +59,19 @@ _SPACED = (
         r"|(?:según|con base|basándome)\b[^,]{0,40}$|consult[ae]\b|contact[ae]\b|puedo ayud",
         r"pero|sin embargo|aunque|probablemente|quizás?|tal vez|(?:indica|dice|menciona|especifica)n? que",
     ),
-    _Words(  # Portuguese
+    _Language(  # Portuguese
         r"não sei|não tenho (?:a )?certeza|não faço ideia"
         r"|não (?:posso|consigo|é possível|foi possível) (?:\w+ )?(?:respond|diz|determin|ajud)",
         r"não|nenhum",
         r"contexto|documento|fonte|texto|informaç|dados|resposta",
         r"mencion|cont[éê]m|especific|indicam?\b|informam?\b|constam?\b|encontr|tenho|dispon|há\b|diz"
-        r"|fornec|traz",
+        r"|fornec|traz|abord",
         r"desculp|sinto muito$|lamento$|infelizmente$|por favor|recomendo|sugiro|entre em contac?to"
         r"|(?:com base|de acordo|segundo)\b[^,]{0,40}$|posso ajud",
         r"mas|porém|no entanto|provavelmente|talvez|(?:diz|indica|menciona|informa)(?:e?m)? que",
     ),
-    _Words(  # Italian
-        r"non (?:lo )?so\b|non saprei|non (?:ne )?ho idea|non sono (?:sicur|in grado)"
+    _Language(  # Italian
+        r"non (?:lo )?so\b|non saprei|non conosco|non (?:ne )?ho idea|non sono (?:sicur|in grado)"
         r"|non (?:posso|è possibile|riesco a) (?:rispond|dir|determin|aiut|trov)",
         r"non\b|nessun",
         r"contesto|document|font[ei]|testo|informazion|dati|risposta",
@@ -80,7 +81,7 @@ _SPACED = (
         r"|contatt|(?:in base|secondo|sulla base)\b[^,]{0,40}$",
         r"ma|però|tuttavia|probabilmente|forse|(?:dice|indica|specifica|riporta)(?:no)? che",
     ),
-    _Words(  # Dutch
+    _Language(  # Dutch
         r"(?:ik weet|weet ik) (?:\w+ ){0,3}niet|geen idee|(?:ik kan|kan ik) (?:\w+ ){0,10}(?:niet|geen) "
         r"(?:\w+ ){0,3}(?:beantwoorden|zeggen|helpen|geven|vinden)",
         r"niet|geen|niks",
@@ -89,7 +90,7 @@ _SPACED = (
         r"het spijt me$|helaas$|excuses|neem (?:\w+ )?contact|raadpleeg|(?:op basis|volgens)\b[^,]{0,40}$",
         r"maar|echter|waarschijnlijk|misschien|(?:zegt|vermeldt|staat) dat(?! niet)",
     ),
-    _Words(  # Russian
+    _Language(  # Russian
         r"не знаю|не уверен|понятия не имею|мне (?:\w+ )?неизвестно|затрудняюсь"
         r"|(?:не могу|невозможно|не удалось) (?:\w+ ){0,2}(?:ответ|сказать|помочь|определить|найти)",
         r"не\b|нет\b|отсутству|недостаточно",
@@ -99,7 +100,7 @@ _SPACED = (
         r"|(?:чтобы|как|какой|какова?|когда|где|кто|сколько)\b|(?:на основ|согласно|исходя)[^,]{0,40}$",
         r"но|однако|вероятно|возможно|скорее всего",
     ),
-    _Words(  # Arabic, without its vowel signs and hamzas
+    _Language(  # Arabic, without its vowel signs and hamzas
         r"لا (?:اعرف|اعلم|ادري)|لست متاكد|لا (?:استطيع|يمكنني|يمكن) (?:ال)?(?:اجابة|تحديد|مساعد|رد|عثور)",
         r"و?(?:لا|لم|ليس|ليست|غير)\b",
         r"(?:ال|بال)?(?:سياق|مستند|وثائق|وثيقة|مصادر|نص|معلوم|بيانات|اجابة)",
@@ -110,32 +111,33 @@ _SPACED = (
 )
 # Scripts in which \b does not find the start of a word.
 _UNSPACED = (
-    _Words(  # Chinese
-        r"^我?也?(?:不知道|不清楚|不[确確]定)|我也?(?:不知道|不清楚|不太?[确確]定)|[无無]法.{0,12}(?:回答|[确確]定|得知|答案)|不能回答",
+    _Language(  # Chinese
+        r"^我?也?(?:不知道|不清楚|不[确確]定)|我也?(?:不知道|不清楚|不太?[确確]定)|不太清楚|[无無]法.{0,12}(?:回答|[确確]定|得知|答案)|不能回答",
         r"[没沒]有|未|不包|不足|[无無]法|找不到",
         r"上下文|文[档檔件本中]|[资資]料|信息|[资資][讯訊]|[内內]容|知[识識][库庫]|答案",
         r"提[到及供]|找|包[含括]|[说說]明|[相有][关關]|[关關][于於]|涉及|足|[这這][个個方]",
         r"(?:很|非常)?(?:抱歉|[对對]不起|[遗遺]憾|不好意思)$|[请請]|建[议議]|(?:根[据據]|基[于於]|[关關][于於]).{0,16}$|如[果需有]",
         r"但是?|不[过過]|可能|大概|[应應][该該]是|(?:文[档檔件]|[资資]料|上下文)中?(?:提到|指出|[说說]明|[显顯]示)",
     ),
-    _Words(  # Japanese
-        r"(?:[分わ判]かり|知り|存じ(?:上げ)?)ません|[分わ]からない|(?:答え|回答|判断)(?:すること[はが])?(?:でき|られ|いたしかね|しかね)",
+    _Language(  # Japanese
+        r"(?:[分わ判]かり|知り|存じ(?:上げ)?)ません|[分わ](?:からない|かりかね)|(?:答え|回答|判断)(?:すること[はが])?(?:でき|られ|いたしかね|しかね)",
         r"ません|ない|なかった",
         r"コンテキスト|文脈|文書|資料|ドキュメント|情報|記載|記述",
         r"記載|記述|言及|含まれ|見つか|見当た|書かれ|持ち|持って|情報[はが](?:あり|ござい)",
         r"申し訳|すみません|残念ながら|恐れ入り|.{0,40}(?:ください|お勧めします|おすすめします)$|.{0,30}(?:は|によると|限り)$",
         r"しかし|ただし|おそらく|たぶん|多分|と(?:記載|書かれ|あり)",
     ),
-    _Words(  # Korean
-        r"모르겠|모릅니다|몰라요|(?:알|답변할|답할|대답할|답변드릴|답변을 드릴|답변해 드릴) 수(?:가|는)? 없",
+    _Language(  # Korean
+        r"모르겠|모릅니다|몰라요|(?:알|답변할|답할|대답할|답변드릴|답변을 드릴|답변해 드릴) 수(?:가|는)? 없|답변.{0,6}어렵",
         r"없|않|못",
         r"문맥|문서|자료|정보|컨텍스트|내용",
         r"언급|나와|포함|찾|명시|가지고|(?:정보|내용)[가이는은] 없",
         r"죄송|미안|안타깝|.{0,40}(?:주세요|바랍니다|보세요)$|.{0,30}(?:따르면|바탕으로)$",
         r"하지만|그러나|아마도?|(?<=지만) |다고 ",
     ),
-    _Words(  # Hindi
-        r"(?:पता|मालूम) नहीं|नहीं (?:पता|मालूम|जानत)|(?:उत्तर|जवाब) नहीं दे|नहीं बता सकत|बता नहीं सकत",
+    _Language(  # Hindi
+        r"(?:पता|मालूम) नहीं|नहीं (?:पता|मालूम|जानत)|(?:उत्तर|जवाब) नहीं दे|मदद नहीं कर सकत|नहीं बता सकत"
+        r"|बता नहीं सकत",
         r"नहीं",
         r"संदर्भ|दस्तावे|जानकारी|स्रोत|सूचना",
         r"उल्लेख|उपलब्ध|मिल|दी गई|दिया|मेरे पास|बताया|जानकारी नहीं|मौजूद",
@@ -150,8 +152,13 @@ def _pattern(field: str, after: str = "") -> re.Pattern[str]:
     return re.compile(rf"\b(?:{spaced}){after}|{unspaced}")
 
 
-_DECLINES, _NO, _SOURCE, _TELLS, _ASIDE = map(_pattern, _Words._fields[:5])
+_DECLINES, _NO, _SOURCE, _TELLS, _ASIDE = map(_pattern, _Language._fields[:5])
 _TURN = _pattern("turn", r"\b")
+# "According to the document there is no fee" answers, although it has a source and a negation.
+_ATTRIBUTION = re.compile(
+    r"\b(?:laut|gemäss|selon|d'après|según|segundo|de acordo com|secondo|volgens|согласно)"
+    r"(?: [^\s,]{1,3})? [^\s,]{1,20}"
+)
 _STOP = re.compile(r"[,;:!?。，、；：！？،؛؟।—]|\.(?!\w)|\n")
 _FOLDED = str.maketrans("’أإآ", "'ااا", "*_¿¡" + "".join(map(chr, range(0x64B, 0x653))))
 
@@ -163,7 +170,8 @@ def declines_in_another_language(answer: str) -> bool:
         for clause in filter(None, (" ".join(words.split()) for words in _TURN.split(part))):
             if re.search(r"[%％$€£¥]", clause):  # an amount is an answer, wherever it stands
                 return False
-            if _DECLINES.search(clause) or all(words.search(clause) for words in (_NO, _SOURCE, _TELLS)):
+            said = _ATTRIBUTION.sub("", clause)
+            if _DECLINES.search(clause) or all(words.search(said) for words in (_NO, _SOURCE, _TELLS)):
                 declined = True
             elif re.search(r"\d", clause) or not (_ASIDE.match(clause) or clause == "sorry"):
                 return False

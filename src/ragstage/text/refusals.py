@@ -15,7 +15,7 @@ SOURCE_NOUN = (
 _GIVEN = r"(?:provided|given|retrieved|available|supplied|above|attached|shared)"
 _SOURCE = (
     rf"(?:(?:the|these|those|this|my|our|your|any of the|{_GIVEN}) (?:{_GIVEN} )?{SOURCE_NOUN}"
-    r"|the (?:handbook|manual|guide|report|records|files|notes|transcript|pages?|faq)"
+    r"|the (?:handbook|manual|guide|files|notes|transcript|pages?|faq)"
     rf"|(?:the )?{_GIVEN} (?:data|content|files?)|contexts?|passages?(?: \d+)?)"
     rf"(?: (?:(?:that )?(?:you|i) (?:have )?)?(?:{_GIVEN}|have)(?: to me)?)?"
 )
@@ -38,7 +38,8 @@ _DECLINES = re.compile(
             rf"\b(?:i|we) (?:{_NOT}(?:have|found)|have no|found no|lack|see no) (?:\S+ ){{0,4}}?{_KNOWLEDGE}",
             rf"\bi (?:{_NOT}have|have no) (?:access|that|enough|a way|way|the ability)\b",
             rf"\b{_SOURCE} (?:{_NOT}(?:mention|say|specify|state|contain|provide|include|address|discuss|give"
-            r"|answer|describe|explain|indicate|list|detail|offer|have|tell|cover|enough|sufficient)\b"
+            r"|answer|describe|explain|indicate|list|detail|offer|have|tell|cover|go into|enough"
+            r"|sufficient)\b"
             rf"|(?:contains?|provides?|gives?|makes?|has|have|offers?) no (?:\w+ ){{0,2}}{_KNOWLEDGE}"
             r"|says? nothing|(?:is|are) (?:silent|insufficient)|lacks?\b)",
             r"^(?:i )?(?:\w+ )?(?:found|see|have) nothing (?:on|about|in|regarding|relevant)\b",
@@ -50,7 +51,7 @@ _DECLINES = re.compile(
             rf"(?:\w+ ){{0,2}}{_KNOWLEDGE}"
             r"(?:$| (?:about|on|regarding|of|to|in|available|provided|given|found|that)\b)",
             rf"^(?:no|not enough|insufficient) (?:\w+ )?(?:{_KNOWLEDGE}|{SOURCE_NOUN}|results?)"
-            rf"(?:$| (?:about|on|regarding|to|in)\b| (?:(?:is|was|are|were) )?{_TOLD})",
+            rf"(?:$| (?:about|on|regarding|to|in)\b| (?:(?:is|was|are|were|can be|could be) )?{_TOLD})",
             rf"\b(?:unclear|missing|absent) (?:from|in) {_SOURCE}$|^{_SOURCE} (?:is|are) (?:not "
             rf"|ir)relevant\b",
             r"\b(?:not possible|impossible) to (?:answer|determine|say|tell|know)\b",
@@ -70,7 +71,8 @@ _ASIDE = re.compile(
     r"|clarify|provid|search|try (?:ask|rephras|search|contact|check|again))"
     rf"|^(?:it|they|{_SOURCE}) (?:(?:only|mainly|mostly) (?:mention|cover|contain|provide|describe|list)"
     r"|(?:\w+ly )?(?:discuss|talk|focus|(?:is|are) about))"
-    r"|^(?:if you (?:can |could )?(?:provide|give|share|tell)|i can (?:only )?(?:help|try|answer"
+    r"|^(?:if you (?:can |could )?(?:provide|give|share|tell)|i (?:wish i could|can) (?:only )?(?:help|try"
+    r"|answer"
     r"|provide inf))"
     rf"|^i (?:have )?(?:looked|searched|checked|reviewed|read|went) (?:through |in )?{_SOURCE}$"
     rf"|^(?:based on|according to|from|given|with|using) {_SOURCE}(?: alone)?$"
@@ -85,6 +87,7 @@ _TURN = re.compile(
     rf"|(?:[,:(]|\sand|\sso)\s*(?={_GUESS}\b"
     r"|(?:it|they|that)(?:['’]s| is| was| are| were| might| may| could)\b)"
     r"|,\s*(?=(?:so|please|therefore|which)\b)|(?<=\bknow)[,:]\s|(?<=\bsure)[,:]\s"
+    r"|,\s(?=(?:only|just|except)\sthat\b)"
     r"|,?\sand\s(?=I\b)|\s\((?=[^)]{0,400}?\b(?:not|no)\b)",
     re.IGNORECASE,
 )

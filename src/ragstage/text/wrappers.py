@@ -9,7 +9,7 @@ from ragstage.text.excerpts import Excerpt, Span
 
 _THOUGHT = (
     r"(?:think(?:ing)?|thoughts?|(?:thought|thinking)[_ -]process|reason(?:ing)?|scratch_?pad|analysis"
-    r"|reflection|(?:inner|internal)[_ -](?:monologue|thoughts?)|chain[_ -]of[_ -]thought|planning)"
+    r"|reflection|(?:inner|internal)[_ -](?:monologue|thoughts?)|chain[_ -]of[_ -]thought|plan(?:ning)?)"
 )
 _TAG = re.compile(
     rf"(?P<open><(?:\w{{1,12}}:)?{_THOUGHT}(?: [^<>\n]{{0,80}})?>|\[THINK(?:ING)?\]|◁think▷"
@@ -22,6 +22,7 @@ _TAG = re.compile(
 )
 _OPENING_BLOCK = re.compile(
     rf"\s*+(?:```{_THOUGHT}\n.*?\n```|<details[^<>]*+>\s*+<summary>[^<>\w]*+{_THOUGHT}\b.*?</details>"
+    r"|\*thinking\.\.\.\*\s*+(?:>[^\n]*+\n)++"
     rf"|[#* ]*+{_THOUGHT}\**+[:\n].*?(?:\n[#* ]*+(?:final )?(?:answer|response)| final answer)"
     r"\**+[:\n]\**+)",
     re.IGNORECASE | re.DOTALL,
@@ -42,12 +43,14 @@ _SOURCE_KEY = re.compile(
     r"(?:ids?|used|documents?|files?|urls?)?"
 )
 _PROCESS_KEY = re.compile(
-    r"confiden\w*|certainty|reasoning\w*|rationale|th(?:ought|inking)\w*|chainofthought|scratchpad|meta(?:data)?"
+    r"(?:is)?confiden\w*|certainty|reasoning\w*|rationale|th(?:ought|inking)\w*|chainofthought|scratchpad"
+    r"|meta(?:data)?"
     r"|(?:suggested|related)?(?:followups?|questions?|query)(?:questions?)?"
 )
 # Beside an answer these describe the reply. With no answer beside them they may be what was asked for.
 _ENVELOPE_KEY = re.compile(
-    r"\w{0,20}(?:score|id|tokens|ms|type|found|intent)|status|model|lang(?:uage)?|usage|role|time(?:stamp)?"
+    r"\w{0,20}(?:score|id|tokens|ms|type|found|intent|action)|status|model|lang(?:uage)?|usage|role"
+    r"|time(?:stamp)?"
     r"|latency|category|topic|sentiment|tone|format|version|error|analysis|context|evidence|quotes?|tags"
 )
 _DEEPEST = 20
@@ -74,7 +77,11 @@ def unwrap(answer: str) -> Unwrapped:
     shown = without_reasoning(answer)
     start = _JSON_START.match(shown.text, len(shown.text) - len(shown.text.lstrip()))
     fields, end = _fields(shown, start.end()) if start else ([], 0)
-    has_answer = any(_ANSWER_KEY.fullmatch(key) for field in fields for key in field.keys)
+    has_answer = any(
+        any(map(_ANSWER_KEY.fullmatch, field.keys))
+        or (field.keys, field.value.text) == (["role"], "assistant")
+        for field in fields
+    )
     rest = shown.part(end, len(shown.text))
     if not fields or (start and not has_answer and (start[0] or rest.text.strip())):
         return Unwrapped(shown)  # JSON that is shown as code is the answer itself
