@@ -73,6 +73,17 @@ def test_a_flagged_claim_brings_what_it_refers_to_and_only_its_own_verdict_count
     assert ["double" in claim.text for claim in result.claims if claim.verdict != "supported"] == [True]
 
 
+@pytest.mark.parametrize(
+    ("flagged", "verdicts"), [("supported", 2 * ["supported"]), ("unsupported", ["supported", "unsupported"])]
+)
+def test_a_doubtful_claim_is_checked_only_in_a_flagged_answer(flagged, verdicts):
+    claims = (Claim("Cards are taken.", flagged, 0.6, 0, 16), Claim("Fees double.", "supported", 0.6, 17, 29))
+    sample = Sample("Fee?", "Cards are taken. Fees double.", CONTEXT)
+    with LlmServer() as server:
+        result = through_cascade("faithfulness", sample, Assessment(claims=claims), server)
+    assert [claim.verdict for claim in result.claims] == verdicts
+
+
 def test_a_flagged_claim_that_the_llm_could_not_check_fails_the_score():
     with LlmServer(script=[error(400, "No.")]) as server:
         assert through_cascade("faithfulness", *flagging("Fees double.", "double"), server).status == "failed"

@@ -1,6 +1,6 @@
 """The cascade: the local judge reads everything, and an LLM gets only what that leaves open.
 
-The two make different mistakes, so a claim is unsupported only if both say so.
+The two make different mistakes, so an answer is unfaithful only if both say so.
 """
 
 import re
@@ -18,6 +18,8 @@ from ragstage.text.sentences import Sentence, split_sentences
 
 DOUBTFUL = {"correctness": (0.05, 0.9), "answer_relevance": (0.02, 0.7)}
 """The LLM decides where the local judge's probability lies between these."""
+SURE_CLAIM = 0.9
+"""In a flagged answer, the LLM checks each claim below this: the flag is often on the wrong claim."""
 _REFERS_BACK = re.compile(r"\b(?:it|its|they|their|them|he|his|she|her|this|these|those)\b", re.IGNORECASE)
 _LEAD_IN = re.compile(r"\A#|:\W*\Z")
 _WORST_FIRST = ("contradicted", "unsupported", "supported")
@@ -47,7 +49,7 @@ class CascadeJudge(Judge):
             "to the LLM. If it hands over all of them, that part of the cost doubles.",
             *llm.estimate_assumptions,
         )
-        self._identity = identity_of("cascade", local.info.identity, llm.info.identity, DOUBTFUL)
+        self._identity = identity_of("cascade", local.info.identity, llm.info.identity, DOUBTFUL, SURE_CLAIM)
         self._unseen: Counter[str] = Counter()
 
     @property
@@ -113,18 +115,22 @@ def _flagged(criterion: str, first: Assessment) -> bool:
     return criterion == "faithfulness" and any(claim.verdict != "supported" for claim in first.claims)
 
 
+def _is_open(claim: Claim) -> bool:
+    return claim.verdict != "supported" or (claim.probability or 1) < SURE_CLAIM
+
+
 def _overlap(claim: Claim, start: int, end: int) -> bool:
     return claim.start is None or claim.end is None or (claim.start < end and start < claim.end)
 
 
 def _excerpt(answer: str, first: Assessment) -> _Excerpt:
-    """The flagged sentences, each with the heading or earlier sentence that it needs to be understood."""
-    flagged = [claim for claim in first.claims if claim.verdict != "supported"]
+    """The open claims' sentences, each with the heading or earlier sentence that it refers to."""
+    claims = list(filter(_is_open, first.claims))
     sentences = split_sentences(answer)
     shown: set[int] = set()
     lead_in: list[int] = []
     for place, sentence in enumerate(sentences):
-        if any(_overlap(claim, sentence.start, sentence.end) for claim in flagged):
+        if any(_overlap(claim, sentence.start, sentence.end) for claim in claims):
             earliest = place
             while earliest and earliest - 1 not in shown and _REFERS_BACK.search(sentences[earliest].text):
                 earliest -= 1
@@ -142,10 +148,10 @@ def _excerpt(answer: str, first: Assessment) -> _Excerpt:
 
 
 def _with_second_opinion(first: Assessment, second: Assessment, excerpt: _Excerpt) -> Assessment:
-    """Gives each flagged claim the LLM's verdict. One in which the LLM finds no fact is dropped."""
+    """Gives each open claim the LLM's verdict. One in which the LLM finds no fact is dropped."""
     claims = []
     for claim in first.claims:
-        if claim.verdict == "supported" or not excerpt.text:
+        if not (_is_open(claim) and excerpt.text):
             claims.append(claim)
         elif opinions := [other for other in second.claims if excerpt.overlaps(other, claim)]:
             worst = min(opinions, key=lambda other: _WORST_FIRST.index(other.verdict))
