@@ -12,10 +12,11 @@ from haystack.components.builders import AnswerBuilder, ChatPromptBuilder, Promp
 from haystack.components.generators.chat import LLM
 from haystack.components.joiners import DocumentJoiner
 from haystack.components.retrievers import InMemoryBM25Retriever, InMemoryEmbeddingRetriever
+from haystack.components.routers import ConditionalRouter
 from haystack.dataclasses import ChatMessage, ToolCall
 from haystack.document_stores.in_memory import InMemoryDocumentStore
 from haystack.telemetry import _telemetry
-from haystack.tools import ComponentTool
+from haystack.tools import ComponentTool, create_tool_from_function
 
 import ragstage
 from ragstage.errors import InputError
@@ -120,6 +121,27 @@ def agent(store):
     )
 
 
+def own_tool(store):
+    def search(query: str) -> str:
+        return store.bm25_retrieval(query, top_k=1)[0].content
+
+    return Agent(chat_generator=Chat(), tools=[create_tool_from_function(search, "notes", "Searches.")])
+
+
+def with_fallback(store):
+    """A router takes the first reply, and hands the question to a second generator if that is no answer."""
+    routes = [
+        {"condition": "{{'idea' in replies[0].text}}", "output": "{{query}}", "output_name": "again"},
+        {"condition": "{{True}}", "output": "{{replies[0].text}}", "output_name": "answer"},
+    ]
+    pipeline = keywords(store)
+    pipeline.add_component("router", ConditionalRouter([route | {"output_type": str} for route in routes]))
+    pipeline.add_component("fallback", Completer())
+    pipeline.connect("llm.replies", "router.replies")
+    pipeline.connect("router.again", "fallback.prompt")
+    return pipeline
+
+
 def awaited(store):
     pipeline = hybrid(store)
 
@@ -146,6 +168,8 @@ APPS = {
         ),
     ),
     "agent": agent,
+    "agent with its own tool": own_tool,
+    "fallback": with_fallback,
 }
 
 
@@ -163,7 +187,7 @@ def test_each_kind_answers_is_searched_deeper_and_is_repaired(store, kind):
     assert missed.gold.right
     assert {search.query for search in right.trace.all_searches} == {EASY["question"]}
     assert any(EASY["question"] in prompt and CARD in prompt for prompt in PROMPTS)
-    calls = 2 if kind == "agent" else 1
+    calls = 2 if kind.startswith("agent") else 1
     assert (right.trace.tokens, right.trace.cost) == (10 * calls, pytest.approx(1.95e-6 * calls))
     assert InMemoryBM25Retriever.run is before and store.count_documents() == len(TEXTS)
 

@@ -14,7 +14,7 @@ from llama_index.core.memory import Memory, StaticMemoryBlock
 from llama_index.core.postprocessor import SimilarityPostprocessor
 from llama_index.core.query_engine import RetrieverQueryEngine, TransformQueryEngine
 from llama_index.core.retrievers import QueryFusionRetriever
-from llama_index.core.tools import QueryEngineTool, RetrieverTool
+from llama_index.core.tools import FunctionTool, QueryEngineTool, RetrieverTool
 from llama_index.core.workflow import StartEvent, StopEvent, Workflow, step
 
 import ragstage
@@ -52,7 +52,7 @@ class Reader(CustomLLM):
             text = "parking"
         elif "Action Input" in prompt:
             asked = prompt.partition("user: ")[2].partition("\n")[0]
-            act = f'Thought: Search.\nAction: notes\nAction Input: {{"input": "{asked}"}}'
+            act = f'Thought: Search.\nAction: search_notes\nAction Input: {{"input": "{asked}"}}'
             text = f"Thought: Done.\nAnswer: {text}" if "user: Observation" in prompt else act
         return CompletionResponse(
             text=text, delta=text, raw={"usage": {"prompt_tokens": 9, "completion_tokens": 1}}
@@ -75,7 +75,7 @@ def results(app, *cases, **options):
 
 def agent_of(index, tool=None):
     tool = tool or QueryEngineTool.from_defaults(
-        index.as_query_engine(Reader(), similarity_top_k=1), name="notes"
+        index.as_query_engine(Reader(), similarity_top_k=1), name="search_notes"
     )
     return ReActAgent(tools=[tool], llm=Reader())
 
@@ -93,7 +93,7 @@ APPS = {
     "agent": agent_of,
     "agents": lambda index: AgentWorkflow([agent_of(index)]),
     "retriever tool": lambda index: agent_of(
-        index, RetrieverTool.from_defaults(index.as_retriever(similarity_top_k=1), name="notes")
+        index, RetrieverTool.from_defaults(index.as_retriever(similarity_top_k=1), name="search_notes")
     ),
     "function": lambda index: lambda question: APPS["streaming"](index).query(question),
     "function that streams a chat": lambda index: (
@@ -115,6 +115,19 @@ def test_each_kind_answers_is_searched_deeper_and_is_repaired(index, kind):
     calls = {"agent": 3, "agents": 3, "retriever tool": 2}.get(kind, 1)
     assert (right.trace.tokens, right.trace.cost) == (10 * calls, pytest.approx(1.95e-6 * calls))
     assert vars(BaseRetriever)["retrieve"] is before
+
+
+def test_replies_that_are_put_together_each_bring_their_context(index):
+    engine = index.as_query_engine(Reader(), response_mode="accumulate")
+    (result,) = results(engine, SECOND)
+    assert [chunk.text for chunk in result.trace.context] == [TEXTS[2], FEE]
+
+
+def test_a_tool_with_its_own_search_is_a_retrieval(index):
+    tool = FunctionTool.from_defaults(lambda input: CARD, name="search_notes", description="Searches.")
+    right, missed = results(agent_of(index, tool))
+    assert (right.trace.query, right.outcome) == (EASY["question"], "pass")
+    assert (missed.stage, missed.repair.right) == ("retrieval", True)
 
 
 def test_a_retriever_is_only_searched_and_keeps_its_k(index):

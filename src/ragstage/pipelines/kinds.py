@@ -33,6 +33,8 @@ def like(model: Any, chunk: Chunk) -> Any:
     if hasattr(model, "get_content"):
         identity = chunk.id or digest(text)
         node = type(model)(text=text, id_=identity, metadata=_metadata_like(model.metadata, model, chunk))
+        for shown in ("excluded_llm_metadata_keys", "text_template", "metadata_template"):
+            setattr(node, shown, copy.copy(getattr(model, shown)))  # or the prompt would differ
         for relation, related in getattr(model, "relationships", {}).items():
             if related is model.source_node:  # where `ref_doc_id` is read from
                 node.relationships[relation] = type(related)(node_id=chunk.doc_id or identity)

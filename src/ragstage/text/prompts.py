@@ -91,7 +91,8 @@ def answering_prompts(calls: Sequence[tuple[str, str | None]], answer: str | Non
     last = len(calls) - 1
     if writers and calls[last][1] is not None:  # a streamed reply may be unknown
         last = max(writers, key=lambda at: (replies[at] == said, at))
-    prompts, read = [], ""
+    # An answer may be several replies put together.
+    prompts, read = [], said if calls and replies[last] and replies[last] != said else ""
     for at in range(last, -1, -1):
         if at == last or (replies[at] and replies[at] in read):
             prompts.append(calls[at][0])

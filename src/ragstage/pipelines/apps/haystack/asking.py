@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, get_args
 from uuid import uuid4
 
+from haystack.components.agents import Agent
 from haystack.core.pipeline.base import PipelineBase
 from haystack.dataclasses import ChatMessage
 
@@ -47,7 +48,10 @@ class _HaystackApp(App):
         self._outputs = _answer_outputs(source, keys.answer)
         self.answers = bool(self._outputs)
         self._named = _named(self._inputs, keys.input, "--input-key") if keys.input else []
-        app_classes.update(map(type, _components_in(source)))
+        parts = list(_components_in(source))
+        self.is_agent = any(isinstance(part, Agent) and part.tools for part in parts)
+        for part in parts:
+            app_classes[type(part)] = tuple((one.name, str(one.type)) for one in _outputs(part, True))
 
     def ask(self, question: str, history: list[dict[str, str]], inputs: dict[str, Any]) -> Any:
         data = self._data(question, history, inputs)
@@ -111,7 +115,8 @@ class _HaystackApp(App):
             if self.answers:
                 raise InputError(f"the pipeline ended without {' or '.join(map(str, self._outputs))}")
             return None
-        value = found[chosen_key(found, None, (), "--answer-key")]
+        tiers = ([key for key in found if key.rpartition(".")[2] in names] for names in _ANSWERS)
+        value = found[chosen_key(next(filter(None, tiers), found), None, (), "--answer-key")]
         first = next(iter(value), "") if isinstance(value, list) else value
         return text_of(getattr(first, "data", first) or "")
 
@@ -160,9 +165,8 @@ def _answer_outputs(source: Any, given: str | None) -> list[_Socket]:
     if given:
         return _named(every, given, "--answer-key")
     for outputs in (last, every):
-        for names in _ANSWERS:
-            if found := [socket for socket in outputs if socket.name in names]:
-                return found
+        if found := [socket for socket in outputs if any(socket.name in names for names in _ANSWERS)]:
+            return found
         if any(is_documents(socket.type) for socket in last):
             return []
     return _named(last, chosen_key(list(map(str, last)), None, (), "--answer-key"), "--answer-key")

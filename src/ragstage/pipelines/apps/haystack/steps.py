@@ -10,15 +10,21 @@ from typing import Any
 
 from haystack import Document, component
 from haystack.dataclasses import ChatMessage, TextContent, ToolCallResult
+from haystack.document_stores.in_memory import InMemoryDocumentStore
+from haystack.tools import Tool
 
 from ragstage.formats.usage import ModelUsage, usage_from
 from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Arguments, Step, text_in
+from ragstage.pipelines.apps.tools import SearchTool
 from ragstage.pipelines.apps.watch import Call, current, inside, watched
 from ragstage.records.trace import Chunk
 
-app_classes: set[type] = set()
-"""Haystack's registry keeps one class of a name, and an app may hold an earlier one, as in a notebook."""
+app_classes: dict[type, tuple[tuple[str, str], ...]] = {}
+"""The classes of an app's components, with the names and types of their outputs.
+
+Haystack's registry keeps only the last class of a name, and not the outputs that an instance declares.
+"""
 _DOCUMENTS = re.compile(r"list\[[\w.]*\bDocument\b", re.IGNORECASE)
 _VECTORS = {"query_embedding": "embedding", "query_sparse_embedding": "sparse_embedding"}
 """A retriever's input, and the embedder's output that fills it."""
@@ -28,8 +34,10 @@ _NEW_QUERY = "query to embed"
 def watch(patches: Patches) -> None:
     if telemetry := sys.modules.get("haystack.telemetry._telemetry"):  # Haystack reports each pipeline's run
         patches.replace(telemetry, "telemetry", lambda _: None)
-    for owner in app_classes.union(component.registry.values()):
-        if step := _step_of(owner):
+    patches.watch(Tool, ("invoke", "invoke_async"), _TOOL)
+    patches.watch(InMemoryDocumentStore, ("bm25_retrieval", "embedding_retrieval"), _STORE_SEARCH)
+    for owner in app_classes.keys() | component.registry.values():
+        if step := _step_of(owner, app_classes.get(owner, ())):
             for name in vars(owner).keys() & ("run", "run_async"):
                 patches.replace(owner, name, partial(watched, step=step))
 
@@ -39,9 +47,11 @@ def is_documents(annotation: Any) -> bool:
 
 
 @cache
-def _step_of(owner: Any) -> Step | None:
+def _step_of(owner: Any, outputs: tuple[tuple[str, str], ...]) -> Step | None:
     takes = inspect.signature(owner.run).parameters
     gives = {name: socket.type for name, socket in getattr(owner.run, "_output_types_cache", {}).items()}
+    if not gives and not any(one.kind is one.VAR_KEYWORD for one in takes.values()):  # else it holds others
+        gives = dict(outputs)
     if takes.keys() & ("messages", "prompt") and ("replies" in gives or owner.__name__.endswith("Generator")):
         return _MODEL
     if "text" in takes and gives.keys() & _VECTORS.values():
@@ -87,10 +97,10 @@ class _Documents(Step):
         return arguments | {self._given: [objects] if is_joiner else objects}
 
     def found(self, result: Any) -> list[Any]:
-        return list(result.get(self._output) or ())
+        return list(result if isinstance(result, list) else result.get(self._output) or ())
 
     def with_found(self, result: Any, objects: list[Any]) -> Any:
-        return {**result, self._output: objects}
+        return objects if isinstance(result, list) else {**result, self._output: objects}
 
     def new_chunk(self, chunk: Chunk) -> Document:
         return Document(id=chunk.id or "", content=chunk.text, meta=dict(chunk.metadata or {}), score=1.0)
@@ -165,3 +175,4 @@ def text_of(value: Any) -> str:
 
 
 _EMBEDDER, _MODEL = _Embedder("rewrite"), _Model("generate")
+_TOOL, _STORE_SEARCH = SearchTool(), _Documents("documents", None)

@@ -23,11 +23,11 @@ from langchain_core.tools import StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 from langchain_core.vectorstores import VectorStore
 
-from ragstage.formats.otlp.documents import SEARCH_TOOL
 from ragstage.formats.usage import usage_from
 from ragstage.pipelines.apps.adapter import ANSWER_NAMES, QUESTION_NAMES
 from ragstage.pipelines.apps.patches import Patches, loaded
 from ragstage.pipelines.apps.steps import Arguments, Step, changed_texts, text_in
+from ragstage.pipelines.apps.tools import SearchTool
 from ragstage.pipelines.apps.watch import Call, current, record
 from ragstage.records.trace import Chunk
 
@@ -212,25 +212,7 @@ def keys_read_by(runnable: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(keys))
 
 
-class _Tool(_Documents):
-    """A tool with a search's name is one, unless it calls a retriever that shows more."""
-
-    def decided(self, call: Call, result: Any) -> Step | None:
-        is_search = call.query and not call.has_searched and SEARCH_TOOL.search(call.arguments["self"].name)
-        return _TOOL_RETRIEVE if is_search else None
-
-    def query(self, arguments: Arguments) -> str | None:
-        first = next(iter(arguments["args"]), None)
-        return first if isinstance(first, str) else super().query(arguments)
-
-    def with_query(self, arguments: Arguments, query: str) -> Arguments:
-        if given := arguments["args"]:
-            return arguments | {"args": (query, *given[1:])}
-        return super().with_query(arguments, query)
-
-    def given(self, arguments: Arguments) -> list[Any]:
-        return []
-
+class _Tool(SearchTool):
     def found(self, result: Any) -> list[Any]:
         content, artifact = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if artifact and _is_documents(artifact):
@@ -319,6 +301,6 @@ def _model_calls(run_id: UUID) -> list[Call]:
 _RETRIEVE, _RERANK = _Documents("retrieve"), _Documents("rerank")
 _STORE_SEARCHES = {name: _Documents("retrieve", name.endswith(_SCORED)) for name in _SEARCHES}
 _FUNCTION, _FUNCTION_RETRIEVE, _FUNCTION_RERANK = _Function(None), _Function("retrieve"), _Function("rerank")
-_TOOL, _TOOL_RETRIEVE = _Tool(None), _Tool("retrieve")
+_TOOL = _Tool()
 _TEMPLATE, _MODEL = _Template("pack"), Step("generate")
 register_configure_hook(cast(Any, _ModelCallbacks()), inheritable=False)

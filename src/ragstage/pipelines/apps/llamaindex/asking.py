@@ -31,7 +31,7 @@ def app_from(source: Any, keys: Keys) -> App | None:
     if isinstance(source, BaseRetriever):
         return _Retriever(source)
     if isinstance(source, BaseWorkflowAgent | AgentWorkflow):
-        return _Workflow(source, ["user_msg"], ["chat_history"], keys.answer)
+        return _Workflow(source, ["user_msg"], ["chat_history"], keys.answer, is_agent=True)
     if isinstance(source, Workflow):
         return _Workflow(source, *_start_keys(source, keys.input), keys.answer)
     return None
@@ -63,6 +63,7 @@ class _Workflow(App):
     question_keys: list[str]
     history_keys: list[str]
     answer_key: str | None
+    is_agent: bool = False
 
     async def ask(self, question: str, history: History, inputs: dict[str, Any]) -> str:
         given: dict[str, Any] = dict.fromkeys(self.question_keys, question)

@@ -11,10 +11,12 @@ from llama_index.core.base.llms.base import BaseLLM
 from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse, TextBlock
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import NodeRelationship, NodeWithScore, QueryBundle, RelatedNodeInfo, TextNode
+from llama_index.core.tools import FunctionTool
 
 from ragstage.formats.usage import ModelUsage, field_of, usage_from
 from ragstage.pipelines.apps.patches import Patches, with_subclasses
 from ragstage.pipelines.apps.steps import Arguments, Step
+from ragstage.pipelines.apps.tools import SearchTool
 from ragstage.pipelines.apps.watch import Place, current, inside, watched
 from ragstage.records.base import digest
 from ragstage.records.trace import Chunk
@@ -26,6 +28,7 @@ _DEPTHS = ("similarity_top_k", "sparse_top_k", "hybrid_top_k", "top_k", "num_chu
 def watch_steps(patches: Patches) -> None:
     patches.watch(BaseRetriever, ("retrieve", "aretrieve"), _RETRIEVE)
     patches.watch(BaseNodePostprocessor, ("postprocess_nodes", "apostprocess_nodes"), _RERANK)
+    patches.watch(FunctionTool, ("call", "acall"), _TOOL)
     patches.watch(BaseLLM, ("chat", "achat", "complete", "acomplete"), _MODEL)
     for owner in with_subclasses(BaseLLM):
         for name in vars(owner).keys() & _STREAMS:
@@ -71,6 +74,17 @@ class _Nodes(Step):
 
 def _bundle_name(arguments: Arguments) -> str | None:
     return next((name for name, value in arguments.items() if isinstance(value, QueryBundle)), None)
+
+
+class _Tool(SearchTool):
+    def name(self, tool: Any) -> str:
+        return str(tool.metadata.name)
+
+    def found(self, result: Any) -> list[Any]:
+        return super().found(result.raw_output if isinstance(result.raw_output, list) else result.content)
+
+    def with_found(self, result: Any, objects: list[Any]) -> Any:
+        return result.model_copy(update={"blocks": [TextBlock(text="\n\n".join(objects))]})
 
 
 class _Model(Step):
@@ -148,4 +162,4 @@ def _read_as_it_streams(method: Callable[..., Any]) -> Callable[..., Any]:
     return async_wrapper if iscoroutinefunction(method) else wrapper
 
 
-_RETRIEVE, _RERANK, _MODEL = _Nodes("retrieve"), _Nodes("rerank"), _Model("generate")
+_RETRIEVE, _RERANK, _MODEL, _TOOL = _Nodes("retrieve"), _Nodes("rerank"), _Model("generate"), _Tool()
