@@ -39,6 +39,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 import ragstage
+from ragstage.diagnosis.advice import next_step
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 NOTES = [f'Gate {n} of the "old" yard\nopens with the code word w{n}x, said twice.' for n in range(30)]
@@ -213,6 +214,8 @@ def test_a_bare_retriever_is_scored_and_searched_deeper():
     run = evaluate(retriever)
     assert [case.stage for case in run.cases] == STAGES
     assert "correctness" not in run.metrics and retriever.k == 3
+    advice = next_step(evaluate(retriever, CASES[:2]))
+    assert "below the top 3." in advice.text and "sweep" not in advice.command
 
 
 def with_session_store(model):

@@ -164,7 +164,7 @@ def next_step(run: Run) -> Advice:
     recall = mean_of(run, "context.recall") or mean_of(run, f"recall@{run.k}") or 0
     fix = usual_fix(run, stage)
     text = fix.advice.format(
-        k=run.k,
+        k=run.settings.k or run.app_k or run.k,
         candidates=run.settings.candidates,
         depth=run.fixed_depth,
         needed_k=run.needed_k,
@@ -208,7 +208,7 @@ def _sweep_to_try(run: Run, fix: Fix) -> Advice | None:
         )
     elif name == "candidates":
         values = [settings.candidates * times for times in (1, 2, 4)]
-    elif name == "k" and ("k" in known or ("retrieve" in run.steps and not run.fixed_depth)):
+    elif name == "k" and ("k" in known or ("retrieve" in run.steps and not (run.fixed_depth or run.app_k))):
         k = known["k"] if isinstance(known.get("k"), int) and not settings.k else run.k
         k, is_lower = int(str(k)), fix is FIXES["spare_chunks"]
         values = [k // 4, k // 2, run.needed_k or k, k] if is_lower else [k, 2 * k, 3 * k, 4 * k]
@@ -230,7 +230,9 @@ def fix_for(run: Run, stage: Stage, detail: str | None) -> Fix:
         return FIXES["unprobed_follow_ups"]
     if stage == "ranking" and "rerank" in run.steps:
         return FIXES["few_candidates"]
-    if stage == "distraction" and (run.needed_k or run.k) < min(run.k, run.fixed_depth or run.k):
+    if stage == "distraction" and (run.needed_k or run.app_k or run.k) < (
+        run.app_k or min(run.k, run.fixed_depth or run.k)
+    ):
         return FIXES["spare_chunks"]
     return FIXES.get(detail or stage, FIXES[stage])
 
@@ -238,7 +240,7 @@ def fix_for(run: Run, stage: Stage, detail: str | None) -> Fix:
 def observations(run: Run) -> list[str]:
     """Facts about the run that bear on its verdicts. Advice comes from `next_step` alone."""
     notes = []
-    if run.fixed_depth and run.fixed_depth < run.k and "retrieve" in run.steps:
+    if run.fixed_depth and run.fixed_depth < run.k and "retrieve" in run.steps and not run.app_k:
         notes.append(f"The retriever ignores k: it returns {run.fixed_depth} chunks where k is {run.k}.")
     if "distraction" in run.stages and stake(run, "distraction") == 0:
         notes.append(

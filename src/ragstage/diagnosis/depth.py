@@ -25,6 +25,7 @@ class ListDepths:
         self._asked_for = asked_for
         self._corpus_size = corpus_size
         self._rescored = rescored
+        self._app_k = 0
         self._chunks: set[int] = set()
         self._lengths: dict[str, Counter[int]] = defaultdict(Counter)
         self._missed_in: dict[str, int] = {}
@@ -44,7 +45,10 @@ class ListDepths:
         if missed:
             deepest = self._missed_in[result.id] = missed[0].depth or 0
         # A list of the length that was asked for says nothing about how long it could be.
-        if deepest != self._asked_for or (missed and missed[0].probed):
+        if trace.watched:
+            self._app_k = max(self._app_k, lengths.get("final", 0) if trace.all_searches else 0)
+        is_as_asked = trace.watched or deepest == self._asked_for
+        if not is_as_asked or (missed and (missed[0].probed or trace.watched)):
             lengths["deepest"] = deepest
         for name, length in lengths.items():
             self._lengths[name][length] += length > 0
@@ -68,7 +72,8 @@ class ListDepths:
         depth = self.fixed_length("deepest")
         if self._rescored and "retrieve" in run.steps:  # only that run knew what it asked for
             depth = self._rescored.fixed_depth
-        run = replace(run, fixed_depth=depth if depth and depth < DEEPEST_RANK else None)
+        depth = depth if depth and depth < DEEPEST_RANK else None
+        run = replace(run, fixed_depth=depth, app_k=self._app_k or None)
         return run, [self._marked(_skipping(result, beyond), run) for result in results]
 
     def _marked(self, result: CaseResult, run: Run) -> CaseResult:
@@ -90,6 +95,8 @@ def _list_lengths(trace: Trace) -> dict[str, int]:
 
 
 def how_to_see_deeper(run: Run) -> str:
+    if run.app_k and run.steps:
+        return "give the function that searches an argument k"
     if "retrieve" in run.steps:
         return "have retrieve(query, k) return k chunks"
     return f"{'return' if run.steps else 'record'} more chunks in 'retrieved' than the prompt gets"

@@ -290,6 +290,8 @@ class Run(TabularRecord, frozen=True):
     """The `FIRST_TURNS` and the `FOLLOW_UPS`, where there are follow-ups."""
     fixed_depth: int | None = None
     """How many chunks the retriever returns, where it gives no more whatever it is asked for."""
+    app_k: int | None = None
+    """The most chunks that a search of a watched app gave. Such an app has a k of its own."""
     needed_k: int | None = None
     """The lowest k at which every case whose evidence reached the prompt would still have it."""
     latency: dict[str, StepLatency] = {}
