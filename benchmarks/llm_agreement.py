@@ -176,7 +176,7 @@ def score(arguments):
             row = sets[item["set"]][item["id"]]
             pairs.append((row, found := assess(judge, row)))
             if found.status == "failed" or (arguments.misses and passes(row, found) != row["label"]):
-                print(f"Item {number}, {name}: people gave {row['label']}; {found.status}, {found.reason}")
+                print(f"Item {number}, {name}: {found.status}, passed: {passes(row, found)}, {found.reason}")
         show("all", name, pairs)
         for one in sets:
             show(one, name, [pair for pair in pairs if pair[0]["set"] == one])
