@@ -31,7 +31,7 @@ BASELINE = 400, 5, "plain"
 
 class World:
     def __init__(self, folder, equal):
-        self.cases = {case["question"]: case for case in read_lines(folder / "cases.jsonl")}
+        self.cases = {case["question"].strip(): case for case in read_lines(folder / "cases.jsonl")}
         self.equal, self.calls = equal, Counter()
         documents = read_lines(folder / "corpus.jsonl")
         retrievers = {size: Retriever(cut(documents, size)) for size in VARY["chunk_size"]}
@@ -97,6 +97,7 @@ def setting_of(trial):
 def measure(world, seed, size):
     questions = random.Random(seed).sample(list(world.cases), min(size, len(world.cases)))
     found = world.sweep(seed, questions)
+    assert not found.warnings, found.warnings
     scores, calls = world.full_grid(seed, questions)
     chosen, truth = setting_of(found.best), world.truth
     true_gain = truth[chosen] - truth[BASELINE]

@@ -21,8 +21,9 @@ from ragstage.store.runs import RunStore
 _RECENT_RUNS = 50
 
 
-def new_run(plan: Plan, store: RunStore) -> Run:
-    now, job = datetime.now(UTC), plan.job
+def new_run(plan: Plan, store: RunStore, same_code: Run | None = None) -> Run:
+    """The commit and the hash of the code are taken from a run that is known to have the `same_code`."""
+    now, job, same_code = datetime.now(UTC), plan.job, same_code or plan.job.rescore
     judge = plan.judge.info if plan.judge and criteria_for(plan.metrics) else None
     warnings: tuple[str, ...] = ()
     if judge and judge.rubrics:
@@ -44,12 +45,12 @@ def new_run(plan: Plan, store: RunStore) -> Run:
         started=now.isoformat(timespec="seconds"),
         status="running",
         note=job.note and redact_text(job.note),
-        commit=job.rescore.commit if job.rescore else _git_commit(job.folder),
+        commit=same_code.commit if same_code else _git_commit(job.folder),
         test_set=plan.test_set,
         planned=job.rescore.planned if job.rescore else len(plan.entries),
         settings=redact_settings(settings),
         steps=plan.steps,
-        code=job.rescore.code if job.rescore else pipeline_code(job.settings, job.folder),
+        code=same_code.code if same_code else pipeline_code(job.settings, job.folder),
         rescores=job.rescore.id if job.rescore else None,
         judge=judge,
         calibration=CalibrationStatus() if judge else None,

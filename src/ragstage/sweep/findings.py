@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from ragstage.diagnosis.advice import rerun_command
-from ragstage.records.run import STAGES, Estimate, Run
+from ragstage.records.run import STAGES, Estimate, Run, Score
+from ragstage.reports.wording import count
 from ragstage.sweep.choice import frontier
+from ragstage.sweep.goal import TOKENS
 from ragstage.sweep.race import Race
 from ragstage.sweep.records import Sweep, Trial
 from ragstage.sweep.scores import ScoreBoard, Setting, mean_of
@@ -133,6 +135,18 @@ def _warnings(race: Race, board: ScoreBoard, best: Setting | None) -> Iterator[s
             yield f"{who} has no {name} for {lost:,} of {len(cases):,} held-out cases, which {effect}."
     if best and (breach := race.breach(best, held_out, [race.board(limit) for limit in race.goal.limits])):
         yield f"On the held-out cases the best setting does not keep a limit: {breach}."
+    results = ((at, one.result) for setting in race.settings for at, one in setting.results.items())
+    lacking = {
+        at: r
+        for at, r in results
+        if not board.counted([at]) and (r.outcome == "error" or (r.lacks(name) and name != TOKENS))
+    }
+    if lacking:
+        result = next(iter(lacking.values()))
+        cause = (
+            result.reason if result.outcome == "error" else result.scores.get(name, Score("skipped")).reason
+        )
+        yield f"No setting could be scored on {count(len(lacking), 'case')}, such as {result.id}: {cause}"
     ran = [setting for setting in race.settings if setting.results and setting.status != "failed"]
     shared = set.intersection(*(set(setting.results) for setting in ran)) if len(ran) > 1 else set()
     outputs = ({(s.results[at].result.answer, s.results[at].context_tokens) for s in ran} for at in shared)

@@ -86,6 +86,10 @@ def _label(sweep: Sweep, trial: Trial) -> str:
     return " ".join(snippet(pair, 60) for pair in spell_params(varied)) or "the defaults"
 
 
+def _value(trial: Trial, name: str) -> str:
+    return snippet(spell_value(trial.params[name]), 40) if name in trial.params else "default"
+
+
 def _is_baseline(sweep: Sweep, trial: Trial) -> bool:
     return sweep.baseline is not None and trial.params == sweep.baseline.params
 
@@ -111,10 +115,15 @@ def _table(sweep: Sweep, trials: Sequence[Trial], run_link: str, shown: int | No
         link = f"{run_link}/{trial.run}" if run_link and trial.run else ""
         against, status = trial.against_best, trial.status.replace("_", " ")
         recall = None if sweep.metric == "context.recall" else trial.recall
+        latency = None if brief and (trial.latency or 0) < 0.001 else trial.latency
         context = None if brief and trial.tokens_estimated else trial.context_tokens
         return {
-            "setting": Cell(_label(sweep, trial) + " (baseline)" * _is_baseline(sweep, trial), link=link),
-            "": Cell(status, f"badge {_TONES.get(trial.status, '')}"),
+            # The space keeps a parameter's column apart from a metric's of the same name.
+            **{f"{name} ": Cell(_value(trial, name), link=link) for name in sweep.vary},
+            "": Cell(
+                f"baseline, {status}" if _is_baseline(sweep, trial) else status,
+                f"badge {_TONES.get(trial.status, '')}",
+            ),
             ">cases": f"{trial.cases:,}" if trial.cases else "-",
             f">{sweep.metric}": Cell(number(trial.score, scale=scale), "strong"),
             ">against the best": _ranged(sweep, against) if against and not brief else "-",
@@ -122,7 +131,7 @@ def _table(sweep: Sweep, trials: Sequence[Trial], run_link: str, shown: int | No
             ">context": "-" if context is None else f"~{context:,.0f}",
             ">tokens": _tokens(trial),
             ">cost": "-" if trial.cost is None else f"${trial.cost:.2g}",
-            ">latency": "-" if trial.latency is None else f"{trial.latency * 1000:,.0f} ms",
+            ">latency": "-" if latency is None else f"{latency * 1000:,.0f} ms",
         }
 
     rows = list(map(cells, trials))

@@ -45,6 +45,7 @@ class Trials:
         self._sweep_id, self._plan, self._goal, self._builds = sweep_id, plan, goal, builds
         self._database, self._store = database, RunStore(database)
         self._recorders: dict[Setting, tuple[Recorder, AnswerScorer]] = {}
+        self._last_made: Run | None = None
         self._searched: dict[Setting, tuple[Plan, Results]] = {}
         self._earlier: dict[Setting, dict[int, CaseResult]] = {}
         """The results from before --resume, until the sweep comes to their cases again."""
@@ -140,7 +141,7 @@ class Trials:
                 f"This is a trial of sweep {self._sweep_id}, which may have ended it early on purpose, and "
                 "which probes no failed case."
             )
-            run = new_run(plan, self._store)
+            run = self._last_made = new_run(plan, self._store, self._last_made)
             run, results = (
                 replace(run, id=setting.run_id, warnings=(*run.warnings, *self.warnings, remark)),
                 [],
