@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, Protocol, TypeVar
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar, overload
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -363,6 +363,7 @@ def load_run(
         return calibration.load_run(run, database, details=details)
 
 
+@overload
 def compare(
     before: RunSource,
     after: RunSource,
@@ -370,17 +371,37 @@ def compare(
     metrics: Metrics | None = None,
     store: FilePath | None = None,
     progress: bool = True,
-) -> Comparison:
+) -> Comparison: ...
+@overload
+def compare(
+    before: RunSource,
+    after: list[RunSource],
+    *,
+    metrics: Metrics | None = None,
+    store: FilePath | None = None,
+    progress: bool = True,
+) -> list[Comparison]: ...
+def compare(
+    before: RunSource,
+    after: RunSource | list[RunSource],
+    *,
+    metrics: Metrics | None = None,
+    store: FilePath | None = None,
+    progress: bool = True,
+) -> Comparison | list[Comparison]:
     """Finds what changed between two runs, on the cases that are the same in both.
 
     Args:
-        before, after: Each a `Run`, a run's id, "latest", "previous" or a run file.
+        before, after: Each a `Run`, a run's id, "latest", "previous" or a run file. If `after` is a list,
+            each run in it is compared with `before`, and the verdicts allow for their number.
         metrics: The metrics to compare. By default, all that both runs have.
         store, progress: As for `evaluate`.
     """
     with Database(store, only_reading=True) as database, _showing(progress, "Comparing"):
-        old, new = calibration.load_run(before, database), calibration.load_run(after, database)
-        return compare_runs(old, new, split_metrics(metrics)[0])
+        later = after if isinstance(after, list) else [after]
+        old, *others = (calibration.load_run(run, database) for run in (before, *later))
+        found = [compare_runs(old, new, split_metrics(metrics)[0], among=len(others)) for new in others]
+        return found if isinstance(after, list) else found[0]
 
 
 def gate(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.llm_server import LlmServer
 
 import ragstage
 from ragstage.records.case import Case
@@ -240,3 +241,45 @@ def test_smoothing_lowers_the_error_of_noisy_means_and_keeps_exact_ones():
     scores = (random.random((36, 12)) < truth[:, None]).astype(float)
     assert np.std(choice.smoothed_means(scores, values, []) - truth) < 0.7 * np.std(scores.mean(1) - truth)
     assert choice.smoothed_means(truth[:, None] + random.random(12), values, []).argmax() == 35
+
+
+def test_one_budget_covers_the_whole_sweep_and_the_dry_run_bounds_it(app, cli):
+    with LlmServer() as server:
+        judge = ["--judge", "openai:tiny", "--base-url", server.url, "--price", "100,1"]
+        command = [*SWEEP[:4], *judge, "--vary", "reach=1,6", "--json"]
+        most = cli(*command, "--dry-run").json
+        assert (most["settings"], most["builds"], len(server.calls)) == (3, 3, 0)
+        stopped = cli(*command, "--budget", "0.5", status=3).json
+        assert (stopped["status"], stopped["best"]) == ("stopped", None) and 0 < stopped["usage"][
+            "cost"
+        ] <= 0.5
+        found = cli(*command, "--resume").json
+    assert (found["id"], found["best"]["params"]) == (stopped["id"], {"reach": 6})
+    assert found["case_runs"] <= most["case_runs"] and found["usage"]["calls"] == len(server.calls)
+
+
+def test_a_build_function_may_return_a_framework_app(app, cases):
+    runnables = pytest.importorskip("langchain_core.runnables")
+    from langchain_core.documents import Document
+    from langchain_core.retrievers import BaseRetriever
+
+    bot = app.Bot(99, 0)
+
+    class Retriever(BaseRetriever):
+        k: int
+
+        def _get_relevant_documents(self, query, *, run_manager):
+            return [Document(text) for text in bot.retrieve(query, self.k)]
+
+    def build(k=2):
+        def answer(given):
+            return bot.generate(given["question"], [one.page_content for one in given["context"]])
+
+        return {
+            "context": Retriever(k=k),
+            "question": runnables.RunnablePassthrough(),
+        } | runnables.RunnableLambda(answer)
+
+    found = sweep(cases[:24], build, {"k": [6]})
+    assert (found.baseline.params, found.best.params, found.best.recall) == ({"k": 2}, {"k": 6}, 1)
+    assert found.improved and found.best.tokens > found.baseline.tokens

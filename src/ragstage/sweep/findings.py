@@ -25,8 +25,10 @@ def with_findings(sweep: Sweep, race: Race, runs: Mapping[Setting, Run]) -> Swee
     trials = {setting: _trial(setting, race, board, best, runs.get(setting)) for setting in race.settings}
     if best:
         sweep = _with_gain(sweep, race, board, best)
-        # The held-out cases show the baseline to be behind, and it stands for those that did no better.
+        # Only the held-out cases can put the baseline behind. It then stands for those that did no better.
         beaten = direction * (trials[baseline].score or 0) if sweep.improved else -math.inf
+        if baseline.is_in and baseline is not best and not sweep.improved:
+            trials[baseline] = replace(trials[baseline], status="tied")
         for setting, trial in trials.items():
             if trial.status == "tied" and direction * (trial.score or 0) <= beaten:
                 trials[setting] = replace(trial, status="behind", reason="no better than the baseline")
@@ -117,7 +119,7 @@ def _with_frontier(trials: dict[Setting, Trial], best: Trial, direction: int) ->
     """A setting that was dropped early is not held to be as good as the best one for its few lucky cases."""
     cost, top = cost_of(list(trials.values())), direction * (best.score or 0)
     points = {
-        setting: (getattr(trial, cost), direction * level)
+        setting: (float(f"{getattr(trial, cost):.2g}"), direction * level)  # closer costs count as equal
         for setting, trial in trials.items()
         if (level := level_of(trial, best)) is not None and getattr(trial, cost) is not None
         if direction * level < top or trial.cases == best.cases

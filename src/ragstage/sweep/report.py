@@ -226,7 +226,10 @@ def _effects(sweep: Sweep) -> Section:
     for pair in (f"{name}={spell_value(value)}" for name, values in sweep.vary.items() for value in values):
         having = [trial for trial in sweep.trials if pair in spell_params(trial.params)]
         # The setting that went furthest stands for the value, and not one with a few lucky cases.
-        top = max(having, key=lambda trial: (trial.cases, direction * (trial.score or 0)))
+        furthest = max((trial.cases for trial in having if not _is_baseline(sweep, trial)), default=0)
+        top = max(
+            having, key=lambda trial: (trial.cases >= furthest, direction * (level_of(trial, best) or 0))
+        )
         level, kind = level_of(top, best), "good" if top == best else "plain"
         bar = None if level is None else Bar(axis(min(level, 0)), axis(max(level, 0)), kind)
         recall, size = mean_of(t.recall for t in having), mean_of(t.context_tokens for t in having)
@@ -241,7 +244,7 @@ def _effects(sweep: Sweep) -> Section:
         )
     columns = ("value", f">{sweep.metric} at its best", ">cases", ">mean recall", ">mean context")
     table = Table(columns, rows, wide_only=("cases", "mean context"))
-    return Section("Each parameter's effect", [Only("html markdown", table)], id="effects", half_width=True)
+    return Section("Each parameter's effect", [Only("html markdown", table)], id="effects")
 
 
 def _losses(sweep: Sweep) -> Section:
@@ -267,10 +270,7 @@ def _losses(sweep: Sweep) -> Section:
     )
     table = Table(("lost at", *(f">{name}" for name, _ in compared)), rows)
     return Section(
-        "How the losses move",
-        [Only("html markdown", Paragraph(note, "muted"), table)],
-        id="losses",
-        half_width=True,
+        "How the losses move", [Only("html markdown", Paragraph(note, "muted"), table)], id="losses"
     )
 
 
