@@ -74,7 +74,7 @@ class CorpusSearch:
         )
 
     def _lacks(self, item: Evidence) -> bool:
-        return self._corpus.lacks(*without_documents([item]))
+        return self._corpus.lacks(without_documents([item])[0])
 
 
 def without_documents(items: Sequence[Evidence]) -> tuple[Evidence, ...]:

@@ -79,8 +79,8 @@ def warning_about(cases: Iterable[Case]) -> str | None:
     words = [f"{WARNING_START} for {counts['found']:,} of {len(findings):,} cases."]
     if any(finding.source == "retrieval" for finding in findings):
         words += [
-            "It was sought in what the pipeline retrieves, so a case with none counts as a miss and recall "
-            "may be too low. --corpus searches all documents."
+            "It was sought in what the pipeline retrieves, so a case with none counts as a miss, and a "
+            "sentence that a chunk cuts may count as whole. --corpus gives a truer recall."
         ]
     elif counts["unsupported"] or counts["unsure"]:
         words += [

@@ -35,7 +35,7 @@ async def deep_retrievals(
             chunks += await session.deeper() or ()
         yield chunks
         return
-    searches = [(("retrieve",), case.question)]
+    searches: list[tuple[tuple[str, ...], str]] = [(("retrieve",), case.question)]
     searches += [(("rewrite", "retrieve"), case.question)] * ("rewrite" in driver.abilities.steps)
     for steps, question in dict.fromkeys([*searches, (("retrieve",), question_in_context(case))]):
         abilities = dataclasses.replace(driver.abilities, steps=steps)
