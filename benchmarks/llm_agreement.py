@@ -30,13 +30,13 @@ from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Usage
 from ragstage.records.settings import JudgeSettings
 from ragstage.records.trace import Chunk, Trace
+from ragstage.run.answers import assess_as_read
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.text.terms import words
 
 LONGEST_FILE = 25_000
 HEAD = "SYSTEM MESSAGE, the same for each item\n\n{}\n\nITEMS: a number, then the user message\n\n"
-WORST_FIRST = ("contradicted", "unsupported", "supported", "declines", "filler")
 
 
 def load(data, name):
@@ -65,7 +65,7 @@ def assess(judge, row):
     case = Case(row["id"], row.get("question", ""), reference=references)
     trace = Trace(context=tuple(map(Chunk, row.get("context", ()))), answer=row["answer"])
     sample = sample_for(criterion, case, trace)
-    return sample if isinstance(sample, Assessment) else asyncio.run(judge.assess(criterion, sample))
+    return sample if isinstance(sample, Assessment) else asyncio.run(assess_as_read(judge, criterion, sample))
 
 
 def llm_asking(reply_to):
@@ -119,18 +119,16 @@ def reply_for(prompt, item, replies, counts):
     except ValueError:
         return text
     counts["derived"] += 1
-    exported = {
-        int(n): f" {' '.join(words(said))} " for n, said in json.loads(item["user"])["sentences"].items()
-    }
-    verdicts = []
+    exported = {int(n): set(words(said)) for n, said in json.loads(item["user"])["sentences"].items()}
+    verdicts = {one["n"]: one for one in reply["sentences"]}
+    if verdicts.keys() != exported.keys():
+        return text
+    sentences = []
     for number, sentence in prompt.data["sentences"].items():
-        asked = f" {' '.join(words(sentence))} "
-        given = [(one, exported.get(one["n"], "?")) for one in reply["sentences"]]
-        same = [one for one, said in given if said == asked]
-        same = same or [one for one, said in given if said in asked or asked in said]
-        if same:
-            verdicts.append(min(same, key=lambda one: WORST_FIRST.index(one["verdict"])) | {"n": number})
-    return json.dumps(reply | {"sentences": verdicts})
+        asked = set(words(sentence))
+        nearest = max(exported, key=lambda n: (len(asked & exported[n]), -len(exported[n])))
+        sentences.append(verdicts[nearest] | {"n": number})
+    return json.dumps(reply | {"sentences": sentences})
 
 
 def passes(row, assessment):

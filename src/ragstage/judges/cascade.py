@@ -5,7 +5,6 @@ The two make different mistakes, so an answer is unfaithful only if both say so.
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,31 +12,17 @@ from ragstage.judges.caching import CachingJudge
 from ragstage.judges.protocol import Judge
 from ragstage.judges.versions import identity_of
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Sample, Usage
+from ragstage.text.excerpts import Excerpt
 from ragstage.text.language import is_foreign
-from ragstage.text.sentences import Sentence, split_sentences
+from ragstage.text.sentences import split_sentences
 
 DOUBTFUL = {"correctness": (0.05, 0.9), "answer_relevance": (0.02, 0.7)}
 """The LLM decides where the local judge's probability lies between these."""
 SURE_CLAIM = 0.9
 """In a flagged answer, the LLM checks each claim below this: the flag is often on the wrong claim."""
 _REFERS_BACK = re.compile(r"\b(?:it|its|they|their|them|he|his|she|her|this|these|those)\b", re.IGNORECASE)
-_LEAD_IN = re.compile(r"\A#|:\W*\Z")
+_LEAD_IN = re.compile(r"\A#|:[*_]{0,3}\Z")
 _WORST_FIRST = ("contradicted", "unsupported", "supported")
-
-
-class _Excerpt(NamedTuple):
-    """The sentences of an answer that the LLM is shown."""
-
-    text: str
-    sentences: dict[int, Sentence]
-    """Each as it stands in the answer, by its offset in `text`."""
-
-    def overlaps(self, in_excerpt: Claim, in_answer: Claim) -> bool:
-        return any(
-            _overlap(in_answer, sentence.start, sentence.end)
-            and _overlap(in_excerpt, offset, offset + sentence.end - sentence.start)
-            for offset, sentence in self.sentences.items()
-        )
 
 
 class CascadeJudge(Judge):
@@ -123,7 +108,7 @@ def _overlap(claim: Claim, start: int, end: int) -> bool:
     return claim.start is None or claim.end is None or (claim.start < end and start < claim.end)
 
 
-def _excerpt(answer: str, first: Assessment) -> _Excerpt:
+def _excerpt(answer: str, first: Assessment) -> Excerpt:
     """The open claims' sentences, each with the heading or earlier sentence that it refers to."""
     claims = list(filter(_is_open, first.claims))
     sentences = split_sentences(answer)
@@ -140,20 +125,20 @@ def _excerpt(answer: str, first: Assessment) -> _Excerpt:
         )
         if is_header or _LEAD_IN.search(sentence.text):
             lead_in = [place]
-    text, offsets = "", {}
+    whole, parts = Excerpt.whole(answer), []
     for sentence in (sentences[place] for place in sorted(shown)):
-        offsets[len(text)] = sentence
-        text += answer[sentence.start : sentence.end] + "\n\n"
-    return _Excerpt(text.rstrip(), offsets)
+        parts += [whole.part(sentence.start, sentence.end), Excerpt.added("\n\n", sentence.end)]
+    return Excerpt.joined(parts[:-1])
 
 
-def _with_second_opinion(first: Assessment, second: Assessment, excerpt: _Excerpt) -> Assessment:
+def _with_second_opinion(first: Assessment, second: Assessment, excerpt: Excerpt) -> Assessment:
     """Gives each open claim the LLM's verdict. One in which the LLM finds no fact is dropped."""
+    spans = [(other, excerpt.original_span(other.start or 0, other.end or 0)) for other in second.claims]
     claims = []
     for claim in first.claims:
         if not (_is_open(claim) and excerpt.text):
             claims.append(claim)
-        elif opinions := [other for other in second.claims if excerpt.overlaps(other, claim)]:
+        elif opinions := [other for other, span in spans if span is None or _overlap(claim, *span)]:
             worst = min(opinions, key=lambda other: _WORST_FIRST.index(other.verdict))
             passage = claim.passage if worst.verdict != "supported" else None
             claims.append(replace(worst, text=claim.text, start=claim.start, end=claim.end, passage=passage))
