@@ -16,13 +16,13 @@ from ragstage.text.numbers import respell
 from ragstage.text.sentences import split_sentences
 from ragstage.text.terms import stem
 
-_HEADING = re.compile(r"^#{1,6} +(\S.*)$|^(\S.*)\n(?:={3,}|-{3,}|~{3,}|\^{3,})[ \t\r]*$", re.MULTILINE)
-_TABLE_HEADER = re.compile(r"^(.*\|.*)\n[ \t]*\|?[ :]*-[ :-]*\|[ |:-]*\r?$", re.MULTILINE)
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
+_HEADING = re.compile(r"^#{1,6} ++(\S.*+)|^(\S.*+)\n[=~^-]{3,}+[ \t\r]*+$", re.MULTILINE)
+_TABLE_HEADER = re.compile(r"^([^|\n]*+\|.*+)\n(?=[^|\n]*+\|)[ \t|:]*+-[ |:-]*+\r?$", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*+(?:```|~~~)", re.MULTILINE)
 _OTHER_ENDS = re.compile(r"(?<=[。！？])(?![”」』）])|(?<=</p>)|(?<=</tr>|</li>|</h\d>)")
 _WORD_BREAK = re.compile(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=\d)(?!st|nd|rd|th)(?=[a-zA-Z]{2})")
-_TAG = re.compile(r"</\w+>|<(?:t[dhr]|table|p|li|[uo]l|h\d|div|span|a|b|i|em|strong|code)\b[^<>]*>")
-_NUMBERED = re.compile(r"(.*?)(\d{1,9})")
+_TAG = re.compile(r"</\w++>|<(?:t[dhr]|table|p|li|[uo]l|h\d|div|span|a|b|i|em|strong|code)\b[^<>]*+>")
+_NUMBERED = re.compile(r"(.{0,200}?)(\d{1,9})")
 _LONGEST_QUOTE = 700
 _PASSAGES_LOOKED_BACK = 8
 _SHORTEST_OVERLAP = 12
