@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
+from support.llm_server import LlmServer
 
 import ragstage
 from ragstage.formats.cases import read_test_set
@@ -223,3 +224,23 @@ def test_a_watched_app_is_searched_deeper_and_answers_each_question_once():
     assert quotes(result.case) == [{"Dogs are allowed in the lobby."}]
     assert (CASES[2]["question"], 100) in bot.queries
     assert len(answered) == 1 + (result.outcome == "fail")
+
+
+def test_an_llms_calls_are_estimated_counted_and_held_to_the_budget(cli, jsonl):
+    rows = [case | {"retrieved": [FEE]} for case in CASES[1:2]]
+    with LlmServer() as server:
+        judge = ("--judge", "openai:tiny", "--base-url", server.url, "--price", "1,4", "-m", "recall@5")
+        command = ("run", jsonl("cases.jsonl", rows), "--corpus", jsonl("corpus.jsonl", CORPUS), *judge)
+        assert cli(*command, "--dry-run", "--json").json["usage"]["calls"] == 1
+        cli(*command, "--budget", "0", status=3)
+        assert server.calls == []
+        assert cli(*command, "--json").json["usage_by_criterion"]["evidence"]["calls"] == 1
+
+
+def test_evidence_that_is_no_longer_certain_is_missing_data_to_the_gate():
+    cases = [case | {"id": f"{case['id']}-{n}"} for case in CASES[:4] for n in range(6)]
+    without_dogs = [entry | {"text": entry["text"].replace("Dogs are allowed", "")} for entry in CORPUS]
+    baseline = ragstage.evaluate(cases, Bot(), corpus=CORPUS, judge="none", store="here")
+    run = ragstage.evaluate(cases, Bot(), corpus=without_dogs, judge="none")
+    assert run.metrics["recall@5"].mean == 1
+    assert ragstage.gate(run, baseline=baseline).status == "incomplete"

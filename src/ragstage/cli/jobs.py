@@ -89,13 +89,18 @@ def _printing_to_stderr() -> Iterator[None]:
 def _estimate(job: "Job", database: "Database", json: bool) -> None:
     from ragstage.reports.estimate import print_estimate
     from ragstage.run.estimate import estimate
+    from ragstage.run.finding.in_runs import RunFinder
     from ragstage.run.parallel import run_to_end
     from ragstage.run.plan import planned
+    from ragstage.store.cache import ReplyCache
 
     async def estimated() -> Any:
         async with planned(job, database) as plan:
             settings = job.settings if plan.driver else job.settings.without_pipeline()
-            return estimate(plan.entries, [*plan.metrics], settings, plan.judge, plan.corpus, advance)
+            finding = RunFinder(plan, ReplyCache(database)).likely_samples()
+            return estimate(
+                plan.entries, [*plan.metrics], settings, plan.judge, plan.corpus, advance, finding
+            )
 
     with progress("Estimating", first=READING_INPUTS) as advance, _printing_to_stderr():
         costs = run_to_end(job.carried_out(estimated))

@@ -1,7 +1,7 @@
 """`run --dry-run`: the calls, tokens and price of a run, found without calling a pipeline or a judge."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ragstage.judges.protocol import Judge
@@ -32,6 +32,7 @@ def estimate(
     judge: Judge | None,
     corpus: CorpusIndex | None = None,
     progress: Callable[[int, int], None] | None = None,
+    finding: Iterable[Sample] = (),
 ) -> CostEstimate:
     if judge is None or not judge.capabilities.costs_money:
         return CostEstimate(settings.judge.name, len(entries), tuple(metrics))
@@ -55,6 +56,9 @@ def estimate(
                 totals[job.row] = totals.get(job.row, Usage()) + usage
         if progress:
             progress(number + 1, len(entries))
+    for sample in finding:  # the candidates for cases that have no evidence yet
+        usage = judge.estimate("retrieval", sample, seen if corpus else None)
+        totals["evidence"] = totals.get("evidence", Usage()) + usage
     total = sum(totals.values(), Usage())
     return CostEstimate(
         info.name,

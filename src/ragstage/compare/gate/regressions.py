@@ -15,6 +15,7 @@ from ragstage.metrics.names import criterion_of, ranking_metric
 from ragstage.metrics.plain import SPENDING
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.reports.wording import interval
+from ragstage.run.finding.results import NOT_FOUND
 from ragstage.run.loading import paired_cases
 from ragstage.run.summarize import group_numbers
 from ragstage.stats import cases_needed
@@ -158,7 +159,11 @@ def _failure(metric: Metric, change: Change, settings: GateSettings) -> str | No
 def _at_worst(metric: Metric, run: Run, expected: Pairs) -> tuple[Paired, int]:
     """The pairs with each failed or missing score at its worst, and how many of those there are."""
     kept = [
-        (old, new) for old, new in expected if new.value(metric.name) is not None or new.lacks(metric.name)
+        (old, new)
+        for old, new in expected
+        if new.value(metric.name) is not None
+        or new.lacks(metric.name)
+        or (metric.ranking and NOT_FOUND in new.flags)
     ]
     before = np.array([old.value(metric.name) for old, _ in kept], dtype=float)
     after = np.array([new.value(metric.name) for _, new in kept], dtype=float)
