@@ -22,7 +22,7 @@ import ragstage
 from ragstage.pipelines.apps.adapter import Keys, frameworks_in_use
 from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.reading import trace_of
-from ragstage.pipelines.apps.watch import Place, Watch, inside
+from ragstage.pipelines.apps.watch import Watch, WatchScope, inside
 
 os.environ |= {"HAYSTACK_TELEMETRY_ENABLED": "False", "LANGSMITH_TRACING": "false"}
 
@@ -56,7 +56,7 @@ def added_milliseconds(app, ask, questions, clock=time.process_time):
             patches.follow_threads()
             for framework in frameworks_in_use():
                 framework.watch(patches)
-            with inside(Place(watch)):
+            with inside(WatchScope(watch)):
                 answer = adapted.ask(question, [], {}) if adapted else app(question)
                 answer = asyncio.run(answer) if inspect.iscoroutine(answer) else answer
             trace_of(watch, question, answer)

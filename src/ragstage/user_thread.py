@@ -48,7 +48,7 @@ class UserThread:
         async with self._one_call:
             if self.is_stuck:
                 raise IncompleteError(STUCK)
-            call = _Call(function)
+            call = _BlockingCall(function)
             ended: asyncio.Future[T] = asyncio.wrap_future(call.outcome)
             self._loop.call_soon_threadsafe(self._make, call, context=self.context)
             try:
@@ -78,7 +78,7 @@ class UserThread:
         running = self.context.copy().run(asyncio.run_coroutine_threadsafe, awaited(), self._loop)
         return await asyncio.wrap_future(running)
 
-    def _make(self, call: "_Call") -> None:
+    def _make(self, call: "_BlockingCall") -> None:
         try:
             with outside_the_running_loop():
                 call.make()
@@ -87,7 +87,7 @@ class UserThread:
         self.is_stuck = False
 
 
-class _Call:
+class _BlockingCall:
     """A blocking call that another thread can interrupt."""
 
     def __init__(self, function: Callable[[], Any]) -> None:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
+_ESCAPE = re.compile(r"\\{1,4}(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
 _WORD = re.compile(r"[^\W_]+")
 _VERDICT = re.compile(r"(binaryscore|score|grade)?(yes|no|true|false|(not|ir)?relevant)")
 _SHORTEST_PART = 30
 """Letters and digits. Unrelated texts share shorter runs by chance."""
 
 
-class Standing(NamedTuple):
+class TextInPrompt(NamedTuple):
     """The part of a text that stands in a prompt."""
 
     number: int
@@ -32,7 +32,7 @@ def _unescaped(text: str) -> str:
 
 def standing_texts(
     texts: Sequence[str], prompt: str, *, others: Sequence[str] = (), ignored: Iterable[str] = ()
-) -> list[Standing]:
+) -> list[TextInPrompt]:
     """What the prompt holds of each text, in the prompt's order.
 
     `others` are numbered after `texts`, and get only what those leave. `ignored` texts, such as the
@@ -42,13 +42,13 @@ def standing_texts(
     for group, first in ((texts, 0), (others, len(texts))):
         keys = dict(enumerate(map(letters, group), first))
         whole = {number: at for number, key in keys.items() if key and (at := left.find(key)) >= 0}
-        found += [(at, Standing(number, group[number - first])) for number, at in whole.items()]
+        found += [(at, TextInPrompt(number, group[number - first])) for number, at in whole.items()]
         # Neighbouring chunks overlap, and what one of them explains is no part of another.
         for key in sorted([*map(keys.__getitem__, whole), *map(letters, ignored)], key=len, reverse=True):
             left = left.replace(key, " " * len(key))
         for number, key in keys.items():
             if number not in whole and (parts := _shared_parts(key, left)):
-                found.append((parts[0][0], Standing(number, _excerpt(group[number - first], parts))))
+                found.append((parts[0][0], TextInPrompt(number, _excerpt(group[number - first], parts))))
                 for _, start, end in parts:
                     left = left.replace(key[start:end], " " * (end - start))
     return [standing for _, standing in sorted(found)]

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-_FRAMEWORK = re.compile(rb"^\s*(?:from|import) .*(?:langchain|langgraph|llama_index|haystack)", re.MULTILINE)
+_FRAMEWORK = re.compile(rb"langchain|langgraph|llama_index|haystack")
 _ANSWERS = re.compile(
     r"create_(retrieval_chain|(react_|deep_)?agent)|as_(query|chat)_engine|compile|with_(config|fallbacks)"
-    r"|\w*(QA\w*|RetrievalChain|QueryEngine|ChatEngine|Agent|AgentExecutor|AgentWorkflow)|(Async)?Pipeline"
+    r"|\w{0,40}(QA\w{0,40}|RetrievalChain|QueryEngine|ChatEngine|Agent|AgentExecutor|AgentWorkflow)|(Async)?Pipeline"
     r"|RunnableWithMessageHistory"
 )
-_SEARCHES = re.compile(r"as_retriever|create_history_aware_retriever|\w*Retriever")
+_SEARCHES = re.compile(r"as_retriever|create_history_aware_retriever|\w{0,40}Retriever")
 _SKIPPED = {"node_modules", "site-packages", "venv", "env", "build", "dist", "tests", "test", "__pycache__"}
 _MOST_FILES, _LARGEST_FILE = 2000, 1_000_000
 

@@ -9,7 +9,7 @@ from functools import partial, wraps
 from typing import Any
 
 from ragstage.pipelines.apps.steps import Step
-from ragstage.pipelines.apps.watch import Place, Watch, current, inside, watched
+from ragstage.pipelines.apps.watch import Watch, WatchScope, current, inside, watched
 
 _ABSENT = object()
 _lock = threading.RLock()
@@ -60,7 +60,7 @@ def loaded(module: str, name: str) -> Any:
     return vars(sys.modules[module]).get(name) if module in sys.modules else None
 
 
-def with_subclasses(base: type) -> Iterator[type]:
+def with_subclasses(base: Any) -> Iterator[type]:
     yield base
     for subclass in base.__subclasses__():
         yield from with_subclasses(subclass)
@@ -84,7 +84,7 @@ def on_own_copy(method: Callable[..., Any], fresh: Callable[[Any, Watch], Any]) 
 
 
 def _called_inside(
-    place: Place | None, work: Callable[..., Any], /, *positional: Any, **keywords: Any
+    place: WatchScope | None, work: Callable[..., Any], /, *positional: Any, **keywords: Any
 ) -> Any:
     with inside(place):
         return work(*positional, **keywords)

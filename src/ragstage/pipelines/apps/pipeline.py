@@ -13,7 +13,7 @@ from ragstage.pipelines.apps.adapter import App, Keys, frameworks_in_use
 from ragstage.pipelines.apps.finding import names_in
 from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Step
-from ragstage.pipelines.apps.watch import Place, Watch, inside, marked
+from ragstage.pipelines.apps.watch import Watch, WatchScope, inside, marked
 from ragstage.pipelines.protocol import OPAQUE, STAGED, Timed
 from ragstage.pipelines.python import PythonPipeline
 
@@ -75,7 +75,7 @@ class WatchedPipeline(PythonPipeline):
         self._patches.undo()
 
     def _work(self, step: str, values: dict[str, Any]) -> Callable[[], Any]:
-        work, place = values.get("work") or super()._work(step, values), Place(values["watch"])
+        work, place = values.get("work") or super()._work(step, values), WatchScope(values["watch"])
 
         def watched_work() -> Any:
             with inside(place):
@@ -100,7 +100,7 @@ def _streams(result: Any) -> bool:
     return isinstance(result, AsyncIterator)
 
 
-async def _later(place: Place, result: Any) -> Any:
+async def _later(place: WatchScope, result: Any) -> Any:
     with inside(place):
         result = _unwrapped(await result) if inspect.isawaitable(result) else result
         if _streams(result):

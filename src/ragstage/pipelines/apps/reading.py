@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ragstage.formats.context import context_in
 from ragstage.formats.usage import totals
-from ragstage.pipelines.apps.watch import SEARCHING, Call, Watch
+from ragstage.pipelines.apps.watch import SEARCHING, Watch, WatchedCall
 from ragstage.records.trace import Chunks, Search, Trace
 from ragstage.text.prompts import answering_prompts
 
@@ -17,9 +17,9 @@ class WatchedSearch:
     query: str | None
     retrieved: Chunks
     reranked: Chunks | None = None
-    source: Call | None = None
+    source: WatchedCall | None = None
     """The call that returned `retrieved`. None if only a reranker was seen."""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[WatchedCall] = field(default_factory=list)
     """A retrieval and the rerankers after it, which together gave the final list."""
 
     @property
@@ -60,11 +60,11 @@ def prompts_of(watch: Watch, answer: str | None) -> list[str]:
     return answering_prompts(asked, answer) if asked else packed[-1:]
 
 
-def _has_inner(call: Call, name: str) -> bool:
+def _has_inner(call: WatchedCall, name: str) -> bool:
     return any(getattr(inner, name) or _has_inner(inner, name) for inner in call.inner)
 
 
-def _searches(calls: Iterable[Call]) -> list[WatchedSearch]:
+def _searches(calls: Iterable[WatchedCall]) -> list[WatchedSearch]:
     searches: list[WatchedSearch] = []
     for call in calls:
         if call.chunks is None:  # not a search, or one that failed
@@ -80,7 +80,7 @@ def _searches(calls: Iterable[Call]) -> list[WatchedSearch]:
     return searches
 
 
-def _retrieval(call: Call, found: Chunks) -> list[WatchedSearch]:
+def _retrieval(call: WatchedCall, found: Chunks) -> list[WatchedSearch]:
     """The searches behind one call to a retriever, which may wrap, fuse or filter others."""
     inner = _searches(call.inner)
     queries = list(dict.fromkeys(search.query for search in inner if search.query is not None))

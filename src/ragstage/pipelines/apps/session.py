@@ -13,7 +13,7 @@ from ragstage.pipelines.apps.adapter import UnclearKeyError
 from ragstage.pipelines.apps.pipeline import WatchedPipeline
 from ragstage.pipelines.apps.reading import WatchedSearch, prompts_of, searches_of, trace_of
 from ragstage.pipelines.apps.steps import Arguments
-from ragstage.pipelines.apps.watch import Call, Repair, Watch
+from ragstage.pipelines.apps.watch import Repair, Watch, WatchedCall
 from ragstage.pipelines.protocol import OPAQUE, StepError
 from ragstage.pipelines.results import read_trace
 from ragstage.pipelines.session import Driver, Journal, KindUnknownError, Session
@@ -163,7 +163,9 @@ class WatchedSession(Session):
             self._searches = searches_of(watch)
         return self._searches
 
-    async def _repeat(self, call: Call, arguments: Arguments, watch: Watch | None = None) -> Call:
+    async def _repeat(
+        self, call: WatchedCall, arguments: Arguments, watch: Watch | None = None
+    ) -> WatchedCall:
         """Makes one of the app's calls again, with the same object, and returns the new call."""
         watch = watch or self._pipeline.new_watch()
         await self._call_watched({"work": partial(call.again, arguments)}, watch, "search")
@@ -190,7 +192,7 @@ def _check_arrival(repair: Repair, watch: Watch, trace: Trace) -> None:
         raise StepError("the evidence was put into the search's result, and did not reach the prompt")
 
 
-def _takes_depth(call: Call) -> bool:
+def _takes_depth(call: WatchedCall) -> bool:
     deepens = call.step.kind == "retrieve" and call.step.with_depth(call.arguments, DEEPEST_RANK) is not None
     return deepens or any(map(_takes_depth, call.inner))
 

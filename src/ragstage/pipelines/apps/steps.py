@@ -10,7 +10,7 @@ from ragstage.formats.usage import ModelUsage, field_of, usage_from
 from ragstage.records.trace import Chunk
 
 if TYPE_CHECKING:
-    from ragstage.pipelines.apps.watch import Call
+    from ragstage.pipelines.apps.watch import WatchedCall
 
 Kind = Literal["rewrite", "retrieve", "rerank", "pack", "generate"]
 Arguments = dict[str, Any]
@@ -28,7 +28,7 @@ class Step:
         """The kind is None for a function that shows what it is only by what it returns."""
         self.kind = kind
 
-    def decided(self, call: "Call", result: Any) -> "Step | None":
+    def decided(self, call: "WatchedCall", result: Any) -> "Step | None":
         """For a step with no kind: the step that this call turned out to be, if any."""
         return None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ragstage.formats.otlp.documents import SEARCH_TOOL
 from ragstage.pipelines.apps.steps import Arguments, Step, text_in
-from ragstage.pipelines.apps.watch import Call
+from ragstage.pipelines.apps.watch import WatchedCall
 
 
 class SearchTool(Step):
@@ -19,7 +19,7 @@ class SearchTool(Step):
     def name(self, tool: Any) -> str:
         return str(tool.name)
 
-    def decided(self, call: Call, result: Any) -> Step | None:
+    def decided(self, call: WatchedCall, result: Any) -> Step | None:
         is_search = (
             call.query and not call.has_searched and SEARCH_TOOL.search(self.name(call.arguments["self"]))
         )

@@ -24,15 +24,15 @@ SEARCHING = ("retrieve", "rerank")
 
 
 @dataclass(eq=False)
-class Call:
+class WatchedCall:
     """One call to a watched function, with the watched calls that it made in turn."""
 
     step: Step
-    parent: "Call | None" = None
+    parent: "WatchedCall | None" = None
     arguments: Arguments = field(default_factory=dict)
     again: Callable[[Arguments], Any] = field(default=lambda arguments: None)
     """Makes the call again, with these arguments."""
-    inner: list["Call"] = field(default_factory=list)
+    inner: list["WatchedCall"] = field(default_factory=list)
     query: str | None = None
     given: Chunks = ()
     objects: list[Any] = field(default_factory=list)
@@ -69,7 +69,7 @@ class Watch:
     """Makes every retriever return this many chunks."""
     examples: dict[Step, Any] = field(default_factory=dict)
     """A chunk that each function once returned, which shows their type."""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[WatchedCall] = field(default_factory=list)
     """All of them, in the order in which they began."""
     was_deepened: bool = False
     is_over: bool = False
@@ -91,14 +91,14 @@ class Watch:
         self.calls.clear()
         self.copies.clear()
 
-    def begin(self, step: Step, parent: Call | None) -> Call:
-        call = Call(step, parent)
+    def begin(self, step: Step, parent: WatchedCall | None) -> WatchedCall:
+        call = WatchedCall(step, parent)
         self.calls.append(call)
         if parent:
             parent.inner.append(call)
         return call
 
-    def before(self, call: Call) -> Arguments | None:
+    def before(self, call: WatchedCall) -> Arguments | None:
         """Reads the arguments. Returns others if a probe changes them."""
         step, arguments = call.step, call.arguments
         if step.kind in (*SEARCHING, None):
@@ -116,7 +116,7 @@ class Watch:
             return changed
         return None
 
-    def after(self, call: Call, result: Any) -> Any:
+    def after(self, call: WatchedCall, result: Any) -> Any:
         """Reads the result, and returns the one that the app gets."""
         step = call.step = call.step.decided(call, result) or call.step
         if step.kind is None:
@@ -163,7 +163,7 @@ class Watch:
                 self._read[id(value)] = value, tuple(fields), chunk
         return chunk
 
-    def _repaired(self, call: Call, repair: Repair, example: Any) -> list[Any]:
+    def _repaired(self, call: WatchedCall, repair: Repair, example: Any) -> list[Any]:
         found = list(zip(call.chunks or (), call.objects, strict=True))
         examples = [*call.objects, example, self.examples.get(call.step)]
         examples += call.step.given(call.arguments) if call.step.kind == "rerank" else []
@@ -179,20 +179,20 @@ class Watch:
         ]
 
 
-class Place(NamedTuple):
+class WatchScope(NamedTuple):
     """The run that the code at hand belongs to, and the watched call that it is inside of."""
 
     watch: Watch
-    call: Call | None = None
+    call: WatchedCall | None = None
 
 
-current: ContextVar[Place | None] = ContextVar("ragstage_watch", default=None)
+current: ContextVar[WatchScope | None] = ContextVar("ragstage_watch", default=None)
 marked: WeakSet[Any] = WeakSet()
 """The functions that are marked as steps."""
 
 
 @contextmanager
-def inside(place: Place | None) -> Iterator[None]:
+def inside(place: WatchScope | None) -> Iterator[None]:
     token = current.set(place)
     try:
         yield
@@ -200,12 +200,12 @@ def inside(place: Place | None) -> Iterator[None]:
         current.reset(token)
 
 
-async def awaited_inside(place: Place, work: Awaitable[Any]) -> Any:
+async def awaited_inside(place: WatchScope, work: Awaitable[Any]) -> Any:
     with inside(place):
         return await work
 
 
-def record(step: Step) -> Call | None:
+def record(step: Step) -> WatchedCall | None:
     """Adds a call that a framework's callback reports, for the caller to fill in. None outside a run."""
     if (place := current.get()) is None or place.watch.is_over:
         return None
@@ -264,9 +264,9 @@ def watched(function: F, step: Step) -> F:
             return result
 
         async def finished_later(work: Awaitable[Any]) -> Any:
-            return finished(await awaited_inside(Place(watch, call), work))
+            return finished(await awaited_inside(WatchScope(watch, call), work))
 
-        with inside(Place(watch, call)):
+        with inside(WatchScope(watch, call)):
             result = function(*positional, **keywords) if changed is None else call_with(function, changed)
             return finished_later(result) if inspect.iscoroutine(result) else finished(result)
 

@@ -17,7 +17,7 @@ from ragstage.formats.usage import ModelUsage, usage_from
 from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Arguments, Step, text_in
 from ragstage.pipelines.apps.tools import SearchTool
-from ragstage.pipelines.apps.watch import Call, current, inside, watched
+from ragstage.pipelines.apps.watch import WatchedCall, current, inside, watched
 from ragstage.records.trace import Chunk
 
 app_classes: dict[type, tuple[tuple[str, str], ...]] = {}
@@ -74,7 +74,7 @@ class _Documents(Step):
         texts = (arguments.get(name) for name in ("query", "question", "text"))
         return next((text for text in texts if isinstance(text, str)), None)
 
-    def decided(self, call: Call, result: Any) -> None:
+    def decided(self, call: WatchedCall, result: Any) -> None:
         """A retriever that is given a vector searched for the text that its embedder was given."""
         if embedders := _embedders_of(call):
             call.query = next(iter(embedders.values())).arguments["text"]
@@ -106,7 +106,7 @@ class _Documents(Step):
         return Document(id=chunk.id or "", content=chunk.text, meta=dict(chunk.metadata or {}), score=1.0)
 
 
-def _embedders_of(retriever: Call) -> dict[str, Call]:
+def _embedders_of(retriever: WatchedCall) -> dict[str, WatchedCall]:
     """For each vector among a retriever's arguments, the call that made it."""
     calls = [call for call in place.watch.calls if call.step is _EMBEDDER] if (place := current.get()) else []
     found = {}
@@ -116,7 +116,9 @@ def _embedders_of(retriever: Call) -> dict[str, Call]:
     return found
 
 
-def _embedding_first(search: Callable[[Arguments], Any], embedders: dict[str, Call], given: Arguments) -> Any:
+def _embedding_first(
+    search: Callable[[Arguments], Any], embedders: dict[str, WatchedCall], given: Arguments
+) -> Any:
     arguments = dict(given)
     if (query := arguments.pop(_NEW_QUERY, None)) is not None:
         with inside(None):
@@ -138,7 +140,7 @@ class _Embedder(Step):
         """Only the models that read and write text are counted, as in the other frameworks."""
 
 
-class _Model(Step):
+class _GeneratorComponent(Step):
     def prompt(self, arguments: Arguments) -> str:
         return text_of(arguments[_sent_name(arguments)])
 
@@ -174,5 +176,5 @@ def text_of(value: Any) -> str:
     return "\n".join(map(text_of, value)) if isinstance(value, list) else text_in(value)
 
 
-_EMBEDDER, _MODEL = _Embedder("rewrite"), _Model("generate")
+_EMBEDDER, _MODEL = _Embedder("rewrite"), _GeneratorComponent("generate")
 _TOOL, _STORE_SEARCH = SearchTool(), _Documents("documents", None)

@@ -28,7 +28,7 @@ from ragstage.pipelines.apps.adapter import ANSWER_NAMES, QUESTION_NAMES
 from ragstage.pipelines.apps.patches import Patches, loaded
 from ragstage.pipelines.apps.steps import Arguments, Step, changed_texts, text_in
 from ragstage.pipelines.apps.tools import SearchTool
-from ragstage.pipelines.apps.watch import Call, current, record
+from ragstage.pipelines.apps.watch import WatchedCall, current, record
 from ragstage.records.trace import Chunk
 
 _INVOKE = ("invoke", "ainvoke")
@@ -55,7 +55,7 @@ def watch_steps(patches: Patches) -> None:
             patches.replace(model, name, _with_packing_repair)
 
 
-class _Documents(Step):
+class _DocumentStep(Step):
     def __init__(self, kind: Any, is_scored: bool = False) -> None:
         super().__init__(kind)
         self._is_scored = is_scored
@@ -75,10 +75,10 @@ class _Documents(Step):
         return (document, 1.0) if self._is_scored else document
 
 
-class _Function(_Documents):
+class _Function(_DocumentStep):
     """A function in a chain or a node in a graph. It is a step if it finds documents, or changes them."""
 
-    def decided(self, call: Call, result: Any) -> Step | None:
+    def decided(self, call: WatchedCall, result: Any) -> Step | None:
         key = _documents_key(call.arguments["input"])
         found = _documents_in(result, key)
         if found is None or _holds_new_answer(call, result):
@@ -168,7 +168,7 @@ def _question_key(value: Any) -> str | None:
     return next((key for key in QUESTION_NAMES if isinstance(_fields(value).get(key), str)), None)
 
 
-def _holds_new_answer(call: Call, result: Any) -> bool:
+def _holds_new_answer(call: WatchedCall, result: Any) -> bool:
     before, after = _fields(call.arguments["input"]), _fields(result)
     replies = [inner.reply for inner in call.inner if inner.prompt and inner.reply]
     if any(
@@ -212,7 +212,7 @@ def keys_read_by(runnable: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(keys))
 
 
-class _Tool(SearchTool):
+class _FunctionTool(SearchTool):
     def found(self, result: Any) -> list[Any]:
         content, artifact = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if artifact and _is_documents(artifact):
@@ -241,7 +241,11 @@ def _with_packing_repair(generate: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(generate)
     def wrapper(self: Any, prompts: list[Any], *positional: Any, **keywords: Any) -> Any:
-        if (place := current.get()) and place.watch.repair and not Call(_MODEL, place.call).is_in_search:
+        if (
+            (place := current.get())
+            and place.watch.repair
+            and not WatchedCall(_MODEL, place.call).is_in_search
+        ):
             prompts = [
                 _repaired(prompt, place.watch.packing_repair(_TEMPLATE.reply(prompt))) for prompt in prompts
             ]
@@ -293,14 +297,14 @@ class _ModelCallbacks(BaseCallbackHandler):
             call.reply, call.usage = reply.text, usage_from(reported, model)
 
 
-def _model_calls(run_id: UUID) -> list[Call]:
+def _model_calls(run_id: UUID) -> list[WatchedCall]:
     calls = place.watch.calls if (place := current.get()) else []
     return [call for call in calls if call.step is _MODEL and call.arguments.get("run_id") == run_id]
 
 
-_RETRIEVE, _RERANK = _Documents("retrieve"), _Documents("rerank")
-_STORE_SEARCHES = {name: _Documents("retrieve", name.endswith(_SCORED)) for name in _SEARCHES}
+_RETRIEVE, _RERANK = _DocumentStep("retrieve"), _DocumentStep("rerank")
+_STORE_SEARCHES = {name: _DocumentStep("retrieve", name.endswith(_SCORED)) for name in _SEARCHES}
 _FUNCTION, _FUNCTION_RETRIEVE, _FUNCTION_RERANK = _Function(None), _Function("retrieve"), _Function("rerank")
-_TOOL = _Tool()
+_TOOL = _FunctionTool()
 _TEMPLATE, _MODEL = _Template("pack"), Step("generate")
 register_configure_hook(cast(Any, _ModelCallbacks()), inheritable=False)

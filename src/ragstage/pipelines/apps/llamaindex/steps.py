@@ -17,7 +17,7 @@ from ragstage.formats.usage import ModelUsage, field_of, usage_from
 from ragstage.pipelines.apps.patches import Patches, with_subclasses
 from ragstage.pipelines.apps.steps import Arguments, Step
 from ragstage.pipelines.apps.tools import SearchTool
-from ragstage.pipelines.apps.watch import Place, current, inside, watched
+from ragstage.pipelines.apps.watch import WatchScope, current, inside, watched
 from ragstage.records.base import digest
 from ragstage.records.trace import Chunk
 
@@ -87,7 +87,7 @@ class _Tool(SearchTool):
         return result.model_copy(update={"blocks": [TextBlock(text="\n\n".join(objects))]})
 
 
-class _Model(Step):
+class _LanguageModel(Step):
     def prompt(self, arguments: Arguments) -> str:
         return _text_of(arguments[_sent_name(arguments)])
 
@@ -128,12 +128,12 @@ def _text_of(sent: Any) -> str:
 def _read_as_it_streams(method: Callable[..., Any]) -> Callable[..., Any]:
     """Each part of a stream holds the reply so far, and the last ones hold the usage."""
 
-    def note(place: Place, part: Any) -> Any:
+    def note(place: WatchScope, part: Any) -> Any:
         if call := place.call:
             call.reply, call.usage = reply_of(part), _MODEL.usage(call.arguments, part) or call.usage
         return part
 
-    def parts(place: Place, stream: Iterator[Any]) -> Iterator[Any]:
+    def parts(place: WatchScope, stream: Iterator[Any]) -> Iterator[Any]:
         while True:
             with inside(place):  # one model's stream may call another
                 part = next(stream, None)
@@ -141,7 +141,7 @@ def _read_as_it_streams(method: Callable[..., Any]) -> Callable[..., Any]:
                 return
             yield note(place, part)
 
-    async def async_parts(place: Place, stream: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async def async_parts(place: WatchScope, stream: AsyncIterator[Any]) -> AsyncIterator[Any]:
         while True:
             with inside(place):
                 part = await anext(stream, None)
@@ -162,4 +162,4 @@ def _read_as_it_streams(method: Callable[..., Any]) -> Callable[..., Any]:
     return async_wrapper if iscoroutinefunction(method) else wrapper
 
 
-_RETRIEVE, _RERANK, _MODEL, _TOOL = _Nodes("retrieve"), _Nodes("rerank"), _Model("generate"), _Tool()
+_RETRIEVE, _RERANK, _MODEL, _TOOL = _Nodes("retrieve"), _Nodes("rerank"), _LanguageModel("generate"), _Tool()
