@@ -41,8 +41,10 @@ def labelling_blocks(done: "Labelling", corpus: str) -> Iterator[Block]:
         "not labelled: the judge failed": causes["failed"],
     }
     yield _counts("Cases", outcomes)
-    rows = [(snippet(case.id, 24), case.reason) for case in done.unlabelled]
-    yield Table(("case", "why"), rows, "Not labelled", shown=5)
+    rows = [(snippet(case.id, 24), case.reason) for case in done.unlabelled[:5]]
+    yield Table(("case", "why"), rows, "Not labelled")
+    if len(done.unlabelled) > len(rows):
+        yield Paragraph("The file has the reason for each of the others, as 'why_unlabelled'.")
     if done.usage.calls or done.usage.cached:
         yield Paragraph(f"LLM: {usage_sentence(done.usage)}.")
     if done.incomplete:
