@@ -238,3 +238,11 @@ def test_a_run_sends_no_telemetry(store, monkeypatch):
     assert not sent
     keywords(store).run({"query": "card", "question": "card"})
     assert sent
+
+
+def test_concurrent_cases_do_not_see_each_others_repairs(store):
+    cases = [case | {"id": f"{n}{case['reference']}"} for n in range(4) for case in (EASY, SECOND)]
+    found = [
+        (one.answer, one.repair and one.repair.right) for one in results(hybrid(store), *cases, concurrency=8)
+    ]
+    assert found == [("five euros", None), ("No idea.", True)] * 4

@@ -23,6 +23,7 @@ _INPUT = (
     "input.value",
     "gen_ai.tool.call.arguments",
     "traceloop.entity.input",
+    "gen_ai.task.input",
     "ai.toolCall.args",
     "ai.prompt",
 )
@@ -30,6 +31,7 @@ _OUTPUT = (
     "output.value",
     "gen_ai.tool.call.result",
     "traceloop.entity.output",
+    "gen_ai.task.output",
     "ai.toolCall.result",
     "ai.response.text",
 )

@@ -11,7 +11,7 @@ from typing import Any
 from haystack import Document, component
 from haystack.dataclasses import ChatMessage, TextContent, ToolCallResult
 from haystack.document_stores.in_memory import InMemoryDocumentStore
-from haystack.tools import Tool
+from haystack.tools.tool import Tool
 
 from ragstage.formats.usage import ModelUsage, usage_from
 from ragstage.pipelines.apps.patches import Patches
