@@ -82,11 +82,9 @@ def warning_about(cases: Iterable[Case]) -> str | None:
             "It was sought in what the pipeline retrieves, so a case with none counts as a miss, and a "
             "sentence that a chunk cuts may count as whole. --corpus gives a truer recall."
         ]
-    elif counts["unsupported"] or counts["unsure"]:
-        words += [
-            f"Nothing in the corpus supports {counts['unsupported']:,}, which count as misses, and "
-            f"{counts['unsure']:,} are left out as unsure."
-        ]
+    else:
+        outcomes = {"unsupported": "Not in the corpus, and so a miss", "unsure": "Left out as unsure"}
+        words += [f"{said}: {counts[status]:,}." for status, said in outcomes.items() if counts[status]]
     if failure := next((finding.reason for finding in findings if finding.status == "failed"), None):
         words += [f"For {counts['failed']:,}, {failure.rstrip('.')}."]
     advice = "'ragstage serve --cases FILE' lets you confirm it." if counts["found"] else ""
