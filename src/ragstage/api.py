@@ -26,7 +26,7 @@ from ragstage.formats.config import Config, configured_options, read_config
 from ragstage.formats.encoding import reading_as
 from ragstage.formats.layouts import OWN_FIELDS
 from ragstage.formats.outputs import RUN_FILE, files_of, write_output
-from ragstage.formats.run_file import encode_run
+from ragstage.formats.run_file import encode_run, read_run
 from ragstage.metrics import Metric, MetricFunction
 from ragstage.metrics.own import split_metrics
 from ragstage.records.case import Case, Evidence, Turn
@@ -39,10 +39,12 @@ from ragstage.records.settings import JUDGE_OPTIONS, RUN_OPTIONS, JudgeSettings
 from ragstage.records.trace import Search
 from ragstage.reports import progress as display
 from ragstage.run.evaluate import run_job, score_job
-from ragstage.run.loading import RunSource
+from ragstage.run.loading import RunSource, load_saved_run
 from ragstage.run.parallel import run_to_end
 from ragstage.run.plan import Job, job_from
 from ragstage.run.rescore import rescoring
+from ragstage.sharing import importing
+from ragstage.sharing.records import ImportedRun
 from ragstage.store.database import Database
 from ragstage.sweep.records import Sweep
 from ragstage.sweep.search import run_sweep
@@ -458,6 +460,43 @@ def save_run(run: Run, path: FilePath, *, full: bool = False) -> None:
         full: Whether to include each case's labels, chunks and claims.
     """
     write_output(Path(path), encode_run(run, details=full), RUN_FILE, files_of(run.settings))
+
+
+def import_run(run: Run | FilePath, *, store: FilePath | None = None) -> ImportedRun:
+    """Adds a run that was made elsewhere to the history. The same run twice counts once.
+
+    Args:
+        run: A run or a run file.
+        store: As for `evaluate`.
+    """
+    with Database(store) as database:
+        return importing.import_run(run if isinstance(run, Run) else read_run(Path(run)), database)
+
+
+def push_run(
+    run: RunSource,
+    to: str,
+    *,
+    token: str | None = None,
+    details: bool = True,
+    allow_http: bool = False,
+    store: FilePath | None = None,
+) -> ImportedRun:
+    """Sends a run to the history of a shared `ragstage serve`.
+
+    Args:
+        run: A run, its id, "latest", "previous" or a run file.
+        to, token: The server's address, and its token: RAGSTAGE_TOKEN unless given.
+        details: Whether to send each case's labels, chunks and claims.
+        allow_http: Whether it may go to another machine without encryption.
+        store: As for `evaluate`.
+    """
+    from ragstage.sharing import sending
+
+    with Database(store, only_reading=True) as database:
+        loaded = load_saved_run(run, database, details=details)
+    token = token or os.environ.get("RAGSTAGE_TOKEN")
+    return sending.push_run(loaded, to, token, details=details, allow_http=allow_http)
 
 
 def show(run: Run | Sweep, *, everything: bool = False) -> None:

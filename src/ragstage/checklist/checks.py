@@ -51,7 +51,11 @@ def checklist(config: Config, database: Database) -> Checklist:
         raise InputError("The checklist needs a finished run of the whole test set. Try: ragstage run CASES")
     run = load_run(whole[0], database)
     timed = next((other for other in whole if not other.rescores and other.test_set == run.test_set), run)
-    checks = list(_test_set(run, RunStore(database).cases(run.id)))
+    if not (cases := RunStore(database).cases(run.id)):
+        raise InputError(
+            f"Run {run.id} was imported without its test set. Import a file written with --full."
+        )
+    checks = list(_test_set(run, cases))
     checks.append(_rubrics(run, [other.judge for other in headers if other.judge]))
     if run.judge and main_criteria(run):
         found = _judge(run, run.judge, LabelStore(database))

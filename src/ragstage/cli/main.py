@@ -4,6 +4,7 @@ import gc
 import sys
 from collections import Counter
 from importlib import import_module
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any, TextIO, cast
 
@@ -31,6 +32,8 @@ _COMMANDS = {
     "gate": ("compare.commands", "Pass or fail a run, for CI."),
     "baseline": ("compare.commands", "Write a run as a small file to commit, for gate --baseline."),
     "history": ("compare.commands", "List the runs in the store, with their headline metrics."),
+    "import": ("sharing.commands", "Add a run from CI or a colleague to the history."),
+    "push": ("sharing.commands", "Send a run to the history of a shared 'ragstage serve'."),
     "report": ("cli.report", "Write a run as one HTML page, Markdown, JUnit XML or CSV."),
     "serve": ("cli.serve", "Browse runs, label cases and watch production in a browser."),
     "monitor": ("monitor.commands", "Score a sample of production traces, and alert on drift."),
@@ -66,7 +69,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """Loads only that command or, for a name that is unknown, all those that click may suggest."""
         for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
-            self.add_command(getattr(import_module(f"ragstage.{_COMMANDS[name][0]}"), name))
+            module = import_module(f"ragstage.{_COMMANDS[name][0]}")
+            self.add_command(getattr(module, f"{name}_" if iskeyword(name) else name))
         return self.commands.get(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -32,18 +32,21 @@ def encode_run(run: Run, *, details: bool = False) -> bytes:
 
 
 def read_run(path: Path) -> Run:
-    content = read_text(path, unicode_only=True)
+    return parse_run(read_text(path, unicode_only=True), str(path))
+
+
+def parse_run(content: bytes | str, name: str) -> Run:
     try:
         version = msgspec.json.decode(content, type=_Versioned).format
         if version > RUN_FORMAT:
             raise InputError(
-                f"{path} is a run file of format {version}, from a newer ragstage. This one reads "
+                f"{name} is a run file of format {version}, from a newer ragstage. This one reads "
                 f"up to format {RUN_FORMAT}, and has left the file as it is. Upgrade ragstage."
             )
         return decode_run(content)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not a run file: {error}. 'ragstage run --out FILE' writes one."
+            f"{name} is not a run file: {error}. 'ragstage run --out FILE' writes one."
         ) from None
 
 

@@ -1,7 +1,6 @@
 """OTLP over HTTP, and the task that scores what it takes in."""
 
 import asyncio
-import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -9,7 +8,7 @@ import msgspec
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
@@ -23,7 +22,8 @@ from ragstage.monitor.settings import MonitorSettings
 from ragstage.monitor.store.traces import MOST_SPANS, WatchedTraces
 from ragstage.monitor.trace_lines import json_object, sampler
 from ragstage.monitor.watch import MonitorLoop
-from ragstage.pages.responses import media_type_of, read_body
+from ragstage.pages.bodies import unpacked_body
+from ragstage.pages.responses import media_type_of
 from ragstage.store.database import Database, StoreError
 
 MOST_REQUEST_BYTES = 16 * MEGABYTE
@@ -34,7 +34,9 @@ MOST_REQUESTS = 16
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _SECONDS_FOR_BODY = 30
 _RETRY_AFTER = {"Retry-After": "2"}
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_TOO_LARGE = (
+    f"A request may hold {MOST_REQUEST_BYTES // MEGABYTE} MB at most. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE."
+)
 
 
 class MonitorService:
@@ -75,7 +77,7 @@ class MonitorService:
             return _refusal(kind, 503, "Too many requests are under way.")
         self._in_flight += 1
         try:
-            body = await _body(request)
+            body = await unpacked_body(request, MOST_REQUEST_BYTES, _TOO_LARGE, _SECONDS_FOR_BODY)
             # One at a time: a decoded request is many times its size, and the store has one writer anyway.
             async with self._turn:
                 return await run_in_threadpool(self._receive, body, kind)
@@ -105,36 +107,6 @@ class MonitorService:
             self._notify(f"In a trace that came in, {DOCUMENTS_DROPPED}")
         cause = batch.faults[0] if batch.faults else f"a trace may have {MOST_SPANS:,} spans at most"
         return _acceptance(kind, rejected, cause)
-
-
-async def _body(request: Request) -> bytes:
-    too_large = HTTPException(
-        413,
-        f"A request may hold {MOST_REQUEST_BYTES // MEGABYTE} MB at most. Lower "
-        "OTEL_BSP_MAX_EXPORT_BATCH_SIZE.",
-    )
-    encoding = request.headers.get("content-encoding", "").strip().lower()
-    if encoding not in ("", "identity", "gzip", "deflate"):
-        raise HTTPException(415, "Send the body as it is, or packed with gzip or deflate.")
-    if int(request.headers.get("content-length", 0)) > MOST_REQUEST_BYTES:
-        raise too_large
-    try:
-        async with asyncio.timeout(_SECONDS_FOR_BODY):
-            body = await read_body(request, MOST_REQUEST_BYTES, too_large)
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"The body did not arrive in {_SECONDS_FOR_BODY} s.") from None
-    if encoding in ("", "identity"):
-        return body
-    unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
-    try:
-        unpacked = unpacker.decompress(body, MOST_REQUEST_BYTES + 1)
-    except zlib.error:
-        unpacked = b""
-    if len(unpacked) > MOST_REQUEST_BYTES:
-        raise too_large
-    if not unpacker.eof or unpacker.unused_data:
-        raise InputError(f"the body is not one whole {encoding} stream.")
-    return unpacked
 
 
 def _acceptance(kind: str, rejected: int, cause: str) -> Response:

@@ -61,7 +61,7 @@ def new_run(plan: Plan, store: RunStore, same_code: Run | None = None) -> Run:
 
 def run_to_resume(fresh: Run, store: RunStore) -> Run | None:
     """The last run of the same cases and settings, with its results, if it was stopped or left errors."""
-    for run in store.headers(_RECENT_RUNS):
+    for run in store.headers(_RECENT_RUNS, imported=False):
         if run.test_set == fresh.test_set and _essentials(run) == _essentials(fresh):
             if run.status == "finished" and all(result.is_settled for result in store.results(run.id)):
                 return None
@@ -71,7 +71,7 @@ def run_to_resume(fresh: Run, store: RunStore) -> Run | None:
 
 def latest_settings(store: RunStore) -> RunSettings:
     """The last run's settings, for a --resume that names no test set."""
-    latest = store.find("latest")
+    latest = next(iter(store.headers(1, imported=False)), None)  # never a command that came from elsewhere
     if latest is None or latest.settings.cases is None or latest.rescores:
         raise InputError(
             "The last run did not come from 'ragstage run'. Name the test set: ragstage run CASES --resume."

@@ -18,12 +18,15 @@ class RunName(NamedTuple):
 
 def run_names(database: Database) -> list[RunName]:
     """Lists the runs, the newest first."""
-    query = "SELECT id, json_extract(CAST(header AS TEXT), '$.note') FROM listed_runs ORDER BY number DESC"
+    query = "SELECT id, json_extract(CAST(header AS TEXT), '$.note') FROM listed_runs ORDER BY place DESC"
     return [RunName(*row) for row in database.rows(query)]
 
 
 def run_before(database: Database, run_id: str) -> str | None:
-    query = f"SELECT id FROM listed_runs WHERE number < {RUN_NUMBER} ORDER BY number DESC LIMIT 1"
+    query = (
+        "SELECT id FROM listed_runs WHERE place < (SELECT place FROM runs WHERE id = ?) "
+        "ORDER BY place DESC LIMIT 1"
+    )
     earlier: str | None = database.value(query, (run_id,))
     return earlier
 

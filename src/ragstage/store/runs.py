@@ -20,11 +20,13 @@ _result_decoder = msgspec.json.Decoder(CaseResult)
 RUN_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _PAGES_BETWEEN_CHECKPOINTS = 16_384
 _NO_RUNS = "It has no runs yet: start with 'ragstage run'."
+_HALF_IMPORTED = "importing"
+"""Stands in place of a sweep, which keeps the run out of every list."""
 _PLACES_FROM_NEWEST = {"latest": 0, "previous": 1}
 
 
 class _CaseAlone(msgspec.Struct):
-    case: Case
+    case: Case | None = None
 
 
 def decode_result(stored: bytes) -> CaseResult:
@@ -72,16 +74,35 @@ class RunStore(Tables):
                 [(_encode(result.without_details()), run_id, result.id) for result in results],
             )
 
+    def begin_import(self, run: Run) -> None:
+        header = _encode(redact_run(replace(run, cases=[])))
+        self._database.write(
+            "INSERT INTO runs (id, header, sweep) VALUES (?, ?, ?)", (run.id, header, _HALF_IMPORTED)
+        )
+
+    def finish_import(self, run_id: str, started: str) -> None:
+        """Lists the run, after the last of the store's own runs that started no later."""
+        self._database.write(
+            "UPDATE runs SET sweep = NULL, imported_place = "
+            "(SELECT printf('%012d %s %s', max(number), ?2, ?1) FROM listed_runs WHERE NOT imported "
+            "AND substr(json_extract(CAST(header AS TEXT), '$.started'), 1, length(?2)) <= ?2) WHERE id = ?1",
+            (run_id, started),
+        )
+
+    def delete_half_imported(self) -> None:
+        self._database.write("DELETE FROM runs WHERE sweep = ?", (_HALF_IMPORTED,))
+
     def delete(self, run_id: str) -> None:
         self._database.write("DELETE FROM runs WHERE id = ?", (run_id,))
 
     def count(self) -> int:
         return int(self._database.value("SELECT count(*) FROM listed_runs"))
 
-    def headers(self, limit: int = -1, offset: int = 0) -> list[Run]:
+    def headers(self, limit: int = -1, offset: int = 0, *, imported: bool = True) -> list[Run]:
         """Returns runs without their cases, the newest first. A sweep's trials are left out."""
         rows = self._database.rows(
-            "SELECT header FROM listed_runs ORDER BY number DESC LIMIT ? OFFSET ?", (limit, offset)
+            "SELECT header FROM listed_runs WHERE imported <= ? ORDER BY place DESC LIMIT ? OFFSET ?",
+            (imported, limit, offset),
         )
         with self._database.explained():
             return [decode_run(header) for (header,) in rows]
@@ -141,7 +162,8 @@ class RunStore(Tables):
             f"SELECT details FROM results WHERE run = {RUN_NUMBER} ORDER BY position", (run_id,)
         )
         with self._database.explained():
-            return [msgspec.json.decode(details, type=_CaseAlone).case for (details,) in rows]
+            cases = [msgspec.json.decode(details, type=_CaseAlone).case for (details,) in rows]
+        return [case for case in cases if case]  # an imported run may lack them
 
     @contextmanager
     def claimed(self, run_id: str) -> Iterator[None]:

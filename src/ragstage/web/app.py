@@ -24,6 +24,7 @@ from ragstage.pages.responses import problem
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC, package_folders
+from ragstage.sharing.receiver import push_route
 from ragstage.store.database import Database
 from ragstage.sweep import pages as sweeping
 from ragstage.testset import pages as evidence
@@ -62,6 +63,7 @@ def create_app(
             sign_in_route(access),
             *(route for routes in _SECTIONS.values() for route in routes),
             production.route,
+            push_route(),
             Mount(
                 "/static",
                 StaticFiles(packages=[("ragstage", str(path)) for path in package_folders("static")]),

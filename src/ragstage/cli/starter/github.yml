@@ -78,6 +78,15 @@ jobs:
           name: ragstage-report
           path: ragstage.html
 
+      # For one history in the team, set the variable RAGSTAGE_SERVER to the https:// address of a shared
+      # 'ragstage serve', and the secret RAGSTAGE_TOKEN to its token.
+      - name: Send the run to the team's history
+        if: ${{ !cancelled() && vars.RAGSTAGE_SERVER != '' && github.event_name != 'pull_request' }}
+        env:
+          SERVER: ${{ vars.RAGSTAGE_SERVER }}
+          RAGSTAGE_TOKEN: ${{ secrets.RAGSTAGE_TOKEN }}
+        run: ragstage push latest --to "$SERVER"
+
       - name: Comment on the pull request
         if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
         env:
