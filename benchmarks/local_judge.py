@@ -1,20 +1,20 @@
-"""How often the local judge agrees with people, per answer, beside word overlap alone and the model alone.
+"""How often the local judge agrees with people, per answer, and what each of its parts is worth.
 
-Usage: python benchmarks/local_judge.py DATA [--keep FILE] [--only PART]...
+Usage: python benchmarks/local_judge.py DATA [--keep FILE] [--rows N] [--only PART]...
 """
 
 import argparse
 import sys
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
+from sklearn.metrics import roc_auc_score
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts" / "local_judge"))
 
+import contrast
 import fit
-from readings import KeptModels, each, load
+from readings import KeptModels, each, grouped_sample, load
 
 import examples
 from ragstage.judges.local.faithfulness import weigh_all
@@ -22,49 +22,53 @@ from ragstage.judges.local.heads import fitted_heads
 from ragstage.judges.local.judge import with_models, without_models
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import statements_of
+from ragstage.metrics.judged import judged_score
+from ragstage.records.case import Case
+from ragstage.records.trace import Trace
+from ragstage.text.numbers import respell
 from ragstage.text.terms import terms
 
-FAITHFULNESS = ("lfqa", "ragtruth_summary", "wice", "expertqa", "ragtruth_tables")
-MODEL_FEATURES = (
-    "entailed",
-    "contradicted",
-    "other_contradicted",
-    "other_doubt",
-    "log_",
-    "gives",
-    "follows",
-    "both_",
-)
-MIXED_FEATURES = ("risk_", "mixed_", "veto_")
+LONG_ANSWERS = Path(__file__).with_name("long_answers.txt")
+REPORTED = {
+    "faithfulness": ("lfqa", "ragtruth_summary", "wice", "expertqa", "ragtruth_tables"),
+    "correctness": ("financebench", "evouna_nq", "evouna_trivia"),
+}
 DRAWS = 2000
-SPLITS = 5
 
 
-def assess(criterion, rows, models, heads):
+def assess(criterion, rows, models):
     def one(row):
-        sample = examples.sample_of(row)
-        return without_models(criterion, sample) or with_models(criterion, sample, models, heads)
+        sample = examples.sample_of(criterion, row)
+        return without_models(criterion, sample) or with_models(criterion, sample, models, fitted_heads())
 
     return each(one, rows, criterion)
 
 
-def faithful(rows, models, heads_for):
-    """Whether every claim is supported. Only the search for further supporting chunks is left out."""
+def faithfulness_scores(rows, models):
+    """The share of claims that are supported. Only the search for further supporting chunks is left out."""
 
     def one(row):
-        sample = examples.sample_of(row)
+        sample = examples.sample_of("faithfulness", row)
         if evident := without_models("faithfulness", sample):
-            return True if evident.status == "scored" else None
+            return 1.0 if evident.status == "scored" else None
         statements = statements_of(sample.answer, sample.question)
-        findings = weigh_all(statements, Context(sample.context), sample.question, models, heads_for(row))
-        return all(finding.is_supported for finding in findings)
+        findings = weigh_all(statements, Context(sample.context), sample.question, models, fitted_heads())
+        return float(np.mean([finding.is_supported for finding in findings] or [1]))
 
     return each(one, rows, "faithfulness")
 
 
-def correct(rows, models, heads):
-    found = assess("correctness", rows, models, heads)
-    return [None if one.status != "scored" else one.label == "correct" for one in found]
+def passes(criterion, rows, models):
+    if criterion == "faithfulness":
+        return [None if score is None else score == 1 for score in faithfulness_scores(rows, models)]
+    return [
+        None if one.status != "scored" else one.label == "correct" for one in assess(criterion, rows, models)
+    ]
+
+
+def overlap(row):
+    said, held = terms(respell(row["answer"])), set(terms(respell(" ".join(row["context"]))))
+    return np.mean([term in held for term in said] or [1])
 
 
 def balanced_accuracy(counts):
@@ -95,93 +99,133 @@ def figure(rows, decisions, measure=balanced_accuracy):
     return f"{measure(counts.sum(axis=0, keepdims=True))[0]:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
 
 
-def show(name, rows, columns, measure=balanced_accuracy):
-    cells = [figure(rows, decisions, measure) if decisions else "" for decisions in columns]
-    print(f"| {name} | {len(rows)} | {columns[0].count(None)} | {' | '.join(cells)} |", flush=True)
+def show(name, rows, decisions, measure=balanced_accuracy, note=""):
+    print(
+        f"| {name} | {len(rows)} | {decisions.count(None)} | {figure(rows, decisions, measure)} | {note} |",
+        flush=True,
+    )
 
 
-def baseline_features(example):
-    """The names of the features that come from words alone, and of those from the model's verdict alone."""
-    names = [name for name in example.features if not name.startswith(MIXED_FEATURES)]
-    model = [name for name in names if name.startswith(MODEL_FEATURES)]
-    return [name for name in names if name not in model], model
+def reported(criterion, name, data, models, size):
+    rows = grouped_sample(load(data, f"{criterion}/report/{name}"), size)
+    note = ""
+    if criterion == "faithfulness":
+        scores = faithfulness_scores(rows, models)
+        scored = [
+            (row["label"], score, overlap(row))
+            for row, score in zip(rows, scores, strict=True)
+            if score is not None
+        ]
+        labels, *rankings = zip(*scored, strict=True)
+        note = "AUROC {:.2f}; of word overlap {:.2f}".format(
+            *(roc_auc_score(labels, one) for one in rankings)
+        )
+    show(f"{criterion}, {name}", rows, passes(criterion, rows, models), note=note)
 
 
-def with_baselines(heads, claims):
-    baselines = [fit.fit_support(claims, names) for names in baseline_features(claims[0])]
-    return [heads, *(replace(heads, support=baseline) for baseline in baselines)]
+def minimal_changes(data, models):
+    rows = load(data, "contrast")
+    for criterion in REPORTED:
+        show(f"{criterion}, contrast", rows, passes(criterion, rows, models), accuracy)
 
 
-def cross_validated(claims, rows, models, split):
-    """For the judge and each baseline, the decisions of heads that did not see the row's group."""
-    folds = []
-    for claim in claims:
-        claim.split = split
-    for fold in range(examples.FOLDS):
-        others = [claim for claim in claims if claim.fold != fold]
-        heads = replace(fitted_heads(), **fit.fit_probes(others), support=fit.fit_support(others))
-        folds.append(with_baselines(heads, others))
-    return [
-        faithful(rows, models, lambda row, column=column: column[examples.fold_of(row, split)])
-        for column in zip(*folds, strict=True)
-    ]
+def left_out(data, models):
+    """Each fitting set under heads that were fitted without it, then the mean without each feature."""
+    claims, whole = examples.claim_examples(data, models), fitted_heads().support
+    parts = [*whole.weights, *whole.vetoes]
+    without = {part: [] for part in [None, *parts]}
+    for source, answers in fit.by_answer(claims, fit.CLAIM_WEIGHTS).items():
+        others = [claim for claim in claims if claim.source != source]
+        probes = fit.fit_probes(others)
+        for claim in (claim for answer in answers for claim in answer):
+            claim.features |= claim.words.features(**probes)
+        rows = [answer[0].row for answer in answers]
+        for part, figures in without.items():
+            head = fit.fit_support(others, [name for name in parts if name != part])
+            decisions = [
+                all(head.probability(claim.features) >= 0.5 for claim in answer) for answer in answers
+            ]
+            figures.append(float(figure(rows, decisions).split()[0]))
+            if part is None:
+                show(f"faithfulness, fit/{source}, left out of the fit", rows, decisions)
+    for part, figures in without.items():
+        print(f"| the mean of those, without {part or 'nothing'} | | | {np.mean(figures):.1f} | |")
 
 
-def faithfulness(data, models):
-    claims = examples.claim_examples(data, models)
-    rows = load(data, "faithfulness/fit/ragtruth_qa")
-    # One way of dealing the folds moves the figure by a point or more, so several are pooled.
-    splits = [cross_validated(claims, rows, models, split) for split in range(SPLITS)]
-    columns = [list(chain(*column)) for column in zip(*splits, strict=True)]
-    show(f"faithfulness, fit/ragtruth_qa, cross-validated {SPLITS} times", rows * SPLITS, columns)
-    judges = with_baselines(fitted_heads(), claims)
-    for name in ("contrast", *(f"faithfulness/report/{name}" for name in FAITHFULNESS)):
-        rows = load(data, name)
-        columns = [faithful(rows, models, lambda _, heads=heads: heads) for heads in judges]
-        measure = accuracy if name == "contrast" else balanced_accuracy
-        show(f"faithfulness, {name.removeprefix('faithfulness/')}", rows, columns, measure)
+def completeness(data, models):
+    """Pearson's r between each person's preference and the difference of the two answers' scores."""
+    rows = load(data, "correctness/fit/ragchecker_pairs")
+
+    def scores(side):
+        answers = [row | {"answer": row[side]} for row in rows]
+        return np.array(
+            [
+                judged_score(
+                    "completeness",
+                    assessment,
+                    Case(id=row["id"], question=row["question"], reference=(row["reference"],)),
+                    Trace(answer=row["answer"]),
+                    None,
+                ).value
+                or 0
+                for row, assessment in zip(answers, assess("correctness", answers, models), strict=True)
+            ]
+        )
+
+    people = np.ravel([row["people"]["completeness"] for row in rows])
+    ours, theirs = (
+        np.corrcoef(np.repeat(gains, 2), people)[0, 1]
+        for gains in (scores("second") - scores("first"), [row["ragchecker"]["completeness"] for row in rows])
+    )
+    print(f"| completeness, ragchecker_pairs, r | {len(rows)} | | {ours:.3f} | RAGChecker {theirs:.3f} |")
 
 
-def correctness(data, models):
-    matches = examples.match_examples(data, models)
-    heads = [fitted_heads()]
-    heads += [replace(heads[0], match=fit.fit_match(matches, some)) for some in baseline_features(matches[0])]
-    for name in ("contrast", "correctness/report/evouna_nq", "correctness/report/evouna_trivia"):
-        rows = load(data, name)
-        measure = accuracy if name == "contrast" else balanced_accuracy
-        columns = [correct(rows, models, one) for one in heads]
-        show(f"correctness, {name.removeprefix('correctness/')}", rows, columns, measure)
+def long_answers(_, models):
+    rows = list(contrast.correctness_rows(LONG_ANSWERS))
+    correct = np.array(passes("correctness", rows, models), bool)
+    faithful = np.array(passes("faithfulness", list(contrast.faithfulness_rows(LONG_ANSWERS)), models), bool)
+    is_complete = np.array([row["label"] for row in rows], bool)
+    for name, right in (
+        ("complete, called correct", correct[is_complete]),
+        ("complete, called correct and faithful", (correct & faithful)[is_complete]),
+        ("incomplete, caught", ~correct[~is_complete]),
+    ):
+        print(f"| long answers, {name} | {len(right)} | | {100 * right.mean():.1f} | |")
 
 
 def retrieval(data, models):
     rows = [row | {"label": int(row["grade"] >= 2)} for row in load(data, "relevance/dl19_pairs")]
-    found = assess("retrieval", rows, models, fitted_heads())
-    judged = [one.grades[0] >= 2 if one.status == "scored" else None for one in found]
-    overlap = [set(terms(row["question"])) <= set(terms(row["context"][0])) for row in rows]
-    show("useful chunks, dl19_pairs, kappa", rows, [judged, overlap, None], kappa)
-
-
-def quantization(data, models, exact_models):
-    rows = load(data, "faithfulness/fit/ragtruth_qa")
-    quantized, exact = (faithful(rows, one, lambda _: fitted_heads()) for one in (models, exact_models))
-    show("faithfulness, fit/ragtruth_qa, in sample, 8 bits", rows, [quantized, None, None])
-    same = sum(first == second for first, second in zip(quantized, exact, strict=True))
-    show(f"the same unquantized ({same} equal decisions)", rows, [exact, None, None])
+    judged = [
+        one.grades[0] >= 2 if one.status == "scored" else None for one in assess("retrieval", rows, models)
+    ]
+    by_words = [set(terms(row["question"])) <= set(terms(row["context"][0])) for row in rows]
+    show(
+        "useful chunks, dl19_pairs, kappa",
+        rows,
+        judged,
+        kappa,
+        f"Word overlap {figure(rows, by_words, kappa)}",
+    )
 
 
 def main():
+    parts = {
+        part.__name__: part for part in (minimal_changes, left_out, completeness, long_answers, retrieval)
+    }
+    criteria = {name: criterion for criterion, names in REPORTED.items() for name in names}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--keep", help="a file in which to keep the models' outputs between runs")
-    parts = {"faithfulness": faithfulness, "correctness": correctness, "retrieval": retrieval}
-    parser.add_argument("--only", action="append", choices=[*parts, "quantization"])
+    parser.add_argument("--rows", type=int, help="measure a seeded sample of each report file")
+    parser.add_argument("--only", action="append", choices=[*criteria, *parts])
     arguments = parser.parse_args()
     models = KeptModels(arguments.keep)
-    exact_models = KeptModels(arguments.keep and f"{arguments.keep}.exact", exact=True)
-    parts["quantization"] = lambda data, models: quantization(data, models, exact_models)
-    print("| Data | Rows | Skipped | Local judge | Overlap alone | NLI alone |\n|---|---|---|---|---|---|")
-    for name in arguments.only or parts:
-        parts[name](arguments.data, models)
+    print("| Data | Rows | Skipped | Local judge | Beside it |\n|---|---|---|---|---|")
+    for name in arguments.only or [*criteria, *parts]:
+        if name in parts:
+            parts[name](arguments.data, models)
+        else:
+            reported(criteria[name], name, arguments.data, models, arguments.rows)
 
 
 if __name__ == "__main__":

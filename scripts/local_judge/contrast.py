@@ -1,33 +1,10 @@
-"""Minimal-change examples for fitting: the scenarios beside this file, and edits of supported sentences."""
+"""The examples that were written for this project, in the text files beside this one."""
 
-import random
 import re
 from pathlib import Path
 
 SCENARIOS, ASSISTANTS = (Path(__file__).with_name(name) for name in ("scenarios.txt", "assistants.txt"))
 _MARKED = re.compile(r"<([^<>]*)>")
-_OPPOSITES = """
-increase:decrease increased:decreased increases:decreases more:less most:least higher:lower high:low
-before:after larger:smaller large:small first:last best:worst positive:negative good:bad hot:cold
-longer:shorter long:short open:closed won:lost always:never improve:worsen reduce:raise reducing:raising
-prevent:cause add:remove with:without above:below inside:outside start:stop early:late same:different
-praised:criticized approved:rejected guilty:innocent safe:dangerous common:rare left:right top:bottom
-"""
-_OPPOSITE = {
-    word: other for pair in _OPPOSITES.split() for word, other in (pair.split(":"), pair.split(":")[::-1])
-}
-_OTHER_UNIT = {
-    "minutes": "hours",
-    "hours": "days",
-    "days": "weeks",
-    "weeks": "months",
-    "months": "years",
-    "years": "months",
-    "million": "billion",
-    "seconds": "minutes",
-    "pounds": "ounces",
-    "inches": "feet",
-}
 
 
 def scenarios(path=SCENARIOS):
@@ -67,32 +44,6 @@ def wrong_kinds(scenario):
     if scenario["question"].startswith(("How m", "How l", "When")):
         return ["Paris", "Yes."]
     return ["42", "No."] if scenario["question"].startswith(("Who", "Where")) else []
-
-
-def edited_rows(row, sentence, rng: random.Random):
-    """A sentence that people found supported, with one change that makes it unsupported."""
-    edits = [
-        *(
-            (found.span(), str(int(found[0]) + rng.choice((2, 3, 7, 10))))
-            for found in re.finditer(r"(?<=[ $])\d+(?![\d,.:/-])", sentence)
-        ),
-        *(
-            (found.span(1), _OTHER_UNIT[found[1]])
-            for found in re.finditer(rf"\d ({'|'.join(_OTHER_UNIT)})\b", sentence)
-        ),
-        *(
-            (found.span(), found[1] if found[2] else f"{found[1]} not")
-            for found in re.finditer(r"\b(is|are|was|were|should|will|must)( not)?\b", sentence)
-        ),
-        *(
-            (found.span(), _OPPOSITE[found[0]])
-            for found in re.finditer(rf"(?<= )(?:{'|'.join(_OPPOSITE)})(?=[ ,.])", sentence)
-        ),
-    ]
-    if edits:
-        (start, end), replacement = rng.choice(edits)
-        answer = sentence[:start] + replacement + sentence[end:]
-        yield row | {"answer": answer, "label": 0, "unsupported_spans": [(start, start + len(replacement))]}
 
 
 def _row(scenario, label, **fields):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import contrast
 import numpy as np
-from readings import each, load
+from readings import each, grouped_sample, load
 
 from ragstage.judges.local import matching, relevance, support
 from ragstage.judges.local.judge import without_models
@@ -14,10 +14,20 @@ from ragstage.judges.local.passages import Context
 from ragstage.judges.local.probes import Words, own_words
 from ragstage.judges.local.statements import pieces, polarity, statements_of
 from ragstage.records.judgement import Sample
+from ragstage.run.answers import as_read
 from ragstage.text.numbers import respell
+from ragstage.text.reading import read_answer
 from ragstage.text.terms import terms, words
 
 FOLDS = 5
+CLAIM_ROWS = {
+    "ragtruth_qa": 265,
+    "ragtruth_summary": 126,
+    "wice": 160,
+    "q2": 240,
+    "expertqa": 100,
+    "ragtruth_tables": 24,
+}
 
 
 @dataclass
@@ -30,42 +40,34 @@ class Example:
     words: Words | None = None
     faults: np.ndarray | None = None
     """For each word, whether it was marked as unsupported."""
-    split: int = 0
-    """Which of the ways to deal groups into folds."""
 
     @property
     def fold(self):
-        return fold_of(self.row, self.split)
+        return hashlib.sha256(f"0 {self.row['group']}".encode()).digest()[0] % FOLDS
 
 
-def fold_of(row, split):
-    return hashlib.sha256(f"{split} {row['group']}".encode()).digest()[0] % FOLDS
-
-
-def sample_of(row):
+def sample_of(criterion, row):
     reference = row.get("reference", ())
-    return Sample(
-        question=row.get("question", ""),
-        answer=row.get("answer", ""),
-        context=tuple(row.get("context", ())),
-        reference=(reference,) if isinstance(reference, str) else tuple(reference),
+    return as_read(
+        criterion,
+        Sample(
+            question=row.get("question", ""),
+            answer=row.get("answer", ""),
+            context=tuple(row.get("context", ())),
+            reference=(reference,) if isinstance(reference, str) else tuple(reference),
+        ),
     )
 
 
 def claim_examples(folder, models):
-    names = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "wice", "expertqa", "q2")
-    sources = {name: load(folder, f"faithfulness/fit/{name}") for name in names}
-    sources["ragtruth_tables"] = sources["ragtruth_tables"][:120]
-    rng = random.Random(0)
-    edits = [
-        edited
-        for row in sources["ragtruth_qa"] + sources["ragtruth_summary"]
-        if row["label"]
-        for statement in statements_of(row["answer"])
-        if 6 < len(statement.words.split()) < 35
-        for edited in contrast.edited_rows(row, statement.words, rng)
-    ]
-    sources |= {"scenarios": list(contrast.faithfulness_rows()), "edits": rng.sample(edits, 400)}
+    sources = {
+        name: grouped_sample(load(folder, f"faithfulness/fit/{name}"), size)
+        for name, size in CLAIM_ROWS.items()
+    }
+    sources |= {
+        path.stem: list(contrast.faithfulness_rows(path))
+        for path in (contrast.ASSISTANTS, contrast.SCENARIOS)
+    }
     rows = [(source, row) for source, members in sources.items() for row in members]
     return [one for found in each(lambda both: claims_of(*both, models), rows, "Claims") for one in found]
 
@@ -74,17 +76,18 @@ def claims_of(source, row, models):
     context, question = Context(row["context"]), row.get("question", "")
     if not context.passages:
         return []
-    statements = [one for one in statements_of(row["answer"], question) if not context.copies_of(one.words)]
+    read = read_answer(row["answer"], question)
+    statements = [one for one in statements_of(read.text, question) if not context.copies_of(one.words)]
     lookups = [support.look_up(piece, context) for statement in statements for piece in pieces(statement)]
     spans = row.get("unsupported_spans")
-    told = set(terms(respell(f"{question} {row['answer']}")))
+    told = set(terms(respell(f"{question} {read.text}")))
     examples = []
-    for lookup, readings in zip(lookups, support.read_all(lookups, models), strict=True):
-        features = support.claim_features(lookup, readings, context, respell(question), told)
-        own = own_words(lookup, readings[0])
+    for lookup, reading in zip(lookups, support.read_all(lookups, models), strict=True):
+        features = support.claim_features(lookup, reading, context, respell(question), told)
+        own = own_words(lookup, reading)
         example = Example(source, row, row["label"] or (0 if len(lookups) == 1 else None), features, own)
         if spans or row["label"]:
-            _, start, end = lookup.statement.source
+            start, end = read.original_span(*lookup.statement.source[1:]) or (0, 0)
             marked = " ".join(row["answer"][max(low, start) : min(high, end)] for low, high in spans or ())
             at_fault = set(words(respell(marked)))
             example.label = int(not marked.strip(" .,\n"))
@@ -104,7 +107,7 @@ def match_examples(folder, models):
         source, row = both
         answer, *references = map(matching.plain_text, [row["answer"], *row["reference"]])
         is_yes_or_no = polarity(answer) is not None and polarity(references[0]) is not None
-        if without_models("correctness", sample_of(row)) or is_yes_or_no:
+        if without_models("correctness", sample_of("correctness", row)) or is_yes_or_no:
             return None
         return Example(
             source, row, row["label"], matching.match_features(row["question"], answer, references, models)
@@ -150,7 +153,7 @@ def relevance_examples(folder, models):
 
     def example(three):
         source, row, label = three
-        if without_models("answer_relevance", sample_of(row)):
+        if without_models("answer_relevance", sample_of("answer_relevance", row)):
             return None
         return Example(source, row, label, relevance.answer_features(row["question"], row["answer"], models))
 

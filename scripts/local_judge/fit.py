@@ -1,6 +1,6 @@
 """Fits the local judge's heads and writes src/ragstage/judges/local/heads.json.
 
-python scripts/local_judge/fit.py DATA [--keep readings.db]
+python scripts/local_judge/fit.py DATA [--keep readings.db] [--only PART]...
 """
 
 import argparse
@@ -14,20 +14,20 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 import examples
-from ragstage.judges.local.heads import HEADS_FILE, Head, Heads
+from ragstage.judges.local.heads import HEADS_FILE, Head, fitted_heads
 
 # How much one example of each source counts. Whole answers with marked spans are the nearest to real use.
 CLAIM_WEIGHTS = {
     "ragtruth_qa": 1,
     "ragtruth_summary": 1,
-    "ragtruth_tables": 0.3,
-    "wice": 0.15,
-    "expertqa": 0.1,
-    "q2": 0.1,
-    "scenarios": 0.4,
-    "edits": 0.2,
+    "assistants": 1,
+    "ragtruth_tables": 0.5,
+    "wice": 0.5,
+    "scenarios": 1,
+    "expertqa": 0.3,
+    "q2": 0.3,
 }
-PROBE_SOURCES = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "scenarios", "edits")
+PROBE_SOURCES = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "scenarios", "assistants")
 WORD_PENALTY = 30_000
 CLAIM_PENALTY = 300
 FAULT_WEIGHT = 4
@@ -67,10 +67,10 @@ def balanced(head, answers):
 
 
 def by_answer(members, sources):
-    answers = {source: {} for source in sources}
+    answers = {}
     for one in members:
-        if one.source in answers:
-            answers[one.source].setdefault(id(one.row), []).append(one)
+        if one.source in sources:
+            answers.setdefault(one.source, {}).setdefault(id(one.row), []).append(one)
     return {source: list(found.values()) for source, found in answers.items()}
 
 
@@ -84,7 +84,7 @@ def fit_probes(claims):
     )
     by_claim = ridge(
         [one for one in claims if one.label is not None],
-        lambda one: ([one.words.states.mean(axis=0)], [not one.label], [max(CLAIM_WEIGHTS[one.source], 0.3)]),
+        lambda one: ([one.words.states.mean(axis=0)], [not one.label], [CLAIM_WEIGHTS[one.source]]),
         CLAIM_PENALTY,
     )
     for one in claims:
@@ -112,7 +112,7 @@ def ridge(members, rows_of, penalty):
 
 def fit_support(claims, names=None):
     head = fit_head(claims, CLAIM_WEIGHTS, names=names)
-    return balanced(head, by_answer(claims, ("ragtruth_qa", "ragtruth_summary", "wice", "scenarios")))
+    return balanced(head, by_answer(claims, set(CLAIM_WEIGHTS) - {"ragtruth_tables", "expertqa"}))
 
 
 def fit_match(matches, names=None):
@@ -126,22 +126,35 @@ def fit_grade(chunks, grade):
     return fit_head(both, strength=1)
 
 
+def faithfulness_heads(claims):
+    return fit_probes(claims) | {"support": fit_support(claims)}
+
+
+def relevance_heads(data, models):
+    chunks = examples.chunk_examples(models)
+    return {
+        "answer_relevance": fit_head(examples.relevance_examples(data, models), strength=1),
+        "chunk_on_topic": fit_grade(chunks, 1),
+        "chunk_answers": fit_grade(chunks, 2),
+    }
+
+
+PARTS = {
+    "faithfulness": lambda data, models: faithfulness_heads(examples.claim_examples(data, models)),
+    "correctness": lambda data, models: {"match": fit_match(examples.match_examples(data, models))},
+    "relevance": relevance_heads,
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--keep", help="a file in which to keep the models' outputs between runs")
+    parser.add_argument("--only", action="append", choices=PARTS, help="keep the other heads as they are")
     arguments = parser.parse_args()
-    models = KeptModels(arguments.keep)
-    claims = examples.claim_examples(arguments.data, models)
-    chunks = examples.chunk_examples(models)
-    heads = Heads(
-        **fit_probes(claims),
-        support=fit_support(claims),
-        match=fit_match(examples.match_examples(arguments.data, models)),
-        answer_relevance=fit_head(examples.relevance_examples(arguments.data, models), strength=1),
-        chunk_on_topic=fit_grade(chunks, 1),
-        chunk_answers=fit_grade(chunks, 2),
-    )
+    models, heads = KeptModels(arguments.keep), fitted_heads()
+    for name in arguments.only or PARTS:
+        heads = msgspec.structs.replace(heads, **PARTS[name](arguments.data, models))
     HEADS_FILE.write_bytes(msgspec.json.format(msgspec.json.encode(heads), indent=1) + b"\n")
     print(f"Wrote {HEADS_FILE}")
 

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import random
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,14 @@ def load(folder, name):
         return [json.loads(line) for line in file]
 
 
+def grouped_sample(rows, size):
+    """The rows of groups drawn with a fixed seed, up to `size`. A larger sample holds every smaller one."""
+    groups = sorted({str(row["group"]) for row in rows})
+    random.Random(0).shuffle(groups)
+    place = {group: index for index, group in enumerate(groups)}
+    return sorted(rows, key=lambda row: place[str(row["group"])])[:size]
+
+
 def each(function, rows, description):
     """The function of every row, a few at once so that every core has a pair to read."""
     with ThreadPoolExecutor(4) as pool:
@@ -29,8 +38,8 @@ def each(function, rows, description):
 class KeptModels:
     """Stands in for `Models`. Delete its file after a change to the models or their graphs."""
 
-    def __init__(self, path, exact=False):
-        self.models = shared_models(None, exact)
+    def __init__(self, path):
+        self.models = shared_models(None, False)
         self.lock = threading.Lock()
         self.database = sqlite3.connect(path or "", timeout=60, isolation_level=None, check_same_thread=False)
         self.database.executescript(

@@ -64,9 +64,14 @@ def restated(text: str, known: Sequence[Quantity], question: str = "", *, is_ref
         return is_close or ours.is_rounded(theirs) or (is_reference and theirs.is_rounded(ours))
 
     text = with_fractions(text, known)
-    numbers = {other.number for other in known}
-    for one in reversed([one for one in quantities(text) if one.number not in numbers]):
-        same = (other for other in known if any(agree(*both) for both in _comparable(one, other, scale)))
+    for one in reversed(list(quantities(text))):
+        if any(
+            other.number == one.number and (other.size == one.size or not (one.kind and other.kind))
+            for other in known
+        ):
+            continue
+        others = (other for other in known if other.number != one.number)
+        same = (other for other in others if any(agree(*both) for both in _comparable(one, other, scale)))
         if other := next(same, None):
             text = text[: one.start] + other.text + text[one.end :]
     return text

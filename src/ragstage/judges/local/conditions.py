@@ -17,10 +17,11 @@ _HEDGED = re.compile(
 )
 
 
-def drops_condition(claim: str, nearby: list[int], context: Context, told: set[str]) -> bool:
-    """`nearby` are the claim's passages, the best first, and `told` the terms of the question and answer."""
-    best, own = context.passages[nearby[0]], set(terms(claim))
-    if _HEDGED.search(claim):
+def drops_condition(claim: str, source: int, nearby: list[int], context: Context, told: set[str]) -> bool:
+    """`source` is the claim's passage, and `told` holds the terms of the question and the whole answer."""
+    best, own = context.passages[source], set(terms(claim))
+    held = context.terms_of(context.with_lead(source))
+    if _HEDGED.search(claim) or len(own - held) > max(len(own) / 4, 1):
         return False
     if found := _CONDITION.search(best.text):
         condition = set(terms(found[1])) - {"plan", "tier"}
@@ -28,14 +29,18 @@ def drops_condition(claim: str, nearby: list[int], context: Context, told: set[s
         if condition and told.isdisjoint(condition) and len(rest & own) >= 0.75 * len(rest | own):
             return True
     # A sentence that is the same but for a name and a number shows that the name is a condition.
-    held = context.terms_of(context.with_lead(nearby[0]))
-    for index in nearby[1:]:
+    for index in nearby:
         other = context.terms_of(context.with_lead(index))
         names = {term for term in held - other if not term[-1].isdigit()}
         differ = {one.kind for one in best.quantities if one.number in own - other}
         is_rival = any(
             one.kind in differ and one.number not in held for one in context.passages[index].quantities
         )
-        if is_rival and 0 < len(names) <= 2 and told.isdisjoint(names) and len(own & other) >= 2:
+        if (
+            is_rival
+            and 0 < len(names) <= 2
+            and told.isdisjoint(names)
+            and len(own & held - other) == 1 < len(own & other)
+        ):
             return True
     return False

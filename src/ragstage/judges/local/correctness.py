@@ -4,19 +4,20 @@ import math
 import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from msgspec.structs import replace
+
+from ragstage.judges.local.completeness import asked_for, coverage, points_of
 from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.matching import match_features, plain_text
-from ragstage.judges.local.statements import polarity, statements_of
-from ragstage.records.judgement import Assessment, Claim, Sample
-from ragstage.text.numbers import respell
+from ragstage.judges.local.statements import Statement, polarity
+from ragstage.records.judgement import Assessment, Claim, Point, Sample
 from ragstage.text.terms import terms, words
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Models
 
-_ASKS_FOR_ALL = re.compile(
-    r"\b(?:how (?:do|does|can|to|should)|why|what are|which are|list|explain|describe|steps)\b", re.IGNORECASE
-)
+
+_STEEPNESS = 10
 
 
 class _TargetMatch(NamedTuple):
@@ -24,6 +25,7 @@ class _TargetMatch(NamedTuple):
     target: str
     is_contradicted: bool = False
     is_partial: bool = False
+    points: tuple[Point, ...] = ()
 
     @property
     def label(self) -> str:
@@ -45,21 +47,25 @@ def assess_correctness(sample: Sample, models: "Models", heads: Heads) -> Assess
         reason = f'{"contradicts" if match.is_contradicted else "does not give"} "{match.target}"'
     claims = tuple(_claim(text, fact) for text, fact in zip(sample.facts, facts, strict=True))
     return Assessment(
-        reason=reason, label=match.label, probability=round(match.probability, 4), claims=claims
+        reason=reason,
+        label=match.label,
+        probability=round(match.probability, 4),
+        claims=claims,
+        points=matches[-1].points,
     )
 
 
 class _AnswerMatcher:
     def __init__(self, sample: Sample, models: "Models", heads: Heads) -> None:
         self.question, self.answer = sample.question, plain_text(sample.answer)
-        self.models, self.heads = models, heads
+        self.whole_answer, self.models, self.heads = sample.answer, models, heads
 
     def with_references(self, references: tuple[str, ...]) -> _TargetMatch:
-        parts = {reference: _sentences(reference) for reference in references}
+        parts = {reference: _points(reference) for reference in references}
         matches = [self._with_parts(text, parts[text]) for text in references if len(parts[text]) > 1]
         if short := [text for text in references if len(parts[text]) <= 1]:
             matches.append(self.with_any(short))
-        return max(matches)
+        return max(matches, key=lambda match: match.probability)
 
     def with_any(self, targets: list[str]) -> _TargetMatch:
         """The answer against targets of a sentence or less, any one of which will do."""
@@ -102,30 +108,29 @@ class _AnswerMatcher:
         is_spoken_of = set(subject) <= set(terms(self.answer)) or polarity(part) is not None
         return match._replace(is_contradicted=match.is_contradicted and is_spoken_of)
 
-    def _with_parts(self, reference: str, parts: list[str]) -> _TargetMatch:
-        """A long reference also explains. The answer needs the sentences that speak to the question."""
+    def _with_parts(self, reference: str, parts: list[Statement]) -> _TargetMatch:
+        """The answer needs the fact that was asked for, or else enough of the reference's points."""
         if polarity(reference) is not None and polarity(self.answer) == (not polarity(reference)):
             return _TargetMatch(0.0, reference, is_contradicted=True)
-        matches = [self.with_part(part) for part in parts]
-        open_terms = set(terms(respell(self.question)))
-        shared = [open_terms.intersection(terms(part)) for part in parts]
-        required: list[_TargetMatch] = []
-        for index in sorted(range(len(parts)), key=lambda index: -len(shared[index])):
-            if not required or (shared[index] & open_terms and re.search(r"\band\b|,", self.question)):
-                required.append(matches[index])
-                open_terms -= shared[index]
-        if _ASKS_FOR_ALL.search(self.question):
-            required = sorted(matches, reverse=True)[: math.ceil((len(parts) + (len(parts) > 2)) / 2)]
-        stated = set(terms(self.answer))
-        required += [
-            match
-            for part, match in zip(parts, matches, strict=True)
-            if match.is_contradicted
-            and match.probability < 0.5
-            and len(stated.intersection(terms(part))) > len(set(terms(part))) / 2
-        ]
-        weakest = _all_of(required)
-        return weakest._replace(is_partial=weakest.is_partial or max(matches).probability >= 0.5)
+        found = coverage(parts, self.question, self.whole_answer, self.models)
+        points = found.points
+        if main := {
+            index: self.with_part(parts[index].hypothesis) for index in asked_for(parts, self.question)
+        }:
+            match = _all_of(list(main.values()))
+            for index, one in main.items():
+                given = 1.0 if one.probability >= 0.5 else min(points[index].given, one.probability)
+                points[index] = replace(points[index], given=round(given, 3))
+        else:
+            shown = max(
+                points,
+                key=lambda point: point.weight * (point.given if found.surplus >= 0 else 1 - point.given),
+            )
+            match = _TargetMatch(1 / (1 + math.exp(-_STEEPNESS * found.surplus)), shown.text)
+        if found.contradicted:
+            match = _TargetMatch(match.probability / 4, found.contradicted[0], is_contradicted=True)
+        is_partial = match.is_partial or any(point.weight and point.given >= 0.5 for point in points)
+        return match._replace(is_partial=is_partial, points=tuple(points))
 
 
 def _is_plain_yes_or_no(target: str) -> bool:
@@ -135,13 +140,13 @@ def _is_plain_yes_or_no(target: str) -> bool:
     )
 
 
-def _sentences(reference: str) -> list[str]:
-    statements = statements_of(reference)
+def _points(reference: str) -> list[Statement]:
+    statements = points_of(reference)
     # Full stops between single words mostly end abbreviations.
     is_divided = len(words(reference)) > 7 or all(
         len(statement.words.split()) > 1 for statement in statements
     )
-    return [statement.hypothesis for statement in statements] if is_divided else [reference]
+    return statements if is_divided else []
 
 
 def _all_of(matches: list[_TargetMatch]) -> _TargetMatch:

@@ -86,27 +86,20 @@ def weigh_all(
 
 
 def _weigh(
-    lookup: Lookup,
-    readings: tuple["Entailment", "Entailment"],
-    context: Context,
-    question: str,
-    told: set[str],
-    heads: Heads,
+    lookup: Lookup, reading: "Entailment", context: Context, question: str, told: set[str], heads: Heads
 ) -> SupportFinding:
-    words = own_words(lookup, readings[0])
-    features = claim_features(lookup, readings, context, question, told)
+    words = own_words(lookup, reading)
+    features = claim_features(lookup, reading, context, question, told)
     features |= words.features(heads.word_probe, heads.claim_probe)
     # The model also calls unrelated sentences contradictions, so the two must be about the same thing.
     rival = rival_number(lookup, context)
-    is_related = features["in_nearest"] >= 0.4 or rival is not None
-    is_denied = is_related and max(reading.contradicted for reading in readings) > 0.5
+    denial = reading.contradicted if lookup.closeness >= 0.4 or rival is not None else 0.0
     if lookup.statement.is_denial:
-        denial = max(reading.contradicted for reading in readings) * is_related
-        return SupportFinding(denial, lookup.cover, readings[0].entailed > 0.5, None, rival)
+        return SupportFinding(denial, lookup.cover, reading.entailed > 0.5, None, rival)
     return SupportFinding(
         heads.support.probability(features),
         lookup.cover,
-        is_denied or bool(features["veto_other_number"]),
+        denial > 0.5 or bool(features["veto_other_number"]),
         words.riskiest_words(heads.word_probe),
         rival,
     )

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 from rapidfuzz import fuzz
@@ -11,7 +12,6 @@ from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated, 
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.rivals import guesses, names_another
 from ragstage.judges.local.statements import asked, is_fragment, polarity, unframed
-from ragstage.judges.local.support import reordering
 from ragstage.text.markup import markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.quantities import quantities
@@ -173,11 +173,18 @@ def _word_features(question: str, answer: str, target: str) -> dict[str, float]:
         "number_replaced": float(bool(missing and others)),
         "number_found": float(len(missing) < len(wanted)),
         "other_unit": float(any(has_other_unit(quantity, stated) for quantity in wanted)),
-        "reordered": reordering(expected, said),
+        "reordered": _reordering(expected, said),
         "item_missing": float(_misses_an_item(target, held, given)),
         "sentence_recall": is_sentence * sum(nearness) / len(key),
         "sentence_number_replaced": float(is_sentence and bool(missing and others)),
     }
+
+
+def _reordering(first: Sequence[str], second: Sequence[str]) -> float:
+    """The share of pairs of shared terms that stand in the opposite order, as when roles are swapped."""
+    places = [second.index(term) for term in dict.fromkeys(first) if term in second]
+    pairs = list(combinations(places, 2))
+    return sum(left > right for left, right in pairs) / len(pairs) if pairs else 0.0
 
 
 def _misses_an_item(target: str, held: set[str], given: set[str]) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ragstage.judges.local.support import Lookup
-from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Entailment
@@ -22,8 +21,6 @@ class Words(NamedTuple):
 
     text: list[str]
     states: "Floats"
-    absent: list[bool]
-    """Whether the premise lacks the word."""
 
     def risks(self, probe: Probe) -> NDArray[np.float64]:
         """For each word, a score that is high where it is unsupported."""
@@ -31,14 +28,8 @@ class Words(NamedTuple):
         return risks
 
     def features(self, word_probe: Probe, claim_probe: Probe) -> dict[str, float]:
-        risks = self.risks(word_probe)
-        width, of_absent = min(3, len(risks)), np.maximum(risks, 0) * self.absent
         return {
-            "risk_mean": float(risks.mean()),
-            "risk_peak": float(risks.max()),
-            "risk_stretch": float(np.convolve(risks, np.ones(width) / width, "valid").max()),
-            "risk_absent_peak": float(of_absent.max()),
-            "risk_absent_sum": float(np.log1p(of_absent.sum())),
+            "risk_peak": float(self.risks(word_probe).max()),
             "risk_whole": float(self.risks(claim_probe).mean()),
         }
 
@@ -55,5 +46,4 @@ class Words(NamedTuple):
 
 def own_words(lookup: Lookup, reading: "Entailment") -> Words:
     states = reading.states[-len(lookup.statement.words.split()) :]
-    text, held = lookup.hypothesis.split()[-len(states) :], set(terms(lookup.premise))
-    return Words(text, states, [not held.issuperset(terms(word)) for word in text])
+    return Words(lookup.hypothesis.split()[-len(states) :], states)

@@ -4,6 +4,7 @@ import re
 from itertools import groupby
 from typing import NamedTuple
 
+from ragstage.judges.local.filler import FILLER
 from ragstage.text.markup import PlainLine, markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.refusals import SOURCE_NOUN, asserted_part
@@ -40,9 +41,11 @@ _FRAMING = [
         # Openings that link a sentence to the last one, or hedge it.
         r"^[ ,:]*(?:however|additionally|also|therefore|thus|so|furthermore|moreover|overall|finally|lastly"
         r"|first|second|in (?:summary|conclusion|short|addition)|to summari[sz]e|on the other hand"
+        r"|fun fact|(?:the )?good news|(?:lucki|interesting|(?:un)?fortunate)ly|in other words|that said"
         r"|for example|yes|no|sure|note|answer|summary|step \d+)(?:[,:!]| [-–—]) ",
         r"^[ ,:]*(?:(?:it (?:can be (?:concluded|inferred|said)|appears|seems|is (?:important to note"
-        r"|worth noting|stated|mentioned|suggested))|we can (?:say|conclude)|(?:please )?note|i found) that "
+        r"|worth noting|stated|mentioned|suggested))|we can (?:say|conclude)|(?:please )?note|i found"
+        r"|keep in mind|remember) that "
         r"|i (?:think|believe) (?:that )?|the answer(?: to (?:the|your) question)? is:? )",
     )
 ]
@@ -135,7 +138,7 @@ def asked(question: str, words: str) -> str:
 def statements_of(answer: str, question: str = "") -> list[Statement]:
     lines = _with_code_joined(markdown_lines(answer), answer)
     said = [respell(unframed(asserted_part(line.plain))) for line in lines]
-    kept = [index for index, line in enumerate(lines) if _asserts(line, said[index])]
+    kept = [index for index, line in enumerate(lines) if _asserts(line, said[index], question)]
     if said and polarity(said[0]) is not None and 0 not in kept and ASKS_YES_OR_NO.match(question):
         kept.insert(0, 0)
     # What would only frame a longer answer is the answer where it stands alone: "**Paris**", "Yes."
@@ -182,13 +185,14 @@ def pieces(statement: Statement) -> list[Statement]:
     return [statement._replace(words=part, hypothesis=part) for part in parts]
 
 
-def _asserts(line: PlainLine, words: str) -> bool:
+def _asserts(line: PlainLine, words: str, question: str) -> bool:
     if line.kind == "heading" or words.endswith("?") or _ANNOUNCEMENT.match(words):
         return False
     found = terms(words)
     if words.endswith(":"):
         return len(found) > 12 or bool(re.search(r"\d\d|\d%|[$€£]\d", words))
-    return bool(found)
+    is_comment = line.kind == "prose" and FILLER.issuperset(found) and set(found).isdisjoint(terms(question))
+    return bool(found) and not (is_comment and not NEGATION.search(words))
 
 
 def _completes(lead: str, item: str) -> bool:

@@ -1,0 +1,102 @@
+"""The points of a long reference: how much each bears on the question, and whether an answer gives it."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ragstage.judges.local.filler import FILLER
+from ragstage.judges.local.passages import Context
+from ragstage.judges.local.statements import ASKS_YES_OR_NO, Statement, pieces, statements_of
+from ragstage.judges.local.support import Lookup, look_up, read_all, rival_number, share
+from ragstage.records.judgement import Point
+from ragstage.text.numbers import respell
+from ragstage.text.terms import terms
+
+if TYPE_CHECKING:
+    from ragstage.judges.local.models import Models
+
+_STEP_NUMBER = re.compile(r"(?:^|(?<=[.:;!] ))\(?\d\d?[.)] (?=[A-Z])")
+_ASKS_FOR_A_FACT = re.compile(
+    r"\b(?:who|where|which (?!are)|how (?:many|much|long|old|far|often)|what(?: is| was|['’]s) the"
+    r"|what (?:year|time|date|day))\b|^when\b",
+    re.IGNORECASE,
+)
+_ASKS_FOR_ALL = re.compile(
+    r"\b(?:how (?:do|does|can|to|should)|why|what are|list|explain|describe|steps|difference|process)\b",
+    re.IGNORECASE,
+)
+# A longer reference shows that its question wants more than a fact, however it is worded.
+_MOST_POINTS_OF_A_FACT = 4
+_ASIDE_WEIGHT = 0.15
+
+
+class Coverage(NamedTuple):
+    points: list[Point]
+    contradicted: list[str]
+    """The points that the answer denies."""
+
+    @property
+    def surplus(self) -> float:
+        """How much more the answer gives than it must. The longer a reference, the more of it is detail."""
+        weighed = [point for point in self.points if point.weight]
+        given = sum(point.weight * point.given for point in weighed) / sum(point.weight for point in weighed)
+        return given - min(0.45 + 0.75 / len(weighed), 0.7)
+
+
+def points_of(reference: str) -> list[Statement]:
+    return [
+        piece for statement in statements_of(_STEP_NUMBER.sub("", reference)) for piece in pieces(statement)
+    ]
+
+
+def asked_for(points: Sequence[Statement], question: str) -> list[int]:
+    """Where a question asks for a fact, the points that hold it. The others only explain."""
+    has_conditions = any(re.search(r"\b(?:if|unless|must)\b", point.words) for point in points)
+    wants_fact = _ASKS_FOR_A_FACT.search(question) or (ASKS_YES_OR_NO.match(question) and not has_conditions)
+    if not wants_fact or _ASKS_FOR_ALL.search(question) or len(points) > _MOST_POINTS_OF_A_FACT:
+        return []
+    open_terms = set(terms(respell(question)))
+    shared = [open_terms.intersection(terms(point.hypothesis)) for point in points]
+    chosen: list[int] = []
+    for index in sorted(range(len(points)), key=lambda index: -len(shared[index])):
+        if not chosen or (shared[index] & open_terms and re.search(r"\band\b|,", question)):
+            chosen.append(index)
+            open_terms -= shared[index]
+    # A second question whose point cannot be told makes every point count.
+    return (
+        [] if len(chosen) == 1 and re.search(r"\band (?:wh|how)|\?.*\?", question, re.IGNORECASE) else chosen
+    )
+
+
+def coverage(points: Sequence[Statement], question: str, answer: str, models: "Models") -> Coverage:
+    context, asked = Context([answer]), set(terms(respell(question)))
+    if not context.passages:
+        return Coverage([Point(point.source.text, 0.0) for point in points], [])
+    lookups, main = [look_up(point, context) for point in points], asked_for(points, question)
+    news = [set(terms(point.words)) - asked for point in points]
+    weights = [min(len(new - FILLER), 3) / 3 * len(new - FILLER) / max(len(new), 1) for new in news]
+    if main or not any(weights):
+        weights = [
+            1.0 if index in main or not main else weight * _ASIDE_WEIGHT
+            for index, weight in enumerate(weights)
+        ]
+    found = Coverage([], [])
+    for lookup, reading, weight in zip(lookups, read_all(lookups, models), weights, strict=True):
+        own = set(terms(lookup.hypothesis))
+        # The model misses a point that is spread over sentences, and words miss a paraphrase.
+        given = max(reading.entailed, share(sorted(own - asked - FILLER or own), set(context.holding)))
+        if weight and reading.contradicted > 0.9 and _is_denied(lookup, context, models):
+            given = 0
+            found.contradicted.append(lookup.statement.source.text)
+        given = min(max((given - 0.1) / 0.75, 0.0), 1.0)
+        found.points.append(Point(lookup.statement.source.text, round(given, 3), round(weight, 3)))
+    return found
+
+
+def _is_denied(lookup: Lookup, context: Context, models: "Models") -> bool:
+    """The model takes other points for denials, so the one sentence on this point must deny it alone."""
+    rival = rival_number(lookup, context)
+    if lookup.closeness < (0.7 if rival is None else 0.5):
+        return False
+    (reading,) = models.read([(context.premise(lookup.cover[:1]), lookup.hypothesis)])
+    return reading.contradicted > 0.9
