@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ragstage.judges.local.filler import FILLER
 from ragstage.judges.local.passages import Context
-from ragstage.judges.local.statements import ASKS_YES_OR_NO, Statement, pieces, statements_of
+from ragstage.judges.local.statements import ASKS_YES_OR_NO, Statement, is_fragment, pieces, statements_of
 from ragstage.judges.local.support import Lookup, look_up, read_all, rival_number, share
 from ragstage.records.judgement import Point
 from ragstage.text.numbers import respell
@@ -15,7 +15,7 @@ from ragstage.text.terms import terms
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Models
 
-_STEP_NUMBER = re.compile(r"(?:^|(?<=[.:;!] ))\(?\d\d?[.)] (?=[A-Z])")
+_MARKER = re.compile(r"(?:(?:^|(?<=[.:;!] ))\(?\d\d?[.)] |(?<=\n)-)(?=[A-Z])")
 _ASKS_FOR_A_FACT = re.compile(
     r"\b(?:who|where|which (?!are)|how (?:many|much|long|old|far|often)|what(?: is| was|['’]s) the"
     r"|what (?:year|time|date|day))\b|^when\b",
@@ -44,9 +44,7 @@ class Coverage(NamedTuple):
 
 
 def points_of(reference: str) -> list[Statement]:
-    return [
-        piece for statement in statements_of(_STEP_NUMBER.sub("", reference)) for piece in pieces(statement)
-    ]
+    return [piece for statement in statements_of(_MARKER.sub("", reference)) for piece in pieces(statement)]
 
 
 def asked_for(points: Sequence[Statement], question: str) -> list[int]:
@@ -96,7 +94,9 @@ def coverage(points: Sequence[Statement], question: str, answer: str, models: "M
 def _is_denied(lookup: Lookup, context: Context, models: "Models") -> bool:
     """The model takes other points for denials, so the one sentence on this point must deny it alone."""
     rival = rival_number(lookup, context)
-    if lookup.closeness < (0.7 if rival is None else 0.5):
+    if lookup.closeness < (0.7 if rival is None else 0.5) or (
+        rival is None and is_fragment(lookup.statement.words)
+    ):
         return False
     (reading,) = models.read([(context.premise(lookup.cover[:1]), lookup.hypothesis)])
     return reading.contradicted > 0.9

@@ -126,11 +126,14 @@ class _AnswerMatcher:
                 points,
                 key=lambda point: point.weight * (point.given if found.surplus >= 0 else 1 - point.given),
             )
-            match = _TargetMatch(1 / (1 + math.exp(-_STEEPNESS * found.surplus)), shown.text)
+            match = _TargetMatch(
+                1 / (1 + math.exp(-_STEEPNESS * found.surplus)),
+                shown.text,
+                is_partial=any(point.weight and point.given >= 0.5 for point in points),
+            )
         if found.contradicted:
             match = _TargetMatch(match.probability / 4, found.contradicted[0], is_contradicted=True)
-        is_partial = match.is_partial or any(point.weight and point.given >= 0.5 for point in points)
-        return match._replace(is_partial=is_partial, points=tuple(points))
+        return match._replace(points=tuple(points))
 
 
 def _is_plain_yes_or_no(target: str) -> bool:

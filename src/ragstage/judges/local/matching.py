@@ -95,9 +95,10 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
             not any(by_words[other]["all_found"] for other in targets if other != target)
             and names_another(question, answer, target, models)
         ),
-        "veto_unrelated": float(
-            features["sentence"]
-            and max(forward.entailed, features["near_recall"]) < 0.5
+        # The model is swayed by an opening that the two share.
+        "veto_same_opening": float(
+            words(answer)[:4] == words(target)[:4]
+            and max(forward.entailed, features["near_recall"]) < 0.7
             and backward.entailed < 0.05
         ),
         "denies": denies * features["near_recall"],

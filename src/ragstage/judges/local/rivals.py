@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _MAYBE = r"(?i:maybe|perhaps|possibly|(?:it )?(?:could|might|may) (?:also )?be|alternatively,?)"
 _OR = rf"(?:[,.]? [Oo]r(?: {_MAYBE})?|[,.;] (?:but )?{_MAYBE})(?: (?:in|on|at|the))? "
-_NAME = r"[A-Z][\w'’-]*(?: [A-Z][\w'’-]*){0,4}"
+_NAME = r"[A-Z][\w'’-]{0,30}+(?: [A-Z][\w'’-]{0,30}+){0,4}"
 _AMOUNT = r"(?:[A-Z][a-z]+ )?[$€£]?\d[\d.:]{0,20}(?<![.:])(?:%| [a-z]+)?"
 _CHOICES = [
     re.compile(rf"(?<![\w.]){one}(?:, {one}){{0,9}}(?:{_OR}{one}){{1,9}}") for one in (_AMOUNT, _NAME)
