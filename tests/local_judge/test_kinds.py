@@ -35,6 +35,7 @@ RATIO = "What is Brindle's FY2020 working capital ratio? Round your answer to tw
         ("When did it open?", "1998", "In 1998, and it closed in 2001.", "Maybe 1997, maybe 1998."),
         ("How long is it?", "14 days", "14 days or 2 weeks.", "Either 14 days or 30 days."),
         ("Who chairs it?", "Mira Santos", "Mira Santos does.", "It could be Tom Vale or Mira Santos."),
+        ("What colour is it?", "blue", "It is blue.", "It is either red or blue."),
         ("What is the capital?", "Canberra", "Canberra, not Sydney.", "Sydney, Canberra or Melbourne."),
         ("Who was the second US president?", "John Adams", "President John Adams", "John Quincy Adams"),
         ("Who invented it?", "Thomas Edison", "Thomas Alva Edison", "Thomas Young"),
@@ -81,6 +82,7 @@ MUSEUM = ["The museum is closed on Mondays."]
             "Harlow Mills made an operating profit of $1,264 million in 2022.",
         ),
         ("", [SCATTERED], "Turnover was $8.4 billion in 2023.", "Turnover was $8.4 million in 2023."),
+        ("", ["(In thousands)\nCash\n$\n9,150"], "Cash was $9.15 million.", "Cash was $9.15 billion."),
         ("", [SPACED], "Revenue in 2024 was $912,000.", "Revenue in 2024 was $912 million."),
         ("", [BARRED], "Sales in the North were $420 million.", "Sales in the North were $420 billion."),
         ("", ["Plants cost $3.214 billion."], "Plants cost $3.2 billion.", "Plants cost $3.3 billion."),
@@ -137,5 +139,12 @@ def test_a_condition_that_the_question_states_need_not_be_repeated(assess):
     question = "How long are backups kept on the Enterprise plan?"
     (claim,) = assess(
         "faithfulness", question=question, context=PLANS, answer="They are kept for 90 days."
+    ).claims
+    assert claim.verdict == "supported"
+
+
+def test_years_at_the_end_of_a_line_are_not_lost_as_a_header(assess):
+    (claim,) = assess(
+        "faithfulness", context=["Titles won by Riverton: 1998 2002"], answer="Riverton won a title in 2002."
     ).claims
     assert claim.verdict == "supported"

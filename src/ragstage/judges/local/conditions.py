@@ -7,12 +7,13 @@ from ragstage.text.terms import terms
 
 _CONDITION = re.compile(
     r"(?:\b(?:only (?:if|when|for|to|with|on)|provided that|as long as|unless|if) "
+    r"|\b(?:for|on) (?=\w+ (?:over|above|under|below) [$€£]?\d)"
     r"|^For (?!example|instance)(?=[^,\d]{1,40},)"
     r"|(?:\b(?:on|with|under|for) |^)(?=(?:the )?\w+ (?:plan|tier)s?[ ]?[,:.]))([^,;:]+)",
     re.IGNORECASE,
 )
 _HEDGED = re.compile(
-    r"\b(?:if|when|unless|only|provided|as long as|may|might|some\w*|certain|depend\w*|up to)\b",
+    r"\b(?:if|when|unless|only|provided|as long as|may|might|some\w*|certain|depend\w*)\b",
     re.IGNORECASE,
 )
 
@@ -40,7 +41,7 @@ def drops_condition(claim: str, source: int, nearby: list[int], context: Context
             is_rival
             and 0 < len(names) <= 2
             and told.isdisjoint(names)
-            and len(own & held - other) == 1 < len(own & other)
+            and len(own & held - other) == 1 <= len(own & other)
         ):
             return True
     return False

@@ -17,7 +17,8 @@ _OR = rf"(?:[,.]? [Oo]r(?: {_MAYBE})?|[,.;] (?:but )?{_MAYBE})(?: (?:in|on|at|th
 _NAME = r"[A-Z][\w'’-]{0,30}+(?: [A-Z][\w'’-]{0,30}+){0,4}"
 _AMOUNT = r"(?:[A-Z][a-z]+ )?[$€£]?\d[\d.:]{0,20}(?<![.:])(?:%| [a-z]+)?"
 _CHOICES = [
-    re.compile(rf"(?<![\w.]){one}(?:, {one}){{0,9}}(?:{_OR}{one}){{1,9}}") for one in (_AMOUNT, _NAME)
+    re.compile(rf"(?<![\w.]){one}(?:, {one}){{0,9}}(?:{_OR}{one}){{1,9}}")
+    for one in (_AMOUNT, _NAME, "[a-z]{3,20}+")
 ]
 _DOUBT = re.compile(
     r"\b(?:either|maybe|perhaps|possibly|probably|could|might|may be|one of|not sure)\b", re.IGNORECASE
@@ -42,7 +43,10 @@ def guesses(question: str, answer: str, targets: Sequence[str]) -> bool:
         if known:
             is_choice = len({one.kind for one in quantities(found[0])} - {""}) < 2
         else:
-            is_choice = len(options) > 2 or bool(_DOUBT.search(answer)) or len(answer.split()) < 8
+            is_hedged = _DOUBT.search(answer, max(found.start() - 20, 0), found.end())
+            is_choice = (
+                bool(is_hedged) or len(answer.split()) < 8 or (len(options) > 2 and found[0][0].isupper())
+            )
         if right and wrong and is_choice and not is_settled:
             return True
     return False

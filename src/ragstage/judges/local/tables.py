@@ -43,28 +43,31 @@ def _scaled(cell: str, scale: int | None) -> str:
 
 
 def _with_rows_rebuilt(chunk: str) -> str:
-    """Writes a sentence for each figure in the rows that follow a row of years, however they are spaced."""
-    rows: list[tuple[str, str, list[str]]] = []
+    """Writes a sentence for each figure in rows that follow a row of years, or have a cell to a line."""
+    rows: list[tuple[list[str], str, list[str]]] = []
     for line in chunk.splitlines(keepends=True):
         parts, cells = re.sub(r"([$€£]) +", r"\1", line).split(), list[str]()
         while parts and (_CELL.fullmatch(parts[-1]) or parts[-1] in "$€£%"):
             cells.append(parts.pop())
         cells = [cell for cell in reversed(cells) if cell not in "$€£%"]
         if parts or not rows:
-            rows.append((line, " ".join(parts), cells))
+            rows.append(([line], " ".join(parts), cells))
         else:
-            text, label, earlier = rows.pop()
-            rows.append((text + line, label, earlier + cells))
+            rows[-1][0].append(line)
+            rows[-1][2].extend(cells)
     rebuilt, years, caption = [], list[str](), None
-    for text, label, cells in rows:
+    for lines, label, cells in rows:
+        text = "".join(lines)
+        figures = [_scaled(f" {cell}", _scale(label, caption)) for cell in cells]
         if len(cells) > 1 and all(map(_YEAR.fullmatch, cells)):
             years, caption = cells, stated_scale(label) or caption
-            text = f"{label}\n\n"
+            text = f"{label} {' '.join(cells)}\n\n"
         elif years and len(cells) == len(years):
-            figures = (_scaled(f" {cell}", _scale(label, caption)) for cell in cells)
             text = "".join(
                 f"\n{label} in {year} was{one}.\n" for year, one in zip(years, figures, strict=True)
             )
+        elif caption and label and lines[1:] and cells:
+            text = f"\n{label}:{','.join(figures)}.\n"
         else:
             caption = stated_scale(label) or caption
         rebuilt.append(text)
