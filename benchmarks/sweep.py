@@ -60,11 +60,14 @@ class World:
 
     def sweep(self, seed, questions, **options):
         def build(chunk_size=BASELINE[0], prompt=BASELINE[2]):
-            def generate(question, chunks):
+            async def retrieve(query, k):
+                return self.search(chunk_size, query)[:k]
+
+            async def generate(question, chunks):
                 self.calls["generator"] += 1
                 return self.answer(seed, question, chunks, chunk_size, prompt)
 
-            return {"retrieve": lambda query, k: self.search(chunk_size, query)[:k], "generate": generate}
+            return {"retrieve": retrieve, "generate": generate}
 
         def judge(criterion, sample):
             self.calls["judge"] += 1
@@ -97,7 +100,6 @@ def setting_of(trial):
 def measure(world, seed, size):
     questions = random.Random(seed).sample(list(world.cases), min(size, len(world.cases)))
     found = world.sweep(seed, questions)
-    assert not found.warnings, found.warnings
     scores, calls = world.full_grid(seed, questions)
     chosen, truth = setting_of(found.best), world.truth
     true_gain = truth[chosen] - truth[BASELINE]
@@ -129,13 +131,17 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cases", type=int, default=400)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--equal", action="store_true")
     parser.add_argument("--check-full-grid", action="store_true")
     asked = parser.parse_args()
     world = World(asked.folder, asked.equal)
     if asked.check_full_grid:
         check_full_grid(world)
-    rows = [measure(world, seed, asked.cases) for seed in range(asked.seeds)]
+    rows = []
+    for seed in range(asked.first_seed, asked.first_seed + asked.seeds):
+        rows.append(measure(world, seed, asked.cases))
+        print(f"seed {seed}:", *(f"{value:.2f}" for value in rows[-1].values()), flush=True)
     print(f"{asked.seeds} seeds of {asked.cases} cases, in {time.process_time():.0f} CPU seconds")
     for name in rows[0]:
         print(

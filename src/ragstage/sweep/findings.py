@@ -33,8 +33,9 @@ def with_findings(sweep: Sweep, race: Race, runs: Mapping[Setting, Run]) -> Swee
             if trial.status == "tied" and direction * (trial.score or 0) <= beaten:
                 trials[setting] = replace(trial, status="behind", reason="no better than the baseline")
         trials = _with_frontier(trials, trials[best], direction)
-        equals = [setting for setting, trial in trials.items() if trial.status in ("best", "tied")]
-        cheapest = min(equals, key=lambda setting: (_price(trials[setting]), setting is not best))
+        whole = (setting for setting, trial in trials.items() if trial.lost <= trials[best].lost)
+        equals = [setting for setting in whole if trials[setting].status in ("best", "tied")]
+        cheapest = min(equals, key=lambda setting: (setting.price(race.split.choosing), setting is not best))
         sweep = replace(
             sweep, best=trials[best], cheapest=trials[cheapest], command=rerun_command(runs[best])
         )
@@ -73,10 +74,6 @@ def cost_of(trials: list[Trial]) -> str:
     scored = [trial for trial in trials if trial.score is not None]
     known = (name for name in ("cost", "tokens") if all(getattr(trial, name) for trial in scored))
     return next(known, "latency")
-
-
-def _price(trial: Trial) -> tuple[float, ...]:
-    return tuple(math.inf if one is None else one for one in (trial.cost, trial.tokens, trial.latency))
 
 
 def _trial(setting: Setting, race: Race, board: ScoreBoard, best: Setting | None, run: Run | None) -> Trial:

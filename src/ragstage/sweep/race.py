@@ -34,7 +34,8 @@ class Race:
         cases = [entry.case for entry in plan.entries]
         self.split = choice.split_cases(cases)
         self._groups = [case.group if self.split.by_group else None for case in cases]
-        self._saves_calls = goal.generates and not full_grid and plan.steps[-1] in ("generate", "answer")
+        self.calls_generator = "answer" in plan.steps or (goal.generates and "generate" in plan.steps)
+        self._saves_calls = (self.calls_generator or bool(goal.criteria)) and not full_grid
         whole = len(settings) * (len(cases) if full_grid else len(self.split.choosing))
         self.allowed = whole + 2 * len(self.split.held_out) * (not full_grid)
         """How many cases may be run over all settings."""
@@ -149,7 +150,7 @@ class Race:
         running, cases = [setting for setting in self.settings if setting.is_in], board.counted(seen)
         breaches = {setting: self.breach(setting, seen, boards) for setting in running}
         expected = dict(zip(running, self._expected(board, running, cases), strict=True))
-        order = sorted(running, key=lambda s: (bool(breaches[s]), -round(expected[s], 9), s.price))
+        order = sorted(running, key=lambda s: (bool(breaches[s]), -round(expected[s], 9), s.price(seen)))
         for setting in (setting for setting in order if setting is not self.baseline):
             if (breach := breaches[setting]) and self._is_clearly_over(setting, seen, boards):
                 setting.end("over_limit", breach)
@@ -188,13 +189,16 @@ class Race:
         return explained + choice.smoothed_means(scores, values, [sizes, recalls])
 
     def _choose(self) -> Setting | None:
-        """The best on the choosing cases. Of equals, the baseline stays, or else the cheapest wins."""
+        """The best on the choosing cases. Of equals, the one that lost fewest wins, then the baseline."""
         board, boards = self.board(), [self.board(limit) for limit in self.goal.limits]
         cases = board.counted(self.split.choosing)
         for setting in self.settings:
             if setting.is_in and (breach := self.breach(setting, self.split.choosing, boards)):
                 setting.end("over_limit", breach)
         finalists = [setting for setting in self.settings if setting.is_in and cases]
-        return min(
-            finalists, key=lambda s: (-board.merit(s, cases), s is not self.baseline, s.price), default=None
-        )
+
+        def place(setting: Setting) -> tuple[object, ...]:
+            scored = len(board.scored(cases, setting))
+            return -board.merit(setting, cases), -scored, setting is not self.baseline, setting.price(cases)
+
+        return min(finalists, key=place, default=None)

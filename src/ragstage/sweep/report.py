@@ -115,17 +115,18 @@ def _table(sweep: Sweep, trials: Sequence[Trial], run_link: str, shown: int | No
         link = f"{run_link}/{trial.run}" if run_link and trial.run else ""
         against, status = trial.against_best, trial.status.replace("_", " ")
         recall = None if sweep.metric == "context.recall" else trial.recall
-        latency = None if brief and (trial.latency or 0) < 0.001 else trial.latency
+        is_instant = brief and (trial.latency or 0) < 0.001 and sweep.metric != "latency"
+        latency = None if is_instant else trial.latency
         context = None if brief and trial.tokens_estimated else trial.context_tokens
         return {
             # The space keeps a parameter's column apart from a metric's of the same name.
             **{f"{name} ": Cell(_value(trial, name), link=link) for name in sweep.vary},
+            f">{sweep.metric}": Cell(number(trial.score, scale=scale), "strong"),
             "": Cell(
                 f"baseline, {status}" if _is_baseline(sweep, trial) else status,
                 f"badge {_TONES.get(trial.status, '')}",
             ),
             ">cases": f"{trial.cases:,}" if trial.cases else "-",
-            f">{sweep.metric}": Cell(number(trial.score, scale=scale), "strong"),
             ">against the best": _ranged(sweep, against) if against and not brief else "-",
             ">recall": "-" if recall is None else percent(recall),
             ">context": "-" if context is None else f"~{context:,.0f}",
@@ -136,7 +137,7 @@ def _table(sweep: Sweep, trials: Sequence[Trial], run_link: str, shown: int | No
 
     rows = list(map(cells, trials))
     columns = [name for name in (rows[0] if rows else ()) if any(row[name] != "-" for row in rows)]
-    wide_only = ("against the best", "context", "cost", "latency", "recall", "cases")
+    wide_only = [name[1:] for name in columns if name.startswith(">") and name[1:] != sweep.metric]
     return Table(columns, [[row[name] for name in columns] for row in rows], shown=shown, wide_only=wide_only)
 
 

@@ -79,13 +79,10 @@ class Setting:
     def context_tokens(self) -> float | None:
         return mean_of(one.context_tokens for one in (self.searches | self.results).values())
 
-    @property
-    def price(self) -> tuple[float, ...]:
-        """Sorts the cheapest first, by money, then tokens, then time."""
-        means = (
-            mean_of(getattr(one, name) for one in self.results.values())
-            for name in ("cost", TOKENS, "latency")
-        )
+    def price(self, positions: Sequence[int]) -> tuple[float, ...]:
+        """Sorts the cheapest on these cases first: by money, then tokens, then time."""
+        seen = [self.results[at] for at in positions]
+        means = (mean_of(getattr(one, name) for one in seen) for name in ("cost", TOKENS, "latency"))
         return tuple(math.inf if mean is None else mean for mean in means)
 
 

@@ -213,7 +213,7 @@ async def _estimate(job: Job, asked: SweepSettings, grid: Grid, database: Databa
             len(plan.entries),
             race.allowed,
             len(builds.settings) * len(plan.entries),
-            goal.generates and plan.steps[-1] in ("generate", "answer"),
+            race.calls_generator,
             usage,
             one.assumptions,
             job.settings.judge.budget,
