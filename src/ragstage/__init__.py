@@ -20,6 +20,7 @@ __all__ = [
     "Estimate",
     "Evidence",
     "EvidenceRanks",
+    "Finding",
     "GateResult",
     "IncompleteError",
     "InputError",
@@ -30,6 +31,7 @@ __all__ = [
     "MetricDefinition",
     "MetricSummary",
     "Move",
+    "Point",
     "RagstageError",
     "RubricInfo",
     "Run",
@@ -92,8 +94,8 @@ if TYPE_CHECKING:
     from ragstage.errors import IncompleteError, InputError, JudgeUnavailableError, RagstageError
     from ragstage.metrics import Metric
     from ragstage.pipelines.apps.watch import step
-    from ragstage.records.case import Case, Evidence, Turn
-    from ragstage.records.judgement import Assessment, Claim, JudgeInfo, RubricInfo, Sample, Usage
+    from ragstage.records.case import Case, Evidence, Finding, Turn
+    from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Point, RubricInfo, Sample, Usage
     from ragstage.records.run import (
         Attempt,
         CalibrationStatus,
