@@ -15,14 +15,12 @@ from ragstage.monitor.records import LogPosition
 
 
 class Follower:
-    def __init__(self, *sources, follow=True):
-        self.sources, self.follow, self.positions, self.read, self.logs = sources, follow, {}, [], None
+    def __init__(self, *sources):
+        self.sources, self.positions, self.read = sources, {}, []
         self.restart()
 
     def restart(self):
-        if self.logs:
-            self.logs.close()
-        self.logs = Logs(self.sources, self.positions, LogPosition(sample=1), self.follow)
+        self.logs = Logs(self.sources, self.positions, LogPosition(sample=1))
 
     def poll(self):
         for batch in self.logs.new_batches():
@@ -70,23 +68,21 @@ def test_every_line_is_read_once_across_rotations_and_restarts(style, source, se
             case "restart":
                 follower.restart()
     assert sorted(follower.poll()) == list(range(written))
-    follower.logs.close()
 
 
-def test_the_end_of_a_deleted_log_is_still_read():
+def test_the_end_of_a_log_is_read_under_whatever_name_it_was_given():
     write("app.log", 0)
     follower = Follower("./app.log")
     follower.poll()
     write("app.log", 1)
-    Path("app.log").unlink()
+    Path("app.log").rename("yesterday.bak")
     write("app.log", 2)
-    assert follower.poll() == [0, 1, 2]
-    follower.logs.close()
+    assert follower.poll() == follower.poll() == [0, 1, 2]
 
 
 def test_a_writer_may_go_on_in_the_renamed_file():
     write("app.log", 0)
-    follower = Follower("app.log", follow=False)
+    follower = Follower("app.log")
     follower.poll()
     rotate("numbered", 1)
     write("app.log", 1)
@@ -96,7 +92,7 @@ def test_a_writer_may_go_on_in_the_renamed_file():
 
 
 def test_half_a_line_waits_for_its_other_half():
-    follower = Follower("app.log", follow=False)
+    follower = Follower("app.log")
     Path("app.log").write_text('{"n": 0}\n{"n": 1')
     assert follower.poll() == [0]
     Path("app.log").write_text('{"n": 0}\n{"n": 12}')
@@ -108,7 +104,7 @@ def test_half_a_line_waits_for_its_other_half():
 
 def test_a_file_written_anew_is_read_anew_and_its_neighbours_are_not():
     write("app.log", 0, 1)
-    follower = Follower("app.log", follow=False)
+    follower = Follower("app.log")
     follower.poll()
     write("app-2.log", 99)
     Path("app.log").unlink()
@@ -119,6 +115,6 @@ def test_a_file_written_anew_is_read_anew_and_its_neighbours_are_not():
 def test_a_line_past_the_limit_is_not_held_and_costs_no_other(monkeypatch):
     monkeypatch.setattr(module, "MAX_RECORD_BYTES", 200)
     Path("app.log").write_text(f'{{"n": 0}}\n{{"n": "{"x" * 5000}"}}\n{{"n": 1}}\n')
-    (batch,) = Logs(["app.log"], {}, LogPosition(), False).new_batches()
+    (batch,) = Logs(["app.log"], {}, LogPosition()).new_batches()
     assert [(number, len(line)) for number, line in batch.lines] == [(1, 9), (2, 201), (3, 9)]
     assert batch.position.offset == Path("app.log").stat().st_size

@@ -1,12 +1,10 @@
 import csv
 import gzip
 import json
-import signal
 import sqlite3
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -17,7 +15,6 @@ from support.traffic import (
     append,
     days_of_traffic,
     eventually,
-    in_this_process,
     invented,
     line,
     rag_spans,
@@ -30,13 +27,6 @@ from ragstage.store.database import Database
 
 FREE = ("--judge", "none")
 CHANGE = 8 * 24 + 6
-
-
-@pytest.fixture
-def monitor():
-    handler = signal.getsignal(signal.SIGTERM)
-    yield partial(in_this_process, "monitor")
-    signal.signal(signal.SIGTERM, handler)
 
 
 def counts(summary):
@@ -297,17 +287,6 @@ def test_one_tag_that_slows_down_has_its_own_alert(monitor, jsonl):
     (alert,) = [alert for alert in alerts if alert["tag"]]
     assert (alert["tag"], alert["signal"], alert["moved"]) == ("parking", "latency", "service")
     assert alert["mean"] > 2.5 > alert["reference"]
-
-
-def test_another_judge_is_no_drift(monitor, jsonl):
-    rows = days_of_traffic(10, lambda *_: {}, 30)
-    monitor(jsonl("log.jsonl", rows[:240]), *word_judge())
-    append("log.jsonl", rows[240:])
-    Path("harsh.py").write_text(
-        "judge = lambda criterion, sample: False if criterion == 'faithfulness' else None"
-    )
-    report = monitor("log.jsonl", "--judge", "harsh.py:judge")
-    assert report["periods"][-1]["metrics"]["faithfulness"]["mean"] == 0 and report["alerts"] == []
 
 
 def test_following_survives_rotation_and_a_kill(monitor):

@@ -51,6 +51,13 @@ def days_of_traffic(days, changed, a_day=120, seed=0):
     return lines
 
 
+def ending(days_ago, rows):
+    """The same lines, moved by whole days so that the last is within a day before then."""
+    last = datetime.fromisoformat(rows[-1]["time"])
+    shift = timedelta(days=(datetime.now(UTC) - last).days - days_ago)
+    return [row | {"time": (datetime.fromisoformat(row["time"]) + shift).isoformat()} for row in rows]
+
+
 def invented(chance):
     return {"question": f"What is fee {chance.randrange(8)}?", "answer": "The fee is waived."}
 

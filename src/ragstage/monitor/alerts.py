@@ -11,7 +11,6 @@ from filelock import FileLock
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
-from ragstage.formats.cases import read_test_set
 from ragstage.monitor.drift import FEWEST_IN_REFERENCE, DriftTest, MeanShift, Sums, reference_period
 from ragstage.monitor.records import (
     DAY,
@@ -19,18 +18,20 @@ from ragstage.monitor.records import (
     LOG_LATENCY,
     Alert,
     AlertExample,
+    Ending,
     Part,
     ReferencePeriod,
     iso_time,
     seconds_of,
 )
 from ragstage.monitor.signals import SIGNALS
+from ragstage.monitor.store.browsing import TraceBrowser
 from ragstage.monitor.store.state import MonitorState
 from ragstage.monitor.store.sums import ALL, HourlySums
 from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.records.case import default_case_id
 from ragstage.store.database import Database
-from ragstage.testset import Addition, add_case
+from ragstage.testset import Addition, add_case, pinned_in
 
 MOST_TESTED_TAGS = 20
 EXAMPLES = 5
@@ -39,7 +40,7 @@ _CANDIDATES = 50
 _MOVED_TOO = 2.5
 """In standard deviations. This is one look, at a period that is known to hold a change."""
 _HOURS_OF_SILENCE = 7 * 24
-"""An alert on a tag or a judge that has had no traces for so long is over."""
+"""An alert on a tag or a judge that has had no scores for so long ends, as no longer measured."""
 
 
 @dataclass(frozen=True)
@@ -80,19 +81,21 @@ def _series_of(database: Database, tag: str) -> Iterator[_SignalHistory]:
                     continue
                 sums = Sums(*np.array(logs, dtype=float).T)
             if reference := reference_period(sums, choice.days):
-                test = DriftTest(sums, reference, bounded=kind.bounded)
+                bounds = kind.bounds_given(*(float(column.sum()) for column in sums[1:]))
+                test = DriftTest(sums, reference, bounded=bounds == (0, 1))
                 yield _SignalHistory(signal, tag, judge, sums, shown, reference, test)
 
 
-def baselines(database: Database, tag: str | None) -> dict[str, ReferencePeriod]:
-    """Returns each signal's reference period, for the judge that scored last."""
+def baselines(database: Database, tag: str | None, judge: str | None) -> dict[str, ReferencePeriod]:
+    """Returns each signal's reference period. Another judge's reference says nothing of this one's scores."""
     return {
         series.signal: ReferencePeriod(
             iso_time(series.start_of(series.reference.start)),
             iso_time(series.start_of(series.reference.stop - 1) + HOUR),
             series.mean(series.reference),
         )
-        for series in sorted(_series_of(database, tag or ALL), key=lambda series: series.sums.hours[-1])
+        for series in _series_of(database, tag or ALL)
+        if series.judge in ("", judge)
     }
 
 
@@ -103,20 +106,23 @@ def choose_reference(database: Database, days: int | None, since: str | None) ->
     except (ValueError, OverflowError):
         raise InputError(f"--reference-from takes a date such as 2027-03-01, not '{since}'.") from None
     state = MonitorState(database)
-    before = state.reference()
-    state.choose("reference.days", days)
-    state.choose("reference.since", start)
-    if state.reference() != before:
-        update_alerts(database)
+    if days is None and start is None:
+        return
+    with database.explained(), FileLock(database.folder / "alerts.lock"):
+        before = state.reference()
+        state.choose("reference.days", days)
+        state.choose("reference.since", start)
+        if state.reference() != before:
+            _update_alerts(database, "accepted")
 
 
 def update_alerts(database: Database) -> list[Alert]:
     """Returns the alerts that opened or ended. All history is tested, so late traces count in their hour."""
     with database.explained(), FileLock(database.folder / "alerts.lock"):
-        return _update_alerts(database)
+        return _update_alerts(database, "withdrawn")
 
 
-def _update_alerts(database: Database) -> list[Alert]:
+def _update_alerts(database: Database, if_gone: Ending) -> list[Alert]:
     hourly, state = HourlySums(database), MonitorState(database)
     newest = hourly.newest_hour(int(time.time() // HOUR)) or hourly.newest_hour()
     if newest is None:
@@ -128,12 +134,16 @@ def _update_alerts(database: Database) -> list[Alert]:
         of_tag = _found(list(_series_of(database, tag)), len(tags), newest)
         found += [alert for alert in of_tag if not any(_is_part_of(alert, whole) for whole in overall)]
 
-    stored, changed = state.alerts(), []
+    stored, changed = [alert for alert in state.alerts() if alert.is_drift], []
     for alert in found:
         earlier = next((one for one in stored if one.tag == alert.tag and _overlap(one, alert)), None)
         if earlier:
             stored.remove(earlier)
             alert = replace(alert, id=earlier.id, example_keys=earlier.example_keys)
+            if alert.ended and (
+                earlier.ending == "accepted" or (if_gone == "accepted" and not earlier.ended)
+            ):
+                alert = replace(alert, ending="accepted")  # it is over only against the new reference
         if len(alert.example_keys) < EXAMPLES:
             alert = replace(alert, example_keys=_example_keys(database, alert) or alert.example_keys)
         if alert != earlier:
@@ -143,7 +153,9 @@ def _update_alerts(database: Database) -> list[Alert]:
     # The reference has moved, or the rest of the hour took it back.
     now = iso_time(newest * HOUR + HOUR)
     return changed + [
-        state.save_alert(replace(one, ended=max(now, one.raised))) for one in stored if not one.ended
+        state.save_alert(replace(one, ended=max(now, one.raised), ending=if_gone))
+        for one in stored
+        if not one.ended
     ]
 
 
@@ -178,6 +190,7 @@ def _alert(series: _SignalHistory, shift: MeanShift, others: Sequence[_SignalHis
         moved=moved,
         why=why,
         judge=series.judge,
+        ending=None if ended is None else "unmeasured" if shift.ended is None else "recovered",
     )
 
 
@@ -239,23 +252,27 @@ def with_examples(database: Database, alert: Alert) -> Alert:
             value,
             entry.case.question,
             entry.trace.answer if entry.trace else None,
+            TraceBrowser(database).name_of(key, entry.case.id),
         )
-        for entry, counted in WatchedTraces(database).scored(alert.example_keys).values()
+        for key, (entry, counted) in WatchedTraces(database).scored(alert.example_keys).items()
         if isinstance(value := counted.values.get(alert.signal), float)
     )
     return replace(alert, example_keys=(), examples=examples)
 
 
-def filed_examples(alerts: Sequence[Alert], test_set: Path) -> set[int]:
-    """Returns the ids of the open alerts whose examples are all in the test set."""
-    with_some = [alert for alert in alerts if alert.examples and not alert.ended]
+def filed_examples(database: Database, alerts: Sequence[Alert], test_set: Path) -> set[int]:
+    """Returns the ids of the alerts whose examples are all pinned in the test set."""
+    traces, shown = WatchedTraces(database), {alert.id for alert in alerts if alert.examples}
+    if not shown:
+        return set()
     try:
-        entries = read_test_set(test_set, repeats=True).entries if with_some else []
+        is_pinned = pinned_in(test_set)
     except InputError:  # no reason to hide the alerts; adding to the file says what is wrong with it
         return set()
-    asked = {entry.case.question.casefold() for entry in entries}
     return {
-        one.id for one in with_some if all(example.question.casefold() in asked for example in one.examples)
+        alert.id
+        for alert in MonitorState(database).alerts()
+        if alert.id in shown and all(is_pinned(e.case) for e, _ in traces.scored(alert.example_keys).values())
     }
 
 
@@ -264,6 +281,10 @@ def add_examples(database: Database, alert_id: int, to: Path) -> list[Addition]:
     alert = next((alert for alert in MonitorState(database).alerts() if alert.id == alert_id), None)
     if alert is None:
         raise InputError(f"There is no alert {alert_id}. 'ragstage monitor' lists them.")
+    if not alert.is_drift:
+        raise InputError(
+            f"Alert {alert_id} is about traces or scores that are missing, so it has no examples."
+        )
     entries = [entry for entry, _ in WatchedTraces(database).scored(alert.example_keys).values()]
     if not entries:
         raise InputError(

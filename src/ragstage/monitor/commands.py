@@ -17,7 +17,6 @@ from ragstage.records.settings import RUN_OPTIONS
 from ragstage.reports.progress import notice, progress
 
 _ALERTED = 1
-_PERIODS_ON_SCREEN = {"day": 14, "hour": 24}
 
 
 def monitor_options(*, without: str) -> Callable[[options.Command], options.Command]:
@@ -38,7 +37,7 @@ def monitor_settings(context: click.Context) -> MonitorSettings:
     "logs",
     nargs=-1,
     metavar="[TRACES]...",
-    help="Logs of trace lines or OTLP JSON. With none, only the report.",
+    help="Logs of trace lines or OTLP JSON. With none, only the report, or --catch-up.",
 )
 @click.option("--follow", "-f", is_flag=True, help="Keep reading as the logs grow and rotate.")
 @monitor_options(without="backlog")
@@ -73,7 +72,7 @@ def monitor(
     /,
     logs: tuple[str, ...],
     follow: bool,
-    retention: float | None,
+    catch_up: bool,
     reference_days: int | None,
     reference_from: str | None,
     by: Literal["hour", "day"],
@@ -89,10 +88,9 @@ def monitor(
 
     from ragstage.monitor.alerts import add_examples, choose_reference
     from ragstage.monitor.files import monitor_logs
-    from ragstage.monitor.overview import overview
+    from ragstage.monitor.overview import PERIODS_SHOWN, overview
     from ragstage.monitor.report import print_additions, print_monitor
-    from ragstage.monitor.store.state import MonitorState
-    from ragstage.monitor.watch import expire
+    from ragstage.monitor.watch import settle_without_scoring
     from ragstage.store.database import Database
 
     if follow and not logs:
@@ -108,16 +106,15 @@ def monitor(
             return
         with progress("Testing for drift"):
             choose_reference(database, reference_days, reference_from)
-        outcome = None
-        if logs:
-            outcome = monitor_logs(logs, monitor_settings(context), database, follow=follow, json=json)
+        outcome, settings = None, monitor_settings(context)
+        if logs or (catch_up and was_typed(context, "catch_up")):
+            outcome = monitor_logs(logs, settings, database, follow=follow, json=json)
         with progress("Summing up"):
-            if not logs:
-                MonitorState(database).choose("retention.days", retention)
-                expire(database)
-            periods = last or (None if json else _PERIODS_ON_SCREEN[by])
+            if outcome is None:
+                settle_without_scoring(settings, database, notice)
+            periods = last or (None if json else PERIODS_SHOWN[by])
             report = overview(database, by, tag, periods)
-    report = replace(report, intake=outcome.intake) if outcome else report
+    report = replace(report, intake=outcome.intake) if outcome and logs else report
     print_json(report) if json else print_monitor(report, read_files=bool(logs))
     if any(alert.ended is None for alert in report.alerts) or (outcome and outcome.new_alerts):
         if outcome and outcome.incomplete:

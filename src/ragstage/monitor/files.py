@@ -5,12 +5,12 @@ import math
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ragstage.commands.output import print_json
-from ragstage.errors import INTERRUPTED, IncompleteError, InputError
+from ragstage.errors import INTERRUPTED, IncompleteError, InputError, JudgeUnavailableError
 from ragstage.formats.encoding import named_encoding
 from ragstage.formats.limits import MEGABYTE
 from ragstage.formats.otlp import DOCUMENTS_DROPPED
@@ -43,7 +43,10 @@ class MonitorOutcome(NamedTuple):
 def monitor_logs(
     sources: Sequence[str], settings: MonitorSettings, database: Database, *, follow: bool, json: bool
 ) -> MonitorOutcome:
-    """Reads and scores what is new in the logs. With `follow`, it goes on until Ctrl-C and prints alerts."""
+    """Reads and scores what is new in the logs. With `follow`, it goes on until Ctrl-C and prints alerts.
+
+    With no logs, it catches up on the traces that the store keeps, wherever they came from.
+    """
     results = sys.stdout
 
     def print_alert(alert: Alert) -> None:
@@ -56,6 +59,8 @@ def monitor_logs(
 
     async def work() -> MonitorOutcome:
         async with MonitorLoop(settings, database, "files", notice) as watch:
+            if not sources:
+                watch.scorer.take_over()
             with progress("Reading (MB)") as advance:
                 await reader.read(advance)
             if follow:
@@ -71,9 +76,9 @@ def monitor_logs(
     signal.signal(signal.SIGTERM, _as_ctrl_c)
     with (
         database.exclusive("monitor", if_taken),
-        closing(LogReader(sources, settings, database, follow)) as reader,
         redirect_stdout(sys.stderr),  # what a user's judge prints must not end up among the results
     ):
+        reader = LogReader(sources, settings, database, follow)
         try:
             return asyncio.run(work())
         except KeyboardInterrupt:
@@ -97,7 +102,7 @@ class LogReader:
         self._lines = TraceLines(sampler(settings.sample), settings.columns)
         fresh = LogPosition(sample=settings.sample, columns=settings.columns, encoding=named_encoding())
         positions = self._traces.positions()
-        self._logs = Logs(sources, positions, fresh, follow)
+        self._logs = Logs(sources, positions, fresh)
         self._any_good = follow or self._logs.were_read_before()
         self._warned: set[str] = set()
         self._first_fault: str | None = None
@@ -126,9 +131,6 @@ class LogReader:
             except InputError as error:  # such as a rotated log that is still being packed
                 self._warn_once(str(error))
 
-    def close(self) -> None:
-        self._logs.close()
-
     def _take_next(self, batches: Iterator[LogBatch]) -> LogBatch | None:
         if (batch := next(batches, None)) is None:
             return None
@@ -140,7 +142,9 @@ class LogReader:
         # Until a trace is found, no position is saved: the same mistake then gives the same error.
         position = (batch.path, batch.position) if batch.position and self._any_good else None
         if parsed.lines or not batch.unfinished:
-            self.intake += self._traces.accept("files", seen, parsed.traces, parsed.spans, position)
+            self.intake += self._traces.accept(
+                "files", seen, parsed.traces, parsed.spans, position, parsed.feedback
+            )
         shown = self.intake.bad_lines + self.intake.bad_spans - seen.bad_lines - seen.bad_spans
         for fault in (parsed.faults + parsed.span_faults)[: max(_FAULTS_SHOWN - shown, 0)]:
             notice(f"Passed over {fault}")
@@ -169,6 +173,9 @@ async def _score_backlog(
         incomplete = watch.scorer.shortfall()
     except IncompleteError as error:
         incomplete = str(error)
+    except JudgeUnavailableError:
+        await watch.settle()  # the webhook is told, though this command ends in an error
+        raise
     return MonitorOutcome(
         intake, [alert for alert in await watch.settle() if alert.id not in known], incomplete
     )

@@ -8,8 +8,8 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -33,8 +33,6 @@ _DOCUMENT = re.compile(
     rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{\s*\n)|\xff\xfe|(\x00\x00)?\xfe\xff|.?\x00[^\x00]\x00|[^\r\n]*\r+\{"
 )
 
-Opener = Callable[[], AbstractContextManager["io.BufferedReader[Any]"]]
-
 
 class LogBatch(NamedTuple):
     """A part of a file, and the position to save once it is dealt with."""
@@ -50,12 +48,15 @@ class LogBatch(NamedTuple):
 
 
 class Logs:
-    """A set of log files. `fresh` is the start position; a log read with other settings is read again."""
+    """A set of log files. `fresh` is the start position; a log read with other settings is read again.
+
+    No file stays open between readings, since on Windows that would keep it from being rotated.
+    """
 
     def __init__(
-        self, sources: Sequence[str], positions: Mapping[str, LogPosition], fresh: LogPosition, follow: bool
+        self, sources: Sequence[str], positions: Mapping[str, LogPosition], fresh: LogPosition
     ) -> None:
-        self._sources, self._fresh, self._follow = sources, fresh, follow
+        self._sources, self._fresh = sources, fresh
         self._positions = {
             path: position
             for path, position in positions.items()
@@ -64,7 +65,7 @@ class Logs:
             and fresh.encoding in (None, position.encoding)
         }
         self._before = dict(self._positions)
-        self._open_files: dict[Path, io.BufferedReader] = {}
+        self._last_seen: dict[Path, os.stat_result] = {}
 
     def absent(self) -> list[str]:
         return [source for source in self._sources if not any(path.exists() for path in _expanded(source))]
@@ -77,31 +78,25 @@ class Logs:
         """Yields all that was written since the last call."""
         self._before = dict(self._positions)
         for path in dict.fromkeys(path for source in self._sources for path in _expanded(source)):
-            yield from self._drain_open_file(path)
-            for file in (*self._rotated(path), path):
+            for file in dict.fromkeys((*self._renamed(path), *self._rotated(path), path)):
                 try:
                     yield from self._read(file)
                 except InputError:
                     if file.exists():  # else it was rotated away just now
                         raise
 
-    def close(self) -> None:
-        for file in self._open_files.values():
-            file.close()
-
-    def _drain_open_file(self, path: Path) -> Iterator[LogBatch]:
-        """Reads the last lines of a log that was moved away or deleted, through its still open file."""
-        held = self._open_files.get(path)
+    def _renamed(self, path: Path) -> list[Path]:
+        """Finds the file that was the log at the last reading, under any other name in its folder."""
+        before = self._last_seen.pop(path, None)
         with suppress(OSError):
-            if held and os.path.samestat(os.fstat(held.fileno()), path.stat()):
-                return
-        if held:
-            with self._open_files.pop(path):
-                yield from self._read_lines(path, partial(_rewound, held), os.fstat(held.fileno()))
-        if self._follow and path.is_file() and path in map(Path, self._sources) and path.suffix != ".gz":
-            with suppress(OSError):
-                if not _is_document(path):
-                    self._open_files[path] = path.open("rb")
+            self._last_seen[path] = path.stat()
+        if before is None or (path in self._last_seen and os.path.samestat(before, self._last_seen[path])):
+            return []
+        begun = {position.head for position in self._before.values()}
+        with suppress(OSError, InputError), os.scandir(path.parent) as others:
+            same = [Path(other) for other in others if other.inode() == before.st_ino and other.is_file()]
+            return [other for other in same if _first_line_hash(other) in begun]  # a number may be used again
+        return []
 
     def _rotated(self, path: Path) -> list[Path]:
         """Returns the earlier files of this log that may hold unread lines, oldest first."""
@@ -116,7 +111,7 @@ class Logs:
                 if self._is_read(other, status := other.stat()):
                     heads_here.add(self._positions[_key(other)].head)
                 else:
-                    heads_here.add(head := _first_line_hash(partial(open_bytes, other)))
+                    heads_here.add(head := _first_line_hash(other))
                     unread[other] = (status.st_mtime_ns, head)
         begun = {position.head for position in self._before.values()} - {""}
         # Files that were written and rotated between two readings come after the one that was being read.
@@ -148,15 +143,15 @@ class Logs:
             yield LogBatch(str(path), _key(path), whole)
             self._positions[_key(path)] = whole
         else:
-            yield from self._read_lines(path, partial(open_bytes, path), status)
+            yield from self._read_lines(path, status)
 
-    def _read_lines(self, path: Path, opened: Opener, status: os.stat_result) -> Iterator[LogBatch]:
-        if not (head := _first_line_hash(opened)):
+    def _read_lines(self, path: Path, status: os.stat_result) -> Iterator[LogBatch]:
+        if not (head := _first_line_hash(path)):
             return
         known = [p for p in (*self._positions.values(), *self._before.values()) if p.head == head]
         starts = sorted({p.offset: p for p in known}.values(), key=lambda position: -position.offset)
         for start in (*starts, replace(self._fresh, head=head)):
-            with opened() as file:
+            with open_bytes(path) as file:
                 if not _resume_at(file, start):
                     continue
                 start = replace(start, sample=self._fresh.sample, modified=status.st_mtime_ns, size=None)
@@ -179,11 +174,6 @@ def _key(path: Path) -> str:
     return os.fsencode(path.absolute()).decode(errors="replace")
 
 
-def _rewound(file: io.BufferedReader) -> AbstractContextManager[io.BufferedReader]:
-    file.seek(0)
-    return nullcontext(file)
-
-
 def _is_document(path: Path) -> bool:
     """Whether the file has to be read as a whole, and not line by line."""
     with open_bytes(path) as file:
@@ -192,8 +182,8 @@ def _is_document(path: Path) -> bool:
     return suffix_of(path) in _TABLE_SUFFIXES or ends_open or bool(_DOCUMENT.match(start))
 
 
-def _first_line_hash(opened: Opener) -> str:
-    with opened() as file:
+def _first_line_hash(path: Path) -> str:
+    with open_bytes(path) as file:
         first = next((line for line in iter(partial(file.readline, MEGABYTE), b"") if line.strip()), None)
     return hashlib.sha256(first.strip()).hexdigest()[:24] if first else ""
 

@@ -22,7 +22,12 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
 def exposition(
-    past_day: Mapping[str, TagSummary], alerts: Sequence[Alert], intake: Intake, waiting: int, spent: float
+    past_day: Mapping[str, TagSummary],
+    alerts: Sequence[Alert],
+    intake: Intake,
+    waiting: int,
+    spent: float,
+    last_trace: float | None,
 ) -> str:
     signals = [
         ({"signal": signal, "tag": tag}, summary)
@@ -40,8 +45,9 @@ def exposition(
     families = [
         _family("signal_mean", "The mean over the past 24 hours.", means),
         _family("signal_scores", "Scores in the past 24 hours.", counts),
-        _family("open_alerts", "How many drift alerts are open.", [({}, len(open_alerts))]),
-        _family("alert", "1 for each open drift alert.", alerting),
+        _family("open_alerts", "How many alerts are open.", [({}, len(open_alerts))]),
+        _family("alert", "1 for each open alert: on drift, silence or a failing judge.", alerting),
+        _family("last_trace_timestamp_seconds", "When the newest trace happened.", [({}, last_trace or 0)]),
         _family("waiting_traces", "Traces that wait for their scores.", [({}, waiting)]),
         _family("spent_today_dollars", "Spent on an LLM judge since midnight UTC.", [({}, spent)]),
         *(_family(f"{name}_total", _INTAKE[name], [({}, total)]) for name, total in asdict(intake).items()),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from ragstage.records.base import Record
-from ragstage.records.run import MetricSummary
+from ragstage.records.run import CaseResult, MetricSummary
 from ragstage.records.trace import Entry
 
 HOUR = 3600
@@ -15,7 +15,12 @@ Part = Literal["retrieval", "generation", "service"]
 Source = Literal["files", "receiver"]
 Notify = Callable[[str], None]
 PeriodLength = Literal["hour", "day"]
+Feedback = float | Literal["skipped"]
+Ending = Literal["recovered", "accepted", "unmeasured", "withdrawn"]
 
+SILENCE, JUDGE_FAILURES = "silence", "judge_failures"
+"""The alerts that are about no signal's drift have these in place of a signal."""
+FEEDBACK = "feedback"
 
 LOG_LATENCY = "latency.log"
 """Latency is tested by its logarithm, which a few time-outs cannot swamp."""
@@ -59,6 +64,9 @@ class LoggedTrace(Record, frozen=True):
 
     time: float
     entry: Entry
+    line_hash: str = ""
+    """Of the line as it was written, whichever fields are read from it."""
+    feedback: Feedback | None = None
 
 
 class TraceSignals(Record, frozen=True):
@@ -68,6 +76,14 @@ class TraceSignals(Record, frozen=True):
     tags: tuple[str, ...]
     judge: str
     values: dict[str, float | Literal["skipped", "failed"]]
+
+
+class TraceVerdict(Record, frozen=True):
+    """What the judge made of a trace."""
+
+    result: CaseResult
+    """Without what the trace itself holds."""
+    k: int | None = None
 
 
 class Intake(Record, frozen=True, omit_defaults=False):
@@ -92,6 +108,8 @@ class AlertExample(Record, frozen=True):
     value: float
     question: str
     answer: str | None
+    name: str = ""
+    """What the page calls it: its id, with a suffix where other traces have that id too."""
 
 
 class Alert(Record, frozen=True, omit_defaults=False):
@@ -111,6 +129,12 @@ class Alert(Record, frozen=True, omit_defaults=False):
     example_keys: tuple[int, ...] = ()
     examples: tuple[AlertExample, ...] = ()
     """Filled in when it is shown, with those that the retention period has left."""
+    ending: Ending | None = None
+    """Why it ended: it came back, a new reference took it in, its scores stopped, or later ones undid it."""
+
+    @property
+    def is_drift(self) -> bool:
+        return self.signal not in (SILENCE, JUDGE_FAILURES)
 
     @property
     def state(self) -> Literal["open", "ended"]:
@@ -121,6 +145,18 @@ class Period(Record, frozen=True):
     start: str
     traces: int
     metrics: dict[str, MetricSummary]
+    judge: str | None = None
+    """The identity of the judge whose scores are in `metrics`."""
+    other_judges: dict[str, dict[str, MetricSummary]] = {}
+    """By identity, the scores of any other judge in this period."""
+
+
+class JudgePeriod(Record, frozen=True):
+    identity: str
+    name: str
+    first: str
+    last: str
+    """The first and the last hour that it scored."""
 
 
 class TagSummary(Record, frozen=True):
@@ -153,3 +189,8 @@ class MonitorReport(Record, frozen=True, omit_defaults=False):
     dated_ahead: int
     """Traces that are left out until their time comes."""
     spent_today: float
+    judges: list[JudgePeriod]
+    """Of the periods shown, the one in use last. No mean mixes their scores: the later judge's counts."""
+    untested: list[str]
+    """The signals that have had values, and whose latest ones are not tested for drift."""
+    last_trace: str | None

@@ -1,14 +1,26 @@
 """Production on one screen: the signals, their means over time, the tags and the alerts."""
 
+import time
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ragstage.monitor.records import Alert, Intake, MonitorReport, Period, TagSummary
+from ragstage.monitor.records import (
+    DAY,
+    JUDGE_FAILURES,
+    SILENCE,
+    Alert,
+    Intake,
+    MonitorReport,
+    Period,
+    TagSummary,
+    seconds_of,
+)
 from ragstage.monitor.signals import SIGNALS
 from ragstage.records.run import MetricSummary
-from ragstage.reports.blocks import Section, Table
+from ragstage.reports.blocks import Block, Paragraph, Section, Table
 from ragstage.reports.screen import Screen
 from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import count, dollars, interval, number, snippet, when
@@ -17,9 +29,19 @@ if TYPE_CHECKING:
     from ragstage.testset import Addition
 
 _MOST_TAGS, _MOST_ENDED, _MOST_EXAMPLES = 8, 3, 3
+_ENDINGS = {
+    "recovered": ", and was over by {}",
+    "accepted": ", and was accepted as the new normal, with a new reference",
+    "unmeasured": ", and may not be over: it is not measured since {}",
+    "withdrawn": ", but scores that came later did not bear it out",
+}
 
 
 def headline(alert: Alert) -> str:
+    if alert.signal == SILENCE:
+        return f"silence, with no trace since {when(alert.began)}"
+    if alert.signal == JUDGE_FAILURES:
+        return f"the judge failed to score {alert.mean:.0%} of {count(alert.scored, 'trace')}"
     of = f" of tag '{snippet(alert.tag, 40)}'" if alert.tag else ""
     unit = " s" if alert.signal == "latency" else ""
     return (
@@ -29,13 +51,28 @@ def headline(alert: Alert) -> str:
 
 
 def duration_sentence(alert: Alert) -> str:
-    ended = f", and was over by {when(alert.ended)}" if alert.ended else ""
-    return f"It began about {when(alert.began)}{ended} ({count(alert.scored, 'trace')})."
+    # The first release did not note why an alert ended.
+    ended = (
+        _ENDINGS.get(alert.ending or "", ", and ended on {}").format(when(alert.ended)) if alert.ended else ""
+    )
+    if alert.signal == SILENCE:
+        return f"It followed about {count(max(round(alert.reference), 1), 'trace')} a day{ended}."
+    traces = f" ({count(alert.scored, 'trace')})" * alert.is_drift
+    return f"It began about {when(alert.began)}{traces}{ended}."
+
+
+def explanation(alert: Alert) -> str:
+    """What to do about an outage no longer holds once it has ended."""
+    return duration_sentence(alert) + f" {alert.why}" * (alert.is_drift or not alert.ended)
+
+
+def status_word(alert: Alert) -> str:
+    return "accepted" if alert.ending == "accepted" else alert.state
 
 
 def describe(alert: Alert) -> str:
-    ended = " ended" if alert.ended else ""
-    return f"Alert {alert.id}{ended}: {headline(alert)}. {duration_sentence(alert)} {alert.why}"
+    status = f" {status_word(alert)}" * bool(alert.ended)
+    return f"Alert {alert.id}{status}: {headline(alert)}. {explanation(alert)}"
 
 
 def intake_sentence(intake: Intake) -> str:
@@ -58,7 +95,9 @@ def notes(report: MonitorReport) -> list[str]:
     if report.waiting:
         lines.append(f"Waiting to be scored: {count(report.waiting, 'trace')}.")
     if report.unjudged:
-        lines.append(f"Not judged: {count(report.unjudged, 'trace')}. --catch-up tries them again.")
+        lines.append(
+            f"Not judged: {count(report.unjudged, 'trace')}. --catch-up --judge JUDGE tries them again."
+        )
     if report.dated_ahead:
         ahead = count(report.dated_ahead, "trace")
         lines.append(f"Left out, as dated over a day ahead: {ahead}. Check the clock of the sender.")
@@ -68,15 +107,43 @@ def notes(report: MonitorReport) -> list[str]:
 
 
 def drift_sentence(report: MonitorReport) -> str:
+    """Says "No drift" only if every signal was tested up to now, by one judge."""
+    open_alerts = sum(alert.ended is None for alert in report.alerts)
+    found = count(open_alerts, "open alert")
     if not report.references:
-        return (
+        return f"{found}. " * bool(open_alerts) + (
             "No test for drift yet: it starts after a reference period of "
             f"{count(report.reference_days, 'day')} with 100 scored traces or more."
         )
     first = min(report.references.values(), key=lambda baseline: baseline.start)
-    open_alerts = sum(alert.ended is None for alert in report.alerts)
-    found = count(open_alerts, "open alert") if open_alerts else "No drift"
+    if not open_alerts:
+        found = "No alert in what is tested" if unknowns(report) else "No drift"
     return f"{found}, against the reference from {first.start[:10]} to {when(first.end)}."
+
+
+def unknowns(report: MonitorReport) -> list[str]:
+    """Says what the test for drift cannot speak for."""
+    lines = []
+    if len(report.judges) > 1:
+        earlier, judge = report.judges[-2:]
+        lines.append(
+            f"The judge changed on {when(judge.first)}, from {earlier.name} to {judge.name}. Their scores "
+            "are not compared, and the means are the later judge's."
+        )
+    if new := [name for name in report.untested if report.references and name not in report.references]:
+        lines.append(f"Not tested, for lack of a reference period: {', '.join(new)}.")
+    if stopped := [name for name in report.untested if name in report.references]:
+        lines.append(f"Not tested, as the latest traces have no value for them: {', '.join(stopped)}.")
+    is_silent = any(alert.signal == SILENCE and not alert.ended for alert in report.alerts)
+    if report.last_trace and not is_silent and seconds_of(report.last_trace) < time.time() - 1.5 * DAY:
+        lines.append(f"Nothing is known after the last trace, of {when(report.last_trace)}.")
+    return lines
+
+
+def drawn_signals(report: MonitorReport) -> list[str]:
+    """Names the signals that have a value in any period, by any judge."""
+    parts = [part for one in report.periods for part in (one.metrics, *one.other_judges.values())]
+    return [name for name in SIGNALS if any(name in part and part[name].scored for part in parts)]
 
 
 def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
@@ -86,6 +153,7 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
     if not report.periods:
         for note in ("No trace has been scored yet.", *notes(report)):
             screen.line(note)
+        _print_alerts(screen, report.alerts)
         if read_files and report.intake.lines:
             screen.next_step("give a larger --sample, or see docs/production.md for what a trace needs.")
         else:
@@ -95,6 +163,8 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
         return
     print_sections([_signals_section(report)])
     screen.heading(drift_sentence(report))
+    for line in unknowns(report):
+        screen.line(line)
     _print_alerts(screen, report.alerts)
     if lines := notes(report):
         screen.line()
@@ -109,7 +179,7 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
 
 
 def _signals_section(report: MonitorReport) -> Section:
-    names = [name for name, summary in report.metrics.items() if summary.scored]
+    names = drawn_signals(report)
     headings = (">traces", *(f">{SIGNALS[name].heading}" for name in names))
 
     def means(label: str, of: Period | TagSummary) -> tuple[str, ...]:
@@ -122,14 +192,19 @@ def _signals_section(report: MonitorReport) -> Section:
 
     signals = [signal(name, one) for name, one in report.metrics.items()]
     label = "{:%m-%d}" if report.by == "day" else "{:%m-%d %Hh}"
-    periods = [means(label.format(datetime.fromisoformat(one.start)), one) for one in report.periods]
+    judges = {judge.identity: judge.name for judge in report.judges} if len(report.judges) > 1 else {}
+    periods: list[Block] = []
+    for judge, of_judge in groupby(report.periods, lambda one: judges.get(one.judge or "")):
+        rows = [means(label.format(datetime.fromisoformat(one.start)), one) for one in of_judge]
+        periods += [Paragraph(f"Judged by {judge or 'no judge'}:")] * bool(judges)
+        periods.append(Table((report.by, *headings), rows if len(report.periods) > 1 else []))
     tags = [] if report.tag else [means(snippet(tag, 11), one) for tag, one in report.tags.items()]
     tagged = f" tagged '{snippet(report.tag, 30)}'" if report.tag else ""
     return Section(
         f"Production: {count(report.traces, 'trace')}{tagged} since {when(report.periods[0].start)}",
         [
             Table(("signal", ">mean", "95% interval", ">scored", ">skipped", ">failed"), signals),
-            Table((report.by, *headings), periods if len(periods) > 1 else []),
+            *periods,
             Table(("tag", *headings), tags, shown=_MOST_TAGS, hint="--tag TAG, or --json"),
         ],
     )
@@ -146,9 +221,9 @@ def _print_alerts(screen: Screen, alerts: Sequence[Alert]) -> None:
     shown: set[str] = set()
     for alert in [alert for alert in alerts if not alert.ended] + ended[:_MOST_ENDED]:
         screen.line()
-        screen.line(f"Alert {alert.id}{' (ended)' * bool(alert.ended)}: {headline(alert)}")
-        screen.line(f"{duration_sentence(alert)} {alert.why}", indent=2)
-        new = [example for example in alert.examples if example.id not in shown and not alert.ended]
+        screen.line(f"Alert {alert.id}{f' ({status_word(alert)})' * bool(alert.ended)}: {headline(alert)}")
+        screen.line(explanation(alert), indent=2)
+        new = [example for example in alert.examples if example.id not in shown]
         for example in new[:_MOST_EXAMPLES]:
             screen.line(f"{snippet(example.id, 32)}: {snippet(example.question, 42)}", indent=4, style="dim")
         shown.update(example.id for example in alert.examples)

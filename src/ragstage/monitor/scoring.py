@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
+from ragstage.errors import InputError, RagstageError
 from ragstage.formats.otlp.entries import entry_of_spans, rag_route
 from ragstage.judges.protocol import BudgetSpentError, Judge, Spending
 from ragstage.judges.registry import open_judge
 from ragstage.metrics.names import criterion_of
-from ragstage.monitor.records import DAY, Notify, Source
+from ragstage.monitor.records import DAY, Notify, Source, TraceVerdict
 from ragstage.monitor.settings import MonitorSettings
 from ragstage.monitor.signals import JUDGED, signal_scores, trace_signals
 from ragstage.monitor.store.state import MonitorState, today
@@ -25,7 +27,7 @@ from ragstage.run.cluster import Executor, LocalExecutor, executor_for
 from ragstage.run.examine import Examiner, Task
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Job
-from ragstage.store.database import Database
+from ragstage.store.database import Database, StoreError
 
 _UNJUDGED_AT_ONCE = 500
 _ROUNDS_PER_SLOT = 16
@@ -60,6 +62,7 @@ class TraceScorer:
         criteria = self._judge.criteria if self._judge else ()
         self._judged = [name for name in JUDGED if criterion_of(name) in criteria]
         self._identity = self._judge.info.identity if self._judge and self._judged else ""
+        self._name = self._judge.info.name if self._judge else ""
 
     def requeue_unjudged(self, *, all_of_them: bool) -> None:
         """Queues today's unjudged traces again. Older ones are opt-in, as they would use up the budget."""
@@ -67,11 +70,20 @@ class TraceScorer:
             since = 0 if all_of_them else time.time() // DAY * DAY
             self._traces.judge_again(self._source, since, self._identity if all_of_them else None)
 
+    def take_over(self) -> None:
+        """Also queues what came to the receiver and lacks this judge's scores."""
+        if not self._identity:
+            raise InputError("--catch-up judges the kept traces, so it needs a judge. Name one with --judge.")
+        self._traces.take_over(self._identity)
+        self.requeue_unjudged(all_of_them=True)
+
     async def score_round(self, due_by: float) -> int:
         """Scores some of the traces that are due, and returns how many."""
         if not self._traces.due(self._source, due_by, 1):
             return 0
         judging = self._spent_on != today()
+        if self._identity and not self._saved:
+            self._state.choose(f"judge.{self._identity}", self._name)
         try:
             async with self._spending_lock(judging):
                 executor = await self._opened() if judging else self._without_judge
@@ -85,9 +97,12 @@ class TraceScorer:
                 "get only the signals that need no judge."
             )
             await self.aclose()
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, RagstageError) and not isinstance(error, StoreError):
+                self._state.note_round(self._source, str(error))
             await self.aclose()  # a judge that has stopped stays so
             raise
+        self._state.note_round(self._source, "")
         return len(waiting)
 
     def shortfall(self) -> str | None:
@@ -176,15 +191,28 @@ class TraceScorer:
         self.statuses.update(scores[name].status for name in self._judged)
         self._over_budget += bool(not_judged)
         self._last_failure = failures[0] if failures else self._last_failure
+        reasons = {
+            name: score.reason for name, score in scores.items() if score.value is None and score.reason
+        }
         return ScoredTrace(
             waiting,
             entry,
             trace_signals(entry, scores, self._identity, waiting.counted),
             unjudged=bool(not_judged or failures),
-            reasons={
-                name: score.reason for name, score in scores.items() if score.value is None and score.reason
-            },
+            reasons=reasons
+            | {f"failed.{n}": why for n, why in reasons.items() if scores[n].status == "failed"},
+            verdict=self._verdict(result, scores) if self._judged and not not_judged else None,
         )
+
+    def _verdict(self, result: CaseResult, scores: dict[str, Score]) -> TraceVerdict:
+        kept = replace(
+            result.without_details(),
+            question="",
+            answer=None,
+            scores={name: scores[name] for name in self._judged if scores[name].value is None},
+            assessments={name: replace(one, raw=None) for name, one in result.assessments.items()},
+        )
+        return TraceVerdict(kept, self._settings.k)
 
     def _save(self, results: Sequence[ScoredTrace]) -> None:
         if results:

@@ -20,6 +20,9 @@ class MonitorSettings(Record, frozen=True):
     webhook: Annotated[str | None, Option("Where to POST each alert.", "URL", envvar="RAGSTAGE_WEBHOOK")] = (
         None
     )
+    silence: Annotated[
+        float | None, Option("Alert after so long with no trace. It is remembered.", "HOURS", above=0)
+    ] = None
     catch_up: Annotated[bool, Option("Also judge kept traces that this judge has not scored.")] = False
     scheduler: Annotated[str | None, RUN_OPTIONS["scheduler"]] = None
     columns: Annotated[Pairs, RUN_OPTIONS["columns"]] = {}

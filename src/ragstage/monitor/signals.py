@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ragstage.metrics.metric import NOT_RECORDED, Metric
 from ragstage.metrics.names import FIXED_NAMES
-from ragstage.monitor.records import HOUR, LOG_LATENCY, Part, TraceSignals, seconds_of
+from ragstage.monitor.records import FEEDBACK, HOUR, LOG_LATENCY, Part, TraceSignals, seconds_of
 from ragstage.records.case import Case
 from ragstage.records.run import Score
 from ragstage.records.trace import Chunk, Entry, Trace
@@ -33,6 +33,11 @@ class Signal(NamedTuple):
     def bounded(self) -> bool:
         return self.metric.bounds == (0, 1)
 
+    def bounds_given(self, count: float, total: float, squares: float) -> tuple[float, float]:
+        """Feedback is a share if it is thumbs, and not if it is stars. Its sums tell which."""
+        is_share = self.metric.name == FEEDBACK and squares <= total + 1e-6 and total <= count + 1e-6
+        return (0, 1) if is_share else self.metric.bounds
+
 
 def _final_lists(trace: Trace) -> list[Sequence[Chunk]]:
     finals = [search.final for search in trace.all_searches] or [trace.context]
@@ -58,6 +63,8 @@ _REFUSALS = Metric(
     needs=("answer",),
 )
 _ERRORS = Metric("error_rate", lambda case, trace: bool(trace.error), higher_is_better=False)
+_FEEDBACK = Metric(FEEDBACK, lambda case, trace: None, bounds=(0, math.inf))
+"""The store adds it to a trace's scores, since it may come long after them."""
 SIGNALS = {
     signal.metric.name: signal
     for signal in (
@@ -68,6 +75,7 @@ SIGNALS = {
         Signal(FIXED_NAMES["hallucination_rate"], "generation", "hall"),
         Signal(FIXED_NAMES["answer_relevance"], "generation", "relev"),
         Signal(_REFUSALS, "generation", "refus"),
+        Signal(_FEEDBACK, "generation", "user"),
         Signal(FIXED_NAMES["latency"], "service", "secs"),
         Signal(_ERRORS, "service", "err"),
     )
@@ -78,7 +86,7 @@ JUDGED = tuple(name for name, signal in SIGNALS.items() if signal.metric.criteri
 def signal_scores(trace: Trace, examined: Mapping[str, Score]) -> dict[str, Score]:
     """`examined` holds the scores of the signals that are built-in metrics."""
     case = Case("", "")
-    scores = {name: s.metric.score(case, trace) for name, s in SIGNALS.items() if name not in FIXED_NAMES}
+    scores = {m.name: m.score(case, trace) for m in (_EMPTY, _TOP_SCORE, _REFUSALS, _ERRORS)}
     for name, score in (scores | dict(examined)).items():
         # Only a judge's failure is a failure of the scoring. The application's own is a signal.
         if score.status == "failed" and trace.error and score.reason == trace.error:

@@ -20,14 +20,16 @@ from ragstage.formats.otlp.values import REDACTED
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.values import kind_of
+from ragstage.monitor.feedback import feedback_of
 from ragstage.monitor.logs import LogBatch
-from ragstage.monitor.records import LoggedTrace, iso_time, seconds_of
+from ragstage.monitor.records import FEEDBACK, Feedback, LoggedTrace, iso_time, seconds_of
 from ragstage.records.case import Case
 from ragstage.records.span import Span
 from ragstage.records.trace import Chunks, Entry, Search, Trace
 
 _TIME_COLUMNS = ("time", "timestamp", "ts", "createdat", "datetime", "date")
 _ID_COLUMNS = ("traceid", "requestid")
+_FEEDBACK_COLUMNS = ("feedback", "userfeedback")
 _EARLIEST, _LATEST = seconds_of("2000-01-01"), seconds_of("2100-01-01")
 _read_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -44,6 +46,8 @@ class ParsedBatch:
     faults: list[str] = field(default_factory=list)
     """For each bad line, where it is and what is wrong."""
     traces: list[LoggedTrace] = field(default_factory=list)
+    feedback: list[tuple[str, Feedback]] = field(default_factory=list)
+    """By the id of a trace, from lines that hold nothing else of it."""
     spans: list[Span] = field(default_factory=list)
     spans_seen: int = 0
     span_faults: list[str] = field(default_factory=list)
@@ -53,15 +57,16 @@ class _LineFields(NamedTuple):
     plan: ColumnMap
     time: str | None
     other_id: str | None
+    feedback: str | None
 
 
 class TraceLines:
     def __init__(self, wanted: Wanted, columns: Mapping[str, str]) -> None:
         self._wanted = wanted
-        mapped = {ours: theirs for ours, theirs in columns.items() if ours != "time"}
+        mapped = {ours: theirs for ours, theirs in columns.items() if ours not in ("time", FEEDBACK)}
         plan_for((), mapped, "--map")  # a wrong field is the option's fault, and not each line's
         self._shape_of: Callable[[tuple[str, ...]], _LineFields] = lru_cache(256)(
-            partial(_shape, mapped, columns.get("time"))
+            partial(_shape, mapped, columns.get("time"), columns.get(FEEDBACK))
         )
 
     def parse(self, batch: LogBatch) -> ParsedBatch:
@@ -86,14 +91,20 @@ class TraceLines:
             return
         shape = self._shape_of(tuple(row.values))
         fields = Fields(row, shape.plan)
+        feedback = feedback_of(row.values[shape.feedback]) if shape.feedback else None
+        other_id = str(row.values.get(shape.other_id or "") or "")
         if fields.text("question") is None:
-            raise InputError("'question' is missing or empty. If it has another name: --map question=NAME.")
+            if feedback is None or "answer" in fields.values or not (about := other_id or fields.text("id")):
+                raise InputError(
+                    "'question' is missing or empty. If it has another name: --map question=NAME."
+                )
+            parsed.feedback += [(about, feedback)] * self._wanted(about)
+            return
         time = _seconds(row.values.get(shape.time or ""))
-        trace_id = fields.text("id") or str(row.values.get(shape.other_id or "") or _hash_of(row))
+        trace_id = fields.text("id") or other_id or _hash_of(row)
         if self._wanted(trace_id):
-            parsed.traces.append(
-                LoggedTrace(time, _without_extras(entry_from(row, shape.plan), trace_id, time))
-            )
+            entry = _without_extras(entry_from(row, shape.plan), trace_id, time)
+            parsed.traces.append(LoggedTrace(time, entry, _hash_of(row), feedback))
 
 
 def _values(name: str, number: int, line: bytes) -> dict[str, Any]:
@@ -115,14 +126,17 @@ def json_object(line: bytes, name: str, number: int = 1) -> dict[str, Any]:
     return values[0]
 
 
-def _shape(mapped: Mapping[str, str], time: str | None, columns: tuple[str, ...]) -> _LineFields:
+def _shape(
+    mapped: Mapping[str, str], time: str | None, feedback: str | None, columns: tuple[str, ...]
+) -> _LineFields:
     by_key = {column_key(column): column for column in columns}
 
     def first(keys: tuple[str, ...]) -> str | None:
         return next((by_key[key] for key in keys if key in by_key), None)
 
     times = _TIME_COLUMNS if time is None else (column_key(time),)
-    return _LineFields(plan_for(columns, mapped, "its fields"), first(times), first(_ID_COLUMNS))
+    rating = first(_FEEDBACK_COLUMNS if feedback is None else (column_key(feedback),))
+    return _LineFields(plan_for(columns, mapped, "its fields"), first(times), first(_ID_COLUMNS), rating)
 
 
 def _seconds(value: Any) -> float:

@@ -8,6 +8,7 @@ from typing import Self
 
 from ragstage.errors import IncompleteError, InputError, RagstageError
 from ragstage.monitor.alerts import update_alerts
+from ragstage.monitor.outages import update_outages
 from ragstage.monitor.records import HOUR, Alert, Notify, Source
 from ragstage.monitor.scoring import TraceScorer
 from ragstage.monitor.settings import MonitorSettings
@@ -25,6 +26,7 @@ _SECONDS_BETWEEN_ANNOUNCEMENTS = 30
 _TESTING_SHARE = 0.05
 """Of the time, at most, goes to testing for drift."""
 _SECONDS_TO_BACKFILL = 900
+_NOT_TAKEN = "The webhook did not take an alert ({}). It will be sent again."
 
 
 def expire(database: Database) -> None:
@@ -33,14 +35,37 @@ def expire(database: Database) -> None:
     WatchedTraces(database).expire(state.retention(), examples)
 
 
+def remember(settings: MonitorSettings, database: Database) -> None:
+    """Keeps the choices that must hold for a command that is started without them."""
+    state = MonitorState(database)
+    state.choose("retention.days", settings.retention)
+    state.choose("silence.hours", settings.silence)
+
+
+def settle_without_scoring(settings: MonitorSettings, database: Database, notify: Notify) -> None:
+    """Does what is due though no trace came: it raises silence, sends alerts and deletes old traces."""
+
+    async def announce(webhook: Webhook) -> None:
+        try:
+            if cause := await webhook.announce():
+                notify(_NOT_TAKEN.format(cause))
+        finally:
+            await webhook.aclose()
+
+    remember(settings, database)
+    update_outages(database)
+    if settings.webhook:
+        asyncio.run(announce(Webhook(settings.webhook, database)))
+    expire(database)
+
+
 class MonitorLoop:
     def __init__(self, settings: MonitorSettings, database: Database, source: Source, notify: Notify) -> None:
         if settings.sample > 1:
             raise InputError(f"--sample is a share up to 1, such as 0.05, not {settings.sample:g}.")
         if settings.scheduler:
             require_dask()
-        # It is remembered, so that a command that is started without it deletes nothing early.
-        MonitorState(database).choose("retention.days", settings.retention)
+        remember(settings, database)
         self.scorer = TraceScorer(settings, database, source, notify)
         self.problem: str | None = None
         """Why nothing is being scored."""
@@ -63,7 +88,7 @@ class MonitorLoop:
 
     async def settle(self) -> list[Alert]:
         changed = await self._test()
-        await self._announce()
+        await self._announce(changed.append)
         await self._expire()
         return changed
 
@@ -88,7 +113,7 @@ class MonitorLoop:
         if time.monotonic() >= self._next_expiry:
             await self._expire()
         if time.monotonic() >= self._next_announcement:
-            await self._announce()
+            await self._announce(on_alert)
         busy = bool(await self.scorer.score_round(time.time()))
         self._untested |= busy
         if self._untested and time.monotonic() >= self._next_test and not self._is_backfilling():
@@ -100,7 +125,7 @@ class MonitorLoop:
     def _is_backfilling(self) -> bool:
         """Tells whether older traces are being scored. A test would then pick the wrong reference days."""
         oldest, newest = self._traces.oldest_waiting(self._source), HourlySums(self._database).newest_hour()
-        behind = oldest is not None and newest is not None and oldest < (newest - 24) * HOUR
+        behind = oldest is not None and newest is not None and oldest.time < (newest - 24) * HOUR
         return behind and time.monotonic() < self._tested + _SECONDS_TO_BACKFILL
 
     async def _test(self) -> list[Alert]:
@@ -110,11 +135,14 @@ class MonitorLoop:
         self._next_test = began + (self._tested - began) / _TESTING_SHARE
         return changed
 
-    async def _announce(self) -> None:
+    async def _announce(self, on_alert: Callable[[Alert], None]) -> None:
+        """Looks for an outage, which needs no new trace to begin, and tells the webhook what it lacks."""
         self._next_announcement = time.monotonic() + _SECONDS_BETWEEN_ANNOUNCEMENTS
+        for alert in await asyncio.to_thread(update_outages, self._database):
+            on_alert(alert)
         cause = await self._webhook.announce() if self._webhook else None
         if cause and cause != self._webhook_failure:
-            self._notify(f"The webhook did not take an alert ({cause}). It will be sent again.")
+            self._notify(_NOT_TAKEN.format(cause))
         self._webhook_failure = cause
 
     async def _expire(self) -> None:

@@ -2,7 +2,7 @@
 
 import gzip
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
@@ -22,7 +22,7 @@ from ragstage.formats.tables.json_files import json_values
 from ragstage.formats.writing import write_atomically
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
-from ragstage.testset.repeats import DuplicateFinder, setting_of
+from ragstage.testset.repeats import DuplicateFinder, question_key, setting_of
 
 SUGGESTED_EVIDENCE = "suggested_evidence"
 """The metadata field that holds a mined question's evidence until a person confirms it."""
@@ -102,6 +102,12 @@ def add_case(path: Path, case: Case, *, relabel: Sequence[str] = ()) -> Addition
         file.update(at, changes)
         labelled = any(field in row or field in changes for field in _LABELS)
         return Addition(file.cases[at].id, str(path), "updated" if changes else "unchanged", labelled)
+
+
+def pinned_in(path: Path) -> Callable[[Case], bool]:
+    """Returns a test of whether the file asks a case's question in a pinned case."""
+    pinned = {question_key(case.question, setting_of(case)) for case in cases_in(path) if case.pinned}
+    return lambda case: question_key(case.question, setting_of(case)) in pinned
 
 
 def set_evidence(

@@ -34,6 +34,11 @@ def setting_of(case: Case) -> Hashable:
     return None if is_plain else digest(case.history, case.inputs, case.given_context)
 
 
+def question_key(question: str, setting: Hashable) -> tuple[Hashable, tuple[str, ...]]:
+    """Is equal for two questions that differ only in case, spacing and punctuation."""
+    return setting, tuple(_TOKEN.findall(unicodedata.normalize("NFKC", question).casefold()) or [question])
+
+
 class DuplicateFinder:
     def __init__(self) -> None:
         self._count = 0
@@ -44,7 +49,7 @@ class DuplicateFinder:
     def note(self, question: str, setting: Hashable = None) -> Repeat | None:
         """Adds a question, and returns the earlier one that it repeats, if any."""
         number, self._count = self._count, self._count + 1
-        tokens = _TOKEN.findall(unicodedata.normalize("NFKC", question).casefold()) or [question]
+        _, tokens = question_key(question, setting)
         if (first := self._exact.setdefault((setting, " ".join(tokens)), number)) != number:
             return Repeat(first, True)
         # A filler word in last place is a name, as in "plan A".

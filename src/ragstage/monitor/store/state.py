@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ragstage.monitor.records import DAY, Alert, Intake, ReferenceChoice, iso_time
+from ragstage.monitor.records import DAY, HOUR, Alert, Intake, ReferenceChoice, Source, iso_time
 from ragstage.store.database import Tables
 
 DEFAULT_RETENTION = 30
@@ -52,6 +52,28 @@ class MonitorState(Tables):
     def retention(self) -> float:
         """Returns the retention period in days."""
         return float(self._under("retention.").get("days", DEFAULT_RETENTION))
+
+    def silence(self) -> float | None:
+        """Returns the seconds without a trace that raise an alert, if the user chose them."""
+        hours = self._under("silence.").get("hours")
+        return hours and float(hours) * HOUR
+
+    def judge_name(self, identity: str) -> str:
+        """The start of the identity tells two versions of one judge apart."""
+        return f"{self._under('judge.').get(identity, 'an earlier judge')} ({identity[:6]})"
+
+    def problems(self) -> dict[str, str]:
+        """Returns, by source, why its traces could not be scored at the last try."""
+        return self._under("problem.")
+
+    def last_scored(self, source: Source) -> float:
+        return float(self._under("scored.").get(source, 0))
+
+    def note_round(self, source: Source, problem: str) -> None:
+        """Notes how a round of scoring ended. The problem is empty if it went well."""
+        notes = {f"problem.{source}": problem} | ({} if problem else {f"scored.{source}": time.time()})
+        with self._database.transaction() as connection:
+            connection.executemany(SET_VALUE, notes.items())
 
     def alerts(self) -> list[Alert]:
         return _decoded(self._database.rows("SELECT id, alert FROM alerts ORDER BY id"))

@@ -29,6 +29,16 @@ class Totals(NamedTuple):
     squares: float = 0.0
 
 
+ByJudge = dict[str, dict[str, Totals]]
+"""Totals by a judge's identity, and then by signal. The signals that need no judge are under an empty one."""
+
+
+class JudgeHours(NamedTuple):
+    identity: str
+    first: int
+    last: int
+
+
 def add_to_sums(connection: sqlite3.Connection, changes: Iterable[tuple[TraceSignals, int]]) -> None:
     """Updates the sums. Each trace comes with 1 to add it, or -1 to remove it."""
     sums: dict[tuple[str, str, str, int], list[float]] = defaultdict(lambda: [0, 0, 0, 0, 0])
@@ -89,6 +99,37 @@ class HourlySums(Tables):
             )
         )
 
+    def traffic(self, last: int, hours: int) -> dict[int, int]:
+        """Returns the number of traces in each hour that has some, for `hours` up to the `last`."""
+        return dict(
+            self._database.rows(
+                "SELECT hour, scored FROM hours WHERE tag = ? AND signal = ? AND hour > ? AND hour <= ? "
+                "AND scored > 0 ORDER BY hour",
+                (ALL, EVERY_TRACE, last - hours, last),
+            )
+        )
+
+    def judges(self, hours: tuple[int, int], tag: str = ALL) -> list[JudgeHours]:
+        """Returns the judges of these hours. The last is the one in use."""
+        rows = self._database.rows(
+            f"SELECT judge, min(hour), max(hour) FROM hours WHERE tag = ? AND signal IN {JUDGED} "
+            "AND hour >= ? AND hour < ? AND scored + skipped + failed > 0 GROUP BY judge ORDER BY 3, 2, "
+            "(SELECT rowid FROM monitor_state WHERE name = 'judge.' || judge)",
+            (tag, *hours),
+        )
+        return [JudgeHours(*row) for row in rows]
+
+    def attempts(self, judge: str, hours: tuple[int, int]) -> dict[str, list[tuple[int, int, int]]]:
+        """Returns each signal's hours, the latest first, with the scores that were tried and that failed."""
+        found = defaultdict(list)
+        for signal, *counts in self._database.rows(
+            f"SELECT signal, hour, scored + failed, failed FROM hours WHERE tag = ? AND signal IN {JUDGED} "
+            "AND hour >= ? AND hour < ? AND judge = ? AND scored + failed > 0 ORDER BY hour DESC",
+            (ALL, *hours, judge),
+        ):
+            found[signal].append((counts[0], counts[1], counts[2]))
+        return found
+
     def series(self, tag: str, signal: str, since: int) -> dict[str, list[tuple[int, int, float, float]]]:
         """Returns each judge's hours that have values, with their count, sum and sum of squares."""
         found = defaultdict(list)
@@ -100,17 +141,15 @@ class HourlySums(Tables):
             found[row[0]].append(row[1:])
         return found
 
-    def totals(
-        self, tag: str, hours: tuple[int, int], step: int | None = None
-    ) -> dict[int, dict[str, Totals]]:
-        """Returns the totals by signal for each period of `step` hours, keyed by its first hour."""
-        found: dict[int, dict[str, Totals]] = defaultdict(dict)
-        for start, signal, *sums in self._database.rows(
-            "SELECT coalesce(hour / ?1 * ?1, ?2), signal, sum(scored), sum(skipped), sum(failed), "
+    def totals(self, tag: str, hours: tuple[int, int], step: int | None = None) -> dict[int, ByJudge]:
+        """Returns the totals for each period of `step` hours, keyed by its first hour."""
+        found: dict[int, ByJudge] = defaultdict(lambda: defaultdict(dict))
+        for start, judge, signal, *sums in self._database.rows(
+            "SELECT coalesce(hour / ?1 * ?1, ?2), judge, signal, sum(scored), sum(skipped), sum(failed), "
             f"sum(total), sum(squares) FROM hours WHERE tag = ?4 AND signal IN {tuple(SIGNALS)} "
-            "AND hour >= ?2 AND hour < ?3 GROUP BY 1, 2 ORDER BY 1",
+            "AND hour >= ?2 AND hour < ?3 GROUP BY 1, 2, 3 ORDER BY 1",
             (step, *hours, tag),
         ):
             if any(sums[:3]):
-                found[start][signal] = Totals(*sums)
+                found[start][judge][signal] = Totals(*sums)
         return found

@@ -1,6 +1,5 @@
 """Sampled production traces, from their arrival to the end of the retention period."""
 
-import hashlib
 import sqlite3
 import time
 from collections import defaultdict
@@ -9,7 +8,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from ragstage.monitor.records import DAY, HOUR, Intake, LoggedTrace, LogPosition, Source, TraceSignals
+from ragstage.monitor.records import (
+    DAY,
+    HOUR,
+    Feedback,
+    Intake,
+    LoggedTrace,
+    LogPosition,
+    Source,
+    TraceSignals,
+    TraceVerdict,
+)
+from ragstage.monitor.store.lines import add_feedback, add_lines, key_of, with_feedback
 from ragstage.monitor.store.state import SET_VALUE, add_intake
 from ragstage.monitor.store.sums import add_to_sums
 from ragstage.records.span import Span
@@ -29,7 +39,6 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
 _decode_span = msgspec.json.Decoder(Span).decode
 _decode_counted = msgspec.json.Decoder(TraceSignals).decode
-_IS_KNOWN = "SELECT 1 FROM expired WHERE key = ?1 UNION ALL SELECT 1 FROM watched WHERE key = ?1"
 
 
 class PendingTrace(NamedTuple):
@@ -49,6 +58,12 @@ class ScoredTrace(NamedTuple):
     unjudged: bool = False
     reasons: Mapping[str, str] = {}
     """By signal, why it has no value."""
+    verdict: TraceVerdict | None = None
+
+
+class OldestWaiting(NamedTuple):
+    time: float
+    received: float
 
 
 class WatchedTraces(Tables):
@@ -63,28 +78,23 @@ class WatchedTraces(Tables):
         traces: Sequence[LoggedTrace] = (),
         spans: Sequence[Span] = (),
         position: tuple[str, LogPosition] | None = None,
+        feedback: Sequence[tuple[str, Feedback]] = (),
     ) -> Intake:
         """Saves traces and the log's position as one, so that a crash neither loses nor repeats any."""
-        now, new = time.time(), 0
+        now = time.time()
         by_trace = defaultdict(list)
         for span in spans:
             by_trace[span.trace_id].append(span)
         with self._database.transaction() as connection:
-            for logged in traces:
-                # Counters start again when a service does, so an id alone may stand for several requests.
-                key = _key(f"{logged.entry.case.id} {logged.time:.3f}")
-                if not connection.execute(_IS_KNOWN, (key,)).fetchone():
-                    new += 1
-                    connection.execute(
-                        "INSERT INTO watched (key, id, source, time, received, due, entry) "
-                        "VALUES (?, ?, ?, ?, ?, 0, ?)",
-                        (key, logged.entry.case.id, source, logged.time, now, encode_redacted(logged.entry)),
-                    )
+            new = add_lines(connection, source, traces, now)
             intake = seen + Intake(sampled=new, repeats=len(traces) - new)
             routes = self._routes() if any(span.error for span in spans) else set()
             for of_one in by_trace.values():
                 intake += _add_spans(connection, source, of_one, now, routes)
+            add_feedback(connection, feedback, now)
             add_intake(connection, intake)
+            if intake.sampled:
+                connection.execute(SET_VALUE, ("arrived", now))
             if position:
                 connection.execute(
                     "INSERT OR REPLACE INTO log_positions VALUES (?, ?)", (position[0], _encode(position[1]))
@@ -122,10 +132,24 @@ class WatchedTraces(Tables):
         query = "SELECT count(*) FROM watched WHERE source = ? AND due IS NOT NULL"
         return sum(self._database.value(query, (source,)) for source in sources)
 
-    def oldest_waiting(self, source: Source) -> float | None:
-        query = "SELECT min(time) FROM watched WHERE source = ? AND due IS NOT NULL"
-        oldest: float | None = self._database.value(query, (source,))
-        return oldest
+    def oldest_waiting(self, source: Source) -> OldestWaiting | None:
+        query = (
+            "SELECT time, received FROM watched WHERE source = ? AND due IS NOT NULL ORDER BY time LIMIT 1"
+        )
+        return next((OldestWaiting(*row) for row in self._database.rows(query, (source,))), None)
+
+    def newest(self, not_after: float) -> float | None:
+        newest: float | None = self._database.value(
+            "SELECT max(time) FROM watched WHERE time <= ?", (not_after,)
+        )
+        return newest
+
+    def last_arrival(self) -> float | None:
+        last: float | None = self._database.value(
+            "SELECT coalesce(max(received), (SELECT value FROM monitor_state WHERE name = 'arrived')) "
+            "FROM watched"
+        )
+        return last
 
     def unjudged(self) -> int:
         query = "SELECT count(*) FROM watched WHERE unjudged IS NOT NULL AND due IS NULL"
@@ -160,23 +184,26 @@ class WatchedTraces(Tables):
         now = time.time()
         with self._database.transaction() as connection:
             changes: list[tuple[TraceSignals, int]] = []
-            for waiting, entry, counted, unjudged, _ in results:
+            for waiting, entry, scores, unjudged, _, verdict in results:
                 row = connection.execute(
-                    "SELECT counted FROM watched WHERE key = ?", (waiting.key,)
+                    "SELECT counted, feedback FROM watched WHERE key = ?", (waiting.key,)
                 ).fetchone()
                 if row is None:  # it expired meanwhile
                     continue
+                counted = scores and with_feedback(scores, row[1])
                 changes += [(_decode_counted(row[0]), -1)] if row[0] else []
                 changes += [(counted, 1)] if counted else []
                 connection.execute(
                     "UPDATE watched SET due = CASE revision WHEN ? THEN NULL ELSE due END, "
-                    "unjudged = ?, judge = ?, counted = ?, entry = coalesce(?, entry) WHERE key = ?",
+                    "unjudged = ?, judge = ?, counted = ?, entry = coalesce(?, entry), "
+                    "verdict = coalesce(?, CASE judge WHEN ?3 THEN verdict END) WHERE key = ?",
                     (
                         waiting.revision,
                         now if unjudged else None,
                         counted and counted.judge,
                         counted and _encode(counted),
                         encode_redacted(entry) if entry and waiting.spans else None,
+                        verdict and encode_redacted(verdict),
                         waiting.key,
                     ),
                 )
@@ -191,6 +218,14 @@ class WatchedTraces(Tables):
             connection.execute(update + "unjudged IS NOT NULL AND unjudged >= ?", (source, since))
             if other_than:
                 connection.execute(update + "judge != ?", (source, other_than))
+
+    def take_over(self, judge: str) -> None:
+        """Leaves the receiver's traces that this judge has not scored to `ragstage monitor`."""
+        self._database.write(
+            "UPDATE watched SET source = 'files' WHERE source = 'receiver' "
+            "AND (due IS NOT NULL OR unjudged IS NOT NULL OR judge != ?)",
+            (judge,),
+        )
 
     def worst(
         self, signal: str, tag: str | None, hours: tuple[int, int], lowest: bool, most: int
@@ -229,6 +264,7 @@ class WatchedTraces(Tables):
                 connection.executemany("DELETE FROM watched WHERE key = ?", keys)
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM watched_replies WHERE received < ?", (arrived,))
+            connection.execute("DELETE FROM early_feedback WHERE received < ?", (arrived,))
             connection.execute(  # the spans of traces that never showed a RAG step
                 "DELETE FROM spans WHERE received < ? AND trace NOT IN (SELECT key FROM watched) "
                 "AND received >= coalesce((SELECT value FROM monitor_state WHERE name = 'swept'), 0)",
@@ -252,16 +288,10 @@ class ExpiringReplies(Tables):
         )
 
 
-def _key(identity: str) -> int:
-    return int.from_bytes(
-        hashlib.blake2b(identity.encode(), digest_size=8, person=b"key").digest(), signed=True
-    )
-
-
 def _add_spans(
     connection: sqlite3.Connection, source: Source, spans: list[Span], now: float, routes: set[str]
 ) -> Intake:
-    key = _key(spans[0].trace_id)
+    key = key_of(spans[0].trace_id)
     if connection.execute("SELECT 1 FROM expired WHERE key = ?", (key,)).fetchone():
         return Intake()
     held = dict(connection.execute("SELECT id, root FROM spans WHERE trace = ?", (key,)).fetchall())
@@ -277,8 +307,9 @@ def _add_spans(
         due = now + (SECONDS_AFTER_ROOT if rooted else SECONDS_WITHOUT_ROOT)
         began = min(span.start for span in new) / 1e9
         known = connection.execute(
-            "UPDATE watched SET due = ?, revision = revision + 1, time = min(time, ?) WHERE key = ?",
-            (due, began, key),
+            "UPDATE watched SET due = ?, revision = revision + 1, time = min(time, ?), source = ? "
+            "WHERE key = ?",
+            (due, began, source, key),
         ).rowcount
         if first := not known and any(s.role != "other" or (s.error and s.route in routes) for s in new):
             connection.execute(_WATCH, (key, spans[0].trace_id, source, began, now, due))
