@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import safe_open
@@ -41,7 +41,7 @@ class Entailment(NamedTuple):
 
 class _Encoder:
     def __init__(self, folder: Path, model: files.Model, exact: bool) -> None:
-        self._weights = safe_open(folder / files.WEIGHTS, "numpy")
+        self._weights: Any = safe_open(folder / files.WEIGHTS, "numpy")
         with ThreadPoolExecutor(1) as beside:
             session = beside.submit(open_model, model, exact, partial(self._build, model, exact))
             self._tokenizer = Tokenizer.from_file(str(folder / files.TOKENIZER)).compile()
