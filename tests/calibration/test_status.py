@@ -89,7 +89,7 @@ def test_labels_on_the_unchanged_answers_do_not_correct_a_changed_run(database):
     ]
     run = make_run(database, worse)
     assert run.metrics["correctness"].corrected is None
-    assert "sampled answers have changed" in run.warnings[0]
+    assert "sampled answers have changed" in run.warnings[-1]
     assert len(label_sample(database, run, 40)) < 20
     assert corrected(database).mean == pytest.approx(0.5)
     assert load_run(run, database).warnings == ()

@@ -101,7 +101,7 @@ def test_what_people_put_in(database):
     (calibration,) = labels.calibrations()
     assert calibration.kappa.value == pytest.approx(1 / 3)  # 4 of 6 agree, and half would by chance
     assert labels.pinned().judge == "app.py:judge"
-    filing = triage.filings(ragstage.load_run("previous").id)["bikes"]
+    (filing,) = triage.filings(ragstage.load_run("previous").id)["bikes"]
     names = {category.number: category.name for category in triage.categories()}
     assert (names[filing.category], filing.note) == ("Timetable", "ranked second")
 

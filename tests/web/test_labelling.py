@@ -71,10 +71,10 @@ def test_two_raters_label_by_keyboard_and_the_calibration_follows(new_page):
             given[case.id] = 1 - judged[-1] if done == 2 else judged[-1]
             ann.keyboard.press(str(given[case.id]))
             settle(ann, done + 1)
-            expect(ann.locator("#calibration dd").first).to_have_text(f"{done + 1} ann {done + 1}")
+            expect(ann.locator("#calibration dd")).to_have_count(3 if done == 5 else 0)
         kappa = cohen_kappa_score(judged, list(given.values()))
         expect(ann.locator("dt:text('Kappa') + dd b")).to_have_text(f"{kappa:.2f}")
-        expect(ann.locator("#subject tr")).to_have_count(1)
+        expect(ann.locator("#judge-differs tr")).to_have_count(1)
         assert {label.case_id: label.value for label in saved_labels() if label.drawn} == given
         assert ragstage.load_run(run.id).calibration.kappas == {"correctness": pytest.approx(kappa)}
 

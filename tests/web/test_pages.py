@@ -38,8 +38,10 @@ def test_from_the_history_to_a_comparison_and_a_case(page, two_runs):
         page.get_by_role("link", name="Swap").click()
         expect(row).to_contain_text("✗ worse")
         page.locator(".moves a").first.click()
+        expect(page.locator(".row[open] .side h3 .badge").first).to_contain_text("✓ pass")
+        expect(page.locator(".row[open] .before mark").first).to_be_visible()
+        page.get_by_role("link", name=built.id).click()
         expect(page.locator("h1")).to_have_text(summary.diagnosis_sentence(built))
-        expect(page.locator(".row[open] mark").first).to_be_visible()
 
         page.get_by_label("Stage").select_option("rerank")
         expect(page.locator(".row")).to_have_count(built.stages["rerank"].cases)

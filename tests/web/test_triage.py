@@ -14,7 +14,7 @@ from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.run.worst_cases import FailureKind, Grader, rank_run
 from ragstage.store.database import Database
-from ragstage.triage.review import analyse, file_case, follow_up
+from ragstage.triage.review import analyse, file_case
 from ragstage.triage.store import TriageStore, last_review
 
 
@@ -22,6 +22,10 @@ from ragstage.triage.store import TriageStore, last_review
 def database():
     with Database() as opened:
         yield opened
+
+
+def follow_up(run, database):
+    return {one.category.number: one.earlier for one in analyse(run, [], database).taxonomy if one.earlier}
 
 
 def filed_run(database, rows, category=FailureKind.RETRIEVER_MISS):

@@ -20,6 +20,7 @@ __all__ = [
     "LabelStore",
     "Level",
     "LoggedCalibration",
+    "calibrations_for",
     "criteria_of",
     "is_same_judge",
     "is_scored",
@@ -39,6 +40,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ragstage.calibration.agreement.records import ENOUGH_LABELS, STORE, LoggedCalibration
+    from ragstage.calibration.agreement.standing import calibrations_for, is_same_judge
     from ragstage.calibration.families import same_family_generators
     from ragstage.calibration.labels.labelling import rater_name, save_label, scale_for, withdraw_label
     from ragstage.calibration.labels.records import Level
@@ -51,7 +53,6 @@ if TYPE_CHECKING:
     )
     from ragstage.calibration.status import (
         UNCORRECTED,
-        is_same_judge,
         latest_calibrations,
         load_run,
         with_current_status,

@@ -1,17 +1,32 @@
-"""The page on which a person labels a random sample, without seeing the judge's verdicts."""
+"""The page on which a person labels a random sample, without seeing the judge's verdicts until the end."""
 
 from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ragstage.calibration.agreement.calibrate import calibration_in_run, log_calibrations
 from ragstage.calibration.agreement.records import ENOUGH_LABELS
+from ragstage.calibration.agreement.standing import keep_verdicts
+from ragstage.calibration.assessor import verdicts_in_runs
 from ragstage.calibration.labels import labelling
+from ragstage.calibration.labels.reviewing import review_of
 from ragstage.calibration.labels.subjects import criteria_of
-from ragstage.pages.responses import RaterName, action, database_of, json, library_of, page, query, rater_of
+from ragstage.calibration.store import LabelStore
+from ragstage.pages.responses import (
+    RaterName,
+    action,
+    database_of,
+    json,
+    library_of,
+    page,
+    query,
+    rater_of,
+    settled_run,
+)
+from ragstage.pages.run_library import case_data
 from ragstage.records.base import Record
 from ragstage.records.judgement import GOOD_AGREEMENT
 from ragstage.reports.case_text import expected_lines
@@ -23,11 +38,12 @@ _Skipped = Annotated[int, Meta(ge=0)]
 
 
 class _QueuePosition(Record, frozen=True):
-    run: str = "latest"
     criterion: str = ""
     size: _Size = labelling.USUAL_SAMPLE
     skipped: _Skipped = 0
     """Skipped cases stay at the head of the queue."""
+    case: str = ""
+    """One that the rater has labelled, to look at again once the sample is finished."""
 
 
 class _SentLabel(Record, frozen=True):
@@ -36,16 +52,17 @@ class _SentLabel(Record, frozen=True):
     case: str
     rater: RaterName
     value: float | None
-    """None takes the rater's label back."""
+    """None takes the rater's label back or, where it is `revised`, changes only its note."""
     share: float | None = None
     note: str = ""
     size: _Size = labelling.USUAL_SAMPLE
-    skipped: _Skipped = 0
+    revised: bool = False
+    """Whether the rater has seen what the judge said."""
 
 
 def _next_case(request: Request) -> Response:
     database, place, rater = database_of(request), query(request, _QueuePosition), rater_of(request)
-    run = library_of(request).header(place.run)
+    run = settled_run(request)
     criteria = criteria_of(run)
     criterion = place.criterion if place.criterion in criteria else next(iter(criteria), None)
     values: dict[str, Any] = {
@@ -60,21 +77,26 @@ def _next_case(request: Request) -> Response:
         return page(request, "label.html", **values)
     queue = labelling.queue_for(run, criterion, rater, place.size, database)
     subject = next(iter(queue.waiting[place.skipped :]), None)
-    calibration = calibration_in_run(run, criterion, database)
-    # The judge's verdicts show only at the end, and only on cases that this rater has labelled.
-    judges = calibration.judges if calibration and not queue.waiting else []
+    # Nothing of the judge or of other raters shows before the end, and skipping most cases is no way there.
+    is_finished = subject is None and queue.done >= max(len(queue.waiting), 1)
     name = labelling.rater_name(rater)
+    review = review_of(run, criterion, name, queue.sample, database) if is_finished else None
+    opened = (
+        next((one for one in review.cases if one.subject.case_id == place.case), None) if review else None
+    )
+    shown = opened.subject if opened else subject
     return page(
         request,
         "label.html",
         **values,
-        differences=[one for judge in judges for one in judge.disagreements if name in one.ratings],
+        review=review,
+        opened=opened,
+        view=opened and case_data(run, library_of(request).case(run, place.case)),
         queue=queue,
         subject=subject,
         expected=expected_lines(subject.case) if subject else [],
-        sentences=split_sentences(subject.sample.answer) if subject and criterion == "faithfulness" else [],
+        sentences=split_sentences(shown.sample.answer) if shown and criterion == "faithfulness" else [],
         scale=labelling.scale_for(run, criterion),
-        calibration=calibration,
         usual_sample=labelling.USUAL_SAMPLE,
         enough_labels=ENOUGH_LABELS,
         good_agreement=GOOD_AGREEMENT,
@@ -84,15 +106,28 @@ def _next_case(request: Request) -> Response:
 def _save(request: Request, label: _SentLabel) -> Response:
     database, run = database_of(request), library_of(request).header(label.run)
     target = (run, label.case, label.criterion, label.rater)
-    if label.value is None:
+    if label.value is None and not label.revised:
         labelling.withdraw_label(*target, database)
         return json({})
-    waiting = labelling.queue_for(run, label.criterion, label.rater, label.size, database).waiting
-    drawn = any(subject.case_id == label.case for subject in waiting)
-    note = label.note.strip() or None
-    labelling.save_label(*target, label.value, database, drawn=drawn, share=label.share, note=note)
-    if len(waiting) - drawn <= label.skipped:
-        log_calibrations(filter(None, [calibration_in_run(run, label.criterion, database)]), database)
+    queue = labelling.queue_for(run, label.criterion, label.rater, label.size, database)
+    keys = {subject.key for subject in queue.sample if subject.case_id == label.case}
+    owner = labelling.rater_name(label.rater)
+    store = LabelStore(database)
+    earlier = next((one for one in store.labels() if one.key in keys and one.rater == owner), None)
+    if label.value is None:
+        store.save([], [replace(earlier, note=label.note.strip(), time="")] if earlier else [])
+        return json({})
+    subject = labelling.save_label(
+        *target,
+        label.value,
+        database,
+        drawn=any(subject.case_id == label.case for subject in queue.waiting),
+        share=label.share,
+        note=label.note.strip() if label.revised else label.note.strip() or None,
+        blind_value=earlier.value if earlier and label.revised else None,
+    )
+    judged = verdicts_in_runs([run], [label.case], database)
+    keep_verdicts(judged, labelling.scale_for(run, label.criterion), [subject], database)
     return json({})
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.correction import ANSWERS_CHANGED, SHARES_MISSING, corrections
-from ragstage.calibration.agreement.records import ENOUGH_LABELS, STORE, Correction, LoggedCalibration, Pin
+from ragstage.calibration.agreement.records import ENOUGH_LABELS, STORE, Correction, LoggedCalibration
+from ragstage.calibration.agreement.standing import calibrations_for, is_same_judge
 from ragstage.calibration.families import same_family_generators
 from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.calibration.store import LabelStore
-from ragstage.records.judgement import GOOD_AGREEMENT, JudgeInfo
+from ragstage.records.judgement import GOOD_AGREEMENT
 from ragstage.records.run import CalibrationStatus, Run
 from ragstage.run.loading import RunSource, load_saved_run
 from ragstage.store.database import Database
@@ -39,7 +40,7 @@ def with_current_status(run: Run, database: Database) -> Run:
         warning = f"{_OFFLINE} which model it serves now, so the cached verdicts of {models} were used."
         run = _with_warnings(run, _OFFLINE, [warning])
     store = LabelStore(database)
-    run = _with_calibration(run, store.calibrations())
+    run = _with_calibration(run, calibrations_for(run, database))
     if families := same_family_generators(run):
         warning = (
             f"{_SAME_FAMILY} ({', '.join(sorted(set(families.values())))}) with the generator "
@@ -57,12 +58,6 @@ def with_current_status(run: Run, database: Database) -> Run:
     return _with_corrections(run, corrections(run, store.labels(), database))
 
 
-def is_same_judge(judge: JudgeInfo, known: LoggedCalibration | Pin) -> bool:
-    """Also compares the reported models, as a provider can put another model behind the same name."""
-    now, then = set(judge.reported_models), set(known.reported_models)
-    return judge.identity == known.identity and (not then or now <= then)
-
-
 def latest_calibrations(
     run: Run, log: Iterable[LoggedCalibration], *, any_judge: bool = False
 ) -> dict[str, LoggedCalibration]:
@@ -74,7 +69,7 @@ def latest_calibrations(
     return {
         entry.criterion: entry
         for entry in sorted(log, key=lambda entry: entry.source == STORE)
-        if entry.criterion in criteria and (any_judge or (run.judge and is_same_judge(run.judge, entry)))
+        if entry.criterion in criteria and (any_judge or is_same_judge(run.judge, entry))
     }
 
 

@@ -1,4 +1,4 @@
-"""Labels, the log of calibrations, and the pinned judge."""
+"""Labels, judges' verdicts on them, the log of calibrations on files, and the pinned judge."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
-from ragstage.calibration.agreement.records import LoggedCalibration, Pin
+from ragstage.calibration.agreement.records import KeptVerdicts, LoggedCalibration, Pin
 from ragstage.calibration.labels.records import Label, Subject
 from ragstage.store.database import Database
 
@@ -83,6 +83,14 @@ class LabelStore:
         rows = self._database.rows("SELECT calibration FROM calibrations ORDER BY number")
         return [msgspec.json.decode(entry, type=LoggedCalibration) for (entry,) in rows]
 
+    def keep(self, verdicts: KeptVerdicts) -> None:
+        self._database.write("INSERT INTO verdicts (verdicts) VALUES (?)", (_encode(verdicts),))
+
+    def verdicts(self) -> list[KeptVerdicts]:
+        """The oldest first."""
+        rows = self._database.rows("SELECT verdicts FROM verdicts ORDER BY number")
+        return [msgspec.json.decode(entry, type=KeptVerdicts) for (entry,) in rows]
+
     def pin(self, pin: Pin) -> None:
         self._database.write("INSERT INTO pins (pin) VALUES (?)", (_encode(pin),))
 
@@ -102,7 +110,8 @@ def _successor(last: Label | None, label: Label) -> Label | None:
         label,
         drawn=label.drawn or last.drawn,
         drawn_from=label.drawn_from or last.drawn_from,
-        note=label.note or last.note,
+        note=last.note if label.note is None else label.note or None,
+        blind_value=label.blind_value if last.blind_value is None else last.blind_value,
         share=last.share if label.share is None and label.value == last.value else label.share,
         time=last.time,
     )
@@ -111,5 +120,7 @@ def _successor(last: Label | None, label: Label) -> Label | None:
 
 def labelling_state(database: Database) -> tuple[int | None, ...]:
     """Changes with each label, calibration and pinned judge, since those tables only grow."""
-    lasts = ", ".join(f"(SELECT max(number) FROM {table})" for table in ("labels", "calibrations", "pins"))
+    lasts = ", ".join(
+        f"(SELECT max(number) FROM {table})" for table in ("labels", "verdicts", "calibrations", "pins")
+    )
     return tuple(database.rows(f"SELECT {lasts}")[0])

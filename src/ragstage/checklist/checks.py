@@ -10,6 +10,7 @@ from ragstage.calibration import (
     STORE,
     LabelStore,
     LoggedCalibration,
+    calibrations_for,
     criteria_of,
     is_same_judge,
     latest_calibrations,
@@ -58,7 +59,7 @@ def checklist(config: Config, database: Database) -> Checklist:
     checks = list(_test_set(run, cases))
     checks.append(_rubrics(run, [other.judge for other in headers if other.judge]))
     if run.judge and main_criteria(run):
-        found = _judge(run, run.judge, LabelStore(database))
+        found = _judge(run, run.judge, database)
         checks += (_check(name, *result) for name, result in zip(_JUDGE_CHECKS, found, strict=True))
     else:
         checks += (SetupCheck(name, "n/a", "the run has no judged scores") for name in _JUDGE_CHECKS)
@@ -99,9 +100,9 @@ def _rubrics(run: Run, earlier: Sequence[JudgeInfo]) -> SetupCheck:
     return _check(name, not faults, finding, f"ragstage rescore {run.id}")
 
 
-def _judge(run: Run, judge: JudgeInfo, store: LabelStore) -> Iterator[tuple[object, str, str]]:
+def _judge(run: Run, judge: JudgeInfo, database: Database) -> Iterator[tuple[object, str, str]]:
     """For each of `_JUDGE_CHECKS`: whether it is met, the finding, and the command for a miss."""
-    criteria, log, name = main_criteria(run), store.calibrations(), quote(judge.name)
+    criteria, log, name = main_criteria(run), calibrations_for(run, database), quote(judge.name)
     last, current = latest_calibrations(run, log, any_judge=True), latest_calibrations(run, log)
     source = next((last[c].source for c in criteria if c in last), STORE)
     again = "ragstage judge calibrate" + (f" {source} --judge {name}" if source != STORE else "")
@@ -120,7 +121,7 @@ def _judge(run: Run, judge: JudgeInfo, store: LabelStore) -> Iterator[tuple[obje
     yield is_good, kappas, if_stale if stale else _SAMPLE if few else if_low
     yield not stale, "; ".join(f"{c}: {stale.get(c) or current[c].time[:10]}" for c in criteria), if_stale
 
-    is_pinned = (pin := store.pinned()) and is_same_judge(judge, pin)
+    is_pinned = (pin := LabelStore(database).pinned()) and is_same_judge(judge, pin)
     remark = "" if is_pinned else ", which the run's is not"
     finding = f"{pin.judge} since {pin.time[:10]}{remark}" if pin else "none is"
     yield is_pinned, finding, f"ragstage judge promote {name}"

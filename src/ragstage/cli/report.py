@@ -47,6 +47,7 @@ def _write_run(name: str, kind: str, baseline: str | None, out: Path | None) -> 
 
     with reading_store() as database:
         run = load_run(name, database)
-        comparison = compare_runs(load_run(baseline, database), run) if baseline is not None else None
+        before = load_run(baseline, database) if baseline is not None else None
+        comparison = compare_runs(before, run) if before else None
         of_sweep = sections_for_trial(run, database)
-    write_report(kind, out, run, [*of_sweep, *feature_sections(run, comparison)])
+    write_report(kind, out, run, [*of_sweep, *feature_sections(run, comparison)], before=before)

@@ -57,9 +57,11 @@ def gate(
         check_output(out, REPORTS[kind], [name, baseline])
     with reading_store() as database:
         run = load_run(name, database)
-        result = decide(run, settings, load_run(baseline, database) if baseline is not None else None)
+        before = load_run(baseline, database) if baseline is not None else None
+        result = decide(run, settings, before)
     if kind:
-        write_report(kind, out, run, feature_sections(run, result.comparison, result), junit_checks(result))
+        sections = feature_sections(run, result.comparison, result)
+        write_report(kind, out, run, sections, junit_checks(result), before=before)
     print_json(result) if json else print_gate(result, run)
     sys.exit(result.exit_status)
 

@@ -119,6 +119,7 @@ def compare_runs(
         outcomes_compared=len(comparable),
         crashed=[b.id for a, b in pairs if b.outcome == "error" != a.outcome],
         unjudged=[b.id for a, b in pairs if b.outcome == "unjudged" != a.outcome],
+        crashes=(sum(a.outcome == "error" for a, _ in pairs), sum(b.outcome == "error" for _, b in pairs)),
         lost_scores={name: int(cases.sum()) for name, cases in lost.items() if cases.any()},
         newly_scored=[name for name in unpaired(after) if name not in unpaired(before)],
     )

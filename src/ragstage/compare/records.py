@@ -65,6 +65,8 @@ class Comparison(TabularRecord, frozen=True, omit_defaults=False):
     crashed: list[str] = []
     unjudged: list[str] = []
     """Ids of the cases that crash, or are unjudged, and were not so before."""
+    crashes: tuple[int, int] = (0, 0)
+    """How many of the paired cases crash, before and after."""
     lost_scores: dict[str, int] = {}
     """By metric, the cases that were scored before and are not now."""
     newly_scored: list[str] = []

@@ -25,10 +25,8 @@ def feature_sections(
     ]
 
 
-def changes_section(
-    comparison: Comparison, after: Run | None, *, every_tag: bool = False, run_link: str = ""
-) -> Section:
-    """Returns a comparison's section. Its cases link to the run's page at `run_link`."""
+def changes_section(comparison: Comparison, after: Run | None, *, every_tag: bool = False) -> Section:
+    """Returns a comparison's section. Its cases link to the list of cases on the same page."""
     wanted = [*["context.recall"] * (not comparison.same_k), *headline_metrics(after)] if after else []
     headline = [name for name in wanted if name in comparison.metrics]
     first = dict.fromkeys([*headline, *words.with_verdict(comparison.metrics, "worse")])
@@ -53,9 +51,10 @@ def changes_section(
             ),
             Table(("tag", *columns), rows[len(metrics) :], shown=10, name="changes", wide_only=wide_only),
             *_stage_blocks(comparison),
-            _move_table("Broke", comparison.broke, 20, run_link),
-            _move_table("Fixed", comparison.fixed, 3, run_link),
-            _move_table("Still failing, at another place", comparison.moved, 0, run_link),
+            Only("html markdown", _crash_table(comparison, after)),
+            _move_table("Broke", comparison.broke, 20),
+            _move_table("Fixed", comparison.fixed, 3),
+            _move_table("Still failing, at another place", comparison.moved, 0),
             Only(
                 "html",
                 Paragraph(f"{paired} paired. Verdicts allow for the number of metrics and tags.", "muted"),
@@ -116,14 +115,15 @@ def _change_rows(changes: Sequence[tuple[str, str, Change]], after: Run | None) 
 
 
 def _stage_blocks(comparison: Comparison) -> tuple[Table, Paragraph]:
-    axis = Axis(0, max(map(max, comparison.stages.values()), default=0))
+    places = [*comparison.stages.items(), *[("crashed", comparison.crashes)] * any(comparison.crashes)]
+    axis = Axis(0, max((max(cases) for _, cases in places), default=0))
     rows = [
         (
             stage,
             Cell(f"{old:,}", bar=Bar(0, axis(old), "total")),
             Cell(f"{new:,}", bar=Bar(0, axis(new), "lost")),
         )
-        for stage, (old, new) in comparison.stages.items()
+        for stage, (old, new) in places
     ]
     moves = Counter(
         f"{m.before} > {m.after}" for m in (*comparison.broke, *comparison.fixed, *comparison.moved)
@@ -133,14 +133,26 @@ def _stage_blocks(comparison: Comparison) -> tuple[Table, Paragraph]:
     return table, Paragraph(listed and f"Moves: {listed}.", "muted")
 
 
-def _move_table(title: str, moves: Sequence[Move], shown: int, run_link: str) -> Table:
+def _case_link(case_id: str, question: str) -> Cell:
+    return Cell(snippet(question or case_id, 100), link=f"#cases?{urlencode({'id': case_id})}")
+
+
+def _crash_table(comparison: Comparison, after: Run | None) -> Table:
+    crashed = set(comparison.crashed)
+    rows = [
+        (case.id, snippet(case.reason or "", 100), _case_link(case.id, case.question))
+        for case in (after.cases if after else ())
+        if case.id in crashed
+    ]
+    return Table(("case", "error", "question"), rows, f"Newly crashed: {len(rows):,}", 5, name="moves")
+
+
+def _move_table(title: str, moves: Sequence[Move], shown: int) -> Table:
     rows = [
         (
             move.id,
             " > ".join(place for place in (move.before, move.after) if place != "pass"),
-            Cell(
-                snippet(move.question or move.id, 100), link=f"{run_link}#cases?{urlencode({'id': move.id})}"
-            ),
+            _case_link(move.id, move.question),
         )
         for move in moves
     ]

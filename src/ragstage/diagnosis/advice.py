@@ -298,6 +298,8 @@ def _unstable(run: Run) -> bool:
 
 
 def _if_run_is_incomplete(run: Run) -> Advice | None:
+    if run.in_progress:
+        return Advice(f"{run.total:,} of {run.planned:,} cases are done. Wait for the run to end.")
     if run.status != "finished" and run.settings.sweep:
         return Advice(
             f"Its sweep ran {run.total:,} of {run.planned:,} cases. Run it in full.", rerun_command(run)

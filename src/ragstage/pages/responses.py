@@ -16,6 +16,7 @@ from starlette.routing import Route
 
 from ragstage.errors import InputError
 from ragstage.pages.run_library import RunLibrary
+from ragstage.records.run import Run
 from ragstage.reports.html.pages import environment
 from ragstage.store.database import Database
 
@@ -69,6 +70,7 @@ def page(request: Request, template: str, *, status: int = 200, **values: Any) -
         (name, routes[0].path, any(route.endpoint is request.scope.get("endpoint") for route in routes))
         for name, routes in sections.items()
     ]
+    values |= {"signed_in": bool(sections) and request.app.state.has_token}
     html = _TEMPLATES.get_template(template).render(
         values, navigation_links=links, here=partial(here, request)
     )
@@ -93,6 +95,13 @@ def settle_address(request: Request, /, **parameters: str) -> None:
     """
     if any(request.query_params.get(name) != value for name, value in parameters.items()):
         raise HTTPException(307, headers={"Location": here(request, **parameters)})
+
+
+def settled_run(request: Request) -> Run:
+    """Returns the run that the address names, or else the latest, once the address holds its id."""
+    run = library_of(request).header(request.query_params.get("run") or "latest")
+    settle_address(request, run=run.id)
+    return run
 
 
 def json(value: Any, status: int = 200) -> Response:

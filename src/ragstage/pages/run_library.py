@@ -6,13 +6,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from msgspec import to_builtins
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ragstage.errors import NotFoundError
 from ragstage.records.run import CaseResult, Run
-from ragstage.reports.html.case_view import case_details, case_row
+from ragstage.reports.html.case_view import case_view
 from ragstage.reports.html.chunk_lists import Texts
 from ragstage.run.loading import load_saved_run
 from ragstage.run.summarize import ScoreTable
@@ -43,17 +42,27 @@ class RunLibrary:
         self._locks: dict[object, threading.RLock] = {}
         self._caches: dict[object, Callable[..., Any]] = {}
 
-    def cached(self, compute: Callable[..., Result], *runs: Run, state: Hashable = None) -> Result:
+    def cached(
+        self, compute: Callable[..., Result], *runs: Run, state: Hashable = None, kept: int = _RUNS_KEPT
+    ) -> Result:
         """Calls `compute(library, *runs)`, and again only when one of the runs or `state` has changed."""
 
         def computed(ids: tuple[str, ...], version: Hashable) -> Result:
             return compute(self, *map(self._store.require, ids))
 
-        cache = self._caches.setdefault(compute, lru_cache(_RUNS_KEPT)(computed))
+        cache = self._caches.setdefault(compute, lru_cache(kept)(computed))
         ids = tuple(run.id for run in runs)
         # A request for what is being computed waits for it, and does not compute it a second time.
         with self._locks.setdefault(ids, threading.RLock()):
-            versions = ((run.status, run.seconds, count_results(self.database, run.id)) for run in runs)
+            versions = (
+                (
+                    run.status,
+                    self._store.with_live_status(run).in_progress,
+                    run.seconds,
+                    count_results(self.database, run.id),
+                )
+                for run in runs
+            )
             result: Result = cache(ids, (*versions, state))
         return result
 
@@ -85,8 +94,14 @@ class RunLibrary:
         return RunDigest(cases, scores, rank(zip(cases, standings, strict=True)))
 
 
-def case_data(run: Run, result: CaseResult, links: Sequence[tuple[str, str]] = ()) -> dict[str, object]:
+def case_data(
+    run: Run,
+    result: CaseResult,
+    links: Sequence[tuple[str, str]] = (),
+    before: tuple[Run, CaseResult] | None = None,
+) -> dict[str, object]:
     """Returns the arguments of `caseView` in case.js. Each of the `links` is its words and its address."""
     texts = Texts()
-    view = to_builtins(case_row(result)) | to_builtins(case_details(run, result, texts, _MOST_CHUNKS))
-    return {"view": view | {"links": links}, "texts": list(texts)}
+    view = case_view(run, result, texts, _MOST_CHUNKS)
+    view |= {"links": links, "before": before and case_view(*before, texts, _MOST_CHUNKS)}
+    return {"view": view, "texts": list(texts)}

@@ -299,6 +299,8 @@ class Run(TabularRecord, frozen=True):
     warnings: tuple[str, ...] = ()
     definitions: dict[str, MetricDefinition] = {}
     """The user's own metrics, by name."""
+    in_progress: bool = False
+    """Whether a process worked on it when it was loaded. A run that was killed is still "running"."""
 
     def __repr__(self) -> str:
         """Short: a notebook shows it, and asyncio formats the result of every run."""
@@ -332,6 +334,11 @@ class Run(TabularRecord, frozen=True):
         """Whether both runs had one judge. A server may put another model behind the same name."""
         ours, theirs = (set(run.judge.reported_models if run.judge else ()) for run in (self, other))
         return self.judge_identity == other.judge_identity and (ours == theirs or not (ours and theirs))
+
+    def shares_test_set(self, other: "Run") -> bool:
+        """Whether both runs had the same cases, or one file of cases that may have been edited since."""
+        path = self.settings.cases
+        return self.test_set == other.test_set or (path is not None and path == other.settings.cases)
 
     def same_definition(self, other: "Run", metric: str) -> bool:
         """Whether a metric of this name means the same in both runs."""

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 _MOST_MARKERS = 40
+_MOST_REACH = 3
 
 _DAY = 86_400
 
@@ -45,6 +47,8 @@ class Marker(NamedTuple):
     title: str
     link: str | None
     shown: bool
+    reach: float
+    """How far to each side the pointer still means this point, and not its neighbour."""
 
 
 class DrawnLine(NamedTuple):
@@ -139,6 +143,8 @@ def _line(series: LineSeries, across: Axis, down: Axis, spell: Callable[[float],
         else:
             segments[-1].append(point)
     path, band, markers = "", "", []
+    xs = sorted({across(point.x) for segment in segments for point in segment})
+    reach = round(min([_MOST_REACH, *((b - a) / 2 for a, b in pairwise(xs))]), 3)
     for segment in filter(None, segments):
         path += "M" + " ".join(f"{across(point.x)},{down(point.y or 0)}" for point in segment)
         edges = [(point.x, point.high) for point in segment] + [
@@ -148,7 +154,14 @@ def _line(series: LineSeries, across: Axis, down: Axis, spell: Callable[[float],
             band += f"M{' '.join(corners)}Z"
         shown = len(series.points) <= _MOST_MARKERS or len(segment) == 1
         markers += [
-            Marker(across(point.x), down(point.y or 0), _title(series.name, point, spell), point.link, shown)
+            Marker(
+                across(point.x),
+                down(point.y or 0),
+                _title(series.name, point, spell),
+                point.link,
+                shown,
+                reach,
+            )
             for point in segment
         ]
     return DrawnLine(series.name, path, band, markers)

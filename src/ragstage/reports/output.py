@@ -26,15 +26,24 @@ def format_of(path: Path) -> str:
 
 
 def write_report(
-    kind: str, out: Path | None, run: Run, extra: Sequence[Section], checks: Sequence[JUnitTest] | None = None
+    kind: str,
+    out: Path | None,
+    run: Run,
+    extra: Sequence[Section],
+    checks: Sequence[JUnitTest] | None = None,
+    *,
+    before: Run | None = None,
 ) -> None:
-    """Writes the report. HTML and Markdown show the `extra` sections, and JUnit a gate's `checks`."""
+    """Writes the report. HTML and Markdown show the `extra` sections, and JUnit a gate's `checks`.
+
+    HTML shows a case whose verdict changed side by side with the run `before`.
+    """
     with progress("Writing the report"):
         if kind == "html":
-            from ragstage.reports.html import render_report, with_shown_details
+            from ragstage.reports.html import report_from_store
 
             with Database(only_reading=True) as database:
-                content = render_report(with_shown_details(run, database), extra).encode()
+                content = report_from_store(run, database, extra, before).encode()
         elif kind == "csv":
             content = render_csv(run)
         else:

@@ -17,7 +17,7 @@ from ragstage.reports.charts import Axis
 from ragstage.reports.wording import count, interval, number, percent, snippet, when
 from ragstage.stats.inputs import Floats
 
-_STATUSES = {"stopped": "was stopped", "running": "is still going, or was killed"}
+_STATUSES = {"stopped": "was stopped", "running": "was killed, or runs elsewhere"}
 
 
 def run_sections(
@@ -58,7 +58,8 @@ def _heading(run: Run) -> Section:
 
 
 def _diagnosis(run: Run) -> Section:
-    judge, status = summary.judge_status(run, summary.deciding_criteria(run)), _STATUSES.get(run.status)
+    judge = summary.judge_status(run, summary.deciding_criteria(run))
+    status = "is still going" if run.in_progress else _STATUSES.get(run.status)
     by_judge = f"By the {judge}." if judge else ""
     partial = f"This run {status}. Its figures cover the cases that are done." if status else ""
     losses = Table(

@@ -28,6 +28,8 @@ def load_saved_run(source: RunSource, database: Database, *, details: bool = Fal
         results = store.results(run.id, details=details)
         # A run that was killed, or is still going, has not been summarized yet.
         run = summarized(run, results) if run.status == "running" else replace(run, cases=results)
+    if run.status == "running":
+        run = store.with_live_status(run)
     return with_details(run, database) if details else run
 
 

@@ -22,15 +22,6 @@ def run_names(database: Database) -> list[RunName]:
     return [RunName(*row) for row in database.rows(query)]
 
 
-def run_before(database: Database, run_id: str) -> str | None:
-    query = (
-        "SELECT id FROM listed_runs WHERE place < (SELECT place FROM runs WHERE id = ?) "
-        "ORDER BY place DESC LIMIT 1"
-    )
-    earlier: str | None = database.value(query, (run_id,))
-    return earlier
-
-
 def count_results(database: Database, run_id: str) -> int:
     return int(database.value(f"SELECT count(*) FROM results WHERE run = {RUN_NUMBER}", (run_id,)))
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,6 +76,15 @@ class Database:
                 raise InputError(if_taken) from None
         with lock:
             yield
+
+    def is_locked(self, name: str) -> bool:
+        """Whether some process is inside `exclusive(name)` now."""
+        path = self.folder / f"{name}.lock"
+        try:
+            with FileLock(path, timeout=0) if path.exists() else nullcontext():
+                return False
+        except OSError as error:
+            return isinstance(error, Timeout)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

@@ -165,6 +165,10 @@ class RunStore(Tables):
             cases = [msgspec.json.decode(details, type=_CaseAlone).case for (details,) in rows]
         return [case for case in cases if case]  # an imported run may lack them
 
+    def with_live_status(self, run: Run) -> Run:
+        """A run is in progress only while a process has its claim, since a killed one cannot say so."""
+        return replace(run, in_progress=run.status == "running" and self._database.is_locked(run.id))
+
     @contextmanager
     def claimed(self, run_id: str) -> Iterator[None]:
         """Keeps a second process from writing to the same run. The claim ends with the process."""

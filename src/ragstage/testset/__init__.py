@@ -10,8 +10,8 @@ from ragstage.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from ragstage.testset.add import add_from_run
-    from ragstage.testset.files import Addition, add_case, pinned_in
+    from ragstage.testset.files import Addition, add_case, pinned_in, unpin
 else:
     __getattr__ = lazy_exports(__file__)
 
-__all__ = ["Addition", "add_case", "add_from_run", "pinned_in"]
+__all__ = ["Addition", "add_case", "add_from_run", "pinned_in", "unpin"]

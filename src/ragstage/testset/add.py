@@ -17,7 +17,7 @@ from ragstage.records.case import Case
 from ragstage.records.run import CaseResult, Run
 from ragstage.run.loading import RunSource, load_case
 from ragstage.store.database import Database
-from ragstage.testset.files import Addition, add_case
+from ragstage.testset.files import PINNED_FROM, Addition, add_case
 
 
 def add_from_run(
@@ -28,8 +28,12 @@ def add_from_run(
     to: Path | None = None,
     reference: Sequence[str] = (),
     evidence: Sequence[str] = (),
+    undoable: bool = False,
 ) -> Addition:
-    """Pins a run's case in `to`, by default the run's own test set. The recorded answer is not copied."""
+    """Pins a run's case in `to`, by default the run's own test set. The recorded answer is not copied.
+
+    `undoable` marks a case that is new to the file, so that `unpin` may take it out again.
+    """
     run, result = load_case(source, case_id, database)
     elsewhere = to is not None and to != Path(run.settings.cases or "")
     if to is None:
@@ -47,6 +51,8 @@ def add_from_run(
         "evidence": evidence_from(list(evidence)),
     }
     given: dict[str, Any] = {field: value for field, value in labels.items() if value}
+    if undoable:
+        case = replace(case, metadata=case.metadata | {PINNED_FROM: run.id})
     if given and case.answerable is False:
         given["answerable"] = True
     with reading_as(None if elsewhere and named_encoding() else run.settings.encoding):

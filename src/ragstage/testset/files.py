@@ -28,6 +28,8 @@ SUGGESTED_EVIDENCE = "suggested_evidence"
 """The metadata field that holds a mined question's evidence until a person confirms it."""
 EVIDENCE_NOTE = "why_unlabelled"
 """The metadata field that says why `testset label` found no evidence for a reference, or a part of it."""
+PINNED_FROM = "pinned_from"
+"""The metadata field that names the run from which the app copied a case into the file."""
 
 _SECONDS_FOR_LOCK = 60
 _LABELS = ("reference", "facts", "evidence", "answerable", "keywords")
@@ -40,6 +42,24 @@ class Addition(Record, frozen=True):
     change: Literal["added", "updated", "unchanged"]
     labelled: bool
     """Whether the case has a label that an answer can be scored by."""
+
+
+class Labelled(Record, frozen=True, forbid_unknown_fields=True):
+    """The fields of a case that the evidence page changes, as its line has them. None is an absent one."""
+
+    evidence: Any = None
+    answerable: Any = None
+    suggested_evidence: Any = None
+    why_unlabelled: Any = None
+
+
+class Edit(Record, frozen=True):
+    """What it takes to undo a change to a case."""
+
+    case: str
+    fingerprint: str
+    """After the change."""
+    before: Labelled
 
 
 def as_lines(rows: Iterable[dict[str, Any]]) -> list[bytes]:
@@ -110,24 +130,53 @@ def pinned_in(path: Path) -> Callable[[Case], bool]:
     return lambda case: question_key(case.question, setting_of(case)) in pinned
 
 
+def unpin(path: Path, case: Case) -> None:
+    """Takes the pin off. A case that the pin itself brought in goes too, unless it was relabelled since."""
+    with _editing(path) as file:
+        if (at := _same_question(file.cases, case)) is None:
+            return
+        if PINNED_FROM in file.cases[at].metadata and file.cases[at].fingerprint == case.fingerprint:
+            file.remove(at)
+        else:
+            file.update(at, {"pinned": None, PINNED_FROM: None})
+
+
 def set_evidence(
-    path: Path, case_id: str, seen_as: str, evidence: Sequence[Evidence | str | dict[str, Any]]
-) -> None:
+    path: Path,
+    case_id: str,
+    seen_as: str,
+    evidence: Sequence[Evidence | str | dict[str, Any]],
+    *,
+    answerable: bool = True,
+) -> Edit:
     """Records the evidence that a person confirmed, in place of the suggestion. An empty list rejects it.
 
     `seen_as` is the case's fingerprint as it was shown: a case that has changed since is not overwritten.
     """
     confirmed = (msgspec.structs.replace(item, by_machine=False) for item in evidence_from(list(evidence)))
     items = msgspec.to_builtins(list(confirmed))
+    return _relabel(path, case_id, seen_as, Labelled(items or None) if answerable else Labelled(None, False))
+
+
+def undo(path: Path, edit: Edit) -> None:
+    # The values come back from a browser, and must leave a file that can be read.
+    for items in (edit.before.evidence, edit.before.suggested_evidence):
+        evidence_from(items or [])
+    _relabel(path, edit.case, edit.fingerprint, edit.before)
+
+
+def _relabel(path: Path, case_id: str, seen_as: str, labels: Labelled) -> Edit:
     with _editing(path) as file:
         ids = [case.id for case in file.cases]
         if case_id not in ids:
             raise InputError(f"{path}: has no case '{case_id}'.{did_you_mean(case_id, ids)}")
-        if file.cases[ids.index(case_id)].fingerprint != seen_as:
+        at, changes = ids.index(case_id), msgspec.structs.asdict(labels)
+        if file.cases[at].fingerprint != seen_as:
             raise InputError(f"Somebody has changed case '{case_id}'. Reload the page to see their labels.")
-        file.update(
-            ids.index(case_id), {"evidence": items or None, SUGGESTED_EVIDENCE: None, EVIDENCE_NOTE: None}
-        )
+        if labels.answerable is None and file.cases[at].answerable:
+            changes["answerable"] = True
+        before = Labelled(**file.update(at, changes))
+    return Edit(case_id, next(case.fingerprint for case in cases_in(path) if case.id == case_id), before)
 
 
 def _same_question(cases: list[Case], wanted: Case) -> int | None:
@@ -165,15 +214,21 @@ class _EditableTestSet:
         self._lines.append(self._line(row))
         self.changed = True
 
-    def update(self, at: int, changes: dict[str, Any]) -> None:
-        """A change to None removes the field."""
-        if changes:
-            ((row, _),) = json_values(self._lines[self._line_of[at]], self._name)
-            replaced = set(map(column_key, changes))
-            kept = {name: value for name, value in row.items() if column_key(name) not in replaced}
-            added = {name: value for name, value in changes.items() if value is not None}
-            self._lines[self._line_of[at]] = self._line(kept | added)
-            self.changed = True
+    def remove(self, at: int) -> None:
+        self._lines[self._line_of[at]] = ""
+        self.changed = True
+
+    def update(self, at: int, changes: dict[str, Any]) -> dict[str, Any]:
+        """A change to None removes the field. Returns the values that were replaced."""
+        if not changes:
+            return {}
+        ((row, _),) = json_values(self._lines[self._line_of[at]], self._name)
+        replaced = {column_key(name): name for name in changes}
+        kept = {name: value for name, value in row.items() if column_key(name) not in replaced}
+        added = {name: value for name, value in changes.items() if value is not None}
+        self._lines[self._line_of[at]] = self._line(kept | added)
+        self.changed = True
+        return {replaced[column_key(name)]: value for name, value in row.items() if name not in kept}
 
     def content(self) -> bytes:
         return encode_like(self._original, "".join(self._lines), self._name)

@@ -9,7 +9,16 @@ from ragstage.errors import NotFoundError
 from ragstage.formats.evidence import evidence_from
 from ragstage.metrics.passage_search import PassageSearch
 from ragstage.metrics.places import places_of
-from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
+from ragstage.pages.responses import (
+    Paging,
+    action,
+    database_of,
+    editable_cases,
+    json,
+    page,
+    query,
+    settle_address,
+)
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk
@@ -18,22 +27,26 @@ from ragstage.run.finding.kept import KeptFindings
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.testset.files import EVIDENCE_NOTE, SUGGESTED_EVIDENCE, cases_in, set_evidence
+from ragstage.testset.files import EVIDENCE_NOTE, SUGGESTED_EVIDENCE, Edit, cases_in, set_evidence, undo
 
 _MOST_PASSAGES = 8
 _RUNS_SEARCHED = 10
+_SETTLED_A_PAGE = 20
 
 
 class _EvidenceQuery(Record, frozen=True):
     id: str = ""
     words: str = ""
     end: bool = False
+    page: int = 1
+    """Of the settled questions."""
 
 
 class _PickedEvidence(Record, frozen=True):
     case: str
     fingerprint: str
     evidence: list[Evidence]
+    answerable: bool = True
 
 
 def _question(request: Request) -> Response:
@@ -41,11 +54,20 @@ def _question(request: Request) -> Response:
     cases = cases_in(path) if path else []
     waiting = [at for at, case in enumerate(cases) if _is_waiting(case)]
     wanted = [at for at, case in enumerate(cases) if case.id == place.id] if place.id else waiting
-    values = {"path": path, "total": len(cases), "waiting": len(waiting)}
+    settled = [case for case in cases if not _is_waiting(case)]
+    paging = Paging.of(place.page, len(settled), _SETTLED_A_PAGE)
+    values = {
+        "path": path,
+        "total": len(cases),
+        "waiting": len(waiting),
+        "settled": settled,
+        "paging": paging,
+    }
     if place.id and not wanted:
         raise NotFoundError(f"The test set has no case '{place.id}'.")
     if place.end or not wanted:
         return page(request, "evidence.html", case=None, **values)
+    settle_address(request, id=cases[wanted[0]].id)
     case, corpus = _with_found(cases[wanted[0]], request), request.app.state.corpus
     return page(
         request,
@@ -53,6 +75,8 @@ def _question(request: Request) -> Response:
         **values,
         case=case,
         following=next((cases[at].id for at in waiting if at > wanted[0]), None),
+        previous=cases[wanted[0] - 1].id if wanted[0] else None,
+        words=place.words,
         items=[(item.describe(), item) for item in _evidence(case)],
         passages=_passages(request, place.words, case),
         doubt=case.finding.reason if case.finding else case.metadata.get(EVIDENCE_NOTE),
@@ -117,7 +141,14 @@ def _retrieved(case: Case, database: Database) -> tuple[Chunk, ...]:
 
 
 def _save(request: Request, picked: _PickedEvidence) -> Response:
-    set_evidence(editable_cases(request), picked.case, picked.fingerprint, picked.evidence)
+    path = editable_cases(request)
+    return json(
+        set_evidence(path, picked.case, picked.fingerprint, picked.evidence, answerable=picked.answerable)
+    )
+
+
+def _undo(request: Request, edit: Edit) -> Response:
+    undo(editable_cases(request), edit)
     return json({})
 
 
@@ -125,4 +156,5 @@ routes = [
     Route("/evidence", _question),
     Route("/evidence/passages", _search),
     action("/evidence/save", _PickedEvidence, _save),
+    action("/evidence/undo", Edit, _undo),
 ]

@@ -3,10 +3,12 @@
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import asdict
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ragstage.calibration import rater_name
 from ragstage.pages.responses import (
     Paging,
     RaterName,
@@ -19,16 +21,18 @@ from ragstage.pages.responses import (
     page,
     query,
     rater_of,
+    settled_run,
 )
 from ragstage.pages.run_library import case_data
 from ragstage.records.base import Record
 from ragstage.records.run import Run
 from ragstage.run.worst_cases import FailureKind, Grader
 from ragstage.store.browsing import run_names
-from ragstage.testset import add_from_run
+from ragstage.testset import add_from_run, pinned_in, unpin
 from ragstage.triage import report as words
+from ragstage.triage.following import followed_cases
 from ragstage.triage.records import Analysis
-from ragstage.triage.review import analyse, corrections_for, file_case
+from ragstage.triage.review import analyse, carried_filings, corrections_for, file_case
 from ragstage.triage.store import TriageStore
 
 _CASES_A_PAGE = 50
@@ -50,6 +54,13 @@ class _FilingForm(Record, frozen=True):
     rater: RaterName
     note: _Words = ""
     correction: tuple[str, float] | None = None
+
+
+class _NoteForm(Record, frozen=True):
+    run: str
+    case: str
+    rater: RaterName
+    note: _Words
 
 
 class _CategoryForm(Record, frozen=True):
@@ -76,6 +87,7 @@ def _analysis(request: Request) -> tuple[Run, Analysis]:
 
 
 def _overview(request: Request) -> Response:
+    settled_run(request)
     run, analysis = _analysis(request)
     return page(
         request,
@@ -85,19 +97,25 @@ def _overview(request: Request) -> Response:
         analysis=analysis,
         words=words,
         paging=Paging.of(query(request, _CaseAddress).page, len(analysis.queue), _CASES_A_PAGE),
+        disputed={
+            case.id
+            for tally in analysis.taxonomy
+            for case in tally.filed
+            if any(other.category != tally.category.number for other in case.others)
+        },
         waiting=next((case for case in analysis.queue if case.filed_by is None), None),
         judge_error=FailureKind.JUDGE_ERROR,
     )
 
 
 def _case(request: Request) -> Response:
-    library, place, store = (
-        library_of(request),
-        query(request, _CaseAddress),
-        TriageStore(database_of(request)),
-    )
-    run = library.header(place.run)
-    result, filings = library.case(run, place.id), store.filings(run.id)
+    library, database, run = library_of(request), database_of(request), settled_run(request)
+    store, rater, editable = TriageStore(database), rater_of(request), request.app.state.cases
+    result, filings = library.case(run, query(request, _CaseAddress).id), store.filings(run.id)
+    filed = filings.get(result.id, [])
+    own = next((filing for filing in filed if filing.rater == rater_name(rater)), None)
+    followed = [case for case in followed_cases(run, database) if case.filing.case_id == result.id]
+    filing = own or next(reversed(filed), None) or carried_filings(followed).get(result.id)
     queue = [queued.id for queued, _ in library.digest(run).ranking.queue]
     at = queue.index(result.id) if result.id in queue else None
     onward = [] if at is None else queue[at + 1 :] + queue[:at]
@@ -108,17 +126,22 @@ def _case(request: Request) -> Response:
         run=run,
         result=result,
         case=case_data(run, result),
-        rater=rater_of(request),
-        categories=store.categories(),
-        filing=filings.get(result.id),
+        rater=rater,
+        categories={category.number: category for category in store.categories()},
+        filing=filing,
+        own=own,
+        others=[other for other in filed if other != own],
+        followed=followed,
+        fates=words.FATES,
         suggestion=suggestion and store.successors()[suggestion],
-        corrections=corrections_for(run, result),
+        corrections=corrections_for(run, result, rater, database),
         judge_error=FailureKind.JUDGE_ERROR,
         at=at,
         queue=queue,
         reviewed=sum(case_id in filings for case_id in queue),
         waiting=next((case_id for case_id in onward if case_id not in filings), None),
-        editable=request.app.state.cases,
+        editable=editable,
+        pinned=editable and result.case and pinned_in(editable)(result.case),
     )
 
 
@@ -139,12 +162,31 @@ def _file(request: Request, sent: _FilingForm) -> Response:
         note=sent.note.strip(),
         correction=sent.correction,
     )
+    filings = TriageStore(database_of(request)).filings(run.id)[sent.case]
+    if others := [filing.rater for filing in filings if filing.category != filings[-1].category]:
+        return json(
+            {"message": f"{', '.join(others)} filed {sent.case} under another category. Both are kept."}
+        )
+    return json({})
+
+
+def _note(request: Request, sent: _NoteForm) -> Response:
+    store = TriageStore(database_of(request))
+    store.change_note(sent.run, sent.case, rater_name(sent.rater), sent.note.strip())
     return json({})
 
 
 def _pin(request: Request, sent: _CaseAddress) -> Response:
     run = library_of(request).header(sent.run)
-    return json(add_from_run(run, sent.id, database_of(request), to=editable_cases(request)))
+    added = add_from_run(run, sent.id, database_of(request), to=editable_cases(request), undoable=True)
+    return json(asdict(added) | {"message": f"Pinned as {added.id} in {added.file}."})
+
+
+def _unpin(request: Request, sent: _CaseAddress) -> Response:
+    library, path = library_of(request), editable_cases(request)
+    if case := library.case(library.header(sent.run), sent.id).case:
+        unpin(path, case)
+    return json({"message": f"It is no longer pinned in {path}."})
 
 
 def _edit(request: Request, sent: _CategoryForm) -> Response:
@@ -167,7 +209,9 @@ routes = [
     Route("/triage/case", _case),
     Route("/triage/taxonomy", _markdown),
     action("/triage/file", _FilingForm, _file),
+    action("/triage/note", _NoteForm, _note),
     action("/triage/pin", _CaseAddress, _pin),
+    action("/triage/unpin", _CaseAddress, _unpin),
     action("/triage/category/edit", _CategoryForm, _edit),
     action("/triage/category/add", _NewCategory, _add),
     action("/triage/category/merge", _MergeForm, _merge),

@@ -33,17 +33,28 @@ class QueuedCase(Record, frozen=True, omit_defaults=False):
     detail: str | None
     category: str
     filed_by: str | None
-    """None while the category is only what the verdict suggests."""
+    """None while the category is only suggested."""
     note: str = ""
+    earlier_by: str | None = None
+    """Who chose this category in an earlier run, while nobody has confirmed it in this one."""
+    others: list[Filing] = []
+    """The filings of other reviewers, which stand too."""
 
 
-Fate = Literal["fixed", "open", "moved", "unchecked", "edited", "absent"]
+Fate = Literal["fixed", "open", "moved", "changed", "unchecked", "edited", "absent"]
 """What became of a case that was filed in an earlier run.
 
-fixed: it passes, on the same labels and by the same judge. open: it fails as before. moved: it fails at
-another stage. unchecked: no score like the earlier one says. edited: its question or labels changed.
-absent: it is not in this run.
+fixed: its output changed and passes, on the same labels and by the same judge. open: it fails as before.
+moved: it fails at another stage. changed: only a person saw its fault, and its output is another now.
+unchecked: no score like the earlier one says. edited: its question or labels changed. absent: it is not in
+this run.
 """
+
+
+class FollowedCase(Record, frozen=True):
+    filing: Filing
+    question: str
+    fate: Fate
 
 
 class Tally(Record, frozen=True, omit_defaults=False):
@@ -54,6 +65,8 @@ class Tally(Record, frozen=True, omit_defaults=False):
     """Cases of the queue that wait here for a person."""
     earlier: dict[Fate, list[str]]
     """The ids of the cases that were filed here in earlier runs."""
+    followed: list[FollowedCase] = []
+    """The same cases, with each reviewer's filing."""
 
 
 class Analysis(Record, frozen=True, omit_defaults=False):

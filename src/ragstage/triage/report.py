@@ -7,12 +7,13 @@ from ragstage.reports.blocks import Bar, Block, Cell, NextStep, Paragraph, Secti
 from ragstage.reports.markdown import to_markdown
 from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import count, snippet
-from ragstage.triage.records import Analysis, Fate, Tally
+from ragstage.triage.records import Analysis, Fate, QueuedCase, Tally
 
 FATES: dict[Fate, str] = {
     "fixed": "fixed",
     "open": "not fixed",
     "moved": "now lost at another stage",
+    "changed": "changed, for a person to check",
     "unchecked": "not checked as before",
     "edited": "relabelled",
     "absent": "not in this run",
@@ -41,12 +42,28 @@ def queue_sentence(analysis: Analysis) -> str:
     return f"The worst {len(analysis.queue):,} of {count(analysis.cases, 'case')}: {reviewed:,} reviewed."
 
 
+def filed_by(case: QueuedCase, analysis: Analysis) -> str:
+    """Names each reviewer, with the category of any who chose another."""
+    if case.filed_by is None:
+        return f"({case.earlier_by}, earlier)" if case.earlier_by else "(verdict)"
+    names = {tally.category.number: tally.category.name for tally in analysis.taxonomy}
+    others = (
+        other.rater + f": {names[other.category]}" * (names[other.category] != case.category)
+        for other in case.others
+    )
+    return "; ".join([case.filed_by, *others])
+
+
+def notes_on(case: QueuedCase) -> str:
+    return " ".join(filter(None, [case.note, *(f"({o.rater}: {o.note})" for o in case.others if o.note)]))
+
+
 def largest_first(analysis: Analysis) -> list[Tally]:
     return sorted(analysis.taxonomy, key=lambda tally: -len(tally.filed) - tally.suggested)
 
 
 def print_queue(analysis: Analysis, *, everything: bool = False) -> None:
-    rows = [(c.id, snippet(c.question, 70), c.category, c.filed_by or "(verdict)") for c in analysis.queue]
+    rows = [(c.id, snippet(c.question, 70), c.category, filed_by(c, analysis)) for c in analysis.queue]
     if any(case.filed_by is None for case in analysis.queue):
         step = NextStep("Confirm or change each category, under Error analysis:", "ragstage serve")
     elif analysis.queue:
@@ -84,9 +101,15 @@ def render_taxonomy(analysis: Analysis) -> str:
         category, counts = tally.category, (f"{len(tally.filed):,}", f"{tally.suggested:,}")
         rows.append((category.name, *counts, category.owner, category.fix, fates_sentence(tally.earlier)))
         suggested = [c for c in analysis.queue if c.filed_by is None and c.category == category.name]
-        cases = [(c.id, c.question, c.filed_by or "(verdict)", c.note) for c in tally.filed + suggested]
-        examples = Table(("case", "question", "filed by", "note"), cases, shown=_MOST_EXAMPLES)
-        sections.append(Section(category.name, [Paragraph(category.meaning), examples]))
+        cases = [(c.id, c.question, filed_by(c, analysis), notes_on(c)) for c in tally.filed + suggested]
+        shown = max(len(tally.filed), _MOST_EXAMPLES)
+        examples = Table(("case", "question", "filed by", "note"), cases, shown=shown)
+        followed = [
+            (c.filing.case_id, c.question, FATES[c.fate], c.filing.rater, c.filing.note)
+            for c in sorted(tally.followed, key=lambda case: list(FATES).index(case.fate))
+        ]
+        earlier = Table(("filed earlier", "question", "in this run", "filed by", "note"), followed)
+        sections.append(Section(category.name, [Paragraph(category.meaning), examples, earlier]))
     columns = ("category", ">reviewed", ">pre-filed", "owner", "planned fix", "filed in earlier runs")
     overview: list[Block] = [Paragraph(queue_sentence(analysis)), Table(columns, rows)]
     return to_markdown([Section(f"Error analysis of run {analysis.run}", overview), *sections])

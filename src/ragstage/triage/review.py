@@ -1,10 +1,11 @@
-"""Filing cases into the taxonomy, and what became of those that were filed before."""
+"""Filing cases into the taxonomy, and the queue of those that wait."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ragstage.calibration import (
+    LabelStore,
     Level,
     criteria_of,
     is_scored,
@@ -16,12 +17,12 @@ from ragstage.calibration import (
     withdraw_label,
 )
 from ragstage.errors import InputError
-from ragstage.metrics.names import criterion_of
 from ragstage.records.run import CaseResult, Run
-from ragstage.run.worst_cases import FailureKind, Grader
+from ragstage.run.worst_cases import FailureKind
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-from ragstage.triage.records import Analysis, Fate, Filing, QueuedCase, Tally
+from ragstage.triage.following import followed_cases
+from ragstage.triage.records import Analysis, Category, Fate, Filing, FollowedCase, QueuedCase, Tally
 from ragstage.triage.store import TriageStore
 
 
@@ -32,53 +33,73 @@ class CorrectingLabel(NamedTuple):
     level: Level
     clears: bool
     """Whether it is better than what the judge said."""
+    key: str
+    """The key of the text that was judged."""
 
 
 def analyse(run: Run, queue: Sequence[tuple[CaseResult, FailureKind]], database: Database) -> Analysis:
     """Returns the queue and the taxonomy. `run` may be a bare header: only filed cases are read."""
-    store = TriageStore(database)
+    store, followed = TriageStore(database), followed_cases(run, database)
     categories, successors, filings = store.categories(), store.successors(), store.filings(run.id)
     names = {category.number: category.name for category in categories}
+    carried = carried_filings(followed)
+
+    def row(result: CaseResult, category: int, **filed: Any) -> QueuedCase:
+        verdict = result.outcome, result.stage, result.detail
+        return QueuedCase(result.id, result.question, *verdict, names[category], **filed)
+
+    def as_filed(result: CaseResult, filing: Filing) -> QueuedCase:
+        others = [other for other in filings[result.id] if other != filing]
+        return row(result, filing.category, filed_by=filing.rater, note=filing.note, others=others)
 
     def queued(result: CaseResult, suggestion: int) -> QueuedCase:
-        filing = filings.get(result.id)
-        filed = (filing.category, filing.rater, filing.note) if filing else (successors[suggestion], None, "")
-        verdict = result.outcome, result.stage, result.detail
-        return QueuedCase(result.id, result.question, *verdict, names[filed[0]], *filed[1:])
+        if result.id in filings:
+            return as_filed(result, filings[result.id][-1])
+        if earlier := carried.get(result.id):
+            return row(result, earlier.category, filed_by=None, note=earlier.note, earlier_by=earlier.rater)
+        return row(result, successors[suggestion], filed_by=None)
 
     filed = defaultdict(list)
     for result in RunStore(database).results(run.id, only=filings):
-        filed[filings[result.id].category].append(queued(result, filings[result.id].category))
-    suggested = Counter(successors[kind] for result, kind in queue if result.id not in filings)
-    fates = follow_up(run, database)
-    tallies = [
-        Tally(one, filed[one.number], suggested[one.number], fates.get(one.number, {})) for one in categories
-    ]
-    return Analysis(run.id, run.total, [queued(*pair) for pair in queue], tallies)
+        for category, filing in {filing.category: filing for filing in filings[result.id]}.items():
+            filed[category].append(as_filed(result, filing))
+    rows = [queued(*pair) for pair in queue]
+    suggested = Counter(case.category for case in rows if case.filed_by is None)
+
+    def tally(category: Category) -> Tally:
+        own = [case for case in followed if case.filing.category == category.number]
+        earlier: dict[Fate, list[str]] = {}
+        for case_id, fate in {case.filing.case_id: case.fate for case in own}.items():
+            earlier.setdefault(fate, []).append(case_id)
+        return Tally(category, filed[category.number], suggested[category.name], earlier, own)
+
+    return Analysis(run.id, run.total, rows, list(map(tally, categories)))
 
 
-def follow_up(run: Run, database: Database) -> dict[int, dict[Fate, list[str]]]:
-    """Groups the cases that were filed in earlier runs by category, and by their fate in this run."""
-    runs, filings = RunStore(database), TriageStore(database).filings_before(run.id)
-    now = {result.id: result for result in runs.results(run.id, only=filings)}
-    by_run = defaultdict(list)
-    for filing in filings.values():
-        by_run[filing.run_id].append(filing.case_id)
-    fates: dict[int, dict[Fate, list[str]]] = {}
-    grader = Grader(run)
-    for run_id, case_ids in by_run.items():
-        earlier_run = runs.find(run_id) or run
-        same_judge = earlier_run.same_judge(run)
-        for earlier in runs.results(run_id, only=case_ids):
-            filing = filings[earlier.id]
-            fate = _fate(filing, earlier, now.get(earlier.id), same_judge, grader)
-            fates.setdefault(filing.category, {}).setdefault(fate, []).append(earlier.id)
-    return fates
+def carried_filings(followed: Sequence[FollowedCase]) -> dict[str, Filing]:
+    """By case, the earlier filing whose category still applies, as far as is known."""
+    return {case.filing.case_id: case.filing for case in followed if case.fate in ("open", "unchecked")}
 
 
-def corrections_for(run: Run, result: CaseResult) -> list[CorrectingLabel]:
-    """Lists the labels that would contradict the judge, first those that clear the answer."""
-    return sorted(_corrections(run, result), key=lambda one: (not one.clears, one.criterion != result.basis))
+def corrections_for(run: Run, result: CaseResult, rater: str, database: Database) -> list[CorrectingLabel]:
+    """Lists the labels that would contradict the judge, the likeliest first.
+
+    That is the one that the rater chose before, then another rater's, then one that clears the answer.
+    """
+    raters = defaultdict(list)
+    for label in LabelStore(database).labels(blind=False):
+        raters[label.key, label.value].append(label.rater)
+
+    def unlikeliness(one: CorrectingLabel) -> tuple[bool, ...]:
+        chosen_by = raters[one.key, one.level.value]
+        return (
+            rater_name(rater) not in chosen_by,
+            not chosen_by,
+            not one.clears,
+            one.criterion != result.basis,
+        )
+
+    return sorted(_corrections(run, result), key=unlikeliness)
 
 
 def file_case(
@@ -93,7 +114,7 @@ def file_case(
 ) -> None:
     """Files a case. A judge error also saves a label: `correction`, or else the likeliest one."""
     store, rater = TriageStore(database), rater_name(rater)
-    possible = [(one.criterion, one.level.value) for one in corrections_for(run, result)]
+    possible = [(one.criterion, one.level.value) for one in corrections_for(run, result, rater, database)]
     kept = None
     if category == FailureKind.JUDGE_ERROR:
         if not possible:
@@ -115,32 +136,9 @@ def _corrections(run: Run, result: CaseResult) -> Iterator[CorrectingLabel]:
         subject = subject_in(run, result, criterion) if is_scored(result, criterion) else None
         if subject:
             said = verdict_from(result.assessments[criterion], subject).value or 0
-            levels = scale_for(run, criterion).levels
-            nearest = min(levels, key=lambda level: abs(level.value - said))
+            scale = scale_for(run, criterion)
             yield from (
-                CorrectingLabel(criterion, level, level.value > said)
-                for level in levels[::-1]
-                if level != nearest
+                CorrectingLabel(criterion, level, level.value > said, subject.key)
+                for level in scale.levels[::-1]
+                if level != scale.nearest(said)
             )
-
-
-def _fate(
-    filing: Filing, earlier: CaseResult, now: CaseResult | None, same_judge: bool, grader: Grader
-) -> Fate:
-    if now is None:
-        return "absent"
-    # For a judge error, another judge or a better reference is the very fix.
-    is_judge_error = filing.category == FailureKind.JUDGE_ERROR
-    if now.fingerprint != earlier.fingerprint and not is_judge_error:
-        return "edited"
-    if now.outcome == "fail":
-        return "moved" if earlier.stage not in (None, now.stage) else "open"
-    if now.is_unchecked or now.outcome == "unjudged" != earlier.outcome:
-        return "unchecked"
-    if earlier.basis != "evidence" and not (same_judge or is_judge_error):
-        return "unchecked"
-    if earlier.outcome == "fail":
-        is_checked = earlier.basis == "evidence" or is_scored(now, earlier.basis or "")
-        return "unchecked" if not is_checked else "open" if "varies" in now.flags else "fixed"
-    judged = {criterion_of(name) for name in earlier.scores} - {criterion_of(name) for name in now.scores}
-    return "open" if grader.standing(now).suggestion else "unchecked" if judged else "fixed"

@@ -10,7 +10,8 @@ from ragstage.triage.records import Category, Filing
 
 _FILINGS = """
     SELECT run_id, case_id, coalesce(merged_into, category), note, rater, filed
-    FROM filings JOIN categories ON categories.number = category
+    FROM filings JOIN categories ON categories.number = category JOIN runs ON runs.id = run_id
+    WHERE filings.number IN (SELECT max(number) FROM filings GROUP BY run_id, case_id, rater)
 """
 
 
@@ -80,22 +81,36 @@ class TriageStore(Tables):
             _require(connection, category)
             connection.execute(
                 "INSERT INTO filings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                (run_id, case_id, category, note, rater, datetime.now(UTC).isoformat(timespec="seconds")),
+                (run_id, case_id, category, note, rater, _now()),
             )
 
-    def filings(self, run_id: str) -> dict[str, Filing]:
-        """Returns the latest filing of each case in a run."""
-        rows = self._database.rows(f"{_FILINGS} WHERE run_id = ? ORDER BY filings.number", (run_id,))
-        return {row[1]: Filing(*row) for row in rows}
+    def change_note(self, run_id: str, case_id: str, rater: str, note: str) -> None:
+        """Repeats the rater's last filing of the case with another note."""
+        self._database.write(
+            "INSERT INTO filings SELECT NULL, run_id, case_id, category, ?, rater, ? FROM filings "
+            "WHERE (run_id, case_id, rater) = (?, ?, ?) ORDER BY number DESC LIMIT 1",
+            (note, _now(), run_id, case_id, rater),
+        )
 
-    def filings_before(self, run_id: str) -> dict[str, Filing]:
-        """Returns the latest filing of each case that was filed in an earlier run."""
+    def filings(self, run_id: str) -> dict[str, list[Filing]]:
+        """Returns each reviewer's last filing of each case in a run, the newest last."""
+        by_case: dict[str, list[Filing]] = {}
+        for row in self._database.rows(f"{_FILINGS} AND run_id = ? ORDER BY filings.number", (run_id,)):
+            by_case.setdefault(row[1], []).append(Filing(*row))
+        return by_case
+
+    def filings_before(self, run_id: str) -> list[Filing]:
+        """Returns each reviewer's last filings in the earlier runs, the newest last."""
         rows = self._database.rows(
-            f"{_FILINGS} JOIN runs ON runs.id = run_id "
-            "WHERE runs.number < (SELECT number FROM runs WHERE id = ?) ORDER BY runs.number, filings.number",
+            f"{_FILINGS} AND runs.number < (SELECT number FROM runs WHERE id = ?) "
+            "ORDER BY runs.number, filings.number",
             (run_id,),
         )
-        return {row[1]: Filing(*row) for row in rows}
+        return [Filing(*row) for row in rows]
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _require(connection: sqlite3.Connection, number: int) -> None:

@@ -14,6 +14,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ragstage.calibration import pages as labelling
+from ragstage.compare import history_page
 from ragstage.compare import pages as comparing
 from ragstage.errors import InputError, NotFoundError, RagstageError
 from ragstage.metrics.passage_search import PassageSearch, passages_of
@@ -31,12 +32,12 @@ from ragstage.testset import pages as evidence
 from ragstage.testset.files import require_json_lines
 from ragstage.triage import pages as triage
 from ragstage.web import runs
-from ragstage.web.guards import Access, Guard, sign_in_route
+from ragstage.web.guards import Access, Guard, session_routes
 
 _SECONDS_TO_FINISH = 5
 _SECTIONS = {
-    "Runs": [*comparing.history_routes, *runs.routes],
-    "Compare": comparing.compare_routes,
+    "Runs": [*history_page.routes, *runs.routes],
+    "Compare": comparing.routes,
     "Sweeps": sweeping.routes,
     "Label": labelling.routes,
     "Error analysis": triage.routes,
@@ -60,7 +61,7 @@ def create_app(
     production = production or MonitorService(MonitorSettings(), database, lambda message: None)
     app = Starlette(
         routes=[
-            sign_in_route(access),
+            *session_routes(access),
             *(route for routes in _SECTIONS.values() for route in routes),
             production.route,
             push_route(),
@@ -75,6 +76,7 @@ def create_app(
     )
     app.state.sections = _SECTIONS
     app.state.library = RunLibrary(database)
+    app.state.has_token = access.token is not None
     app.state.cases = cases
     app.state.production = production
     app.state.corpus = PassageSearch(passages_of(corpus))

@@ -126,7 +126,7 @@ class _SignIn(Record, frozen=True):
     token: str
 
 
-def sign_in_route(access: Access) -> Route:
+def session_routes(access: Access) -> list[Route]:
     def sign_in(request: Request, sent: _SignIn) -> Response:
         if access.token is None or not _same(sent.token.strip(), access.token):
             raise HTTPException(401, "That is not this server's token.")
@@ -135,7 +135,13 @@ def sign_in_route(access: Access) -> Route:
         response.set_cookie(*access.cookie, httponly=True, samesite="lax", secure=over_tls)
         return response
 
-    return action(_SIGN_IN, _SignIn, sign_in)
+    def sign_out(request: Request, _: Record) -> Response:
+        response = json({})
+        for name in (access.cookie[0], "rater"):
+            response.delete_cookie(name)
+        return response
+
+    return [action(_SIGN_IN, _SignIn, sign_in), action("/sign-out", Record, sign_out)]
 
 
 def _same(given: str, secret: str) -> bool:

@@ -1,23 +1,27 @@
 """`judge calibrate`: measuring a judge against people's labels, and logging the result."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext, suppress
 
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.correction import corrections
 from ragstage.calibration.agreement.measure import measure
-from ragstage.calibration.agreement.records import STORE, Calibration, CalibrationReport, LoggedCalibration
+from ragstage.calibration.agreement.records import (
+    Calibration,
+    CalibrationReport,
+    JudgeAgreement,
+    LoggedCalibration,
+)
+from ragstage.calibration.agreement.standing import keep_verdicts
 from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, opened, verdicts_in_runs
-from ragstage.calibration.labels.labelling import scale_for
-from ragstage.calibration.labels.loading import LabelSet, rated_from
+from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Rated
 from ragstage.calibration.store import LabelStore, now
 from ragstage.errors import InputError
 from ragstage.judges.registry import turns_judging_off
 from ragstage.records.judgement import Usage
-from ragstage.records.run import Run
 from ragstage.store.database import Database
 
 
@@ -81,10 +85,9 @@ def calibrate(labels: LabelSet, choice: JudgeChoice, database: Database) -> Cali
     labels.require_some()
     with VerdictSource(labels, choice, database) as source:
         criteria = [
-            measure(labels.scales[name], rated, source.verdicts(name, rated))
+            measure_and_save(labels, name, source.verdicts(name, rated), database)
             for name, rated in labels.rated.items()
         ]
-    log_calibrations(criteria, database, labels.source)
     run, notes = labels.run, list(labels.notes)
     if unjudged := [c.criterion for c in criteria if not c.judges]:
         notes.append(f"No judge's verdicts for {', '.join(unjudged)}, so only the raters are compared.")
@@ -95,37 +98,43 @@ def calibrate(labels: LabelSet, choice: JudgeChoice, database: Database) -> Cali
     return CalibrationReport(labels.source, run.id if run else None, criteria, fixed, source.usage, notes)
 
 
-def calibration_in_run(run: Run, criterion: str, database: Database) -> Calibration | None:
-    """Measures the judge on the labelled answers of this run alone. It calls nothing and logs nothing."""
-    scale = scale_for(run, criterion)
-    labels = [label for label in LabelStore(database).labels() if label.criterion == criterion]
-    kept = verdicts_in_runs([run], {label.case_id for label in labels}, database)
-    rated = rated_from((label for label in labels if label.key in kept.assessments), scale, database)
-    return measure(scale, rated, [kept]) if rated else None
+def measure_and_save(
+    labels: LabelSet, criterion: str, judges: Sequence[Verdicts], database: Database
+) -> Calibration:
+    """Measures the judges, and saves what later reports on their runs need, unless many verdicts failed.
+
+    For the store's labels that is the verdicts. A file may be gone by then, so its figures are logged.
+    """
+    scale, rated = labels.scales[criterion], labels.rated[criterion]
+    calibration = measure(scale, rated, judges)
+    sound = [one for one in calibration.judges if one.consensus.cases and not one.failures.too_many]
+    for judge in sound:
+        if labels.stands_alone:
+            _log(judge, calibration, labels.source, LabelStore(database))
+        else:
+            (judged,) = (judged for judged in judges if judged.name == judge.name)
+            keep_verdicts(judged, scale, (item.subject for item in rated), database)
+    return calibration
 
 
-def log_calibrations(calibrations: Iterable[Calibration], database: Database, source: str = STORE) -> None:
-    """Saves the figures for later reports on runs by the same judge. An exact repeat is not saved."""
-    store = LabelStore(database)
-    last = {(entry.identity, entry.criterion, entry.source): entry for entry in store.calibrations()}
-    for calibration in calibrations:
-        for judge in calibration.judges:
-            if judge.identity is None or not judge.consensus.cases or judge.failures.too_many:
-                continue
-            raters = calibration.raters
-            entry = LoggedCalibration(
-                time=now(),
-                judge=judge.name,
-                identity=judge.identity,
-                reported_models=judge.reported_models,
-                criterion=calibration.criterion,
-                source=source,
-                cases=judge.consensus.cases,
-                kappa=judge.consensus.kappa,
-                raters=len(raters.raters),
-                shared=raters.shared,
-                alpha=raters.alpha,
-            )
-            earlier = last.get((entry.identity, entry.criterion, entry.source))
-            if earlier is None or replace(earlier, time=entry.time) != entry:
-                store.log(entry)
+def _log(judge: JudgeAgreement, calibration: Calibration, source: str, store: LabelStore) -> None:
+    """An exact repeat is not logged."""
+    if judge.identity is None:
+        return
+    entry = LoggedCalibration(
+        time=now(),
+        judge=judge.name,
+        identity=judge.identity,
+        reported_models=judge.reported_models,
+        criterion=calibration.criterion,
+        source=source,
+        cases=judge.consensus.cases,
+        kappa=judge.consensus.kappa,
+        raters=len(calibration.raters.raters),
+        shared=calibration.raters.shared,
+        alpha=calibration.raters.alpha,
+    )
+    last = {(one.identity, one.criterion, one.source): one for one in store.calibrations()}
+    earlier = last.get((entry.identity, entry.criterion, entry.source))
+    if earlier is None or replace(earlier, time=entry.time) != entry:
+        store.log(entry)

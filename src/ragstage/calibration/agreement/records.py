@@ -123,6 +123,18 @@ class LoggedCalibration(Record, frozen=True):
     alpha: Figure
 
 
+class KeptVerdicts(Record, frozen=True):
+    """What one judge said of some labelled answers."""
+
+    time: str
+    judge: str
+    identity: str
+    reported_models: tuple[str, ...]
+    scale: Scale
+    values: dict[str, float]
+    """By the key of the subject."""
+
+
 class Correction(Record, frozen=True):
     """A run's mean as people would score it, or why that cannot be told yet."""
 

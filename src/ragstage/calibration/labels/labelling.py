@@ -28,8 +28,12 @@ _FETCHED_AT_ONCE = 100
 class LabelQueue:
     """The cases of a sample that a rater has yet to label."""
 
-    total: int
+    sample: list[Subject]
     waiting: list[Subject]
+
+    @property
+    def total(self) -> int:
+        return len(self.sample)
 
     @property
     def done(self) -> int:
@@ -76,7 +80,7 @@ def queue_for(run: Run, criterion: str, rater: str | None, size: int, database: 
     name, scale = rater_name(rater) if rater else None, scale_for(run, criterion)
     labels = filter(scale.fits, LabelStore(database).labels())
     labelled = {label.key for label in labels if name in (None, label.rater)}
-    return LabelQueue(len(sample), [subject for subject in sample if subject.key not in labelled])
+    return LabelQueue(sample, [subject for subject in sample if subject.key not in labelled])
 
 
 def _subject_for(run: Run, criterion: str, case_id: str, database: Database) -> Subject:
@@ -99,7 +103,8 @@ def save_label(
     blind: bool = True,
     share: float | None = None,
     note: str | None = None,
-) -> None:
+    blind_value: float | None = None,
+) -> Subject:
     """Saves one label. `drawn` says that the case came from `random_sample`, and was not picked by hand."""
     scale = scale_for(run, criterion)
     if level_of(scale, value) != value:
@@ -108,7 +113,9 @@ def save_label(
         raise InputError("A share goes with a faithfulness label: 1 for a pass, and under 1 for a fail.")
     subject = _subject_for(run, criterion, case_id, database)
     label = Label(subject.key, criterion, case_id, rater_name(rater), value, drawn, blind)
-    LabelStore(database).save([subject], [replace(label, out_of=scale.out_of, share=share, note=note)])
+    label = replace(label, out_of=scale.out_of, share=share, note=note, blind_value=blind_value)
+    LabelStore(database).save([subject], [label])
+    return subject
 
 
 def withdraw_label(

@@ -40,6 +40,10 @@ class Scale(Record, frozen=True):
     def holds(self, value: float) -> bool:
         return any(level.value == value for level in self.levels)
 
+    def nearest(self, value: float) -> Level:
+        """A value halfway between two levels goes to the higher."""
+        return min(reversed(self.levels), key=lambda level: abs(level.value - value))
+
     def fits(self, label: "Label") -> bool:
         """Whether the label was given on this scale, and not on an earlier one of the same rubric."""
         return label.criterion == self.criterion and label.out_of == self.out_of
@@ -99,6 +103,8 @@ class Label(Record, frozen=True):
     """For an answer that fails on faithfulness: the share of its claims that are supported."""
     note: str | None = None
     time: str = ""
+    blind_value: float | None = None
+    """For a label that its rater revised with the judge's verdict in view: what it was at first."""
 
 
 class JudgeVerdict(Record, frozen=True):

@@ -6,9 +6,8 @@ history.scrollRestoration = "manual";
 
 const place = embedded("place");
 const { run, criterion, size, skipped, rater } = place;
-const trailName = JSON.stringify(["labelled", run, criterion, rater]);
-const trail = JSON.parse(sessionStorage.getItem(trailName) ?? "[]");
-const remember = (steps) => sessionStorage.setItem(trailName, JSON.stringify(steps));
+const takeBack = (last) => ["/label/save", { ...last, value: null }, address("/label", { run, criterion, size: last.size, skipped: last.skipped })];
+const remember = place.revised ? () => {} : undoable(JSON.stringify(["labelled", run, criterion, rater]), takeBack);
 
 function shareSupported(value) {
   const sentences = [...document.getElementsByName("unsupported")];
@@ -21,13 +20,12 @@ for (const choice of document.querySelectorAll("[data-value]")) {
     const value = Number(choice.dataset.value);
     const label = { ...place, value, share: shareSupported(value), note: byId("note").value };
     const next = address("/label", { run, criterion, size, skipped });
-    saveAndGo("/label/save", label, next, () => remember([...trail, place]));
+    saveAndGo("/label/save", label, next, () => remember(place));
   });
 }
 
-byId("undo").disabled = !trail.length;
-byId("undo").addEventListener("click", () => {
-  const last = trail.at(-1);
-  const back = address("/label", { run, criterion, size: last.size, skipped: last.skipped });
-  saveAndGo("/label/save", { ...last, value: null }, back, () => remember(trail.slice(0, -1)));
-});
+if (place.revised) {
+  const { view, texts } = embedded("case");
+  byId("subject").append(caseView(view, texts));
+  saveOnLeaving(byId("note"), (note) => ask("/label/save", { ...place, value: null, note }));
+}

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from ragstage.calibration.agreement.calibrate import log_calibrations
-from ragstage.calibration.agreement.measure import LabelMatrix, figure, mean_change, measure
+from ragstage.calibration.agreement.calibrate import measure_and_save
+from ragstage.calibration.agreement.measure import LabelMatrix, figure, mean_change
 from ragstage.calibration.agreement.records import ENOUGH_LABELS, Failures
 from ragstage.calibration.assessor import Verdicts
 from ragstage.calibration.labels.loading import LabelSet
@@ -62,8 +62,8 @@ def migration_between(old: Verdicts, new: Verdicts, labels: LabelSet, database: 
     if not changes:
         obstacles.append(f"{old.name} scored none of the labelled answers, so agreement cannot be compared.")
     if new.info and new.name == new.info.name:  # not a run, which may hold only some of the answers
-        calibrations = [measure(labels.scales[name], rated, [new]) for name, rated in labels.rated.items()]
-        log_calibrations(calibrations, database, labels.source)
+        for criterion in labels.rated:
+            measure_and_save(labels, criterion, [new], database)
     assessments = [*old.assessments.values(), *new.assessments.values()]
     failures = Failures.among([one.reason if one.status == "failed" else None for one in assessments])
     if failures.too_many:

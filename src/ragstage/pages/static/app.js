@@ -3,12 +3,12 @@
 
 let statusTimer;
 
-function say(message, isProblem = false) {
+function say(message, isProblem = false, milliseconds = 2500) {
   const status = byId("status");
   status.textContent = message;
   status.className = isProblem ? "problem" : "";
   clearTimeout(statusTimer);
-  if (!isProblem) statusTimer = setTimeout(() => (status.textContent = ""), 2500);
+  if (!isProblem) statusTimer = setTimeout(() => (status.textContent = ""), milliseconds);
 }
 
 const awaited = new Set();
@@ -21,7 +21,11 @@ function setAwaited(what, isAwaited) {
 
 // This page stays in view until the next one has come.
 window.addEventListener("beforeunload", () => setAwaited("page", true));
-window.addEventListener("pageshow", () => setAwaited("page", false));
+window.addEventListener("pageshow", (event) => {
+  setAwaited("page", false);
+  // A page that Back takes from the browser's memory would show what was saved then, even after a sign-out.
+  if (event.persisted) location.reload();
+});
 window.navigation?.addEventListener("navigateerror", () => setAwaited("page", false));
 
 /** The reply, or null once the status line has said why there is none. With a body, it is a POST. */
@@ -34,6 +38,12 @@ async function ask(path, body) {
     const response = await request;
     const isJson = response.headers.get("Content-Type") === "application/json";
     if (response.ok) return await (isJson ? response.json() : response.blob());
+    // The same address now shows the form to sign in, and then this page again.
+    if (response.status === 401 && path !== "/sign-in") {
+      if (body) sessionStorage.setItem("message", "Your session ended, so the last change was not saved. Sign in and repeat it.");
+      location.reload();
+      return null;
+    }
     problem = isJson ? (await response.json()).error : await response.text();
   } catch {
     problem = "The server does not answer. Start 'ragstage serve' again, then retry.";
@@ -46,14 +56,50 @@ async function ask(path, body) {
 
 let isBusy = false;
 
-/** Saves, then goes on. Keys that are pressed in between belong to no case, and are dropped. */
+/** Saves, then goes to `next` or reloads. Keys that are pressed in between belong to no case, and are dropped. */
 async function saveAndGo(path, body, next, onSaved = () => {}) {
   if (isBusy) return;
   isBusy = true;
-  if (await ask(path, body)) {
-    onSaved();
-    location.replace(next);
+  const reply = await ask(path, body);
+  if (reply) {
+    onSaved(reply);
+    for (const field of drafted) if (field.id in body) localStorage.removeItem(field.dataset.draft);
+    if (reply.message) sessionStorage.setItem("message", reply.message);
+    if (next) location.replace(next);
+    else location.reload();
   } else isBusy = false;
+}
+
+if (sessionStorage.getItem("message")) say(sessionStorage.getItem("message"), false, 8000);
+sessionStorage.removeItem("message");
+
+// What is typed and not yet saved outlives a move to another case, a reload and a lost session.
+const drafted = document.querySelectorAll("[data-draft]");
+for (const field of drafted) {
+  field.value = localStorage.getItem(field.dataset.draft) ?? field.value;
+  field.addEventListener("input", () => localStorage.setItem(field.dataset.draft, field.value));
+}
+
+/** Lets the button #undo take back this tab's steps, the last first. Returns the function that adds a step. */
+function undoable(name, undo) {
+  const steps = JSON.parse(sessionStorage.getItem(name) ?? "[]");
+  const keep = (kept) => sessionStorage.setItem(name, JSON.stringify(kept));
+  byId("undo").disabled = !steps.length;
+  byId("undo").addEventListener("click", () => saveAndGo(...undo(steps.at(-1)), () => keep(steps.slice(0, -1))));
+  return (step) => keep([...steps, step]);
+}
+
+/** Calls `save(value)` when a changed field loses the focus, or the page is left. */
+function saveOnLeaving(field, save) {
+  async function saveIfChanged() {
+    const { value } = field;
+    if (value === field.defaultValue || isBusy || !(await save(value))) return;
+    field.defaultValue = value;
+    if (field.dataset.draft && field.value === value) localStorage.removeItem(field.dataset.draft);
+    say("Saved.");
+  }
+  field.addEventListener("blur", saveIfChanged);
+  window.addEventListener("pagehide", saveIfChanged);
 }
 
 // A key presses the control that names it in data-key. One that is held down counts once.
@@ -86,7 +132,7 @@ for (const form of document.querySelectorAll("form[data-post]")) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
-    if (await ask(form.dataset.post, Object.fromEntries(new FormData(form)))) location.reload();
+    saveAndGo(form.dataset.post, Object.fromEntries(new FormData(form)));
   });
 }
 
@@ -105,9 +151,10 @@ for (const field of document.querySelectorAll("[data-submit]")) {
 
 // A list's cases come from the server, a page at a time. It is sent the page's own parameters too.
 const caseSource = byId("cases")?.dataset.source;
+let refreshCases;
 if (caseSource) {
   const ofPage = Object.fromEntries(new URLSearchParams(location.search));
-  browseCases({
+  refreshCases = browseCases({
     find: (filter, offset, limit) => ask(address(`${caseSource}/cases`, { ...ofPage, ...filter, offset, limit })),
     async open({ id }) {
       const found = await ask(address(`${caseSource}/case`, { ...ofPage, id }));
@@ -115,3 +162,33 @@ if (caseSource) {
     },
   });
 }
+
+const LEAST_MILLISECONDS_BETWEEN_UPDATES = 2000;
+
+/** Replaces the part that shows a run in progress, and reloads the page once the run has ended. */
+function keepLive(live, wait = LEAST_MILLISECONDS_BETWEEN_UPDATES) {
+  setTimeout(() => {
+    if (document.hidden) return keepLive(live);
+    const started = performance.now();
+    const request = new XMLHttpRequest(); // fetch cannot parse a page, and our policy forbids DOMParser
+    request.open("GET", location.href);
+    request.responseType = "document";
+    request.onerror = () => keepLive(live);
+    request.onload = () => {
+      const fresh = request.response?.querySelector("[data-live]");
+      if (!fresh) return location.reload();
+      if (fresh.textContent !== live.textContent) {
+        const wasOpen = [...live.querySelectorAll("details")].map((one) => one.open);
+        fresh.querySelectorAll("details").forEach((one, at) => (one.open = Boolean(wasOpen[at])));
+        live.replaceChildren(...fresh.childNodes);
+        live.dispatchEvent(new Event("updated", { bubbles: true }));
+        refreshCases?.();
+      }
+      // A large run takes long to sum up, and the server must not spend most of its time on that.
+      keepLive(live, Math.max(LEAST_MILLISECONDS_BETWEEN_UPDATES, 5 * (performance.now() - started)));
+    };
+    request.send();
+  }, wait);
+}
+
+for (const live of document.querySelectorAll("[data-live]")) keepLive(live);

@@ -1,5 +1,5 @@
 """The HTML report, and the templates and charts that the web app shares with it."""
 
-from ragstage.reports.html.report import render_report, with_shown_details
+from ragstage.reports.html.report import render_report, report_from_store, with_shown_details
 
-__all__ = ["render_report", "with_shown_details"]
+__all__ = ["render_report", "report_from_store", "with_shown_details"]

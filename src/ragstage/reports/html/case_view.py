@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import to_builtins
+
 from ragstage.diagnosis.advice import fix_for
 from ragstage.diagnosis.verdict import describe_loss
 from ragstage.metrics.lists import EvidenceMap
@@ -45,6 +47,8 @@ class CaseDetails(Record, frozen=True):
     reasons: list[LabelledText] = []
     evidence: list[EvidenceView] = []
     lists: list[ListView] = []
+    before: dict[str, object] | None = None
+    """The whole view of the case in the run that this one is compared with."""
 
 
 def case_row(result: CaseResult) -> CaseRow:
@@ -58,6 +62,14 @@ def case_row(result: CaseResult) -> CaseRow:
         result.reason,
         result.tags,
     )
+
+
+def case_view(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -> dict[str, object]:
+    """Returns a case's row and details as one."""
+    view: dict[str, object] = to_builtins(case_row(result))
+    if result.case is None:
+        view["missing"] = f"The file of run {run.id} holds no chunks, and this store does not have that run."
+    return view | dict(to_builtins(case_details(run, result, texts, most_chunks)))
 
 
 def case_details(run: Run, result: CaseResult, texts: Texts, most_chunks: int) -> CaseDetails:

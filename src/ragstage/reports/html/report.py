@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import msgspec
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from ragstage.records.run import CaseResult, Run
 from ragstage.reports.blocks import Section
 from ragstage.reports.figures import charted_metrics, waterfall
-from ragstage.reports.html.case_view import case_details, case_row
+from ragstage.reports.html.case_view import case_details, case_row, case_view
 from ragstage.reports.html.chunk_lists import Texts
 from ragstage.reports.html.pages import STATIC, environment
 from ragstage.reports.run_sections import run_sections
 from ragstage.reports.wording import count
-from ragstage.run.loading import with_details
+from ragstage.run.loading import paired_cases, with_details
 from ragstage.run.summarize import ScoreTable
 from ragstage.run.worst_cases import rank_run
 from ragstage.store.database import Database
@@ -34,14 +35,31 @@ class _Cases(NamedTuple):
     texts: Texts
 
 
+def report_from_store(
+    run: Run, database: Database, extra: Sequence[Section] = (), before: Run | None = None
+) -> str:
+    """Renders the page, with the details that the store has of the cases that it shows."""
+    changed = before and _with_changed_cases(before, run, database)
+    return render_report(with_shown_details(run, database), extra, changed)
+
+
 def with_shown_details(run: Run, database: Database) -> Run:
     """The run with the details of those cases that a report can hold."""
     return with_details(run, database, [result.id for result in rank_run(run).worst_first[:MOST_CASES]])
 
 
-def render_report(run: Run, extra: Sequence[Section] = ()) -> str:
-    """Renders the page. If the cases exceed its limits, it keeps the worst ones."""
-    cases = _fitted(run, rank_run(run).worst_first)
+def _with_changed_cases(before: Run, after: Run, database: Database) -> Run:
+    """The earlier run with only those cases whose verdict is another now, and with their details."""
+    changed = [a for a, b in paired_cases(before, after) if (a.outcome, a.stage) != (b.outcome, b.stage)]
+    return with_details(replace(before, cases=changed), database, [one.id for one in changed[:MOST_CASES]])
+
+
+def render_report(run: Run, extra: Sequence[Section] = (), before: Run | None = None) -> str:
+    """Renders the page. If the cases exceed its limits, it keeps the worst ones.
+
+    Each case that `before` has too is shown side by side with it.
+    """
+    cases = _fitted(run, rank_run(run).worst_first, before)
     scores = ScoreTable(run.cases, charted_metrics(run)).values
     style, script = (
         _joined("style.css", "cases.css"),
@@ -64,7 +82,8 @@ def render_report(run: Run, extra: Sequence[Section] = ()) -> str:
     )
 
 
-def _fitted(run: Run, results: list[CaseResult]) -> _Cases:
+def _fitted(run: Run, results: list[CaseResult], before: Run | None) -> _Cases:
+    earlier = {result.id: result for result in before.cases} if before else {}
     cases, row_bytes, detail_bytes = _Cases([], [], Texts()), 0, 0
     for result in results[:MOST_CASES]:
         if row_bytes > MOST_ROW_BYTES:
@@ -73,6 +92,9 @@ def _fitted(run: Run, results: list[CaseResult]) -> _Cases:
         row_bytes += len(cases.rows[-1])
         if detail_bytes + cases.texts.size <= MOST_DETAIL_BYTES:
             details = case_details(run, result, cases.texts, MOST_CHUNKS)
+            if before and result.id in earlier:
+                view = case_view(before, earlier[result.id], cases.texts, MOST_CHUNKS)
+                details = replace(details, before=view)
             cases.details.append(msgspec.Raw(msgspec.json.encode(details)))
             detail_bytes += len(cases.details[-1])
     return cases

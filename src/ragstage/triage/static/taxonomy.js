@@ -1,16 +1,7 @@
 "use strict";
 // One field is saved at a time, so that two people can edit the same category.
 
-async function saveField(field) {
-  const { value } = field;
-  if (value === field.defaultValue) return;
+for (const field of document.querySelectorAll("[data-field]")) {
   const number = Number(field.closest("[data-category]").dataset.category);
-  if (await ask("/triage/category/edit", { number, [field.dataset.field]: value })) {
-    field.defaultValue = value;
-    say("Saved.");
-  }
+  saveOnLeaving(field, (value) => ask("/triage/category/edit", { number, [field.dataset.field]: value }));
 }
-
-const fields = document.querySelectorAll("[data-field]");
-for (const field of fields) field.addEventListener("blur", () => saveField(field));
-window.addEventListener("pagehide", () => fields.forEach(saveField));

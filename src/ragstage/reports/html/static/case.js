@@ -102,20 +102,33 @@ function scoreTable(scores) {
   return el("details", el("summary", counted(scores.length, "score")), el("div.scroll", el("table", el("tbody", rows))));
 }
 
-function caseView(view, texts) {
+/** The parts of a case, always in the same places, so that two runs' parts can stand in rows. */
+function caseParts(view, texts, about) {
   const part = (heading, content) => content && el("section", el("h3", heading), content);
   const answer = view.answer != null ? [["Answer", marked(view.answer, view.marks)]] : [];
   const verdict = [view.reason && el("b.text", `${view.reason} `), el("span.muted", view.about?.join(" "))];
-  return el(
-    "div.case",
+  return [
     el("p", verdict),
-    facts([["Question", view.question], ...(view.given ?? []), ...answer, ...(view.attempts ?? [])]),
+    facts([...about, ...answer, ...(view.attempts ?? [])]),
     part("Evidence", view.evidence && el(view.evidence.length > 1 ? "ol.items" : "ul.items", view.evidence.map(evidenceItem))),
     view.lists && el("div.lists", view.lists.map((list) => chunkList(list, texts))),
     part("Claims in the answer", view.claims && el("ul.items", view.claims.map(claimItem))),
     part("The judge's reasons", view.reasons && facts(view.reasons)),
     view.scores && scoreTable(view.scores),
     view.missing && el("p.notice.text", view.missing),
-    view.links?.map(([words, href]) => el("p", el("a", { href }, words))),
-  );
+  ];
+}
+
+/** With `view.before`, the case as an earlier run had it stands on the left. */
+function caseView(view, texts) {
+  const given = (one) => one.given ?? [];
+  const links = view.links?.map(([words, href]) => el("p", el("a", { href }, words)));
+  if (!view.before) return el("div.case", caseParts(view, texts, [["Question", view.question], ...given(view)]), links);
+  const isShared = (line) => [view.before, view].every((one) => !one.given || one.given.some((its) => String(its) === String(line)));
+  const side = (name, one) => {
+    const parts = caseParts(one, texts, given(one).filter((line) => !isShared(line)));
+    return el(`div.side.${name.toLowerCase()}`, el("h3", `${name} `, badge(one.outcome, one.verdict)), parts.map((part) => el("div", part)));
+  };
+  const shared = facts([["Question", view.question], ...given(view).filter(isShared)]);
+  return el("div.case", shared, el("div.sides", side("Before", view.before), side("After", view)), links);
 }

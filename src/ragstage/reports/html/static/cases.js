@@ -3,7 +3,8 @@
 
 const CASES_A_PAGE = 25;
 
-/** `source.find(filter, offset, limit)` gives {total, rows}, and `source.open(row)` the case's element. */
+/** `source.find(filter, offset, limit)` gives {total, rows}, and `source.open(row)` the case's element.
+ *  Returns a function that lists the cases anew, unless one is being read. */
 function browseCases(source) {
   const form = byId("filter");
   const noun = byId("cases").dataset.noun;
@@ -80,4 +81,5 @@ function browseCases(source) {
   for (const [id, step] of [["earlier", -1], ["later", 1]]) {
     byId(id).addEventListener("click", () => show({ filter: state.filter, page: state.page + step }, { isJump: true }));
   }
+  return () => state.open.length || state.filter.id || drawRows(state.filter, state.page);
 }
