@@ -23,7 +23,7 @@ class Timeline:
             origins[run.id] = origins.get(run.rescores or "", run.rescores) or run.id
             scorings.setdefault(origins[run.id], []).append(run)
         # An original that is not among the runs is older than all of them.
-        self.steps = sorted(scorings.values(), key=lambda step: (not step[0].rescores, step[0].started))
+        self.steps = sorted(scorings.values(), key=lambda step: not step[0].rescores)
         """For each original run, the oldest first: that run, and then its rescorings."""
         self._places = {run.id: at for at, step in enumerate(self.steps) for run in step}
 

@@ -102,8 +102,7 @@ class TriageStore(Tables):
     def filings_before(self, run_id: str) -> list[Filing]:
         """Returns each reviewer's last filings in the earlier runs, the newest last."""
         rows = self._database.rows(
-            f"{_FILINGS} AND runs.number < (SELECT number FROM runs WHERE id = ?) "
-            "ORDER BY runs.number, filings.number",
+            f"{_FILINGS} AND place < (SELECT place FROM runs WHERE id = ?) ORDER BY place, filings.number",
             (run_id,),
         )
         return [Filing(*row) for row in rows]

@@ -47,7 +47,10 @@ def calibrations_for(run: Run, database: Database) -> list[LoggedCalibration]:
     by_judge = defaultdict[object, list[KeptVerdicts]](list)
     for one in store.verdicts():
         by_judge[one.scale, is_same_judge(run.judge, one) or (one.identity, one.reported_models)].append(one)
-    known = [*(entry for entry in log if entry.source == STORE), *(group[0] for group in by_judge.values())]
+    known: list[LoggedCalibration | KeptVerdicts] = [
+        *(entry for entry in log if entry.source == STORE),
+        *(group[0] for group in by_judge.values()),
+    ]
     # A judge that took another's place is stale until somebody measures it, or labels its answers.
     if run.judge and labels and (not known or any(is_same_judge(run.judge, one) for one in known)):
         judged = verdicts_in_runs([run], {label.case_id for label in labels}, database)
@@ -103,7 +106,7 @@ def _measured(
         matrix.among_raters(),
     )
     return LoggedCalibration(
-        time=max(one.time for one in (*group, *labels)),
+        time=max([one.time for one in group] + [label.time for label in labels]),
         judge=last.judge,
         identity=last.identity,
         reported_models=last.reported_models,

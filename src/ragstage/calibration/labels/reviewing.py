@@ -47,7 +47,7 @@ def review_of(run: Run, criterion: str, rater: str, sample: list[Subject], datab
     """Calls no judge and saves nothing. The rater must have labelled some of the sample."""
     scale = scale_for(run, criterion)
     labels = list(filter(scale.fits, LabelStore(database).labels()))
-    ids = {one.case_id for one in (*labels, *sample)}
+    ids = {label.case_id for label in labels} | {subject.case_id for subject in sample}
     judged = verdicts_in_runs([run], ids, database)
     labels = [label for label in labels if label.key in judged.assessments]
     by_key = defaultdict[str, dict[str, Label]](dict)
