@@ -143,7 +143,7 @@ def test_a_failed_trace_is_found_and_told_from_another_with_its_id(production, p
     page.goto(production[0])
     page.get_by_role("link", name="error_rate").click()
     expect(page.locator(".row").first).to_contain_text("Why a twin?")
-    page.get_by_label("Text").fill("TIMED out")
+    page.get_by_role("searchbox").fill("TIMED out")
     expect(page.locator(".row")).to_have_count(1)
     page.locator(".row summary").click()
     expect(page.locator(".case")).to_contain_text(f"Timed out {MARKUP}")
