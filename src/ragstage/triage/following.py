@@ -68,7 +68,7 @@ def _fate(filing: Filing, earlier: _Scored, run: Run, now: CaseResult | None, da
         return "moved" if same_check and then.stage not in (None, now.stage) else "open"
     if now.is_unchecked or now.outcome == "unjudged" != then.outcome:
         return "unchecked"
-    same_answer, same_context = now.answer == then.answer, _context(now) == _context(then)
+    same_answer, same_context = now.answer == then.answer, _have_same_context(now, then)
     if then.outcome != "fail" and not Grader(earlier.run).standing(then).suggestion:
         # Only a person saw the fault, so only a person can say that it is gone.
         return "open" if same_answer and (same_context or now.answer is not None) else "changed"
@@ -92,9 +92,12 @@ def _checks_that_count(result: CaseResult) -> Iterator[str]:
         yield result.basis or ""
 
 
-def _context(result: CaseResult) -> list[str]:
-    chunks = result.trace.context if result.trace else None
-    return [f"{chunk.id} {chunk.text}" for chunk in chunks or ()]
+def _have_same_context(one: CaseResult, other: CaseResult) -> bool:
+    """False where it is not known, as in a run that was imported without its details."""
+    ours, theirs = (result.trace.context if result.trace else None for result in (one, other))
+    if ours is None or theirs is None:
+        return False
+    return [(chunk.id, chunk.text) for chunk in ours] == [(chunk.id, chunk.text) for chunk in theirs]
 
 
 def _fate_of_judge_error(filing: Filing, earlier: _Scored, now: _Scored, database: Database) -> Fate:
