@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ragstage.records.judgement import Usage
 from ragstage.records.run import MetricSummary, Run
-from ragstage.reports.charts import LineSeries, Point, line_chart, round_ticks
+from ragstage.reports.charts import ChartPoint, LineSeries, line_chart, round_ticks
 from ragstage.reports.figures import histograms
 
 
@@ -42,7 +42,7 @@ def test_a_few_ticks_enclose_any_range(low, span, unit):
 
 
 def test_a_line_is_drawn_to_scale_with_a_gap_where_there_is_no_value():
-    points = [Point(0, 0), Point(1, 10, 5, 20), Point(2, None), Point(4, 15)]
+    points = [ChartPoint(0, 0), ChartPoint(1, 10, 5, 20), ChartPoint(2, None), ChartPoint(4, 15)]
     chart = line_chart("", [LineSeries("", points)], [], bounds=(0, math.inf))
     assert [(tick.at, tick.label) for tick in chart.y_ticks][::2] == [(100, "0"), (50, "10"), (0, "20")]
     assert [(marker.x, marker.y) for marker in chart.lines[0].markers] == [(0, 100), (25, 50), (100, 25)]

@@ -16,7 +16,7 @@ from ragstage.pages.responses import Paging, database_of, json, library_of, page
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.base import Record
 from ragstage.records.run import Run
-from ragstage.reports.charts import LineChart, LineSeries, Point, Tick, line_chart, thinned
+from ragstage.reports.charts import ChartPoint, LineChart, LineSeries, Tick, line_chart, thinned
 from ragstage.store.browsing import count_results
 from ragstage.store.runs import RunStore
 
@@ -79,13 +79,13 @@ def _trend(
     if not runs:
         return None
     started = {run.id: step[0].started for step in timeline.steps for run in step}
-    points: list[Point] = []
+    points: list[ChartPoint] = []
     for at, (last, run) in enumerate(zip([runs[0], *runs], runs, strict=False)):
         if not measured_alike(last, run, names):
-            points.append(Point(at, None))
+            points.append(ChartPoint(at, None))
         value = run.metrics[names[run.id]]
         label = " ".join(filter(None, (names[run.id], run.id, remarks[run.id])))
-        points.append(Point(at, value.mean, value.low, value.high, label, f"/runs/{run.id}"))
+        points.append(ChartPoint(at, value.mean, value.low, value.high, label, f"/runs/{run.id}"))
     ticks = _ticks([started[run.id] for run in runs])
     bounds = metric_of(runs[-1], names[runs[-1].id]).bounds
     return line_chart(f"{column} by run", [LineSeries("", points)], ticks, bounds=bounds)

@@ -24,7 +24,7 @@ from ragstage.monitor.trace_pages import RangeQuery
 from ragstage.pages.responses import action, database_of, editable_cases, json, page, query
 from ragstage.records.base import Record
 from ragstage.records.run import MetricSummary
-from ragstage.reports.charts import HatchedRange, LineChart, LineSeries, Point, line_chart, time_ticks
+from ragstage.reports.charts import ChartPoint, HatchedRange, LineChart, LineSeries, line_chart, time_ticks
 from ragstage.reports.wording import count, when
 
 _SECONDS = {"day": DAY, "hour": HOUR}
@@ -101,7 +101,7 @@ def _chart(report: MonitorReport, signal: str) -> LineChart:
     )
 
 
-def _points(report: MonitorReport, signal: str, judge: str | None) -> Iterator[Point]:
+def _points(report: MonitorReport, signal: str, judge: str | None) -> Iterator[ChartPoint]:
     step, expected = _SECONDS[report.by], None
     for period in report.periods:
         metrics = (
@@ -109,14 +109,14 @@ def _points(report: MonitorReport, signal: str, judge: str | None) -> Iterator[P
         )
         start, summary = seconds_of(period.start), metrics.get(signal)
         if expected is not None and start > expected:
-            yield Point(expected, None)
+            yield ChartPoint(expected, None)
         expected = start + step
         if summary is None or summary.mean is None:
-            yield Point(start, None)
+            yield ChartPoint(start, None)
         else:
             label = f"{when(period.start)[: 10 if step == DAY else None]}, {count(summary.scored, 'trace')}"
             mean, low, high = (round(y or 0, _DIGITS) for y in (summary.mean, summary.low, summary.high))
-            yield Point(start, mean, low, high, label)
+            yield ChartPoint(start, mean, low, high, label)
 
 
 def _add(request: Request, _: Record) -> Response:

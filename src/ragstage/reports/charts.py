@@ -12,7 +12,7 @@ _MOST_REACH = 3
 _DAY = 86_400
 
 
-class Point(NamedTuple):
+class ChartPoint(NamedTuple):
     x: float
     y: float | None
     """None leaves a gap in the line."""
@@ -25,7 +25,7 @@ class Point(NamedTuple):
 
 class LineSeries(NamedTuple):
     name: str
-    points: Sequence[Point]
+    points: Sequence[ChartPoint]
 
 
 class Tick(NamedTuple):
@@ -136,7 +136,7 @@ def thinned(ticks: Sequence[Tick], most: int) -> list[Tick]:
 
 
 def _line(series: LineSeries, across: Axis, down: Axis, spell: Callable[[float], str]) -> DrawnLine:
-    segments: list[list[Point]] = [[]]
+    segments: list[list[ChartPoint]] = [[]]
     for point in series.points:
         if point.y is None:
             segments.append([])
@@ -167,7 +167,7 @@ def _line(series: LineSeries, across: Axis, down: Axis, spell: Callable[[float],
     return DrawnLine(series.name, path, band, markers)
 
 
-def _title(name: str, point: Point, spell: Callable[[float], str]) -> str:
+def _title(name: str, point: ChartPoint, spell: Callable[[float], str]) -> str:
     title = f"{', '.join(filter(None, (name, point.label)))}: {spell(point.y or 0)}"
     if point.low is None or point.high is None:
         return title

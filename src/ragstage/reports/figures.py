@@ -13,9 +13,9 @@ from ragstage.records.run import MetricSummary, Outcome, Run
 from ragstage.reports import summary
 from ragstage.reports.charts import (
     Axis,
+    ChartPoint,
     LineChart,
     LineSeries,
-    Point,
     Tick,
     line_chart,
     round_ticks,
@@ -119,7 +119,10 @@ def recall_by_k(run: Run) -> LineChart | None:
     series = [
         LineSeries(
             _LIST_NAMES[name],
-            [Point(math.log(cut), value.mean, value.low, value.high, f"k = {cut}") for cut, value in points],
+            [
+                ChartPoint(math.log(cut), value.mean, value.low, value.high, f"k = {cut}")
+                for cut, value in points
+            ],
         )
         for name, points in recalls.items()
     ]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ragstage.records.params import spell_params, spell_value
 from ragstage.records.run import STAGES, Estimate
 from ragstage.reports.blocks import Bar, Block, Cell, Chart, NextStep, Notes, Only, Paragraph, Section, Table
-from ragstage.reports.charts import Axis, LineSeries, Point, Tick, line_chart, round_ticks
+from ragstage.reports.charts import Axis, ChartPoint, LineSeries, Tick, line_chart, round_ticks
 from ragstage.reports.wording import count, dollars, interval, number, percent, snippet, when
 from ragstage.sweep.findings import cost_of, level_of
 from ragstage.sweep.records import Sweep, SweepEstimate, Trial
@@ -166,9 +166,9 @@ def _frontier(sweep: Sweep, run_link: str) -> Section:
     if len(placed) < 2:
         return Section("", [])
 
-    def point(trial: Trial, level: float) -> Point:
+    def point(trial: Trial, level: float) -> ChartPoint:
         link = f"{run_link}/{trial.run}" if run_link else None
-        return Point(
+        return ChartPoint(
             getattr(trial, cost),
             level,
             label=f"{_label(sweep, trial)}, {count(trial.cases, 'case')}",
@@ -184,7 +184,7 @@ def _frontier(sweep: Sweep, run_link: str) -> Section:
                     p
                     for pair in placed
                     if fits(pair[0])
-                    for p in (point(*pair), Point(getattr(pair[0], cost), None))
+                    for p in (point(*pair), ChartPoint(getattr(pair[0], cost), None))
                 ],
             )
             for name, fits in (
