@@ -46,7 +46,7 @@ def test_a_bad_line_is_named_with_its_file_and_field(line, message):
 
 
 @pytest.mark.parametrize(
-    "content", ["", '{"question": "a"}\n{"question": 1, "pinned": 5}', '{"question": "a"}\n' * 2]
+    "content", ["", '{"question": "a"}\n{"question": 1, "pinned": 5}', '{"id": 1, "question": "a"}\n' * 2]
 )
 def test_bad_input_stops_a_run_before_any_pipeline_call(cli, content):
     Path("cases.jsonl").write_text(content)
@@ -104,18 +104,21 @@ def test_unknown_fields_are_metadata_and_make_no_trace():
     ("typed", "meant"),
     [("refrence", "reference"), ("Evidance", "evidence"), ("tag", "tags"), ("anwser", "answer")],
 )
-def test_a_near_miss_is_pointed_out(typed, meant):
+def test_a_near_miss_stops_the_reading_if_scores_rest_on_it(typed, meant):
     rows = [{"question": "q", typed: "x"}]
-    assert (
-        f"Did you mean '{meant}'? Rename it, or pass --map {meant}={typed}" in read_test_set(rows).notices[0]
-    )
-    assert read_test_set(rows, columns={meant: typed}).notices == []
+    if meant == "tags":
+        assert "Did you mean 'tags'? Rename it, or pass --map tags=tag" in read_test_set(rows).notices[0]
+    else:
+        with pytest.raises(InputError, match=f"--map {meant}={typed}"):
+            read_test_set(rows)
+    assert read_test_set(rows, columns={meant: typed}).entries[0].case.metadata == {}
+    assert read_test_set(rows, columns={meant: "none"}).entries[0].case.metadata == {typed: "x"}
 
 
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({}, "no field 'question'.*--map question=qestion"),
+        ({}, "(?s)no field 'question'.*--map question=qestion"),
         ({"question": "qestion", "reference": "Antwort"}, "no field 'Antwort'"),
         ({"qestion": "question"}, "Ours comes first: --map question=qestion"),
     ],
@@ -173,7 +176,7 @@ def test_traces_without_ids_are_paired_by_question_and_hold_no_gold():
         ([{"id": "x", "answer": "a"}], r"no trace has the 'id' of a case.*\(x\).*\(7, b\)"),
         ([{"id": 7, "answer": "a"}, {"id": "7", "answer": "b"}], "item 2: duplicate 'id' 7"),
         ([{"answer": "a"}], "item 1: 'id' is missing"),
-        ([{"id": 7, "hits": ["a"]}], "--map retrieved=NAME"),
+        ([{"id": 7, "hits": ["a"]}], "--map retrieved=hits"),
         ([], "holds no traces"),
     ],
 )

@@ -122,7 +122,7 @@ def test_our_context_is_the_prompts_context():
     "row",
     [
         {"input": "q", "context": G},
-        {"question": "q", "context": G, "expected_output": "r"},
+        {"question": "q", "context": G, "actual_output": "a"},
         {"question": "q", "contexts": G},
     ],
 )
@@ -138,7 +138,7 @@ def test_a_row_that_lacks_a_field_keeps_the_layout_of_its_file():
     rows = [{"question": "q", "contexts": R, "ground_truth": "r"}, {"question": "p", "answer": "a"}]
     assert retrieved(read_test_set(rows).entries[0]) == R
     far_apart = [rows[0] | {"id": n} for n in range(1500)] + rows[1:]
-    with pytest.raises(InputError, match=r"item 1501: 'answer' .* --map retrieved=contexts"):
+    with pytest.raises(InputError, match=r"(?s)item 1501: 'answer' .* --map retrieved=contexts"):
         read_test_set(far_apart)
 
 
@@ -184,7 +184,7 @@ def test_map_reaches_inside_a_column():
     ).entries
     assert (entry.case.question, entry.case.reference, entry.case.inputs) == ("Why?", ("Because",), {})
     mistyped = read_test_set([row], columns={"question": "inputs.q", "reference": "outputs.anwsers.0"})
-    assert ["no row has a value at 'outputs.anwsers.0'" in notice for notice in mistyped.notices] == [True]
+    assert "no row has a value at 'outputs.anwsers.0'" in mistyped.notices[-1]
 
 
 def test_a_beir_folder(jsonl):

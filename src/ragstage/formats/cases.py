@@ -1,8 +1,9 @@
 """Reading a test set: its cases, and the traces recorded for them."""
 
 import os
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,22 @@ import msgspec
 from ragstage.errors import InputError
 from ragstage.formats import otlp, retrieval_sets
 from ragstage.formats.entries import Fields, case_to_row, entry_from, entry_to_row, trace_of
-from ragstage.formats.layouts import KNOWN_COLUMNS, OURS, RECORDED_FIELDS
+from ragstage.formats.layouts import GOLD_FIELDS, KNOWN_COLUMNS, NOTHING, RECORDED_FIELDS, DoubtError
 from ragstage.formats.loaded import TestSet
+from ragstage.formats.paths import compiled
 from ragstage.formats.planning import PlannedTable
+from ragstage.formats.rows import column_key
 from ragstage.formats.tables import Row, is_listing, rows_from
 from ragstage.formats.values import errors_at
 from ragstage.records.case import Case
 from ragstage.records.trace import Entry, Trace
+from ragstage.text.prompts import letters
 
 __all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
 
+_OUTPUTS = ("answer", "retrieved")
+_MOST_ADDED_BY_JOINING = 20
+"""Letters and digits a chunk, as in "Document 12:"."""
 _WHOLE_FILE_READERS = (
     (retrieval_sets.is_llamaindex_set, retrieval_sets.read_llamaindex_set),
     (otlp.is_otlp, otlp.read_otlp),
@@ -37,10 +44,14 @@ def read_test_set(
     """
     columns = columns or {}
     tables: list[PlannedTable] = []
+    sources = [source] if traces is None else [source, traces]
+    files = tuple(map(str, sources)) if all(map(_is_path, sources)) else ()
+    wanted = ("reference", *GOLD_FIELDS, *(_OUTPUTS if traces is None else ()))
+    plan = partial(PlannedTable, mapped=columns, files=files, wanted=wanted, is_log=repeats)
     if _is_path(source) and retrieval_sets.is_beir(Path(source)):
         test_set = retrieval_sets.read_beir(Path(source))
     else:
-        test_set = _read_cases(source, columns, repeats, tables)
+        test_set = _read_cases(source, columns, repeats, tables, plan)
     if not test_set.entries:
         raise InputError(
             f'{_name(source, "cases")}: holds no cases. A case is a line such as {{"question": "..."}}.'
@@ -48,17 +59,17 @@ def read_test_set(
     if traces is not None:
         name = _name(traces, "traces")
         rows = otlp.as_trace_rows(_rows(traces, "traces", columns), name)
-        tables.append(PlannedTable(rows, name, columns, traces=True))
+        tables.append(plan(rows, name, wanted=_OUTPUTS))
         _attach_traces(tables[-1], test_set)
     elif 0 < len(bare := [e.case.id for e in test_set.entries if e.trace is None]) < len(test_set.entries):
         test_set.notices.append(
             f"{_name(source, 'cases')}: no trace is recorded for {_counted(bare, 'case')}."
         )
-    for field in columns:
-        if tables and not any(field in table.fields for table in tables):
+    for field, theirs in columns.items():
+        if tables and theirs != NOTHING and not any(field in table.fields for table in tables):
             raise tables[0].missing(field)
     fields = {field for table in tables for field in table.fields}
-    _note_empty_columns(test_set.entries, fields | {"answer" for table in tables if table.unread_answers})
+    _note_empty_columns(test_set.entries, fields)
     return test_set
 
 
@@ -95,7 +106,7 @@ def _rows(source: Any, name: str, columns: Mapping[str, str]) -> Iterator[Row]:
         source = [source]
     if is_listing(source):
         source = map(_as_row, source)
-    theirs = [spelling for column in columns.values() for spelling in (column, column.partition(".")[0])]
+    theirs = [spelling for column in columns.values() for spelling in (column, *compiled(column).roots)]
     return rows_from(source, name, (*KNOWN_COLUMNS, *theirs))
 
 
@@ -106,7 +117,11 @@ def _as_row(item: Any) -> Any:
 
 
 def _read_cases(
-    source: Any, columns: Mapping[str, str], repeats: bool, tables: list[PlannedTable]
+    source: Any,
+    columns: Mapping[str, str],
+    repeats: bool,
+    tables: list[PlannedTable],
+    planned: Callable[..., PlannedTable],
 ) -> TestSet:
     name = _name(source, "cases")
     rows = _rows(source, "cases", columns)
@@ -116,32 +131,55 @@ def _read_cases(
     for recognises, read in _WHOLE_FILE_READERS:
         if recognises(first.values):
             return read(rows, name)
-    tables.append(table := PlannedTable(rows, name, columns))
-    if "question" not in table.fields:
+    tables.append(table := planned(rows, name))
+    if "question" not in {*table.plan.fields.values(), *table.plan.reached}:
         raise table.missing("question")
     entries, places, renamed = [], dict[str, str](), dict[str, int]()
     for row, plan in table:
         entry = entry_from(row, plan)
         if (key := entry.case.id) in places and not repeats:
-            if "id" in table.fields or plan.layout is OURS:
-                raise _duplicate(row, key, places[key], Fields(row, plan).text("id") is None)
-            # Other tools have no ids, and so no way to tell repeats apart.
+            if Fields(row, plan).text("id") is not None:
+                raise _duplicate(row, key, places[key], by_question=False)
             renamed[key] = renamed.get(key, 1) + 1
             entry = Entry(msgspec.structs.replace(entry.case, id=f"{key}-{renamed[key]}"), entry.trace)
         places.setdefault(entry.case.id, row.place)
         entries.append(entry)
-    notices = table.notices()
+    notices = _check_gold(table, entries, columns)
     if renamed:
         notices.append(
             f"{name}: kept every repeat of {_counted(list(renamed), 'question')}, under numbered ids."
         )
-    if table.fields & {*RECORDED_FIELDS, "reference", "facts"} == {"answer"} and "answer" not in columns:
-        column = next(column for column, field in table.plan.fields.items() if field == "answer")
-        notices.append(
-            f"{name}: read '{column}' as what the pipeline answered. "
-            f"If it is the right answer, pass --map reference={column}."
-        )
     return TestSet(entries, notices, layout=table.plan.layout.name)
+
+
+def _check_gold(table: PlannedTable, entries: list[Entry], columns: Mapping[str, str]) -> list[str]:
+    """Drops gold text that is only the retrieved text again, and returns the table's notices."""
+    gold = sorted(table.fields & {"passages", "gold_chunks"} - columns.keys())
+    if not gold:
+        return table.notices()
+    column = next((column for column, field in table.plan.fields.items() if field == gold[0]), gold[0])
+    traced = ((entry.case, entry.trace) for entry in entries if entry.trace and entry.trace.has_chunks)
+    same = starmap(_gold_is_retrieved, traced)
+    if next(same, False) and all(same):
+        entries[:] = [
+            Entry(msgspec.structs.replace(entry.case, evidence=()), entry.trace) for entry in entries
+        ]
+        why = f"{table.name}: '{column}' equals the retrieved text on every row, so it is not read as gold."
+        return [*table.notices(copied=gold), why]
+    if column_key(column) == "contexts" and "answer" in table.fields:
+        problem = f"'{column}' could be the gold text, or another form of the retrieved text."
+        readings = {"retrieved text": {"passages": NOTHING}, "gold": {"passages": column}}
+        raise table.refusal(DoubtError(table.name, problem, readings))
+    return table.notices()
+
+
+def _gold_is_retrieved(case: Case, trace: Trace) -> bool:
+    """Whether the gold text is the chunks, in any order and however they were joined."""
+    gold = letters(" ".join(item.passage or "" for item in case.evidence))
+    chunks = [letters(chunk.text or "") for chunk in trace.retrieved or trace.context or ()]
+    added = len(gold) - sum(map(len, chunks))
+    is_all_there = bool(gold and chunks) and all(chunk and chunk in gold for chunk in chunks)
+    return is_all_there and added <= _MOST_ADDED_BY_JOINING * len(chunks) * (len(chunks) > 1)
 
 
 def _duplicate(row: Row, key: str, first_place: str, by_question: bool) -> InputError:

@@ -2,18 +2,34 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunks_from
-from ragstage.formats.evidence import evidence_from, gold_evidence
-from ragstage.formats.layouts import DEEPEVAL, GOLD_FIELDS, KNOWN_COLUMNS, ColumnMap, near_misses
+from ragstage.formats.conversations import last_exchange, turns_from
+from ragstage.formats.doubts import likely_field
+from ragstage.formats.evidence import evidence_from, gold_evidence, typed_quotes
+from ragstage.formats.known_layouts import DEEPEVAL, OURS
+from ragstage.formats.layouts import GOLD_FIELDS, KNOWN_COLUMNS, ColumnMap
+from ragstage.formats.paths import search_all
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.traces import TRACE_FIELDS, trace_from
-from ragstage.formats.values import as_flag, as_list, as_mapping, as_text, dig, json_safe, literal, wrong
-from ragstage.records.case import Case, Evidence, Turn, default_case_id
+from ragstage.formats.values import (
+    as_flag,
+    as_list,
+    as_mapping,
+    as_number,
+    as_text,
+    json_safe,
+    literal,
+    says_no,
+    says_nothing,
+    wrong,
+)
+from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.trace import Chunk, Chunks, Entry, Trace
 
 _NAME_SEPARATORS = re.compile(r"[,;|\n]")
@@ -23,8 +39,8 @@ _FILE_SEPARATORS = re.compile(r"[;|\n]|(?<=\.\w\w),|(?<=\.\w{3}),|(?<=\.\w{4}),"
 _LINE_BREAK = re.compile(r"\n")
 _DEEPEVAL_SOURCE = re.compile(r"deepeval_source=(?P<doc_id>.*?),deepeval_context=(?P<text>.*)", re.DOTALL)
 _LIKE_AN_ID = re.compile(r"[!-~]{1,200}")
-_TURNS = re.compile(r"""\[\s*(?:\{\s*["'](?:content|role|type)["']|\w+Message\()""")
-_ROLES = {"human": "user", "ai": "assistant"}
+_TURNS = re.compile(r"""\[\s*(?:\{\s*["'](?:content|role|type|text|id)["']|\w+Message\()""", re.IGNORECASE)
+_MAY_SAY_NOTHING = frozenset({*GOLD_FIELDS, "facts", "keywords", "tags", "history", "answerable", "pinned"})
 _NO_TRACE = Trace()
 
 
@@ -42,16 +58,32 @@ class Fields:
                 continue
             field = plan.fields.get(column)
             if field is None:
-                self.metadata[column] = value
+                if column not in plan.inside:
+                    self.metadata[column] = value
             elif not (row.flat and type(value) is str):
                 self.values[field] = value
             elif (cell := value.strip()) not in ("", "nan", "NaN"):
                 self.values[field] = cell
-        for field, path in plan.paths.items():
-            if (value := dig(row.values, path)) is not None:
-                self.values[field] = value
-        if plan.paths and any(plan.fields.get(path[0]) == "inputs" for path in plan.paths.values()):
-            self.metadata["inputs"] = self.values.pop("inputs", None)  # another tool's, not for the pipeline
+        if plan.paths:
+            self.values |= (found := search_all(plan.paths, row.whole or row.values))
+            plan.reached.update(found)
+        self._read_as_typed()
+
+    def _read_as_typed(self) -> None:
+        """Takes out what people type for no value, and unpacks a question that is a whole conversation."""
+        values = self.values
+        for field in _MAY_SAY_NOTHING.intersection(values):
+            if type(value := values[field]) is str and says_nothing(value):
+                del values[field]
+        if "error" in values and says_no(values["error"]):
+            del values["error"]
+        if "tokens" in values:
+            with suppress(InputError):  # files use this name for other things too
+                values["tokens"] = as_number(values["tokens"], "tokens", whole=True)
+        asked = values.get("question", "")
+        if (self.flat or not isinstance(asked, str)) and _TURNS.match(str(asked)):
+            exchange = last_exchange(asked, self.column("question"))
+            self.values = exchange | values | {"question": exchange["question"]}
 
     def column(self, field: str) -> str:
         """Returns the name of the column that holds a field, for messages."""
@@ -97,7 +129,7 @@ def entry_from(row: Row, plan: ColumnMap) -> Entry:
 
 def trace_of(fields: Fields) -> Trace | None:
     values = fields.values
-    if "retrieved_ids" in values or "retrieved_chunks" in values or fields.plan.layout.columns:
+    if "retrieved_ids" in values or "retrieved_chunks" in values or fields.plan.layout is not OURS:
         values = values | {"retrieved": _retrieved(fields)}
     if fields.flat and "citations" in values:
         values = values | {"citations": fields.texts("citations", _NAME_SEPARATORS)}
@@ -114,9 +146,8 @@ def case_to_row(case: Case) -> dict[str, Any]:
         row["reference"] = case.reference[0]
     row.pop("finding", None)
     metadata = row.pop("metadata", {})
-    doubtful = near_misses(metadata)
     nested = {
-        key: value for key, value in metadata.items() if column_key(key) in KNOWN_COLUMNS or key in doubtful
+        key: value for key, value in metadata.items() if column_key(key) in KNOWN_COLUMNS or likely_field(key)
     }
     row |= {key: value for key, value in metadata.items() if key not in nested}
     return row | {"metadata": nested} if nested else row
@@ -129,16 +160,10 @@ def entry_to_row(entry: Entry) -> dict[str, Any]:
 
 def _case(fields: Fields) -> Case:
     values = fields.values
-    asked = values.get("question", "")
-    if (fields.flat or not isinstance(asked, str)) and _TURNS.match(str(asked)):
-        raise InputError(
-            f"'{fields.column('question')}' holds a whole conversation, as a multi-turn sample does. A case "
-            "is one question: give the user's last turn as 'question', and the earlier turns as 'history'."
-        )
     question = fields.text("question")
     if question is None:
         raise InputError(f"'{fields.column('question')}' is missing or empty. Every case needs a question.")
-    history = _history(values["history"], fields.column("history")) if "history" in values else ()
+    history = turns_from(values["history"], fields.column("history")) if "history" in values else ()
     inputs = json_safe(as_mapping(values["inputs"], "inputs"), "inputs") if "inputs" in values else {}
     given = fields.chunks("given_context")
     return Case(
@@ -164,10 +189,10 @@ def _references(fields: Fields) -> tuple[str, ...]:
     """Reads the references. Only a sheet's list of strings is split, since an answer may look like JSON."""
     value = fields.values.get("reference")
     if isinstance(value, str):
-        spelled = literal(value, fields.column("reference")) if fields.flat and value[0] == "[" else None
+        spelled = literal(value, fields.column("reference")) if fields.flat and value[:1] == "[" else None
         if not (isinstance(spelled, list) and all(isinstance(item, str) for item in spelled)):
             return (text,) if (text := value.strip()) else ()
-    return fields.texts("reference")
+    return tuple(dict.fromkeys(fields.texts("reference")))
 
 
 def _evidence(fields: Fields) -> tuple[Evidence, ...]:
@@ -177,7 +202,9 @@ def _evidence(fields: Fields) -> tuple[Evidence, ...]:
     while unused:
         kind = unused.pop(0)
         if kind == "evidence":
-            items = evidence_from(values[kind], fields.column(kind))
+            is_typed = fields.flat and isinstance(values[kind], str)
+            given = typed_quotes(values[kind], fields.column(kind)) if is_typed else values[kind]
+            items = evidence_from(given, fields.column(kind))
         elif kind == "doc_ids":
             items = tuple(
                 Evidence(doc_id=name) for name in dict.fromkeys(fields.texts(kind, _FILE_SEPARATORS))
@@ -212,17 +239,6 @@ def _retrieved(fields: Fields) -> Chunks | None:
 def _with_ids(chunks: Chunks | None, ids: tuple[str, ...]) -> Chunks:
     pairs = zip(chunks or [Chunk()] * len(ids), ids, strict=True)
     return tuple(msgspec.structs.replace(chunk, id=name) for chunk, name in pairs)
-
-
-def _history(value: Any, column: str) -> tuple[Turn, ...]:
-    turns = []
-    for item in as_list(value, column):
-        get = item.get if isinstance(item, Mapping) else lambda name, item=item: getattr(item, name, None)
-        role, content = get("role") or get("type"), get("content")
-        if not isinstance(role, str) or content is None:
-            raise wrong(column, 'a list of turns such as {"role": "user", "content": "Hello"}', item)
-        turns.append(Turn(_ROLES.get(role, role), as_text(content, f"{column}: content")))
-    return tuple(turns)
 
 
 def _origin(fields: Fields) -> Any:

@@ -7,7 +7,16 @@ from typing import Any
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.limits import MAX_DEPTH, TOO_DEEP
 from ragstage.formats.rows import column_key
-from ragstage.formats.values import as_list, as_number, as_offset, is_missing, kind_of, optional_text
+from ragstage.formats.values import (
+    as_list,
+    as_number,
+    as_offset,
+    is_missing,
+    kind_of,
+    literal,
+    optional_text,
+    says_nothing,
+)
 from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
 
@@ -15,6 +24,8 @@ _OWN_FIELDS = Evidence.__struct_fields__
 _FIELDS = {column_key(name): name for name in _OWN_FIELDS}
 _OTHER_SPELLINGS = {"quote": "text", "id": "chunk_id", "documentid": "doc_id", "source": "doc_id"}
 _HOP_MARKER = re.compile(r"\s*<\d+-hop>\s*")
+_BULLET = re.compile(r"^(?:[-*\u2022]|\d{1,2}[.)])\s+")
+_QUOTED = re.compile(r'["\u201c]([^"\u201c\u201d]+)["\u201d][,;]?')
 _FORMS = "a quote, or an object with 'text', 'passage', 'chunk_id', 'doc_id' or 'any'"
 
 
@@ -33,12 +44,23 @@ def evidence_from(value: Any, field: str = "evidence", depth: int = 0) -> tuple[
     return tuple(dict.fromkeys(items))  # an item listed twice is still one fact
 
 
+def typed_quotes(cell: str, column: str) -> Any:
+    """Reads a sheet's cell, in which each line is a quote, perhaps with a bullet or in quotation marks."""
+    if not isinstance(spelled := literal(cell, column), str):
+        return spelled
+    lines = [line.strip() for line in cell.splitlines() if not says_nothing(line)]
+    lines = [_BULLET.sub("", line) for line in lines] if len(lines) > 1 else lines
+    return [quoted[1] if (quoted := _QUOTED.fullmatch(line)) else line for line in lines]
+
+
 def gold_evidence(chunk: Chunk) -> Evidence | None:
     """Converts another tool's gold chunk to a label. A blank chunk gives None."""
     text = chunk.text or ""
     if marker := _HOP_MARKER.match(text):
         text = text[marker.end() :]
-    if text.strip():
+    if text.startswith("file://"):
+        raise InputError(f"{kind_of(text)} names a file. Put in its text, or pass --map passages=none.")
+    if not says_nothing(text) and text.strip():
         return Evidence(passage=text, chunk_id=chunk.id, doc_id=chunk.doc_id)
     if chunk.id:
         return Evidence(chunk_id=chunk.id)

@@ -1,13 +1,12 @@
-"""Which column holds which field. The layout is told from the whole set of names, because one name can
-mean opposite things: `context` is gold text to DeepEval and retrieved text to autoevals.
-"""
+"""Decides which column or path holds which field, from a file's layout and the user's --map."""
 
-from collections.abc import Collection, Mapping
-from difflib import get_close_matches
-from functools import lru_cache
-from typing import NamedTuple
+import shlex
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.known_layouts import HOME_MADE, LAYOUTS, OURS, Layout
+from ragstage.formats.paths import RowPath, compiled, name_key
 from ragstage.formats.rows import column_key
 from ragstage.formats.traces import TRACE_FIELDS
 from ragstage.records.case import Case
@@ -20,228 +19,209 @@ RECORDED_FIELDS = frozenset(
 )
 """A table with none of these holds no traces, whatever else it calls `model` or `error`."""
 MAPPABLE = (*OWN_FIELDS, "passages", "chunk_ids", "doc_ids", "retrieved_ids")
-
-
-class Layout(NamedTuple):
-    name: str
-    marks: tuple[str, ...]
-    """Any one of these columns gives the layout away."""
-    columns: dict[str, str]
-    """Their names, each with our field."""
-
-
-OURS = Layout("ragstage", (), {})
-_RAGAS_01 = Layout(
-    "Ragas 0.1",
-    ("contexts", "ground_truth", "ground_truths"),
-    {"ground_truth": "reference", "ground_truths": "reference"},
-)
-DEEPEVAL = Layout(
-    "DeepEval",
-    ("actual_output", "expected_output", "retrieval_context", "source_file"),
-    {
-        "input": "question",
-        "actual_output": "answer",
-        "expected_output": "reference",
-        "retrieval_context": "retrieved",
-        "context": "passages",
-    },
-)
-_AUTOEVALS = Layout(
-    "autoevals",
-    ("output", "expected"),
-    {"input": "question", "output": "answer", "expected": "reference", "context": "retrieved"},
-)
-_LAYOUTS = (
-    Layout(
-        "Ragas",
-        ("user_input",),
-        {
-            "user_input": "question",
-            "response": "answer",
-            "retrieved_contexts": "retrieved",
-            "retrieved_context_ids": "retrieved_ids",
-            "reference_contexts": "passages",
-            "reference_context_ids": "chunk_ids",
-        },
-    ),
-    DEEPEVAL,
-    _AUTOEVALS,
-    Layout(
-        "RAGChecker",
-        ("gt_answer", "retrieved_context"),
-        {"query_id": "id", "response": "answer", "gt_answer": "reference", "retrieved_context": "retrieved"},
-    ),
-    Layout(
-        "LlamaIndex",
-        ("reference_contexts",),
-        {"reference_answer": "reference", "reference_contexts": "passages"},
-    ),
-    _RAGAS_01,
-)
-_HOME_MADE = Layout(
-    "home-made",
-    (),
-    {
-        "question_id": "id",
-        "case_id": "id",
-        "qid": "id",
-        "generated_answer": "answer",
-        "expected_answer": "reference",
-        "gold_answer": "reference",
-        "correct_answer": "reference",
-        "retrieved_ids": "retrieved_ids",
-        "retrieved_chunks": "retrieved_chunks",
-        "relevant_ids": "chunk_ids",
-        "gold_chunks": "gold_chunks",
-        "source_doc": "doc_ids",
-    },
-)
-_OWN = {column_key(name): name for name in OWN_FIELDS}
-# Names that mean the same wherever they stand. `context` and `contexts` are not among them.
-_UNAMBIGUOUS = {
-    column_key(name): (name, field)
-    for layout in (*_LAYOUTS, _HOME_MADE)
-    for name, field in layout.columns.items()
-    if name != "context"
+NOTHING = "none"
+"""`--map answer=none` says that the file has no answers."""
+MEANINGS = {
+    "passages": "gold passages",
+    "gold_chunks": "gold chunks",
+    "chunk_ids": "gold chunk ids",
+    "doc_ids": "gold documents",
+    "retrieved": "retrieved chunks",
+    "retrieved_chunks": "retrieved chunks",
+    "retrieved_ids": "retrieved ids",
 }
-_SPELLINGS = {key: name for key, (name, _) in _UNAMBIGUOUS.items()} | _OWN | {"contexts": "contexts"}
-KNOWN_COLUMNS = frozenset(_SPELLINGS)
-_SAME_SLOT = {"retrieved_chunks": "retrieved", "gold_chunks": "passages"}
+"""What messages call the fields whose names say too little."""
+SAME_SLOT = {"retrieved_chunks": "retrieved", "gold_chunks": "passages"}
+
+_OWN = {column_key(name): name for name in OWN_FIELDS}
+USUAL_NAMES = {
+    column_key(name): field
+    for layout in (*LAYOUTS, HOME_MADE)
+    for name, field in layout.columns.items()
+    if column_key(name) not in _OWN
+}
+"""The names that mean the same in any layout, each with our field."""
+KNOWN_COLUMNS = frozenset(
+    {*_OWN, *USUAL_NAMES, "contexts", "vars", "assert", "request", "expectations", "paragraphs", "qas"}
+    | {"inputsquery", "inputsquestion", "inputquestion", "conversationturns"}
+)
+"""The names by which a header, or the list of rows in a document, is found."""
 
 
 class ColumnMap(NamedTuple):
     layout: Layout
     fields: dict[str, str]
     """Our field for each column that has one. The other columns are metadata."""
-    paths: dict[str, list[str]]
-    """For fields that --map takes from inside a column, such as `inputs.question`."""
+    paths: dict[str, RowPath]
+    """For fields that are taken from inside a column."""
+    inside: frozenset[str]
+    """The columns that those paths read."""
+    reached: set[str]
+    """The fields in `paths` for which some row had a value."""
+
+
+class DoubtError(InputError):
+    """A file can be read in more than one way. Each reading has its --map options, the likeliest first."""
+
+    def __init__(self, name: str, problem: str, readings: dict[str, dict[str, str]]) -> None:
+        self.problem, self.readings = problem, readings
+        options = " or ".join(f"{map_options(pairs)} ({reading})" for reading, pairs in readings.items())
+        super().__init__(f"{name}: {problem} Say which with {options}.")
+
+
+def map_options(pairs: Mapping[str, str]) -> str:
+    return " ".join(f"--map {shlex.quote(f'{field}={theirs}')}" for field, theirs in pairs.items())
+
+
+def gold_or_retrieved(name: str, column: str, slot: str = "retrieved") -> DoubtError:
+    problem = f"'{column}' could be the gold text or the retrieved text, and no other column tells which."
+    return DoubtError(name, problem, {"gold": {"passages": column}, "retrieved": {slot: column}})
+
+
+def recognise(specimen: Mapping[str, Any]) -> Layout:
+    """`specimen` has a value for each column, or None."""
+    row = {column: value or True for column, value in specimen.items()}
+    return next((layout for layout in LAYOUTS if compiled(f"!!({layout.mark})").search(row)), OURS)
 
 
 def plan_for(
-    columns: Collection[str], mapped: Mapping[str, str], name: str, *, traces: bool = False
+    columns: Collection[str],
+    mapped: Mapping[str, str],
+    name: str,
+    *,
+    traces: bool = False,
+    specimen: Mapping[str, Any] | None = None,
+    layout: Layout | None = None,
 ) -> ColumnMap:
-    """`traces` is for a file of traces alone, whose lists are never gold."""
+    """`traces` is for a file of traces alone, whose lists are never gold.
+
+    Without a `specimen` of each column's values, as for a log's lines, `context` is a trace's.
+    """
     fields, paths = _mapped(columns, mapped)
-    free = _by_key([column for column in columns if column not in fields], name)
-    layout = _recognise(free, has_question="question" in (*free, *fields.values(), *paths))
+    layout = layout or recognise(specimen or dict.fromkeys(columns))
+    settled = {*fields.values(), *paths, *(field for field, theirs in mapped.items() if theirs == NOTHING)}
+    paths |= {field: compiled(path) for field, path in layout.paths.items() if field not in settled}
+    inside = read_by(paths.values(), columns)
+    # A path may pick from the metadata or the chunks, which are still read whole.
+    taken = {*fields, *(column for column in inside if name_key(column) not in ("metadata", "retrieved"))}
+    free = _by_key([column for column in columns if column not in taken], name)
 
     def assign(key: str, field: str) -> None:
-        taken = {_SAME_SLOT.get(other, other) for other in (*fields.values(), *paths)}
-        if key in free and _SAME_SLOT.get(field, field) not in taken:
+        if key in free and (slot := SAME_SLOT.get(field, field)) not in settled:
             fields[free.pop(key)] = field
+            settled.add(slot)
 
-    if layout is DEEPEVAL or layout is _AUTOEVALS:
-        assign("context", layout.columns["context"])
-    elif "context" in free and not traces and _may_be_deepevals(free):
-        raise _ambiguous(name, "context")
-    for key, field in _OWN.items():
-        if key != "query":
-            assign(key, field)
-    for column, field in layout.columns.items():
-        assign(column_key(column), field)
-    assign("query", "query" if traces else "question")
-    assign("query", "query")
-    for key, (_, field) in _UNAMBIGUOUS.items():
+    for column, meanings in layout.objects.items():
+        # The column itself is left where it holds plain text, which it may do in only some rows.
+        key, field = column_key(column), next(iter(meanings.values()))
+        if key in free and field not in settled:
+            fields[free.pop(key)] = field
+    for key, field in _names_in_order(layout, free, traces):
         assign(key, field)
-    if "contexts" in free:
-        assign("contexts", _meaning_of_contexts({*fields.values(), *paths}, name, traces))
+    settled.update(fields.values())
+    present = {*fields.values(), *paths}
+    if "context" in free:
+        is_ours = "reference" not in mapped and _are_own_names(fields, mapped)
+        is_trace = traces or specimen is None or (is_ours and not isinstance(specimen[free["context"]], str))
+        assign(
+            "context", "context" if is_trace else _meaning_of_context(free["context"], fields, present, name)
+        )
+    if "contexts" in free and not {"passages", "retrieved"} <= settled:
+        assign("contexts", "retrieved" if traces else _meaning_of_contexts(free["contexts"], present, name))
     if not traces and not RECORDED_FIELDS.intersection((*fields.values(), *paths)):
         fields = {
             column: field for column, field in fields.items() if field not in TRACE_FIELDS or field in mapped
         }
-    borrowed = any(
-        column_key(column) != column_key(field) and field not in mapped for column, field in fields.items()
+    is_ours = not layout.objects and paths.keys() <= mapped.keys() and _are_own_names(fields, mapped)
+    return ColumnMap(
+        OURS if is_ours else HOME_MADE if layout is OURS else layout, fields, paths, inside, set()
     )
-    return ColumnMap((_HOME_MADE if layout is OURS else layout) if borrowed else OURS, fields, paths)
 
 
-def near_misses(columns: Collection[str], planned: Collection[str] = ()) -> dict[str, str]:
-    """Columns with no field that look misspelt, each with the name that was likely meant."""
-    present = set(map(column_key, columns))
-    return {
-        column: _SPELLINGS[absent[0]]
+def _names_in_order(layout: Layout, keys: Collection[str], traces: bool) -> list[tuple[str, str]]:
+    """Each name's key with its field. Of two columns for one field, the earlier here is read."""
+    theirs = {column_key(column): field for column, field in layout.columns.items()}
+    if traces or any((_OWN.get(key) or USUAL_NAMES.get(key)) == "reference" for key in keys):
+        theirs.pop("answer", None)
+    return [
+        *(
+            (column_key(column + inner), field)
+            for column, meanings in layout.objects.items()
+            for inner, field in meanings.items()
+        ),
+        *((key, field) for key, field in theirs.items() if key in _OWN),
+        *((key, field) for key, field in _OWN.items() if key not in ("query", "context")),
+        *theirs.items(),
+        ("query", "query" if traces else "question"),
+        ("query", "query"),
+        *USUAL_NAMES.items(),
+    ]
+
+
+def _are_own_names(fields: Mapping[str, str], mapped: Mapping[str, str]) -> bool:
+    return all(column_key(column) == column_key(field) or field in mapped for column, field in fields.items())
+
+
+def read_by(paths: Iterable[RowPath], columns: Collection[str]) -> frozenset[str]:
+    """The columns that the paths read. That of an object's field is named like `inputs.question`."""
+    return frozenset(
+        column
+        for path in paths
         for column in columns
-        if column not in planned
-        if (absent := [key for key in _known_like(column_key(column)) if key not in present])
-    }
+        if name_key(column) in map(name_key, path.roots)
+        or ("." in str(column) and column_key(path.expression).startswith(column_key(column)))
+    )
 
 
-@lru_cache(maxsize=4096)
-def _known_like(key: str) -> list[str]:
-    alike = [] if key in KNOWN_COLUMNS else get_close_matches(key, KNOWN_COLUMNS, cutoff=0.8)
-    return [known for known in alike if abs(len(known) - len(key)) <= 2]
-
-
-def field_of(known_column: str) -> str:
-    """What to give --map so that another column is read as this one would be."""
-    field = _UNAMBIGUOUS.get(column_key(known_column), ("", known_column))[1]
-    return {**_SAME_SLOT, "contexts": "retrieved"}.get(field, field)
-
-
-def _mapped(
-    columns: Collection[str], mapped: Mapping[str, str]
-) -> tuple[dict[str, str], dict[str, list[str]]]:
+def _mapped(columns: Collection[str], mapped: Mapping[str, str]) -> tuple[dict[str, str], dict[str, RowPath]]:
     by_key = {column_key(column): column for column in columns}
+    roots = {name_key(part) for column in columns for part in (column, str(column).partition(".")[0])}
     fields, paths = {}, {}
     for field, theirs in mapped.items():
         if field not in MAPPABLE:
-            turned = f" Ours comes first: --map {theirs}={field}." if theirs in MAPPABLE else ""
+            turned = f" Ours comes first: {map_options({theirs: field})}." if theirs in MAPPABLE else ""
             hint = turned or did_you_mean(field, MAPPABLE) or f" The fields are: {', '.join(MAPPABLE)}."
             raise InputError(f"--map {field}={theirs}: '{field}' is not a field of ours.{hint}")
-        outer, *inner = theirs.split(".")
-        column = theirs if theirs in columns else by_key.get(column_key(theirs))
+        path = compiled(theirs)
+        is_name = path.is_plain or path.problem
+        column = theirs if theirs in columns else by_key.get(column_key(theirs)) if is_name else None
         if column is not None and column not in fields:
             fields[column] = field
-        elif column is not None:
-            paths[field] = [column]
-        elif inner and column_key(outer) in by_key:
-            paths[field] = [by_key[column_key(outer)], *inner]
+        elif not roots.isdisjoint(map(name_key, path.roots)) or not path.roots:
+            paths[field] = path
     return fields, paths
 
 
 def _by_key(columns: Collection[str], name: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for column in columns:
-        key = column_key(column)
+        key = name_key(column)
         if key == "id" and column == "_id" and "id" in columns:  # a MongoDB export has both
             continue
-        if key in KNOWN_COLUMNS and found.setdefault(key, column) != column:
+        if found.setdefault(key, column) != column and key in KNOWN_COLUMNS:
             raise InputError(
                 f"{name}: '{found[key]}' and '{column}' are one field in two spellings. Keep one."
             )
     return found
 
 
-def _recognise(keys: Collection[str], *, has_question: bool) -> Layout:
-    for layout in _LAYOUTS:
-        # These two give `context` a meaning of their own, so a mark alone is not enough.
-        foreign = "context" not in layout.columns or not has_question or "retrievalcontext" in keys
-        if foreign and any(column_key(mark) in keys for mark in layout.marks):
-            return layout
-    return OURS
-
-
-def _may_be_deepevals(keys: Collection[str]) -> bool:
-    """Some of DeepEval's names, and none of ours that would make `context` the prompt's context."""
-    theirs = {"actualoutput", "expectedoutput"} | (set() if "question" in keys else {"input"})
-    return not theirs.isdisjoint(keys) and {"answer", "evidence", "retrieved"}.isdisjoint(keys)
-
-
-def _meaning_of_contexts(fields: Collection[str], name: str, traces: bool) -> str:
-    if traces or any(field in fields for field in GOLD_FIELDS):
-        return "retrieved"
-    if "retrieved" in fields or "retrieved_chunks" in fields:
+def _meaning_of_context(column: str, fields: Mapping[str, str], present: set[str], name: str) -> str:
+    if any(column_key(other) == "actualoutput" for other in fields) and present.isdisjoint(GOLD_FIELDS):
+        raise gold_or_retrieved(name, column)  # gold to DeepEval, whose name that is
+    if present & {*RECORDED_FIELDS, "evidence", "passages", "gold_chunks"}:
+        return "context"
+    if present & {"reference", "facts", "keywords"}:
         return "passages"
-    if "answer" in fields:
+    raise gold_or_retrieved(name, column)
+
+
+def _meaning_of_contexts(column: str, present: set[str], name: str) -> str:
+    if not present.isdisjoint(GOLD_FIELDS):
         return "retrieved"
-    if "reference" in fields:  # a set that Ragas generated
+    if present & {"retrieved", "retrieved_chunks"}:
         return "passages"
-    raise _ambiguous(name, "contexts")
-
-
-def _ambiguous(name: str, column: str) -> InputError:
-    return InputError(
-        f"{name}: '{column}' could be the gold text or the retrieved text, and no other column tells which. "
-        f"Say so with --map passages={column} (gold) or --map retrieved={column}."
-    )
+    if "answer" in present:
+        return "retrieved"
+    if "reference" in present:  # a set that Ragas generated
+        return "passages"
+    raise gold_or_retrieved(name, column)

@@ -1,42 +1,71 @@
-"""Reading a table as it streams, with one plan for all of its rows."""
+"""Reads a table as it streams, with one plan for all of its rows, or says how to settle its reading."""
 
-import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain, islice
+from pathlib import Path
+from typing import Any
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.doubts import Doubts, likely_field, text_path
+from ragstage.formats.encoding import named_encoding
+from ragstage.formats.known_layouts import OURS, Layout
 from ragstage.formats.layouts import (
+    GOLD_FIELDS,
     KNOWN_COLUMNS,
-    OURS,
-    RECORDED_FIELDS,
+    MEANINGS,
+    NOTHING,
     ColumnMap,
-    field_of,
-    near_misses,
+    DoubtError,
+    map_options,
     plan_for,
+    read_by,
+    recognise,
 )
-from ragstage.formats.rows import Row, column_key
-from ragstage.formats.values import dig
+from ragstage.formats.paths import compiled, leaves, name_key, opened, search_all
+from ragstage.formats.reading import suffix_of
+from ragstage.formats.rows import Row
+from ragstage.formats.tables import JSON_LINES_SUFFIXES
+from ragstage.formats.values import as_list, as_mapping, errors_at, is_missing
 
 _ROWS_LOOKED_AHEAD = 1000
-_LIKE_AN_ANSWER = re.compile(
-    r"(?:model|llm|bot|chatbot|rag|ai|assistant|system|generated|predicted|pred|actual|final)?"
-    r"(?:answer|response|output|reply|completion|prediction|generation)(?:text)?"
-)
+_NAMES_SHOWN = 40
+_MOST_DOUBTS = 8
+_LABELS = ("reference", *GOLD_FIELDS)
+_OUTPUTS = ("answer", "retrieved")
 
 
 class PlannedTable:
-    """A table with its column map. Many rows are read first, since tools leave out empty fields."""
+    """A table with its column map. Many rows are read first, since tools leave out empty fields.
+
+    `files` names the cases and, if they stand apart, the traces; it is empty for rows from Python. With
+    `is_log`, a doubt about the labels is only pointed out.
+    """
 
     def __init__(
-        self, rows: Iterator[Row], name: str, mapped: Mapping[str, str], *, traces: bool = False
+        self,
+        rows: Iterator[Row],
+        name: str,
+        mapped: Mapping[str, str],
+        files: tuple[str, ...],
+        *,
+        wanted: tuple[str, ...] = (*_LABELS, *_OUTPUTS),
+        is_log: bool = False,
     ) -> None:
-        self.name, self._mapped, self._traces = name, mapped, traces
-        head = list(islice(rows, _ROWS_LOOKED_AHEAD))
-        self.columns = dict.fromkeys(column for row in head for column in row.values)
-        self.first_place = head[0].place if head else name
-        self.plan = plan_for(self.columns, mapped, name, traces=traces)
-        self._rows = chain(head, rows)
-        self._reached: set[str] = set()
+        self.name, self._given, self._files, self._wanted, self._is_log = name, mapped, files, wanted, is_log
+        self._traces = "reference" not in wanted
+        self._head = list(islice(rows, _ROWS_LOOKED_AHEAD))
+        self.first_place = self._head[0].place if self._head else name
+        layout = recognise(_specimen(self._head) | ({"trace_id": True} if self._traces else {}))
+        self._layout = layout if layout.objects or layout.rows else None
+        if self._layout:
+            self._head, rows = list(_reshaped(self._head, layout)), _reshaped(rows, layout)
+        self.columns = _specimen(self._head)
+        """Each column, with a value that it holds."""
+        self._rows = chain(self._head, rows)
+        self._pointed_out: list[str] = []
+        self.plan = self._settled(name)
 
     def __iter__(self) -> Iterator[tuple[Row, ColumnMap]]:
         known = self.columns.keys()
@@ -44,83 +73,194 @@ class PlannedTable:
             if not row.values.keys() <= known:
                 self._admit(row)
             yield row, self.plan
-            for field, path in self.plan.paths.items():
-                if field not in self._reached and dig(row.values, path) is not None:
-                    self._reached.add(field)
 
     @property
     def fields(self) -> set[str]:
-        return {*self.plan.fields.values(), *self.plan.paths}
-
-    @property
-    def unread_answers(self) -> str | None:
-        """The column that seems to hold the answers, in a table of traces from which none are read."""
-        if "answer" in self.fields or RECORDED_FIELDS.isdisjoint(self.fields):
-            return None
-        slips = self._near_misses()
-        unread = (column for column in self.columns if column not in self.plan.fields)
-        return next(
-            (c for c in unread if slips.get(c) == "answer" or _LIKE_AN_ANSWER.fullmatch(column_key(c))), None
-        )
+        return {*self.plan.fields.values(), *self.plan.reached, *(self.plan.paths.keys() & self._given)}
 
     def missing(self, field: str) -> InputError:
         """Returns the error for a field that no column holds."""
-        wanted = self._mapped.get(field, field)
-        slips = [column for column, meant in self._near_misses().items() if meant == field]
-        hint = did_you_mean(wanted, map(str, self.columns)) if field in self._mapped else ""
-        present = ", ".join(str(column)[:40] for column in islice(self.columns, 20))
+        theirs = self._given.get(field, field)
+        problem = f"no field '{theirs}'."
+        if fault := compiled(theirs).problem:
+            problem = f"'{theirs}' is neither a column nor a JMESPath expression: {fault}."
+        near = did_you_mean(theirs, map(str, self.columns)).partition("'")[2].removesuffix("'?")
+        unused = {column: self.columns[column] for column in self._unused()}
+        lists = (column for column, value in unused.items() if isinstance(value, list))
+        guess = near or (next(lists, None) if field == "retrieved" else None)
+        guess = guess or (text_path(unused, field) if field in ("question", "reference", "answer") else None)
+        reading = MEANINGS.get(field, f"the {field}") if guess else "not in the file"
+        return self.refusal(DoubtError(self.first_place, problem, {reading: {field: guess or NOTHING}}))
+
+    def refusal(self, doubt: DoubtError, place: str = "") -> InputError:
+        """Returns the error that gives the options for each reading, the file's paths, and a command."""
+        readings = {reading: self._completed(pairs) for reading, pairs in doubt.readings.items()}
+        paths = (path for column, value in self.columns.items() for path in leaves(str(column), value))
+        lines = [
+            f"{place or self.name}: {doubt.problem} The file has: {_listed(paths)}.",
+            *(f"  If it is {reading}: {map_options(pairs)}" for reading, (pairs, _) in readings.items()),
+        ]
+        pairs, has_answers = next(iter(readings.values()))
+        pairs = {**self._given, **pairs}
+        if not self._files:
+            return InputError("\n".join([*lines, f"In Python, for example: columns={pairs}"]))
+        cases, *traces = (f"./{file}" if file.startswith("-") else file for file in self._files)
+        words = [cases, *(["--traces", *traces] if traces else [])]
+        words += ["--encoding", encoding] if (encoding := named_encoding()) else []
+        if has_answers:
+            words = ["run", *words]
+        else:  # a run would need a pipeline too
+            words = ["testset", "convert", *words, "--out", f"{Path(cases).stem.lstrip('-')}.cases.jsonl"]
         return InputError(
-            f"{self.first_place}: no field '{wanted}'. The file has: {present}."
-            + (hint or f" Name the right one with --map {field}={slips[0] if slips else 'NAME'}.")
+            "\n".join([*lines, f"For example: ragstage {shlex.join(words)} {map_options(pairs)}"])
         )
 
-    def notices(self) -> list[str]:
-        found, slips = [], self._near_misses()
-        if unread := self.unread_answers:
-            slips[unread] = "answer"
-        if self.plan.layout is not OURS:
+    def notices(self, copied: Collection[str] = ()) -> list[str]:
+        """`copied` are fields that turned out not to be what their columns suggest."""
+        plan, found = self.plan, []
+        read = {column: [field] for column, field in plan.fields.items() if field not in copied}
+        paths = {field: path for field, path in plan.paths.items() if field in plan.reached - set(copied)}
+        for field, path in paths.items():
+            source = _listed(sorted(read_by([path], self.columns)) or path.roots)
+            read.setdefault(path.expression if field in self._given else source, []).append(field)
+        if plan.layout is not OURS or any([name_key(c)] != list(map(name_key, read[c])) for c in read):
+            layout = "" if plan.layout is OURS else f"{plan.layout.name} layout; "
             readings = ", ".join(
-                f"{column} as {_MEANINGS.get(field, field)}"
-                for column, field in self.plan.fields.items()
-                if column_key(column) != column_key(field)
+                f"{column} as {' and '.join(MEANINGS.get(field, field) for field in fields)}"
+                for column, fields in read.items()
             )
-            found.append(f"{self.name}: {self.plan.layout.name} layout; read {readings}.")
+            used = {*read, *read_by(paths.values(), self.columns)}
+            unused = _listed(column for column in self.columns if column not in used) or "nothing"
+            found.append(f"{self.name}: {layout}read {readings}; left unused: {unused}.")
         found += [
             f"{self.name}: '{column}' is not a field, and is only kept as metadata. Did you mean '{meant}'? "
-            f"Rename it, or pass --map {field_of(meant)}={column}."
-            for column, meant in slips.items()
+            f"Rename it, or pass {map_options({meant: column})}."
+            for column in self._unused()
+            if (meant := likely_field(column))
+            and meant not in {*self.fields, *self._given, *_LABELS, *_OUTPUTS}
         ]
         found += [
-            f"{self.name}: no row has a value at '{self._mapped[field]}', so nothing was read as '{field}'. "
+            f"{self.name}: no row has a value at '{self._given[field]}', so nothing was read as '{field}'. "
             "Check that path in --map."
-            for field in self.plan.paths
-            if field not in self._reached
+            for field in plan.paths
+            if field in self._given and field not in plan.reached
         ]
-        return found
+        return found + self._pointed_out
 
-    def _near_misses(self) -> dict[str, str]:
-        return near_misses(self.columns, {*self.plan.fields, *(path[0] for path in self.plan.paths.values())})
+    def _unused(self) -> list[str]:
+        return [column for column in self.columns if column not in {*self.plan.fields, *self.plan.inside}]
+
+    def _settled(self, place: str) -> ColumnMap:
+        try:
+            return self._planned(self._given, self._pointed_out)
+        except DoubtError as doubt:
+            raise self.refusal(doubt, place) from None
+
+    def _planned(self, given: Mapping[str, str], pointed_out: list[str]) -> ColumnMap:
+        """Returns the plan under these --map options, or raises the first doubt about it."""
+        mapped = {field: theirs for field, theirs in given.items() if not (self._traces and field in _LABELS)}
+        plan = plan_for(
+            self.columns, mapped, self.name, traces=self._traces, specimen=self.columns, layout=self._layout
+        )
+        for row in self._head:
+            if unreached := {field: path for field, path in plan.paths.items() if field not in plan.reached}:
+                with errors_at(row.place):
+                    plan.reached.update(search_all(unreached, row.whole or row.values))
+        doubts = Doubts(self.name, plan, mapped, self.columns, self._head)
+        for doubt in doubts.of_shape(needs_question=not self._traces):
+            raise doubt
+        found = [*doubts.of_two_answers(), *doubts.of_unused_columns(self._wanted)]
+        lone = None if self._traces else doubts.of_a_lone_answer()
+        # JSON Lines and Python's rows with only our names are in our own format, where `answer` is a trace's.
+        is_ours = not self._files or suffix_of(self.name) in JSON_LINES_SUFFIXES
+        if lone and (doubts.seems_hand_made or not is_ours):
+            found, lone = [*found, lone], None
+        if found and not self._is_log:
+            raise found[0]
+        pointed_out[:] = map(str, found[:1])
+        if lone and not self._is_log:
+            pointed_out.append(
+                f"{self.name}: read 'answer' as what the pipeline answered. "
+                f"If it is the right answer, pass {map_options(lone.readings['a golden set'])}."
+            )
+        return plan
+
+    def _completed(self, pairs: dict[str, str]) -> tuple[dict[str, str], bool]:
+        """Adds the likeliest options for each further doubt. Also returns whether answers are then read."""
+        for _ in range(_MOST_DOUBTS):
+            try:
+                plan = self._planned({**self._given, **pairs}, [])
+            except DoubtError as doubt:
+                pairs = pairs | next(iter(doubt.readings.values()))
+            else:
+                return pairs, "answer" in {*plan.fields.values(), *plan.reached}
+        return pairs, False
 
     def _admit(self, row: Row) -> None:
         new = [column for column in row.values if column not in self.columns]
-        self.columns.update(dict.fromkeys(new))
-        if not self._mapped and KNOWN_COLUMNS.isdisjoint(map(column_key, new)):
+        self.columns.update(_specimen([row._replace(values={column: row.values[column] for column in new})]))
+        has_meaning = (name_key(column) in KNOWN_COLUMNS or likely_field(column) for column in new)
+        if not (self._given or self._layout or any(has_meaning)):
             return
-        plan = plan_for(self.columns, self._mapped, row.place, traces=self._traces)
+        plan = self._settled(row.place)
         for column, field in self.plan.fields.items():
             if plan.fields.get(column) != field:
-                raise InputError(
-                    f"{row.place}: '{new[0]}' appears here for the first time, and changes what '{column}' "
-                    f"means. Settle it with --map {plan.fields.get(column, field)}={column}."
-                )
+                problem = f"'{new[0]}' appears here for the first time, and changes what '{column}' means."
+                meanings = dict.fromkeys((plan.fields.get(column, field), field))
+                readings = {MEANINGS.get(meaning, meaning): {meaning: column} for meaning in meanings}
+                raise self.refusal(DoubtError(row.place, problem, readings), row.place)
+        plan.reached.update(self.plan.reached)
         self.plan = plan
 
 
-_MEANINGS = {
-    "passages": "gold passages",
-    "gold_chunks": "gold chunks",
-    "chunk_ids": "gold chunk ids",
-    "doc_ids": "gold documents",
-    "retrieved_ids": "retrieved ids",
-    "retrieved_chunks": "retrieved",
-}
+def _listed(names: Iterable[Any]) -> str:
+    shown = [" ".join(str(name)[:100].splitlines()) for name in islice(names, _NAMES_SHOWN + 1)]
+    return ", ".join(shown[:_NAMES_SHOWN]) + ", ..." * (len(shown) > _NAMES_SHOWN)
+
+
+def _specimen(rows: Iterable[Row]) -> dict[str, Any]:
+    """Returns each column with its first value that is not empty."""
+    found: dict[str, Any] = {}
+    for row in rows:
+        for column, value in row.values.items():
+            if found.setdefault(column, None) in (None, "", [], {}) and not is_missing(value):
+                found[column] = value
+                with suppress(InputError):  # a cell that is cut short is refused where it is read
+                    found[column] = opened(value)
+    return found
+
+
+def _reshaped(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
+    """Yields a row for each item of the layout's lists, with a column for each field of its objects."""
+    for name in layout.rows:
+        rows = _items(rows, name)
+    objects = set(map(name_key, layout.objects))
+    for row in rows:
+        values, whole = {}, dict(row.values)
+        for column, value in row.values.items():
+            if name_key(column) not in objects:
+                values[column] = value
+                continue
+            try:
+                inner = opened(value, column)
+            except InputError as error:
+                raise InputError(f"{row.place}: {error}") from None
+            if isinstance(inner, dict):
+                whole[column] = inner
+                for name, item in inner.items():
+                    values[f"{column}.{name}"] = item
+            elif value is not None:
+                values[column] = value
+        yield Row(values, row.place, row.flat, whole)
+
+
+def _items(rows: Iterable[Row], name: str) -> Iterator[Row]:
+    for row in rows:
+        around = dict(row.values)
+        if (column := next((column for column in around if name_key(column) == name), None)) is None:
+            yield row
+            continue
+        with errors_at(row.place):
+            items = [as_mapping(item, column) for item in as_list(around.pop(column), column)]
+        for number, item in enumerate(items, 1):
+            yield Row(around | dict(item), f"{row.place}, '{column}' item {number}")

@@ -25,6 +25,8 @@ class Row(NamedTuple):
     """Such as "cases.csv, line 7"."""
     flat: bool = False
     """Whether the row is from a sheet, where a list has to be written as text."""
+    whole: dict[str, Any] | None = None
+    """The row as the file has it, where `values` has a column for each field of its objects."""
 
 
 @lru_cache(maxsize=4096)

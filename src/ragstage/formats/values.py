@@ -24,7 +24,8 @@ _PLAIN = frozenset({int, bool, type(None)})
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 # NumPy prints an array with no commas, and Python would read its strings as one.
 _STRING_LIST = re.compile(rf"\[\s*(?:{_STRING}[\s,]*)*+\]", re.DOTALL)
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_NOTHING = frozenset({"", "-", "--", "\u2013", "\u2014", "n/a", "n.a", "na", "#n/a", "none", "null", "nil"})
+_GROUPED = re.compile(r"(-?[1-9]\d{0,2}([,.' \u2019])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 _NUMBER_LIST = re.compile(r"\[[\s\d]+\]")
 _STARTS_AS_LITERAL = re.compile(r"""\[\s*(?:["'{]|[\w.]+\()|\{\s*["']""")
 
@@ -63,6 +64,15 @@ def is_missing(value: Any) -> bool:
     )
 
 
+def says_nothing(value: Any) -> bool:
+    """Whether the value is what people type for an empty cell, such as N/A, a dash or "none"."""
+    return isinstance(value, str) and len(value) < 20 and value.strip().strip("().").lower() in _NOTHING
+
+
+def says_no(value: Any) -> bool:
+    return says_nothing(value) or (isinstance(value, str) and value.strip().lower() in _NO)
+
+
 def _native(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
@@ -95,25 +105,39 @@ def optional_text(value: Any, field: str) -> str | None:
     return None if value is None or is_missing(value) else as_text(value, field)
 
 
-def as_number(value: Any, field: str) -> float | None:
-    """Converts to a number. A missing or infinite value gives None, since JSON cannot hold it."""
-    if is_missing(value):
+def as_number(value: Any, field: str, *, whole: bool = False) -> float | None:
+    """Converts to a number. A missing or infinite value gives None, since JSON cannot hold it.
+
+    `whole` says that the field is a count, so that 1,500 and 1.500 can only be 1500.
+    """
+    if is_missing(value) or says_nothing(value):
         return None
+    text = _without_separators(value, field, whole) if isinstance(value, str) else value
     try:
-        number = float(_with_decimal_point(value) if isinstance(value, str) else value)
+        number = float(text)
     except (TypeError, ValueError, OverflowError):
         raise wrong(field, "a number, such as 0.5", value) from None
     return number if math.isfinite(number) else None
 
 
-def _with_decimal_point(text: str) -> str:
-    """Reads 1,5 as 1.5. The ambiguous 1,500 is left as it is, so that it is refused."""
+def _without_separators(text: str, field: str, whole: bool) -> str:
+    """Reads 1,5 as 1.5, and 1,234.5 or 1 234,5 as 1234.5."""
     text = unicodedata.normalize("NFKC", text).strip()
-    return text if _THOUSANDS.fullmatch(text) else text.replace(",", ".")
+    if not (grouped := _GROUPED.fullmatch(text)):
+        return text.replace(",", ".")
+    digits, separator, decimals = grouped.groups()
+    if not whole and decimals is None and separator in ",." and digits.count(separator) == 1:
+        if separator == ".":
+            return text
+        raise InputError(
+            f"'{field}' must be a number, and the comma in '{text}' could mark thousands or decimals. "
+            f"Write {text.replace(',', '')} or {text.replace(',', '.')}."
+        )
+    return f"{digits.replace(separator, '')}.{decimals or 0}"
 
 
 def as_offset(value: Any, field: str) -> int | None:
-    number = as_number(value, field)
+    number = as_number(value, field, whole=True)
     if number is not None and not (0 <= number < 2**53 and number.is_integer()):
         raise wrong(field, "a whole number from 0 up", value)
     return None if number is None else int(number)
@@ -178,18 +202,6 @@ def as_mapping(value: Any, field: str) -> Mapping[str, Any]:
     if not isinstance(found, Mapping):
         raise wrong(field, 'an object, such as {"name": "value"}', value)
     return found
-
-
-def dig(value: Any, path: list[str]) -> Any:
-    """Returns the value at a path of keys and list positions, or None."""
-    for step in path:
-        if isinstance(value, str):
-            value = literal(value, path[0])
-        if isinstance(value, list) and step.isdecimal():
-            value = value[int(step)] if int(step) < len(value) else None
-        else:
-            value = value.get(step) if isinstance(value, Mapping) else None
-    return value
 
 
 def json_safe(value: Any, field: str, depth: int = 0) -> Any:

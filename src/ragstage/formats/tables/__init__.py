@@ -120,11 +120,18 @@ def _unwrapped(document: Mapping[str, Any], name: str, expected: Collection[str]
     def numbered(rows: Iterable[Any], word: str) -> list[Placed]:
         return [(row, f"{name}, {word} {number}") for number, row in enumerate(rows, 1)]
 
+    def holds_objects(part: Any) -> bool:
+        return isinstance(part, list) and bool(part) and isinstance(part[0], dict)
+
     parts = list(document.values())
+    # Under this name Haystack lists texts, and people whole cases.
+    expected = set(expected) - {
+        column_key(key) for key in document if holds_objects(document[key])
+    }.intersection({"questions"})
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return numbered(_zipped(document["columns"], document["data"], name), "row")
     if fit(document):
-        if all(isinstance(part, list) for part in parts):
+        if all(isinstance(part, list) for part in parts) and not all(map(holds_objects, parts)):
             return numbered(_zipped(document, _transposed(parts, name), name), "row")
         if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):  # pandas
             return numbered(
@@ -137,9 +144,9 @@ def _unwrapped(document: Mapping[str, Any], name: str, expected: Collection[str]
     lists = {
         key: fit(part[0])
         for key, part in document.items()
-        if isinstance(part, list) and part and isinstance(part[0], dict) and column_key(key) not in expected
+        if holds_objects(part) and column_key(key) not in expected
     }
-    best = max(lists, key=lists.__getitem__, default=None)
+    best = max(lists, key=lambda key: (lists[key], "id" not in document[key][0]), default=None)
     if best is not None and lists[best] > 0 and lists[best] >= fit(document) - ("id" in document):
         return numbered(document[best], f"'{best}' item")
     return None
