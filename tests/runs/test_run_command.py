@@ -155,11 +155,11 @@ def test_crashes_make_a_run_incomplete_although_no_named_metric_needs_that_step(
 
 
 @pytest.mark.parametrize("column", ["prediction", "Bot Response", "answr"])
-def test_answers_under_a_name_that_is_not_read_do_not_pass_on_retrieval(column, capsys):
+def test_answers_under_a_name_that_is_not_read_do_not_pass_on_retrieval(column):
     cases = recorded([1, 1], reference="right", response_time=1, **{column: "wrong"})
-    assert ragstage.evaluate(cases, judge="exact").unchecked == {"no_answer": 2}
-    assert f"--map answer={column}" in capsys.readouterr().err
+    with pytest.raises(ValueError, match=f"--map '?answer={column}"):
+        ragstage.evaluate(cases, judge="exact")
     assert ragstage.evaluate(cases, judge="exact", columns={"answer": column}).outcomes == {"fail": 2}
-    assert ragstage.evaluate(cases, judge="exact", metrics="recall@5").outcomes == {"pass": 2}
+    assert ragstage.evaluate(cases, judge="exact", columns={"answer": "none"}).outcomes == {"pass": 2}
     plain = recorded([1], reference="right", response_time=1, answer_type="date", ideal_answer="right")
     assert ragstage.evaluate(plain, judge="exact").outcomes == {"pass": 1}
