@@ -8,8 +8,9 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 from support.browser import serving
-from support.sample_runs import EMBELLISHMENT, recorded_case, recorded_run
+from support.sample_runs import EMBELLISHMENT, literal_judge, recorded_case, recorded_run
 
+import ragstage
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.run.worst_cases import FailureKind, Grader, rank_run
@@ -153,6 +154,12 @@ def test_only_a_pass_on_the_same_labels_by_the_same_judge_is_a_fix(database):
         run = recorded_run([recorded_case(0, answer="It is free.")], **easier)
         assert run.cases[0].outcome == "pass"
         assert follow_up(run, database)[FailureKind.RETRIEVER_MISS]["unchecked"] == ["c0"]
+
+
+def test_rescoring_an_older_run_fixes_nothing(database):
+    older = recorded_run([recorded_case(1)])
+    filed_run(database, [recorded_case(1, right=False)])
+    assert follow_up(ragstage.rescore(older.id, judge=literal_judge), database) == {}
 
 
 def test_a_flagged_pass_is_fixed_when_its_flaw_is_gone(database):

@@ -23,15 +23,20 @@ class _Scored(NamedTuple):
 
 def followed_cases(run: Run, database: Database) -> list[FollowedCase]:
     """Follows each case of this test set from the last run in which it was filed, once for each reviewer."""
-    runs, by_run = RunStore(database), defaultdict[str, list[Filing]](list)
-    for filing in TriageStore(database).filings_before(run.id):
-        by_run[filing.run_id].append(filing)
-    ids = {filing.case_id for filings in by_run.values() for filing in filings}
+    runs, by_run = RunStore(database), defaultdict[str, dict[str, list[Filing]]](dict)
+    # A rescoring holds old answers, so it says nothing of what was filed in the runs after its original.
+    origin = run
+    while origin.rescores and (original := runs.find(origin.rescores)):
+        origin = original
+    for filing in TriageStore(database).filings_up_to(origin.id):
+        if filing.run_id != run.id:
+            by_run[filing.run_id].setdefault(filing.case_id, []).append(filing)
+    ids = {case_id for filings in by_run.values() for case_id in filings}
     now = {result.id: result for result in runs.results(run.id, details=True, only=ids)}
     last: dict[str, tuple[bool, _Scored]] = {}
     for run_id, filings in by_run.items():
         earlier_run = runs.require(run_id)
-        results = runs.results(run_id, details=True, only={filing.case_id for filing in filings})
+        results = runs.results(run_id, details=True, only=filings)
         same_set = _is_same_test_set(earlier_run, results, run, now)
         for result in results:
             same_case = result.id in now and now[result.id].fingerprint == result.fingerprint
@@ -41,8 +46,7 @@ def followed_cases(run: Run, database: Database) -> list[FollowedCase]:
     return [
         FollowedCase(filing, earlier.result.question, _fate(filing, earlier, run, now.get(case_id), database))
         for case_id, (_, earlier) in last.items()
-        for filing in by_run[earlier.run.id]
-        if filing.case_id == case_id
+        for filing in by_run[earlier.run.id][case_id]
     ]
 
 

@@ -99,10 +99,10 @@ class TriageStore(Tables):
             by_case.setdefault(row[1], []).append(Filing(*row))
         return by_case
 
-    def filings_before(self, run_id: str) -> list[Filing]:
-        """Returns each reviewer's last filings in the earlier runs, the newest last."""
+    def filings_up_to(self, run_id: str) -> list[Filing]:
+        """Returns each reviewer's last filings in this run and the earlier ones, the newest last."""
         rows = self._database.rows(
-            f"{_FILINGS} AND place < (SELECT place FROM runs WHERE id = ?) ORDER BY place, filings.number",
+            f"{_FILINGS} AND place <= (SELECT place FROM runs WHERE id = ?) ORDER BY place, filings.number",
             (run_id,),
         )
         return [Filing(*row) for row in rows]
