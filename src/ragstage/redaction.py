@@ -185,10 +185,19 @@ def redact_url(url: str, *, learn: bool = True) -> str:
     return redact_text(scheme + slashes + _PARAMETER.sub(hidden, rest))
 
 
+def split_command(command: str, windows: bool = os.name == "nt") -> list[str]:
+    """The words of a command line, without their quotes. On Windows, backslashes and apostrophes are text."""
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if windows:
+        words.escape, words.quotes = "", '"'
+    return list(words)
+
+
 def redact_command(command: str) -> str:
     """The command line without its keys, which are remembered."""
     try:
-        words = shlex.split(command, posix=os.name == "posix")
+        words = split_command(command)
     except ValueError:
         words = command.split()
     shown = [_redact_word(word, before) for before, word in zip(["", *words], words, strict=False)]

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-import shlex
+import shutil
 import sys
 import threading
 from contextlib import suppress
@@ -13,7 +13,7 @@ from typing import Any
 from ragstage.errors import InputError
 from ragstage.pipelines import wire
 from ragstage.pipelines.protocol import Abilities, Pipeline, StepError
-from ragstage.redaction import redact_command, redact_message
+from ragstage.redaction import redact_command, redact_message, split_command
 
 _SECONDS_TO_EXIT = 2
 _LONGEST_LOG_LINE = 2**20
@@ -93,6 +93,14 @@ class _Process:
             waiting.set_result(reply)
 
 
+def program_and_arguments(command: str) -> list[str]:
+    """The words to start a command with. Left to itself, Windows would find npx.exe but not npx.cmd."""
+    words = split_command(command)
+    if not words:
+        raise ValueError("it names no program")
+    return [shutil.which(words[0]) or words[0], *words[1:]]
+
+
 class CommandPipeline(Pipeline):
     def __init__(self, command: str) -> None:
         self._command = command
@@ -129,7 +137,7 @@ class CommandPipeline(Pipeline):
                 log.start()
                 try:
                     process = await asyncio.create_subprocess_exec(
-                        *shlex.split(self._command, posix=os.name == "posix"),
+                        *program_and_arguments(self._command),
                         stdin=asyncio.subprocess.PIPE,
                         stdout=asyncio.subprocess.PIPE,
                         stderr=writing,
