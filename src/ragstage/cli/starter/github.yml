@@ -18,12 +18,14 @@ jobs:
   evaluate:
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    env:
+      NO_SECRETS: ${{ github.event_name == 'pull_request' && (github.event.pull_request.head.repo.full_name != github.repository || github.actor == 'dependabot[bot]') }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
 
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
           cache: pip
@@ -32,13 +34,13 @@ jobs:
       - run: pip install -r requirements.txt
 
       - name: Cache the local judge's model
-        uses: actions/cache@v4
+        uses: actions/cache@v6
         with:
           path: ~/.cache/huggingface
           key: ragstage-model-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('requirements.txt') }}
 
       - name: Fetch the judge's earlier replies
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: replies.jsonl.gz
           key: ragstage-replies-${{ github.run_id }}-${{ github.run_attempt }}
@@ -47,12 +49,23 @@ jobs:
       - if: hashFiles('replies.jsonl.gz') != ''
         run: ragstage cache restore replies.jsonl.gz
 
+      # Pull requests from forks and from Dependabot get no secrets. An app or a judge that needs a key fails
+      # there, and the job fails with it, since an unchecked change must not look checked.
       - name: Run the smoke set on a pull request, and else every case
+        id: run
         env:
           SMOKE: ${{ github.event_name == 'pull_request' && '--smoke' || '' }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
         run: ragstage run ${SMOKE:+"$SMOKE"}
+
+      - name: Say that this pull request had no secrets
+        if: ${{ failure() && steps.run.outcome == 'failure' && env.NO_SECRETS == 'true' }}
+        run: |
+          note="Pull requests from forks and Dependabot get no secrets. If the run failed for want of a key,"
+          note="$note review the change and push it to a branch of this repository, or add a Dependabot secret."
+          echo "::error title=Not evaluated::$note"
+          echo "$note" >> "$GITHUB_STEP_SUMMARY"
 
       - name: Gate
         run: ragstage gate --out ragstage.md
@@ -66,14 +79,14 @@ jobs:
           cat ragstage.md >> "$GITHUB_STEP_SUMMARY"
 
       - if: ${{ !cancelled() && hashFiles('replies.jsonl.gz') != '' }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: replies.jsonl.gz
           key: ragstage-replies-${{ github.run_id }}-${{ github.run_attempt }}
 
       # The report holds your questions, answers and chunks: anyone who can read the repository can fetch it.
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+      - if: ${{ !cancelled() && hashFiles('ragstage.html') != '' }}
+        uses: actions/upload-artifact@v7
         with:
           name: ragstage-report
           path: ragstage.html
@@ -87,8 +100,9 @@ jobs:
           RAGSTAGE_TOKEN: ${{ secrets.RAGSTAGE_TOKEN }}
         run: ragstage push latest --to "$SERVER"
 
+      # Without secrets the token may be read-only. The job summary has the same text.
       - name: Comment on the pull request
-        if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+        if: ${{ !cancelled() && github.event_name == 'pull_request' && env.NO_SECRETS != 'true' && hashFiles('ragstage.md') != '' }}
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
