@@ -80,6 +80,12 @@ def test_a_weekend_is_no_silence(monitor, jsonl, monkeypatch, days, options, sta
     monitor(status=status)
 
 
+def test_a_tag_that_stopped_is_not_called_free_of_drift(monitor, jsonl):
+    rows = ending(0, days_of_traffic(14, lambda hours, *_: {"tags": ["old" if hours < 216 else "new"]}, 20))
+    monitor(jsonl("log.jsonl", rows), *FREE)
+    assert "No drift" in screen() and "No drift" not in screen("--tag", "old")
+
+
 def test_a_failing_judge_is_an_alert_and_catching_up_needs_no_log(monitor, jsonl, hook):
     Path("judge.py").write_text(FLAKY)
     rows = steady(13)
@@ -130,7 +136,7 @@ def test_two_judges_are_never_one_mean(monitor, jsonl):
     assert report["tags"]["billing"]["metrics"]["faithfulness"]["mean"] == 0
     assert "faithfulness" in report["untested"] and "faithfulness" not in report["references"]
     shown = screen()
-    assert "The judge changed" in shown and "Judged by harsh.py:judge" in shown and "No drift" not in shown
+    assert "The judge changed" in shown and "judged by harsh.py:judge" in shown and "No drift" not in shown
 
 
 def test_traces_that_nobody_judges_any_more_are_not_called_free_of_drift(monitor, jsonl):

@@ -1,7 +1,7 @@
 """Alerts for when nothing can be said about drift: no trace comes in, or the judge does not score."""
 
 import time
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from filelock import FileLock
 from msgspec.structs import replace
@@ -33,9 +33,9 @@ def update_outages(database: Database) -> list[Alert]:
         still_open = {alert.signal: alert for alert in state.alerts() if not alert.ended}
         for signal, check in ((SILENCE, _silence), (JUDGE_FAILURES, _judge_failures)):
             earlier = still_open.get(signal)
-            found = check(database, earlier is not None)
+            found = check(database, earlier)
             if isinstance(found, Alert) and earlier:
-                found = replace(found, id=earlier.id, began=earlier.began, raised=earlier.raised)
+                found = replace(found, id=earlier.id, raised=earlier.raised)
                 if found != earlier:
                     state.save_alert(found)
             elif isinstance(found, Alert):
@@ -54,19 +54,18 @@ def last_trace(database: Database) -> float | None:
     return max((one for one in times if one is not None), default=None)
 
 
-def _silence(database: Database, is_open: bool) -> Alert | Ending:
+def _silence(database: Database, earlier: Alert | None) -> Alert | Ending:
     state, traces, last = MonitorState(database), WatchedTraces(database), last_trace(database)
     if last is None or not (usual := HourlySums(database).traffic(int(last // HOUR), _USUAL_HOURS)):
         return "recovered"
     if (since := state.reference().since) and seconds_of(since) > last:
         return "accepted"
     arrived = traces.last_arrival() or last
-    quiet = time.time() - (arrived if arrived - last > _ARCHIVE_AGE and not is_open else last)
+    quiet = time.time() - (arrived if arrived - last > _ARCHIVE_AGE and not earlier else last)
     a_day = sum(usual.values()) / max((max(usual) - min(usual) + 1) / 24, 1)
-    # While traces wait, a long log may be half read.
-    if quiet <= (state.silence() or _usual_pause(list(usual), a_day)) or (
-        not is_open and traces.backlog("files", "receiver")
-    ):
+    if quiet <= (state.silence() or _usual_pause(list(usual), a_day)):
+        return "accepted" if earlier and iso_time(last) <= earlier.began else "recovered"
+    if not earlier and traces.backlog("files", "receiver"):  # a long log may be half read
         return "recovered"
     why = "Nothing is known about the service since. Check the application, its exporter and its logs."
     return _outage(SILENCE, last, a_day, 0, 0, why)
@@ -80,8 +79,8 @@ def _usual_pause(hours: list[int], a_day: float) -> float:
     return max(least, 1.5 * longest, _TRACES_MISSED / a_day * DAY)
 
 
-def _judge_failures(database: Database, is_open: bool) -> Alert | Ending:
-    return _stalled(database) or _failing(database, is_open)
+def _judge_failures(database: Database, earlier: Alert | None) -> Alert | Ending:
+    return _stalled(database) or _failing(database, earlier is not None)
 
 
 def _stalled(database: Database) -> Alert | None:
@@ -111,22 +110,18 @@ def _failing(database: Database, is_open: bool) -> Alert | Ending:
     fewest, share = (1, MOST_FAILED_SHARE) if is_open else (_FEWEST_FAILED, _FAILING_SHARE)
     found = []
     for signal, hours in hourly.attempts(judges[-1].identity, (newest - _USUAL_HOURS, newest + 1)).items():
-        tried = failed = 0
-        began, is_recent = newest, True
-        for hour, of_hour, failed_in_hour in hours:
-            if not (is_recent or failed_in_hour > share * of_hour):
-                break
-            tried, failed = tried + of_hour, failed + failed_in_hour
-            began = hour if failed_in_hour else began
-            if is_recent and tried >= _ATTEMPTS and not (failed >= fewest and failed > share * tried):
-                break
-            is_recent = tried < _ATTEMPTS
+        tried = failed = recent = 0
+        while recent < len(hours) and tried < _ATTEMPTS:
+            tried, failed, recent = tried + hours[recent].tried, failed + hours[recent].failed, recent + 1
         if failed >= fewest and failed > share * tried:
-            since = [(n, bad) for hour, n, bad in hours if hour >= began]
-            tried, failed = sum(n for n, _ in since), sum(bad for _, bad in since)
-            why = f"The last failure: {reasons.get(f'failed.{signal}', 'unknown').rstrip('.')}."
-            why += " Fix the judge, and then score them with --catch-up."
-            alert = _outage(JUDGE_FAILURES, began * HOUR, 0, failed / tried, tried, why)
+            bad = [*hours[:recent], *takewhile(lambda one: one.failed > share * one.tried, hours[recent:])]
+            began = min(one.hour for one in bad if one.failed)
+            tried = sum(one.tried for one in bad if one.hour >= began)
+            cause = reasons.get(f"failed.{signal}", reasons.get(signal, "unknown")).rstrip(".")
+            why = f"The last failure: {cause}. Fix the judge, and then score them with --catch-up."
+            alert = _outage(
+                JUDGE_FAILURES, began * HOUR, 0, sum(one.failed for one in bad) / tried, tried, why
+            )
             found.append(replace(alert, judge=judges[-1].identity))
     return max(found, key=lambda alert: alert.mean * alert.scored) if found else "recovered"
 

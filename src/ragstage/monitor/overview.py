@@ -66,7 +66,7 @@ def overview(
         reverse=True,
     )
     shown = alerts[: sum(alert.ended is None for alert in alerts) + _MOST_ENDED_ALERTS]
-    newest = last_trace(database)
+    newest = (hourly.start_of_last(tag, 1, 1, hours[1]) * HOUR or None) if tag else last_trace(database)
     return MonitorReport(
         by=by,
         tag=tag,

@@ -79,6 +79,7 @@ def _chart(report: MonitorReport, signal: str) -> LineChart:
     judges = report.judges[-_MOST_JUDGES:] if signal in JUDGED and len(report.judges) > 1 else []
     # The judge in use comes first, and so has the plain line.
     lines = [LineSeries(one.name, list(_points(report, signal, one.identity))) for one in judges[::-1]]
+    lines = [line for line in lines if any(point.y is not None for point in line.points)]
     lines = lines or [LineSeries(signal, list(_points(report, signal, None)))]
     points, baseline = [point for line in lines for point in line.points], report.references.get(signal)
     first, last = points[0].x, points[-1].x

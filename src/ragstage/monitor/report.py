@@ -20,7 +20,7 @@ from ragstage.monitor.records import (
 )
 from ragstage.monitor.signals import SIGNALS
 from ragstage.records.run import MetricSummary
-from ragstage.reports.blocks import Block, Paragraph, Section, Table
+from ragstage.reports.blocks import Section, Table
 from ragstage.reports.screen import Screen
 from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import count, dollars, interval, number, snippet, when
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _MOST_TAGS, _MOST_ENDED, _MOST_EXAMPLES = 8, 3, 3
 _ENDINGS = {
     "recovered": ", and was over by {}",
-    "accepted": ", and was accepted as the new normal, with a new reference",
+    "accepted": ", and was accepted as the new normal",
     "unmeasured": ", and may not be over: it is not measured since {}",
     "withdrawn": ", but scores that came later did not bear it out",
 }
@@ -154,14 +154,16 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
         for note in ("No trace has been scored yet.", *notes(report)):
             screen.line(note)
         _print_alerts(screen, report.alerts)
-        if read_files and report.intake.lines:
+        if report.waiting:
+            screen.next_step("score the traces that wait:", "ragstage monitor --catch-up --judge JUDGE")
+        elif read_files and report.intake.lines:
             screen.next_step("give a larger --sample, or see docs/production.md for what a trace needs.")
         else:
             screen.next_step(
                 "name a log of traces, or send OTLP to 'ragstage serve':", "ragstage monitor traces.jsonl"
             )
         return
-    print_sections([_signals_section(report)])
+    print_sections(_signals_sections(report))
     screen.heading(drift_sentence(report))
     for line in unknowns(report):
         screen.line(line)
@@ -170,7 +172,11 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
         screen.line()
         for line in lines:
             screen.line(line)
-    if alert := next((alert for alert in report.alerts if alert.examples and not alert.ended), None):
+    if outage := next((alert for alert in report.alerts if not (alert.is_drift or alert.ended)), None):
+        screen.next_step(
+            f"get traces and scores flowing again, as alert {outage.id} says, and then:", "ragstage monitor"
+        )
+    elif alert := next((alert for alert in report.alerts if alert.examples and not alert.ended), None):
         screen.next_step(
             "add the examples to your test set:", f"ragstage monitor --add {alert.id} --to cases.jsonl"
         )
@@ -178,8 +184,10 @@ def print_monitor(report: MonitorReport, *, read_files: bool) -> None:
         screen.next_step("see the charts, under Production:", "ragstage serve")
 
 
-def _signals_section(report: MonitorReport) -> Section:
+def _signals_sections(report: MonitorReport) -> list[Section]:
     names = drawn_signals(report)
+    if len(names) == len(SIGNALS):  # they do not all fit in 80 columns, and this one follows faithfulness
+        names.remove("hallucination_rate")
     headings = (">traces", *(f">{SIGNALS[name].heading}" for name in names))
 
     def means(label: str, of: Period | TagSummary) -> tuple[str, ...]:
@@ -192,22 +200,18 @@ def _signals_section(report: MonitorReport) -> Section:
 
     signals = [signal(name, one) for name, one in report.metrics.items()]
     label = "{:%m-%d}" if report.by == "day" else "{:%m-%d %Hh}"
-    judges = {judge.identity: judge.name for judge in report.judges} if len(report.judges) > 1 else {}
-    periods: list[Block] = []
-    for judge, of_judge in groupby(report.periods, lambda one: judges.get(one.judge or "")):
-        rows = [means(label.format(datetime.fromisoformat(one.start)), one) for one in of_judge]
-        periods += [Paragraph(f"Judged by {judge or 'no judge'}:")] * bool(judges)
-        periods.append(Table((report.by, *headings), rows if len(report.periods) > 1 else []))
     tags = [] if report.tag else [means(snippet(tag, 11), one) for tag, one in report.tags.items()]
     tagged = f" tagged '{snippet(report.tag, 30)}'" if report.tag else ""
-    return Section(
-        f"Production: {count(report.traces, 'trace')}{tagged} since {when(report.periods[0].start)}",
-        [
-            Table(("signal", ">mean", "95% interval", ">scored", ">skipped", ">failed"), signals),
-            *periods,
-            Table(("tag", *headings), tags, shown=_MOST_TAGS, hint="--tag TAG, or --json"),
-        ],
-    )
+    title = f"Production: {count(report.traces, 'trace')}{tagged} since {when(report.periods[0].start)}"
+    columns = ("signal", ">mean", "95% interval", ">scored", ">skipped", ">failed")
+    sections = [Section(title, [Table(columns, signals)])]
+    judges = {one.identity: f", judged by {one.name}" for one in report.judges if len(report.judges) > 1}
+    for judged, periods in groupby(report.periods, lambda one: judges.get(one.judge or "", "")):
+        rows = [means(label.format(datetime.fromisoformat(one.start)), one) for one in periods]
+        if len(report.periods) > 1:
+            sections.append(Section(f"By {report.by}{judged}", [Table((report.by, *headings), rows)]))
+    by_tag = Table(("tag", *headings), tags, shown=_MOST_TAGS, hint="--tag TAG, or --json")
+    return [*sections, Section("By tag", [by_tag])]
 
 
 def _short(summary: MetricSummary | None) -> str:

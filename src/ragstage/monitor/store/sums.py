@@ -33,6 +33,12 @@ ByJudge = dict[str, dict[str, Totals]]
 """Totals by a judge's identity, and then by signal. The signals that need no judge are under an empty one."""
 
 
+class Attempts(NamedTuple):
+    hour: int
+    tried: int
+    failed: int
+
+
 class JudgeHours(NamedTuple):
     identity: str
     first: int
@@ -119,15 +125,15 @@ class HourlySums(Tables):
         )
         return [JudgeHours(*row) for row in rows]
 
-    def attempts(self, judge: str, hours: tuple[int, int]) -> dict[str, list[tuple[int, int, int]]]:
-        """Returns each signal's hours, the latest first, with the scores that were tried and that failed."""
+    def attempts(self, judge: str, hours: tuple[int, int]) -> dict[str, list[Attempts]]:
+        """Returns each judged signal's hours, the latest first."""
         found = defaultdict(list)
         for signal, *counts in self._database.rows(
             f"SELECT signal, hour, scored + failed, failed FROM hours WHERE tag = ? AND signal IN {JUDGED} "
             "AND hour >= ? AND hour < ? AND judge = ? AND scored + failed > 0 ORDER BY hour DESC",
             (ALL, *hours, judge),
         ):
-            found[signal].append((counts[0], counts[1], counts[2]))
+            found[signal].append(Attempts(*counts))
         return found
 
     def series(self, tag: str, signal: str, since: int) -> dict[str, list[tuple[int, int, float, float]]]:
