@@ -14,6 +14,8 @@ _OPEN = re.compile(r"(?:,|\b(?:a|an|and|at|by|for|from|in|is|of|on|or|than|the|t
 _CITATIONS = re.compile(r"(?:\s*\[\^?\d+(?:[,–-] ?\d+)*\](?!\())+\.?")
 _CITED_STOP = re.compile(r"(?<=[a-z)][.!?])(?:\[\d+\])+(?=\s)")
 _ABBREVIATED = re.compile(r"\b(?:tsp|tbsp|oz|lbs?|approx|min|max|ft|incl|Inc|Ltd|Co)\. [a-z\d(]|-St\. ")
+# As in openai.APIError. A word that starts sentences shows that a space was lost.
+_DOTTED_NAME = re.compile(r"\.(?!(?:A|An|The|Th[ie]se?|That|There|They|It|He|She|We|You|I[nf]?|But)\s)[A-Z]")
 # No editor wraps narrower than this, so a shorter line ended because its author ended it.
 _NARROWEST_WRAP = 60
 _WIDEST_WRAP = 125
@@ -80,7 +82,8 @@ def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     cuts = {found.end() for found in _CITED_STOP.finditer(flat)}
     for position in _sentence_ends(flat):
         marks = _CITATIONS.match(flat, position)
-        if not _ABBREVIATED.search(flat[max(position - 8, 0) : position + 3]):
+        is_in_name = _DOTTED_NAME.match(flat, position - 1)
+        if not (is_in_name or _ABBREVIATED.search(flat[max(position - 8, 0) : position + 3])):
             cuts.add(marks.end() if marks else position)
     for cut in sorted(cuts | {len(flat)}):
         yield start, body + cut
