@@ -113,6 +113,8 @@ def stages(options, scratch):
     judge = "exact" if options.judge in ("exact", "none") else ExactAnswers(options.judge)
     settings = {"judge": judge, "metrics": ["correctness", "recall@5"], "progress": False}
     for size in (200, 500):
+        if options.no_corpus:  # or the second size would be held to what the first found
+            os.environ["RAGSTAGE_STORE"] += f"-{size}"
         bot = Bot(cut(documents, size))
         corpus = {} if options.no_corpus else {"corpus": documents}
         true, found = (ragstage.evaluate(rows, bot, **corpus, **settings) for rows in (cases, bare))

@@ -290,7 +290,9 @@ def _follow_ups_lag(run: Run) -> bool:
         return False
     name = "context.recall" if "context.recall" in run.metrics else f"recall@{run.k}"
     first, later = (run.turns[turn].metrics.get(name) for turn in (FIRST_TURNS, FOLLOW_UPS))
-    return bool(first and later and later.high is not None and later.high < (first.low or 0))
+    if not (first and later) or later.mean is None or later.high is None:
+        return False
+    return later.high < (first.mean or 0) and later.mean < (first.low or 0)
 
 
 def _unstable(run: Run) -> bool:

@@ -32,7 +32,9 @@ class ListDepths:
         """By case: the length of the longest list that lacks its evidence."""
 
     def observe(self, result: CaseResult, trace: Trace) -> None:
-        if trace.error or not result.trails:
+        finding = result.case.finding if result.case and not result.case.evidence else None
+        searched = finding.depth if finding else 0
+        if trace.error or not (result.trails or searched):
             return
         if len(self._chunks) < _MOST_COUNTED:
             lists = [search.retrieved or search.reranked for search in trace.all_searches] or [trace.context]
@@ -42,13 +44,13 @@ class ListDepths:
         missed = [ranks for ranks in result.trails if ranks.stage == "retrieval" and ranks.depth]
         lengths = _list_lengths(trace)
         deepest = lengths.get("retrieved", lengths.get("final", 0))
-        if missed:
-            deepest = self._missed_in[result.id] = missed[0].depth or 0
+        if missed or searched:
+            deepest = self._missed_in[result.id] = searched or missed[0].depth or 0
         # A list of the length that was asked for says nothing about how long it could be.
         if trace.watched:
             self._app_k = max(self._app_k, lengths.get("final", 0) if trace.all_searches else 0)
         is_as_asked = trace.watched or deepest == self._asked_for
-        if not is_as_asked or (missed and (missed[0].probed or trace.watched)):
+        if searched or not is_as_asked or (missed and (missed[0].probed or trace.watched)):
             lengths["deepest"] = deepest
         for name, length in lengths.items():
             self._lengths[name][length] += length > 0
@@ -78,7 +80,7 @@ class ListDepths:
 
     def _marked(self, result: CaseResult, run: Run) -> CaseResult:
         is_plain_miss = (result.stage, result.detail) == ("retrieval", None)
-        if not (is_plain_miss and self._missed_in.get(result.id, 0) == run.fixed_depth):
+        if not (is_plain_miss and 0 < self._missed_in.get(result.id, 0) <= (run.fixed_depth or 0)):
             return result
         reason = f"{result.reason} To see whether it ranks lower, {how_to_see_deeper(run)}."
         return replace(result, detail="not_in_top", inferred=True, reason=reason)

@@ -8,8 +8,9 @@ from ragstage.diagnosis.verdict import place_item
 from ragstage.metrics.corpus_index import CorpusIndex
 from ragstage.metrics.evidence import target_of
 from ragstage.metrics.lists import EvidenceMap
+from ragstage.metrics.passage_search import keywords
 from ragstage.metrics.quotes import Quote
-from ragstage.records.case import Evidence
+from ragstage.records.case import Case, Evidence
 from ragstage.records.run import DEEPEST_RANK, EvidenceRanks
 from ragstage.records.trace import Chunk
 from ragstage.text.rendering import readings
@@ -27,7 +28,7 @@ def observed_ranks(evidence: EvidenceMap) -> list[EvidenceRanks]:
 
 
 def diagnosed_ranks(
-    evidence: EvidenceMap, k: int, corpus: CorpusIndex | None, probed: bool
+    evidence: EvidenceMap, case: Case, k: int, corpus: CorpusIndex | None, probed: bool
 ) -> list[EvidenceRanks]:
     """Each item's ranks and, if it is missing, the stage that lost it. Probes add the other lists."""
     item_ranks = observed_ranks(evidence)
@@ -47,7 +48,7 @@ def diagnosed_ranks(
             if ranks.retrieved or ranks.reranked or evidence.rank("deeper", at)
             else _depth(evidence),
             cut=cut_at is not None and final.ranked.ranks[cut_at] <= k,
-            stale=not (anywhere or elsewhere) and _has_other_version(item, top),
+            stale=not (anywhere or elsewhere) and _has_other_version(item, top, case),
             other_document=elsewhere,
             not_in_corpus=not anywhere and corpus is not None and corpus.lacks(item, final.ranked.chunks),
             probed=probed,
@@ -78,7 +79,13 @@ def _is_in_other_document(item: Evidence, chunks: Sequence[Chunk]) -> bool:
     return any(target_of(quote).locate(chunks).holders for quote in quotes)
 
 
-def _has_other_version(item: Evidence, chunks: Sequence[Chunk]) -> bool:
-    quotes = [Quote(words) for plain in item.alternatives if plain.text for words in readings(plain.text)]
+def _has_other_version(item: Evidence, chunks: Sequence[Chunk], case: Case) -> bool:
+    """A like sentence that lacks what was asked about, such as another plan's price, is no version."""
+    asked = set(keywords(" ".join([*(turn.content for turn in case.history[-2:]), case.question])))
+    quotes = [words for plain in item.alternatives if plain.text for words in readings(plain.text)]
     texts = [text for chunk in chunks if chunk.text for text in readings(chunk.text)]
-    return any(quote.has_version_in(text) for quote in quotes for text in texts)
+    return any(
+        quote.has_version_in(text) and asked.intersection(keywords(words)).issubset(keywords(text))
+        for words, quote in zip(quotes, map(Quote, quotes), strict=True)
+        for text in texts
+    )

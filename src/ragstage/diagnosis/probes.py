@@ -25,6 +25,7 @@ class RecordedProbes(NamedTuple):
     """Probes that call no pipeline. A run that is scored again reuses the answers that its probes got."""
 
     evidence: EvidenceMap
+    case: Case
     corpus: CorpusIndex | None
     trace: Trace
     earlier: CaseResult | None = None
@@ -32,7 +33,7 @@ class RecordedProbes(NamedTuple):
     async def evidence_ranks(self, k: int) -> Sequence[EvidenceRanks]:
         if self.earlier and upstream_stage(self.earlier.trails):
             return self.earlier.trails
-        return diagnosed_ranks(self.evidence, k, self.corpus, probed=False)
+        return diagnosed_ranks(self.evidence, self.case, k, self.corpus, probed=False)
 
     async def control(self) -> Trace | None:
         return self._replayed(self.earlier.control) if self.earlier else None
@@ -77,7 +78,7 @@ class LiveProbes:
             with suppress(StepError):  # the verdict then rests on the trace, and says so
                 await self._search_further()
                 probed = True
-        return diagnosed_ranks(evidence, k, self._corpus, probed)
+        return diagnosed_ranks(evidence, self._case, k, self._corpus, probed)
 
     async def control(self) -> Trace | None:
         return await _attempted(self._session.ask_again("control")) if self._can_generate else None

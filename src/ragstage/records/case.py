@@ -66,7 +66,10 @@ class Finding(Record, frozen=True):
     reason: str = ""
     """Why nothing was labelled, or what the labels leave out."""
     evidence: tuple[Evidence, ...] = ()
+    """With `unsure`, the part of a sentence whose rest did not come back."""
     source: Literal["corpus", "retrieval"] = "corpus"
+    depth: int = 0
+    """The number of chunks in the longest retrieval that was searched."""
 
 
 class Case(Record, frozen=True):

@@ -91,7 +91,7 @@ class Examiner:
         trace = with_context(trace, self.settings.k, self.corpus)
         evidence = EvidenceMap(case, trace, self.corpus)
         check_comparable(case, evidence, self.corpus)
-        probes: Probes = RecordedProbes(evidence, self.corpus, trace, task.earlier)
+        probes: Probes = RecordedProbes(evidence, case, self.corpus, trace, task.earlier)
         if session:
             session.adopt_context(trace)
             probes = LiveProbes(session, case, evidence, self.corpus, self.settings.probes)

@@ -1,12 +1,11 @@
 """Picks the sentences whose words fit one fact. No model is asked."""
 
-import math
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ragstage.records.case import Evidence
-from ragstage.run.finding.library import Library, Line
+from ragstage.run.finding.library import Library, Line, share_of
 from ragstage.text.folding import squeeze
 
 _PASSAGES_A_SEARCH = 8
@@ -90,25 +89,25 @@ class FactSearch:
         return candidate
 
     def _gain(self, line: Line, others: Iterable[Line]) -> float:
-        return _share(self._said, line.terms - _held(others))
+        return share_of(self._said, line.terms - _held(others))
 
     def _is_related(self, line: Line, first: Line) -> bool:
         passages = self._library.passages
         same_document = passages[line.passage].group == passages[first.passage].group
-        return same_document or _share(self._asked, line.terms | line.nearby) >= 0.4
+        return same_document or share_of(self._asked, line.terms | line.nearby) >= 0.4
 
     def _weighed(self, lines: tuple[Line, ...]) -> Candidate:
         held, around = _held(lines), self._library.terms(lines[0].passage)
         near = held.union(*(line.nearby for line in lines))
-        stated = _share(self._said, held) if self._said else 1.0
+        stated = share_of(self._said, held) if self._said else 1.0
         if not self.is_short:
-            stated = 0.65 * stated + 0.35 * _share(self._said, near)
-        asked = sum(_share(self._asked, terms) for terms in (held, near, around)) / 3
-        topical, has_numbers = _share(self._whole, around), self._numbers <= near
+            stated = 0.65 * stated + 0.35 * share_of(self._said, near)
+        asked = sum(share_of(self._asked, terms) for terms in (held, near, around)) / 3
+        topical, has_numbers = share_of(self._whole, around), self._numbers <= near
         is_copy = bool(self._phrase) and self._phrase in squeeze(lines[0].text)
         score = stated + (asked if self.is_short else 0.25 * asked + 0.5 * topical) + 0.1 * is_copy
         score -= 0.15 * (not has_numbers) + 0.12 * (len(lines) - 1) + len(held) / 2000
-        return Candidate(lines, stated, asked, _share(self._asked, held), topical, has_numbers, score)
+        return Candidate(lines, stated, asked, share_of(self._asked, held), topical, has_numbers, score)
 
     def premise(self, candidate: Candidate) -> str:
         """The lines as the judge reads them: with their heading, their table's header and the line before."""
@@ -130,7 +129,9 @@ class FactSearch:
             text = self._library.passages[line.passage].text
             if len(line.text) < _SHORT_LINE and not re.search(r"[.!?。|]$", line.text):
                 beside = [other for other in self._library.lines(line.passage) if _touch(text, line, other)]
-                for other in sorted(beside, key=lambda one: -_share(self._asked | self._said, one.terms))[:1]:
+                for other in sorted(beside, key=lambda one: -share_of(self._asked | self._said, one.terms))[
+                    :1
+                ]:
                     start, end = min(start, other.start), max(end, other.start + len(other.text))
             if spans and spans[-1][0] == line.passage and start < spans[-1][2]:
                 _, start, earlier_end = spans.pop()
@@ -155,7 +156,3 @@ def _in_order(lines: Iterable[Line]) -> list[Line]:
 
 def _held(lines: Iterable[Line]) -> frozenset[str]:
     return frozenset[str]().union(*(line.terms for line in lines))
-
-
-def _share(weights: Mapping[str, float], terms: Set[str]) -> float:
-    return math.fsum(weights[term] for term in weights.keys() & terms) / (math.fsum(weights.values()) or 1)

@@ -16,7 +16,7 @@ from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import FENCE
 from ragstage.text.terms import NEGATION
 
-VERSION = 1
+VERSION = 2
 """Raise it when the rules change, so that cases which got no evidence are searched again."""
 CRITERION = "retrieval"
 _YES_OR_NO = re.compile(
@@ -31,6 +31,7 @@ _CLOSE = 0.5
 """How far below the best score a candidate may still be evidence."""
 _USEFUL_GRADE = 2
 _SURE = 0.8
+_NEAR_THE_QUESTION = 0.18
 
 
 class _FactFinding(NamedTuple):
@@ -192,7 +193,9 @@ def _is_evidence(one: Candidate, search: FactSearch, assessment: Assessment | No
     if assessment is None:
         is_denied = bool(NEGATION.search(search.fact)) != bool(NEGATION.search(one.lines[0].text))
         is_restated = one.lines[0].terms == terms_of(search.fact)
-        return matches and not (is_restated and is_denied)
+        # The words of a fact alone also fit a sentence on another subject.
+        is_on_question = one.asked >= _NEAR_THE_QUESTION or one.stated >= 0.9
+        return matches and is_on_question and not (is_restated and is_denied)
     is_useful = max(assessment.grades, default=0) >= _USEFUL_GRADE
     claims = assessment.claims
     if not claims:  # the judge only graded the lines by the question
@@ -234,11 +237,11 @@ def _distinct(parts: Sequence[_FactFinding]) -> tuple[Evidence, ...]:
 
 
 def _why_not(part: _FactFinding) -> str:
-    wanted = f'supports "{_short(part.fact)}"' if part.fact else "answers the question"
-    nearest = f'; the nearest is "{_short(part.nearest)}"' if part.nearest else ""
+    wanted = f'supports "{shortened(part.fact)}"' if part.fact else "answers the question"
+    nearest = f'; the nearest is "{shortened(part.nearest)}"' if part.nearest else ""
     return f"no sentence {'' if part.is_absent else 'clearly '}{wanted}{nearest}"
 
 
-def _short(text: str) -> str:
+def shortened(text: str) -> str:
     words = " ".join(text.split())
     return words if len(words) <= 120 else f"{words[:117]}..."

@@ -12,9 +12,11 @@ from ragstage.records.case import Case, Finding
 from ragstage.records.judgement import Sample
 from ragstage.records.run import CaseResult
 from ragstage.records.trace import Chunk, Entry
-from ragstage.run.finding.finder import Finder
+from ragstage.run.finding.cuts import RetrievedText
+from ragstage.run.finding.finder import Finder, shortened
 from ragstage.run.finding.kept import CorpusSearch, KeptFindings, without_documents
 from ragstage.run.finding.library import Library
+from ragstage.run.finding.results import MAY_BE_PART
 from ragstage.run.finding.retrieving import deep_retrievals
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Plan
@@ -42,8 +44,10 @@ class RunFinder:
             nonlocal done
             case = entries[at].case
             finding = await (self._corpus.find(case) if self._corpus else self._from_retrieval(case))
-            evidence = without_documents(finding.evidence)
-            case = replace(case, evidence=evidence, finding=replace(finding, evidence=()))
+            if finding.status == "found":
+                case = replace(case, evidence=without_documents(finding.evidence))
+                finding = replace(finding, evidence=())
+            case = replace(case, finding=finding)
             entries[at], done = Entry(case, entries[at].trace), done + 1
             plan.job.progress(done, len(plan.unlabelled))
 
@@ -74,15 +78,31 @@ class RunFinder:
 
     async def _retrieve_and_find(self, case: Case) -> Finding:
         assert self._plan.driver
-        earlier, chunks = self._kept.latest(case), list[Chunk]()
+        earlier, chunks, depth = self._kept.latest(case), list[Chunk](), 0
         timeout = self._plan.job.settings.timeout
         try:
             async for more in deep_retrievals(self._plan.driver, case, self._journal_for(case.id), timeout):
-                library = Library(chunks := [*chunks, *more])
-                if earlier and earlier.evidence and all(map(library.holds, earlier.evidence)):
+                depth = max(depth, len({(chunk.id, chunk.text) for chunk in more}))
+                retrieved = RetrievedText(chunks := [*chunks, *more])
+                if earlier and earlier.evidence and all(map(retrieved.library.holds, earlier.evidence)):
                     return earlier
-                if (finding := await self.finder.find(case, library)).evidence:
+                if (finding := await self._find_whole(case, retrieved)).status == "found":
                     break
         except StepError as error:
-            finding = Finding("failed", f"no deep retrieval could be made ({error})")
-        return replace(finding, source="retrieval")
+            return Finding("failed", f"no deep retrieval could be made ({error})", source="retrieval")
+        return replace(finding, source="retrieval", depth=depth)
+
+    async def _find_whole(self, case: Case, retrieved: RetrievedText) -> Finding:
+        """A part of a sentence is no label. The finding is then unsure, and its `evidence` is that part."""
+        finding = await self.finder.find(case, retrieved.library)
+        part = next(filter(retrieved.is_cut, finding.evidence), None)
+        if not retrieved.shows_neighbours:
+            return replace(finding, reason=MAY_BE_PART) if part else finding
+        if part:
+            what = "the sentence that supports the reference is cut at a chunk's edge"
+        elif finding.status in ("unsure", "unsupported") and (part := retrieved.part_about(case.question)):
+            what = "the sentence nearest to the question is cut at a chunk's edge, and may go on to answer it"
+        else:
+            return finding
+        words = shortened(part.alternatives[0].text or "")
+        return Finding("unsure", f'{what}; only this part was seen: "{words}"', without_documents([part]))

@@ -40,9 +40,9 @@ class KeptFindings:
 
     async def renew(self, case: Case, searched: str, search: Callable[[], Awaitable[Finding]]) -> Finding:
         earlier, finding = self.latest(case), await search()
-        if earlier and earlier.evidence and not finding.evidence:
+        if earlier and earlier.evidence and finding.status != "found":
             finding, searched = earlier, "" if finding.status == "failed" else searched
-        if finding.evidence or (finding.status != "failed" and finding.source == "corpus"):
+        if finding.status == "found" or (finding.status != "failed" and finding.source == "corpus"):
             self.put(case, finding, searched)
         return finding
 

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ class Library:
     """Documents or chunks, searched by keyword. A passage is split when it is first read."""
 
     def __init__(self, entries: Sequence[Chunk]) -> None:
-        self.passages = passages_of(list(_rejoined(entries)))
+        self.passages = passages_of(list(rejoined(entries)))
         # A passage seldom repeats the name of its document, which a question often gives.
         named = [one._replace(text=f"{_name(one)}\n{one.text}".replace("_", " ")) for one in self.passages]
         self.search = PassageSearch(named, _stem)
@@ -118,7 +118,7 @@ def _sentences(text: str) -> Iterator[tuple[int, str]]:
                 position += len(piece)
 
 
-def _rejoined(entries: Sequence[Chunk]) -> Iterator[Chunk]:
+def rejoined(entries: Sequence[Chunk]) -> Iterator[Chunk]:
     """Joins chunks that follow each other in a document, so that a quote does not end where a chunk does."""
     placed: dict[tuple[str, str], dict[int, Chunk]] = {}
     for entry in dict.fromkeys(Chunk(entry.text, entry.id, entry.doc_id) for entry in entries if entry.text):
@@ -128,10 +128,13 @@ def _rejoined(entries: Sequence[Chunk]) -> Iterator[Chunk]:
             or placed.setdefault((entry.doc_id, numbered[1]), {}).setdefault(int(numbered[2]), entry) != entry
         ):
             yield entry
+    is_fixed = has_one_length([entry.text or "" for entry in entries])
     for (doc_id, _), chunks in placed.items():
         texts = {number: chunks[number].text or "" for number in sorted(chunks)}
         longest = max(map(len, texts.values()))
-        is_cut_anywhere = sum(len(text) < longest for text in texts.values()) <= 1 < len(texts) - 1
+        is_cut_anywhere = (
+            is_fixed or sum(len(text) < longest for text in texts.values()) <= 1 < len(texts) - 1
+        )
         parts = [
             _continuation(texts[number - 1], text, is_cut_anywhere) if number - 1 in texts else f"\n\n{text}"
             for number, text in texts.items()
@@ -139,11 +142,28 @@ def _rejoined(entries: Sequence[Chunk]) -> Iterator[Chunk]:
         yield Chunk("".join(parts).strip(), doc_id, doc_id)
 
 
-def _continuation(previous: str, text: str, is_cut_anywhere: bool) -> str:
-    """What a chunk adds to the one before it, which it may overlap."""
+def has_one_length(texts: Sequence[str]) -> bool:
+    """Whether most were cut after a fixed number of characters."""
+    longest = max(map(len, texts), default=0)
+    return 2 * sum(len(text) == longest for text in texts) > max(len(texts), 4)
+
+
+def overlap(previous: str, text: str) -> int:
+    """How many characters of the end of `previous` the text starts with."""
     at = previous.find(text[:_SHORTEST_OVERLAP], 1)
     while at >= 0 and len(text) >= _SHORTEST_OVERLAP:
         if text.startswith(previous[at:]):
-            return text[len(previous) - at :]
+            return len(previous) - at
         at = previous.find(text[:_SHORTEST_OVERLAP], at + 1)
+    return 0
+
+
+def _continuation(previous: str, text: str, is_cut_anywhere: bool) -> str:
+    """What a chunk adds to the one before it, which it may overlap."""
+    if shared := overlap(previous, text):
+        return text[shared:]
     return text if is_cut_anywhere or previous[-1].isspace() or text[0].isspace() else f"\n{text}"
+
+
+def share_of(weights: Mapping[str, float], terms: Set[str]) -> float:
+    return math.fsum(weights[term] for term in weights.keys() & terms) / (math.fsum(weights.values()) or 1)

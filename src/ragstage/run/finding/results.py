@@ -6,14 +6,17 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from ragstage.metrics import Metric
+from ragstage.metrics.evidence import NOT_FOUND as NO_MATCH
+from ragstage.metrics.evidence import target_of
 from ragstage.metrics.metric import not_recorded
 from ragstage.records.case import Case, Finding
-from ragstage.records.run import DEEPEST_RANK, CaseResult, Score
+from ragstage.records.run import CaseResult, Score, Stage
 from ragstage.records.trace import Trace
 
 FOUND, NOT_FOUND = "evidence_by_machine", "evidence_not_found"
 """The flags of a case whose evidence was found by machine, and of one for which none was."""
 WARNING_START = "Evidence was found by machine"
+MAY_BE_PART = "the sentence is cut at a chunk's edge, and nothing shows which chunk goes on with it"
 
 
 def with_finding(result: CaseResult, metrics: Mapping[str, Metric]) -> CaseResult:
@@ -29,8 +32,8 @@ def with_finding(result: CaseResult, metrics: Mapping[str, Metric]) -> CaseResul
 
 def _without_evidence(result: CaseResult, finding: Finding, metrics: Mapping[str, Metric]) -> CaseResult:
     in_corpus = finding.source == "corpus"
-    where = "the corpus" if in_corpus else f"a retrieval of up to {DEEPEST_RANK} chunks"
-    why = f"no evidence was found in {where}: {finding.reason}"
+    where = "the corpus" if in_corpus else f"the top {finding.depth}" if finding.depth else "what came back"
+    why = finding.reason if finding.evidence else f"no evidence was found in {where}: {finding.reason}"
     if finding.status == "failed":
         score = Score("skipped", reason=why, missing=True)
     elif in_corpus and finding.status == "unsure":
@@ -42,23 +45,30 @@ def _without_evidence(result: CaseResult, finding: Finding, metrics: Mapping[str
     score = score if has_chunks else not_recorded("chunks", trace)
     scores = {name: score for name in result.scores if metrics[name].ranking}
     result = replace(result, scores=result.scores | scores, flags=(*result.flags, NOT_FOUND))
-    sentence = f"N{why[1:]}."
+    sentence = f"{why[0].upper()}{why[1:]}."
     if result.outcome == "error" or (result.basis == "correctness" and result.outcome != "fail"):
         return result
     is_checked = result.basis == "correctness" or has_chunks
-    if finding.status == "unsupported" and is_checked and not _judge_saw_the_reference(result):
+    is_absent = finding.status == "unsupported" and not _judge_saw_the_reference(result)
+    if is_checked and (is_absent or finding.evidence):
         basis = "correctness" if result.basis == "correctness" else "evidence"
-        sentence += "" if in_corpus else " Give --corpus to learn whether the documents have it."
+        sentence += "" if in_corpus else " Give --corpus to learn what the documents say."
         return replace(
             result,
             outcome="fail",
             basis=basis,
-            stage="corpus" if in_corpus else "retrieval",
+            stage="corpus" if in_corpus else _stage_without_corpus(finding, trace),
             detail=None,
             inferred=True,
             reason=sentence,
         )
     return replace(result, reason=f"{result.reason} {sentence}") if result.stage else result
+
+
+def _stage_without_corpus(finding: Finding, trace: Trace) -> Stage:
+    """`chunking` where a part of the sentence reached the prompt."""
+    matches = (target_of(part).locate(trace.context or ()) for part in finding.evidence)
+    return "chunking" if any(match != NO_MATCH for match in matches) else "retrieval"
 
 
 def _judge_saw_the_reference(result: CaseResult) -> bool:
@@ -78,10 +88,12 @@ def warning_about(cases: Iterable[Case]) -> str | None:
     counts = Counter(finding.status for finding in findings)
     words = [f"{WARNING_START} for {counts['found']:,} of {len(findings):,} cases."]
     if any(finding.source == "retrieval" for finding in findings):
-        words += [
-            "It was sought in what the pipeline retrieves, so a case with none counts as a miss, and a "
-            "sentence that a chunk cuts may count as whole. --corpus gives a truer recall."
-        ]
+        cut = sum(finding.status == "unsure" and bool(finding.evidence) for finding in findings)
+        words += ["It was sought in what the pipeline retrieves, so a case with none counts as a miss."]
+        words += [f"For {cut:,}, only a part of the sentence came back."] * bool(cut)
+        if parts := sum(finding.reason == MAY_BE_PART for finding in findings):
+            words += [f"For {parts:,}, {MAY_BE_PART}, so a part counts as whole and recall may be too high."]
+        words += ["--corpus gives a truer recall."]
     else:
         outcomes = {"unsupported": "Not in the corpus, and so a miss", "unsure": "Left out as unsure"}
         words += [f"{said}: {counts[status]:,}." for status, said in outcomes.items() if counts[status]]
