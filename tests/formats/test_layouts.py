@@ -39,7 +39,7 @@ def reading(source, at=0, **columns):
     return {
         field: value
         for field, value in entry_to_row(entry).items()
-        if field not in ("id", "metadata") and (field not in entry.case.metadata or field == "evidence")
+        if field not in ("id", "metadata") and field not in entry.case.metadata
     }
 
 
@@ -258,6 +258,7 @@ DOUBTFUL = [
     ({"input": [{"text": "Hi"}, {"text": Q}], "reference": REF}, GOLDEN),
     ({"inputs": {"user text": Q}, "outputs": {"best one": REF}}, GOLDEN),
     ({"question": Q, "reference": REF, "answer": {"choices": [{"text": ANSWER}]}, "n": [1]}, ANSWERED),
+    (ANSWERED | {"documents": [RENT]}, ANSWERED | {"retrieved": chunks(RENT)}),
     ({"question": Q, "contexts": [RENT]}, {"question": Q} | PASSAGE),
     ({"question": Q, "reference": REF, "source_text": RENT}, GOLDEN | PASSAGE),
     ({"question": Q, "contexts": [RENT], "answer": REF, "predicted_answer": ANSWER}, ANSWERED | PASSAGE),
@@ -310,6 +311,9 @@ def test_gold_that_is_the_retrieved_text_on_every_row_is_not_gold():
     }
     assert "evidence" not in reading([row, row])
     assert "evidence" in reading([row, row | {"reference_contexts": [RENT]}])
+    own = [{"question": question, "evidence": [RENT, BINS], "retrieved": [RENT, BINS]} for question in "ab"]
+    assert "--map evidence=none" in read_test_set(own).notices[0]
+    assert "evidence" not in reading(own, evidence="none")
     assert "evidence" in reading([row], passages="reference_contexts")
 
 
@@ -327,6 +331,8 @@ def test_cells_as_people_type_them():
     assert [entry.trace.error for entry in entries] == [None, None, None, "Timed out"]
     assert {(entry.trace.tokens, entry.trace.latency) for entry in entries} == {(1234, 1234.5)}
     assert len({entry.case.id for entry in entries}) == 4
+    rows = [{"question": Q, "reference": text} for text in ("N/A", "None")] + [{"question": "Total"}]
+    assert [e.case.reference for e in read_test_set(saved("set.csv", rows)).entries] == [(), ("None",)]
     assert "Write 1500 or 1.500" in refusal(saved("set.csv", [ANSWERED | {"latency": "1,500"}]))
 
 

@@ -1,6 +1,7 @@
 """Reading a test set: its cases, and the traces recorded for them."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain, starmap
@@ -25,6 +26,7 @@ from ragstage.text.prompts import letters
 
 __all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
 
+_SUMMARY = re.compile(r"(?:grand )?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 _OUTPUTS = ("answer", "retrieved")
 _MOST_ADDED_BY_JOINING = 20
 """Letters and digits a chunk, as in "Document 12:"."""
@@ -135,8 +137,12 @@ def _read_cases(
     if "question" not in {*table.plan.fields.values(), *table.plan.reached}:
         raise table.missing("question")
     entries, places, renamed = [], dict[str, str](), dict[str, int]()
+    summaries = []
     for row, plan in table:
         entry = entry_from(row, plan)
+        if row.flat and _SUMMARY.fullmatch(entry.case.question) and not entry.case.expects_answer:
+            summaries.append(f"{row.place}: left out '{entry.case.question}', which sums up the sheet.")
+            continue
         if (key := entry.case.id) in places and not repeats:
             if Fields(row, plan).text("id") is not None:
                 raise _duplicate(row, key, places[key], by_question=False)
@@ -144,7 +150,7 @@ def _read_cases(
             entry = Entry(msgspec.structs.replace(entry.case, id=f"{key}-{renamed[key]}"), entry.trace)
         places.setdefault(entry.case.id, row.place)
         entries.append(entry)
-    notices = _check_gold(table, entries, columns)
+    notices = _check_gold(table, entries, columns) + summaries
     if renamed:
         notices.append(
             f"{name}: kept every repeat of {_counted(list(renamed), 'question')}, under numbered ids."
@@ -154,18 +160,21 @@ def _read_cases(
 
 def _check_gold(table: PlannedTable, entries: list[Entry], columns: Mapping[str, str]) -> list[str]:
     """Drops gold text that is only the retrieved text again, and returns the table's notices."""
-    gold = sorted(table.fields & {"passages", "gold_chunks"} - columns.keys())
+    gold = sorted(table.fields & {"evidence", "passages", "gold_chunks"} - columns.keys())
     if not gold:
         return table.notices()
     column = next((column for column, field in table.plan.fields.items() if field == gold[0]), gold[0])
     traced = ((entry.case, entry.trace) for entry in entries if entry.trace and entry.trace.has_chunks)
     same = starmap(_gold_is_retrieved, traced)
+    why = f"{table.name}: '{column}' equals the retrieved text on every row"
     if next(same, False) and all(same):
+        if gold[0] == "evidence":  # our own labels stand, since a perfect search looks the same
+            doubt = f"{why}. If it is a copy and not gold, pass --map evidence={NOTHING}."
+            return table.notices() + [doubt] * (len(entries) > 1 and len(entries[0].case.evidence) > 1)
         entries[:] = [
             Entry(msgspec.structs.replace(entry.case, evidence=()), entry.trace) for entry in entries
         ]
-        why = f"{table.name}: '{column}' equals the retrieved text on every row, so it is not read as gold."
-        return [*table.notices(copied=gold), why]
+        return [*table.notices(copied=gold), f"{why}, so it is not read as gold."]
     if column_key(column) == "contexts" and "answer" in table.fields:
         problem = f"'{column}' could be the gold text, or another form of the retrieved text."
         readings = {"retrieved text": {"passages": NOTHING}, "gold": {"passages": column}}
@@ -175,7 +184,7 @@ def _check_gold(table: PlannedTable, entries: list[Entry], columns: Mapping[str,
 
 def _gold_is_retrieved(case: Case, trace: Trace) -> bool:
     """Whether the gold text is the chunks, in any order and however they were joined."""
-    gold = letters(" ".join(item.passage or "" for item in case.evidence))
+    gold = letters(" ".join(item.passage or item.text or "" for item in case.evidence))
     chunks = [letters(chunk.text or "") for chunk in trace.retrieved or trace.context or ()]
     added = len(gold) - sum(map(len, chunks))
     is_all_there = bool(gold and chunks) and all(chunk and chunk in gold for chunk in chunks)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ragstage.errors import InputError
+from ragstage.formats.rows import column_key
 from ragstage.formats.values import as_list, as_text, wrong
 from ragstage.records.case import Turn
 
@@ -23,7 +24,7 @@ def is_conversation(value: Any) -> bool:
 
 def _role(turn: Any) -> str | None:
     role = _part(turn, "role", "type")
-    return _ROLES.get(role.lower(), role.lower()) if isinstance(role, str) else None
+    return _ROLES.get(column_key(role), column_key(role)) if isinstance(role, str) else None
 
 
 def turns_from(value: Any, column: str) -> tuple[Turn, ...]:

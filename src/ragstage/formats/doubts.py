@@ -25,13 +25,16 @@ from ragstage.formats.rows import Row, column_key
 _GOLD = "gold|golden|expected|reference|ref|groundtruth|gt|true|correct|ideal|target|human|standard"
 _TEXTS = "contexts?|passages?|chunks?|texts?|snippets?|quotes?|excerpts?|evidence"
 _FILES = "(?:source|doc|document|file)+(?:s|names?|ids?)?"
+_LISTS = "documents|docs|chunks|passages"
 _LOOKS_LIKE = {
     "reference": re.compile(rf"(?:{_GOLD})+(?:answer|response|output|reply|truth)?s?(?:text)?|answers"),
     "answer": re.compile(
         r"(?:model|llm|gpt\w{0,6}|bot|chatbot|rag|ai|assistant|system|generated|predicted|pred|actual|final|our)?"
         r"(?:answer|response|output|reply|completion|prediction|generation)+s?(?:text)?|generated|actual"
     ),
-    "retrieved": re.compile(rf"(?:retrieved|retrieval|search|top\w?)(?:{_TEXTS}|{_FILES}|results?)+"),
+    "retrieved": re.compile(
+        rf"(?:retrieved|retrieval|search|top\w?)(?:{_TEXTS}|{_FILES}|results?)+|{_LISTS}"
+    ),
     "passages": re.compile(rf"(?:{_GOLD}|relevant|supporting|source|evidence)(?:{_TEXTS})+"),
     "doc_ids": re.compile(rf"(?:{_GOLD}|relevant){_FILES}"),
 }
@@ -121,13 +124,13 @@ class Doubts:
 
     def of_unused_columns(self, wanted: Sequence[str]) -> Iterator[DoubtError]:
         """Columns that look like one of the `wanted` fields, where that is missing."""
-        for column, value in self._unused.items():
+        for column, value in sorted(self._unused.items(), key=lambda pair: " " not in str(pair[1])):
             outer, _, inner = str(column).partition(".")
             meanings = next(
                 (m for name, m in self._plan.layout.objects.items() if name_key(name) == name_key(outer)), {}
             )
             field = likely_field(inner or column) or next(iter(meanings.values()), "")
-            if name_key(column) == "answers" and "reference" in self._present:
+            if name_key(column) == "answers" and "reference" in self._column:
                 field = "answer"
             if field not in wanted or self._present & _STANDS_FOR[field] or not _has_words(value):
                 continue
@@ -136,9 +139,11 @@ class Doubts:
             readings = {MEANINGS.get(field, f"the {field}"): {field: path}}
             if field == "answer" and "reference" in wanted and "reference" not in self._present:
                 readings["the reference"] = {"reference": path, "answer": NOTHING}
-            elif field == "doc_ids":
+            elif field == "doc_ids" or (re.fullmatch(_LISTS, name_key(column)) and "passages" in wanted):
                 readings[MEANINGS["passages"]] = {"passages": path}
-            problem = f"no column is read as '{field}', and '{column}' looks like it."
+            problem = (
+                f"'{column}' is not read, and looks like a field that is missing. Did you mean '{field}'?"
+            )
             yield self._doubt(problem, readings | {"not to be read": {field: NOTHING}})
 
     def of_two_answers(self) -> Iterator[DoubtError]:

@@ -41,6 +41,7 @@ _DEEPEVAL_SOURCE = re.compile(r"deepeval_source=(?P<doc_id>.*?),deepeval_context
 _LIKE_AN_ID = re.compile(r"[!-~]{1,200}")
 _TURNS = re.compile(r"""\[\s*(?:\{\s*["'](?:content|role|type|text|id)["']|\w+Message\()""", re.IGNORECASE)
 _MAY_SAY_NOTHING = frozenset({*GOLD_FIELDS, "facts", "keywords", "tags", "history", "answerable", "pinned"})
+_NO_REFERENCE = frozenset({"n/a", "-", "\u2013", "\u2014"})  # "None" may be the right answer
 _NO_TRACE = Trace()
 
 
@@ -75,6 +76,8 @@ class Fields:
         for field in _MAY_SAY_NOTHING.intersection(values):
             if type(value := values[field]) is str and says_nothing(value):
                 del values[field]
+        if self.flat and str(values.get("reference")).lower() in _NO_REFERENCE:
+            del values["reference"]
         if "error" in values and says_no(values["error"]):
             del values["error"]
         if "tokens" in values:

@@ -48,7 +48,7 @@ _HISTORY = _names("history", "history chat_history conversation_history")
 _ASKED = _names("question", "question query user_input input prompt request text messages") | _HISTORY
 _EXPECTED = {
     **_LABELS,
-    **_names("reference", "answer answers response output result text"),
+    **_names("reference", "answer answers response output result text content"),
     **_names("passages", "context contexts"),
     **{name: name for name in ("evidence", "facts", "keywords", "answerable")},
 }
@@ -58,10 +58,11 @@ _RECORDED = {
 }
 _GIVEN = _ASKED | _LABELS | _names("passages", "context contexts")
 
-_NESTED = "!question && (inputs.* || input.* || inputs_question || input_question || inputs_query)"
+_UNASKED = "!(question || query || user_input)"
+_NESTED = f"{_UNASKED} && (inputs.* || input.* || inputs_question || input_question || inputs_query)"
 _TURN = "conversationTurns[-1]"
 _PROMPT = "(inputRecord || @).prompt.content[0].text"
-_ASSERTIONS = f"[assert, __expected, {', '.join(f'__expected{n}' for n in range(1, 10))}][]"
+_ASSERTIONS = f"[assert, expected, __expected, {', '.join(f'__expected{n}' for n in range(1, 10))}][]"
 _SPANS = "(answers.text || answers[].text)"
 _BY_URI = "[].{text: content, doc_id: doc_uri}"
 
@@ -118,7 +119,7 @@ LAYOUTS = (
     ),
     Layout(
         "promptfoo",
-        "vars.* || __expected || __expected1",
+        "vars.* || __expected || __expected1 || asserted([expected], 'contains icontains factuality')",
         paths={
             "reference": f"asserted({_ASSERTIONS}, 'factuality model-graded-factuality equals similar')",
             "keywords": f"asserted({_ASSERTIONS}, 'contains icontains contains-all icontains-all')",
@@ -128,11 +129,11 @@ LAYOUTS = (
     Layout(
         "Giskard",
         "reference_context && (conversation_history || metadata.seed_document_id || reference_answer)",
-        paths={"passages": r"split(reference_context, '(?:^|\n\s*)Document [\w-]+: ')"},
+        paths={"passages": r"split(reference_context, '(?m)^ *Document\s[\w-]+:\s')"},
     ),
     Layout(
         "MLflow",
-        "!question && inputs && (expectations || type(outputs) == 'string' && !dataset_id || !inputs.*)",
+        f"{_UNASKED} && inputs && (expectations || type(outputs) == 'string' && !dataset_id || !inputs.*)",
         paths={"passages": f"expectations.expected_retrieved_context{_BY_URI}"},
         objects={"inputs": _ASKED, "outputs": _RECORDED, "expectations": _EXPECTED},
     ),
@@ -147,7 +148,7 @@ LAYOUTS = (
     Layout(
         "Azure AI evaluation",
         '"inputs.response" || "inputs.answer" || "inputs.ground_truth" || "inputs.truth"'
-        " || !question && conversation.messages",
+        f" || {_UNASKED} && conversation.messages",
         objects={"inputs": _ASKED | _LABELS | _RECORDED, "outputs": _RECORDED, "conversation": _ASKED},
     ),
     Layout(
@@ -166,12 +167,12 @@ LAYOUTS = (
     ),
     Layout(
         "Langfuse",
-        "!question && input && expected_output && (input.* || expected_output.* || dataset_name)",
+        f"{_UNASKED} && input && expected_output && (input.* || expected_output.* || dataset_name)",
         objects={"input": _GIVEN, "expected_output": _EXPECTED},
     ),
     Layout(
         "LangSmith",
-        "!question && (inputs.* && (outputs || dataset_id) || inputs.question || inputs.query"
+        f"{_UNASKED} && (inputs.* && (outputs || dataset_id) || inputs.question || inputs.query"
         " || dataset_id && inputs)",
         objects={"inputs": _GIVEN, "outputs": _EXPECTED},
     ),

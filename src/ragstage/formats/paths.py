@@ -18,9 +18,9 @@ from ragstage.formats.values import literal
 _STARTS_AT_ITS_FIRST_CHILD = re.compile(r"subexpression|index_expression|pipe|flatten|.*projection")
 _OPERATOR = re.compile(r"[][!|&(){}*@]")
 _ASSERTION = re.compile(
-    r"\s*(?P<type>[a-z]+(?:-[a-z0-9]+)+|i?contains|equals|factuality|similar|regex|javascript|python|ruby|fn|eval"
-    r"|grade|file|webhook|cost|latency|levenshtein|perplexity|classifier|moderation|bleu|gleu|meteor)"
-    r"(?:\([\d.]+\))?:(?P<value>.*)|\s*(?:not|is|contains|answer|context)-[a-z-]+(?:\([\d.]+\))?\s*",
+    r"\s*(?P<type>(?:not|is|i?contains|answer|context|llm|model|g|starts|rouge|perplexity|finish)-[a-z-]+"
+    r"|(?:i?contains|equals|factuality|similar|regex|javascript|python|fn|eval|grade|file|webhook|cost"
+    r"|latency|levenshtein|perplexity|classifier|moderation|bleu)(?=[(:]))(?:\([\d.]+\))?(?::(?P<value>.*))?",
     re.DOTALL | re.IGNORECASE,
 )
 _DEEPEST_PATH_SHOWN = 8
@@ -51,15 +51,20 @@ class _Functions(Functions):
 
     @signature({"types": []}, {"types": ["string"]})
     def _func_split(self, text: Any, pattern: str) -> Any:
-        return re.split(pattern, text) if isinstance(text, str) else text
+        return (
+            [part.strip() for part in re.split(pattern, text) if part and part.strip()]
+            if isinstance(text, str)
+            else text
+        )
 
     @signature({"types": []}, {"types": []})
     def _func_sentences(self, paragraphs: Any, places: Any) -> list[dict[str, Any]]:
         """The sentence at each (title, number), or the title alone if the row lacks that sentence."""
 
-        def pairs(given: Any, second: str) -> Any:
+        def pairs(given: Any, second: str) -> Iterator[tuple[str, Any]]:
             is_columns = isinstance(given, Mapping)
-            return zip(given["title"], given[second], strict=True) if is_columns else given or ()
+            listed = zip(given["title"], given[second], strict=True) if is_columns else given or ()
+            return ((" ".join(str(title).split()), value) for title, value in listed)
 
         texts = dict(pairs(paragraphs, "sentences"))
         return [
@@ -79,11 +84,11 @@ class _Functions(Functions):
             if isinstance(given, Mapping):
                 kind, value = str(_named(given, "type")), _named(given, "value")
             elif typed := _ASSERTION.fullmatch(str(given)):
-                kind, value = typed["type"] or "", typed["value"]
+                kind, value = typed["type"], typed["value"] or ""
                 value = value.split(",") if kind.lower().endswith("-all") else value
             else:
                 kind, value = "equals", given
-            if kind.strip().lower() in types.split():
+            if column_key(kind) in map(column_key, types.split()):
                 found += value if isinstance(value, list) else [value]
         return [value for value in found if not re.search(r"\{\{|^\s*file://", str(value))] or None
 

@@ -121,7 +121,7 @@ class PlannedTable:
         read = {column: [field] for column, field in plan.fields.items() if field not in copied}
         paths = {field: path for field, path in plan.paths.items() if field in plan.reached - set(copied)}
         for field, path in paths.items():
-            source = _listed(sorted(read_by([path], self.columns)) or path.roots)
+            source = " with ".join(sorted(read_by([path], self.columns)) or path.roots)
             read.setdefault(path.expression if field in self._given else source, []).append(field)
         if plan.layout is not OURS or any([name_key(c)] != list(map(name_key, read[c])) for c in read):
             layout = "" if plan.layout is OURS else f"{plan.layout.name} layout; "
@@ -199,8 +199,8 @@ class PlannedTable:
     def _admit(self, row: Row) -> None:
         new = [column for column in row.values if column not in self.columns]
         self.columns.update(_specimen([row._replace(values={column: row.values[column] for column in new})]))
-        has_meaning = (name_key(column) in KNOWN_COLUMNS or likely_field(column) for column in new)
-        if not (self._given or self._layout or any(has_meaning)):
+        may_matter = (name_key(c) in KNOWN_COLUMNS or "." in str(c) or likely_field(c) for c in new)
+        if self._given.keys() <= self.fields and not any(may_matter):
             return
         plan = self._settled(row.place)
         for column, field in self.plan.fields.items():
