@@ -154,7 +154,7 @@ def test_crashes_make_a_run_incomplete_although_no_named_metric_needs_that_step(
     assert ragstage.evaluate(recorded([1, 1]), steps, judge="none", metrics="recall@5").incomplete
 
 
-@pytest.mark.parametrize("column", ["prediction", "Bot Response", "answr"])
+@pytest.mark.parametrize("column", ["prediction", "Bot Reply", "answr"])
 def test_answers_under_a_name_that_is_not_read_do_not_pass_on_retrieval(column):
     cases = recorded([1, 1], reference="right", response_time=1, **{column: "wrong"})
     with pytest.raises(ValueError, match=f"--map '?answer={column}"):
