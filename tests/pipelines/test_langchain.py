@@ -37,6 +37,7 @@ from langchain_core.tools import create_retriever_tool, tool
 from langchain_core.vectorstores import VectorStore
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 
 import ragstage
 from ragstage.diagnosis.advice import next_step
@@ -324,3 +325,26 @@ def test_init_points_at_the_app_without_running_it(cli):
     assert "ragstage run --pipeline bot/app.py:rag" in cli("init").stdout
     assert 'pipeline = "bot/app.py:rag"' in Path("ragstage.toml").read_text()
     assert not Path("ran").exists() and not Path("pipeline.py").exists()
+
+
+@pytest.mark.parametrize("returned", [dict, lambda update: Command(update=update)])
+def test_a_graph_that_keeps_plain_strings_shows_its_grader(returned):
+    class State(TypedDict):
+        question: str
+        documents: list[str]
+        answer: str
+
+    def find(state):
+        found = Store().similarity_search(state["question"].upper())
+        return returned({"documents": [document.page_content for document in found]})
+
+    def grade(state):
+        return returned({"documents": [text for text in state["documents"] if "w0x" not in text.lower()]})
+
+    def write(state):
+        return returned({"answer": Model().invoke(f"{state['documents']} {state['question']}").text})
+
+    graph = StateGraph(State).add_sequence([find, grade, write]).add_edge(START, "find").compile()
+    run = ragstage.evaluate(CASES, graph, judge="exact")
+    assert [case.stage for case in run.cases] == ["rerank", "ranking", "retrieval"]
+    assert all(case.repair.right and not case.inferred for case in run.cases)

@@ -6,6 +6,7 @@ import inspect
 import json
 import random
 import re
+from dataclasses import dataclass
 
 import httpx2
 import openai
@@ -165,3 +166,76 @@ def test_the_context_is_what_stands_in_the_prompt(chosen, length, printed):
         [],
         [(n, True) for n in chosen[len(whole) :][:1]],
     )
+
+
+@dataclass(frozen=True)
+class Settings:
+    top_k: int = 3
+
+
+class Bot:
+    config = Settings()
+
+    @ragstage.step("retrieve")
+    async def find(self, query):
+        for note in NOTES[:20][: self.config.top_k]:
+            yield note
+
+    @ragstage.step("rerank")
+    @staticmethod
+    def filter(notes):
+        return [note for note in notes if "w1x" not in note]
+
+    async def ask(self, question):
+        notes = self.filter([note async for note in self.find(question)])
+        # No chunk is left in the prompt of a run on the second gate's evidence alone.
+        return {"result": model(" ".join([*(note for note in notes if "w2x" not in note), question]))}
+
+
+@ragstage.step("retrieve")
+def query_collection(query, n_results=3):
+    notes = NOTES[:20][:n_results]
+    return {
+        "ids": [[str(hash(n)) for n in notes]],
+        "documents": [notes],
+        "metadatas": [[{"page": 1} for _ in notes]],
+    }
+
+
+@ragstage.step("retrieve")
+def texts_and_sources(query, k=3):
+    return NOTES[:20][:k], [{"page": 1} for _ in NOTES[:20][:k]]
+
+
+def from_columns(question, texts, sources):
+    notes = keep([text for text, source in zip(texts, sources, strict=True) if "page" in source])
+    return model(" ".join([*(note for note in notes if "w2x" not in note), question]))
+
+
+def from_collection(question):
+    found = query_collection(question)
+    return from_columns(question, found["documents"][0], found["metadatas"][0])
+
+
+def with_sources(question):
+    notes = keep(search(question))
+    prompt = " ".join([*(note for note in notes if "w2x" not in note), question])
+    return {"answer": model(prompt), "retrieved": notes}
+
+
+@pytest.mark.parametrize(
+    "app",
+    [Bot().ask, from_collection, lambda q: from_columns(q, *texts_and_sources(q)), with_sources],
+    ids=["methods", "collection", "pair", "names its sources"],
+)
+def test_other_ways_to_write_an_app_get_the_same_stages_and_repairs(app):
+    run = ragstage.evaluate(CASES, app, judge="exact", gold=True, concurrency=4)
+    assert [case.stage for case in run.cases] == [None, "rerank", "context", "ranking", "retrieval"]
+    assert all(case.gold.right and not case.inferred for case in run.cases)
+    assert all(case.repair.right for case in run.cases[1:])
+    assert Bot.config.top_k == 3
+
+
+def test_an_app_that_crashes_before_its_search_is_not_told_to_mark_it():
+    run = ragstage.evaluate(CASES[:2], lambda question: search(1 / 0), judge="exact", gold=True)
+    assert all("ZeroDivisionError" in case.reason for case in run.cases)

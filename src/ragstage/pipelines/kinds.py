@@ -73,7 +73,7 @@ def _fields_like(fields: Mapping[str, Any], model: Any, chunk: Chunk) -> dict[st
             filled[name] = (chunk.metadata or {}).get(name, value)  # a score that clears the same threshold
         elif name in ("metadata", "meta") and isinstance(value, Mapping):
             filled[name] = _metadata_like(value, model, chunk)
-        elif isinstance(value, Mapping) and seen.text in value.values():  # such as a Qdrant point's payload
+        elif isinstance(value, Mapping):  # such as a Qdrant point's payload
             filled[name] = _fields_like(value, model, chunk)
         elif name in ours:
             filled[name] = _typed_as(value, ours[name])

@@ -11,7 +11,7 @@ from ragstage.formats.traces import TRACE_FIELDS, trace_from
 from ragstage.formats.values import as_text
 from ragstage.records.trace import OUTPUT_FIELDS, Chunks, Trace
 
-_ANSWER_ATTRIBUTES = ("answer", "content", "response")
+_ANSWER_ATTRIBUTES = ("answer", "content", "response", "text")
 
 
 class StepOutput(NamedTuple):

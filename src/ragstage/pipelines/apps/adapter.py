@@ -14,6 +14,7 @@ FRAMEWORKS = {"langchain_core": "langchain", "llama_index.core": "llamaindex", "
 QUESTION_NAMES = ("question", "input", "query", "user_input", "user_query", "query_str", "message", "text")
 ANSWER_NAMES = ("answer", "result", "output", "response", "generation", "final_answer", "output_text", "text")
 HISTORY_NAMES = ("chat_history", "history", "messages")
+_ROLES = {"user": "user", "human": "user", "system": "system", "developer": "system"}
 
 
 class Keys(NamedTuple):
@@ -57,6 +58,11 @@ def frameworks_in_use() -> Iterator[Framework]:
     for module, adapter in FRAMEWORKS.items():
         if module in sys.modules:
             yield import_module(f"{__package__}.{adapter}")
+
+
+def chat_turns(history: list[dict[str, str]]) -> list[tuple[str, str]]:
+    """Each turn as (role, text), with the three roles that every framework knows."""
+    return [(_ROLES.get(turn["role"].lower(), "assistant"), turn["content"]) for turn in history]
 
 
 def chosen_key(keys: Collection[str], given: str | None, usual: Sequence[str], option: str) -> str:

@@ -21,7 +21,7 @@ class Patches:
     """The patches of one run. Runs that overlap share them, and the last one to end takes them off."""
 
     def __init__(self) -> None:
-        self._seen: set[tuple[type, Step]] = set()
+        self._seen: set[tuple[type, str]] = set()
 
     def replace(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
         """Replaces an attribute of a class or a module with `wrap(attribute)`, unless that is done."""
@@ -31,14 +31,16 @@ class Patches:
                 setattr(owner, name, wrap(getattr(owner, name)))
             _patched[owner, name][1].add(self)
 
-    def watch(self, base: type, names: Iterable[str], step: Step) -> None:
-        """Watches these methods, wherever `base` or a subclass of it defines them."""
-        for owner in with_subclasses(base):
-            if (owner, step) not in self._seen:
-                self._seen.add((owner, step))
-                for name in names:
-                    if inspect.isfunction(vars(owner).get(name)):
-                        self.replace(owner, name, partial(watched, step=step))
+    def replace_methods(self, base: type | None, names: Iterable[str], wrap: Callable[[Any], Any]) -> None:
+        """Replaces these methods, wherever `base` or a subclass of it defines them."""
+        for owner in _with_subclasses(base) if base else ():
+            for name in vars(owner).keys() & names:
+                if (owner, name) not in self._seen and inspect.isfunction(vars(owner)[name]):
+                    self._seen.add((owner, name))
+                    self.replace(owner, name, wrap)
+
+    def watch(self, base: type | None, names: Iterable[str], step: Step) -> None:
+        self.replace_methods(base, names, partial(watched, step=step))
 
     def follow_threads(self) -> None:
         """Work that an app hands to a thread stays in its run, as it does with an asyncio task."""
@@ -60,10 +62,10 @@ def loaded(module: str, name: str) -> Any:
     return vars(sys.modules[module]).get(name) if module in sys.modules else None
 
 
-def with_subclasses(base: Any) -> Iterator[type]:
+def _with_subclasses(base: Any) -> Iterator[type]:
     yield base
     for subclass in base.__subclasses__():
-        yield from with_subclasses(subclass)
+        yield from _with_subclasses(subclass)
 
 
 def own_copy(watch: Watch, original: Any, fresh: Callable[[Any, Watch], Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from ragstage.pipelines.apps.adapter import App, Keys, frameworks_in_use
 from ragstage.pipelines.apps.finding import names_in
 from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Step
-from ragstage.pipelines.apps.watch import Watch, WatchScope, inside, marked
+from ragstage.pipelines.apps.watch import Watch, WatchScope, collected, inside, marked
 from ragstage.pipelines.protocol import OPAQUE, STAGED, Timed
 from ragstage.pipelines.python import PythonPipeline
 
@@ -42,16 +42,23 @@ def python_pipeline(
             raise InputError(f"Name the app in {file} too, as in --pipeline {file}:{found}.")
     plain = PythonPipeline(source, name, timeout, concurrency)
     if (frameworks or marked) and OPAQUE in plain.abilities.steps and not plain.abilities.accepts_context:
-        return WatchedPipeline(source, name, timeout, concurrency)
+        return WatchedPipeline(source, name, timeout, concurrency, answer_key=keys.answer)
     return plain
 
 
 class WatchedPipeline(PythonPipeline):
     def __init__(
-        self, source: Any, name: str, timeout: float, concurrency: int | None, app: App | None = None
+        self,
+        source: Any,
+        name: str,
+        timeout: float,
+        concurrency: int | None,
+        app: App | None = None,
+        answer_key: str | None = None,
     ) -> None:
         super().__init__(source, name, timeout, concurrency)
         self.app = app
+        self.answer_key = answer_key
         self.examples: dict[Step, Any] = {}
         steps = ("retrieve",) if app and not app.answers else (OPAQUE,)
         self.abilities = replace(self.abilities, steps=steps, accepts_context=OPAQUE in steps)
@@ -81,7 +88,7 @@ class WatchedPipeline(PythonPipeline):
             with inside(place):
                 result = _unwrapped(work())
                 result = list(result) if isinstance(result, Iterator) else result
-            return _later(place, result) if inspect.isawaitable(result) or _streams(result) else result
+            return _later(place, result) if isinstance(result, Awaitable | AsyncIterator) else result
 
         return watched_work
 
@@ -96,13 +103,9 @@ def _unwrapped(result: Any) -> Any:
     return result
 
 
-def _streams(result: Any) -> bool:
-    return isinstance(result, AsyncIterator)
-
-
 async def _later(place: WatchScope, result: Any) -> Any:
     with inside(place):
         result = _unwrapped(await result) if inspect.isawaitable(result) else result
-        if _streams(result):
-            return [part async for part in result]
+        if isinstance(result, AsyncIterator):
+            return await collected(result)
         return list(result) if isinstance(result, Iterator) else result

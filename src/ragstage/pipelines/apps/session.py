@@ -1,7 +1,7 @@
 """Runs one case through a watched app, and then its probes."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ragstage.errors import InputError
-from ragstage.pipelines.apps.adapter import UnclearKeyError
+from ragstage.pipelines.apps.adapter import ANSWER_NAMES, UnclearKeyError, chosen_key
 from ragstage.pipelines.apps.pipeline import WatchedPipeline
 from ragstage.pipelines.apps.reading import WatchedSearch, prompts_of, searches_of, trace_of
 from ragstage.pipelines.apps.steps import Arguments
 from ragstage.pipelines.apps.watch import Repair, Watch, WatchedCall
+from ragstage.pipelines.kinds import is_like, like
 from ragstage.pipelines.protocol import OPAQUE, StepError
 from ragstage.pipelines.results import read_trace
 from ragstage.pipelines.session import Driver, Journal, KindUnknownError, Session
@@ -48,7 +49,8 @@ class WatchedSession(Session):
             self._trace = await self.ask_again("")
         except StepError as error:
             is_opaque = str(error) == _NO_SEARCH and not self._pipeline.app  # it cannot be given a context
-            return Trace() if is_opaque else replace(self._trace, error=str(error))
+            self._trace = Trace() if is_opaque else replace(self._trace, error=str(error))
+            return self._trace
         finally:
             self._driver.case_ended()
         searched = self._trace.watched and bool(self._trace.all_searches)
@@ -90,7 +92,7 @@ class WatchedSession(Session):
             last = await self._repeat(first, first.step.with_query(first.arguments, query))
             for call in rerankers:
                 if last.objects:  # many rerankers reject an empty list
-                    arguments = call.step.with_given(call.arguments, list(last.objects))
+                    arguments = call.step.with_given(call.arguments, _as_given(call, last))
                     again = await self._repeat(call, call.step.with_query(arguments, query))
                     last = last if again.chunks is None else again
             found.append(last.chunks or ())
@@ -102,6 +104,8 @@ class WatchedSession(Session):
 
     async def ask_with(self, probe: str, chunks: Sequence[Chunk], *, keep_context: bool = False) -> Trace:
         if not (self._trace.watched or self._pipeline.app or any(self._pipeline.searched)):
+            if self._trace.error:  # it may have failed before its search
+                raise StepError(self._trace.error)
             # Whether the function ever searches is known once the other cases have run.
             raise InputError(f"--gold: {_NO_SEARCH}") if self._driver.model_chunk else KindUnknownError
         return await self._ask(probe, Repair(chunks, keep_context))
@@ -119,13 +123,17 @@ class WatchedSession(Session):
         return trace
 
     async def _watch_app(self, probe: str, repair: Repair | None) -> tuple[Trace, float]:
-        watch, question = self._pipeline.new_watch(repair=repair), self._case.question
+        watch, question = (
+            self._pipeline.new_watch(question=self._case.question, repair=repair),
+            self._case.question,
+        )
         try:
             result, seconds = await self._call_watched({"question": question}, watch, probe)
-            own = Trace() if self._pipeline.app and result is None else read_trace(result)[0]
+            own = Trace() if self._pipeline.app and result is None else read_trace(self._named(result))[0]
         except (StepError, InputError) as error:
-            if isinstance(error.__cause__, UnclearKeyError):
-                raise error.__cause__ from None
+            for cause in (error, error.__cause__):
+                if isinstance(cause, UnclearKeyError):
+                    raise cause from None
             if not probe:
                 self._trace = replace(trace_of(watch, question, None), context=None)
             raise StepError(f"{self.abilities.steps[-1]}: {error}") from error
@@ -137,12 +145,20 @@ class WatchedSession(Session):
             self._searches = searches_of(watch)
         return trace, seconds
 
+    def _named(self, result: Any) -> Any:
+        """A function may pass on a chain's dict, where the answer has another name."""
+        key = self._pipeline.answer_key
+        if not isinstance(result, Mapping) or ("answer" in result and not key):
+            return result
+        names = list(result) if key else [name for name in ANSWER_NAMES if isinstance(result.get(name), str)]
+        return {**result, "answer": result[chosen_key(names, key, (), "--answer-key")]} if names else result
+
     def _combined(self, own: Trace, watch: Watch) -> Trace:
         """What the app says of itself, with what was watched where it says nothing."""
         seen = trace_of(watch, self._case.question, own.answer)
         trace = own if own.tokens is not None else replace(own, tokens=seen.tokens, cost=seen.cost)
         trace = replace(trace, model=own.model or seen.model, watched=seen.watched)
-        if own.all_searches:
+        if own.all_searches and not _only_repeats(own, seen):
             return trace
         if seen.watched:
             lists = {name: getattr(seen, name) for name in ("query", "retrieved", "reranked", "searches")}
@@ -183,6 +199,13 @@ class WatchedSession(Session):
         return outcome
 
 
+def _only_repeats(own: Trace, seen: Trace) -> bool:
+    """Whether the app names just the chunks that its searches ended in, as a response's sources do."""
+    final = [chunk for search in seen.all_searches for chunk in search.final or ()]
+    names = [{(chunk.id, chunk.doc_id, chunk.text) for chunk in one} for one in (own.all_chunks, final)]
+    return seen.watched and own.context is None and names[0] == names[1]
+
+
 def _check_arrival(repair: Repair, watch: Watch, trace: Trace) -> None:
     """An answer that was written without the repair's chunks says nothing about them."""
     if not searches_of(watch):
@@ -190,6 +213,15 @@ def _check_arrival(repair: Repair, watch: Watch, trace: Trace) -> None:
     prompt = letters("\n".join(prompts_of(watch, trace.answer)))
     if prompt and not all(letters(chunk.text or "") in prompt for chunk in repair.chunks):
         raise StepError("the evidence was put into the search's result, and did not reach the prompt")
+
+
+def _as_given(reranker: WatchedCall, search: WatchedCall) -> list[Any]:
+    """A search's chunks, in the type that the app turns them into for its reranker."""
+    example = next(iter(reranker.step.given(reranker.arguments)), search.objects[0])
+    return [
+        one if is_like(example, one) else like(example, chunk)
+        for one, chunk in zip(search.objects, search.chunks or (), strict=True)
+    ]
 
 
 def _takes_depth(call: WatchedCall) -> bool:

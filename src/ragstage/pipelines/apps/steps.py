@@ -1,8 +1,11 @@
 """How to read, and to change, what a watched function takes and returns."""
 
 import copy
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ragstage.errors import InputError
 from ragstage.formats.chunks import chunk_from
@@ -18,6 +21,7 @@ Arguments = dict[str, Any]
 
 _QUERY = ("query", "question", "query_str", "query_text", "text", "q")
 _DEPTH = ("k", "top_k", "similarity_top_k", "n_results", "num_results", "max_results", "limit", "top_n", "n")
+_SETTINGS = re.compile(r"self|_?(search_\w+|(\w+_)?(config|cfg|settings|options|params))")
 _LISTS = ("documents", "docs", "chunks", "results", "matches", "hits", "points", "context")
 
 
@@ -42,19 +46,13 @@ class Step:
 
     def depth(self, arguments: Arguments) -> int | None:
         """How many chunks a retriever was asked for."""
-        owner = _attributes(arguments.get("self"))
-        return next((held[name] for held in (arguments, owner) for name in _depth_names(held)), None)
+        path = _depth_path(arguments)
+        return reduce(field_of, path, cast(Any, arguments)) if path else None
 
     def with_depth(self, arguments: Arguments, depth: int) -> Arguments | None:
         """Asks for more chunks, or returns None if it cannot. The user's object is copied, never changed."""
-        if names := _depth_names(arguments):
-            return arguments | {names[0]: depth}
-        if names := _depth_names(_attributes(arguments.get("self"))):
-            owner = copy.copy(arguments["self"])
-            vars(owner)[names[0]] = depth
-            return arguments | {"self": owner}
-        unset = next((name for name in _DEPTH if name in arguments and arguments[name] is None), None)
-        return arguments | {unset: depth} if unset else None
+        path = _depth_path(arguments) or [name for name in _DEPTH if arguments.get(name, 0) is None][:1]
+        return with_field(arguments, path, depth) if path else None
 
     def given(self, arguments: Arguments) -> list[Any]:
         """The chunks that a reranker was handed."""
@@ -69,6 +67,8 @@ class Step:
         """The chunks that a retriever or a reranker returned."""
         if isinstance(result, str):
             return [result] if result.strip() else []
+        if columns := dict(_columns(result).values()):
+            return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         key = _list_key(result)
         if key is None and not isinstance(result, list | tuple):
             raise InputError(f"expected a list of chunks, not {type(result).__name__}")
@@ -79,9 +79,13 @@ class Step:
             return "\n\n".join(objects)
         if (key := _list_key(result)) is None:
             return objects
+        rows = [one if isinstance(one, Mapping) else {"text": one} for one in objects]
+        lists = {name: [row.get(field) for row in rows] for name, (field, _) in _columns(result).items()}
+        lists = {name: [part] if _is_nested(result[key]) else part for name, part in lists.items()}
+        lists = lists or {key: objects}
         if isinstance(result, Mapping):
-            return {**result, key: objects}
-        return tuple(objects if at == key else part for at, part in enumerate(result))
+            return {**result, **lists}
+        return tuple(lists.get(at, part) for at, part in enumerate(result))
 
     def new_chunk(self, chunk: Chunk) -> Any:
         """The chunk as this function would return it, for when it has never returned one to copy."""
@@ -132,12 +136,54 @@ def _query_name(arguments: Arguments) -> str | None:
     return next((name for name in (*_QUERY, *arguments) if isinstance(arguments.get(name), str)), None)
 
 
+def with_field(value: Any, path: Sequence[str], part: Any) -> Any:
+    """A copy of a dict or an object, with `part` at a path of keys or attributes."""
+    name, *rest = path
+    part = with_field(field_of(value, name), rest, part) if rest else part
+    if isinstance(value, Mapping):
+        return {**value, name: part}
+    changed = copy.copy(value)
+    object.__setattr__(changed, name, part)  # frozen dataclasses too
+    return changed
+
+
 def _attributes(owner: Any) -> Mapping[str, Any]:
-    return {**vars(type(owner)), **vars(owner)} if hasattr(owner, "__dict__") else {}
+    if isinstance(owner, Mapping):
+        return owner
+    is_object = hasattr(owner, "__dict__") and not isinstance(owner, type | ModuleType)  # these have no copy
+    return {**vars(type(owner)), **vars(owner)} if is_object else {}
 
 
-def _depth_names(held: Mapping[str, Any]) -> list[str]:
-    return [key for name in _DEPTH for key in (name, f"_{name}") if type(held.get(key)) is int]
+def _depth_path(owner: Any) -> list[str]:
+    """Where the number of chunks is: among the arguments, on the object, or in the settings of either."""
+    held = _attributes(owner)
+    if names := [key for name in _DEPTH for key in (name, f"_{name}") if type(held.get(key)) is int]:
+        return names[:1]
+    holders = (name for name in held if _SETTINGS.fullmatch(str(name)) and held[name] is not owner)
+    return next(([name, *path] for name in holders if (path := _depth_path(held[name]))), [])
+
+
+def _columns(result: Any) -> dict[Any, tuple[str, list[Any]]]:
+    """For texts beside lists of their ids or metadata, as Chroma gives them: each list, with its field."""
+    if (key := _list_key(result)) is None:
+        return {}
+    parts = result.items() if isinstance(result, Mapping) else enumerate(result)
+    is_nested = _is_nested(result[key])
+    lists = {
+        name: part[0] if is_nested else part
+        for name, part in parts
+        if isinstance(part, list) and _is_nested(part) == is_nested
+    }
+    texts = lists[key]
+    lists = {name: part for name, part in lists.items() if len(part) == len(texts)}
+    if not (is_nested or len(lists) > 1) or not all(isinstance(text, str) for text in texts):
+        return {}
+    fields = {key: "text", "ids": "id", "metadatas": "metadata", "scores": "score"}
+    return {name: (fields.get(name, f"column {name}"), part) for name, part in lists.items()}
+
+
+def _is_nested(part: list[Any]) -> bool:
+    return len(part) == 1 and isinstance(part[0], list)
 
 
 def _list_name(arguments: Arguments) -> str | None:

@@ -1,7 +1,7 @@
 """Records the calls that one run of an app makes, and puts a probe's chunks into their results."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -64,6 +64,7 @@ class Repair(NamedTuple):
 class Watch:
     """One run of an app, for one case. Concurrent runs each have their own."""
 
+    question: str = ""
     repair: Repair | None = None
     depth: int | None = None
     """Makes every retriever return this many chunks."""
@@ -105,7 +106,7 @@ class Watch:
             call.query = optional_text(step.query(arguments), "query")
         if step.kind in ("rerank", None):
             call.given = tuple(map(self._chunk, step.given(arguments)))
-        elif step.kind == "retrieve" and self.depth and (step.depth(arguments) or 0) < self.depth:
+        elif step.kind == "retrieve" and self.depth and (step.depth(arguments) or 0) <= self.depth:
             deeper = step.with_depth(arguments, self.depth)
             self.was_deepened |= deeper is not None
             return deeper
@@ -143,9 +144,11 @@ class Watch:
         whole = letters(prompt)
         lost = [chunk.text for chunk in self.repair.chunks if chunk.text and letters(chunk.text) not in whole]
         found = [chunk.text or "" for call in self.calls for chunk in call.chunks or ()]
+        # They go ahead of the chunks that are left or, if none is, ahead of the question.
+        anchors = found if not lost or standing_texts(found, prompt) else [self.question]
 
         def change(text: str) -> str:
-            if lost and (standing := standing_texts(found, text)):
+            if lost and (standing := standing_texts(anchors, text)):
                 at = max(text.find(standing[0].text[:20]), 0)
                 text = "\n\n".join([text[:at], *lost, text[at:]])
                 lost.clear()
@@ -205,6 +208,15 @@ async def awaited_inside(place: WatchScope, work: Awaitable[Any]) -> Any:
         return await work
 
 
+async def collected(stream: AsyncIterator[Any]) -> list[Any]:
+    return [part async for part in stream]
+
+
+async def _streamed(parts: Awaitable[Any]) -> AsyncIterator[Any]:
+    for part in await parts:
+        yield part
+
+
 def record(step: Step) -> WatchedCall | None:
     """Adds a call that a framework's callback reports, for the caller to fill in. None outside a run."""
     if (place := current.get()) is None or place.watch.is_over:
@@ -229,6 +241,8 @@ def step(kind: Kind) -> Callable[[F], F]:
         )
 
     def mark(function: F) -> F:
+        if isinstance(function, staticmethod | classmethod):
+            return cast(F, type(function)(mark(function.__func__)))
         marked.add(wrapper := watched(function, Step(kind)))
         return wrapper
 
@@ -268,6 +282,8 @@ def watched(function: F, step: Step) -> F:
 
         with inside(WatchScope(watch, call)):
             result = function(*positional, **keywords) if changed is None else call_with(function, changed)
+            if step.kind in SEARCHING and isinstance(result, AsyncIterator):
+                return _streamed(finished_later(collected(result)))
             return finished_later(result) if inspect.iscoroutine(result) else finished(result)
 
     @wraps(function)

@@ -9,7 +9,15 @@ from haystack.core.pipeline.base import PipelineBase
 from haystack.dataclasses import ChatMessage
 
 from ragstage.errors import InputError
-from ragstage.pipelines.apps.adapter import ANSWER_NAMES, HISTORY_NAMES, QUESTION_NAMES, App, Keys, chosen_key
+from ragstage.pipelines.apps.adapter import (
+    ANSWER_NAMES,
+    HISTORY_NAMES,
+    QUESTION_NAMES,
+    App,
+    Keys,
+    chat_turns,
+    chosen_key,
+)
 from ragstage.pipelines.apps.haystack.steps import app_classes, is_documents, text_of
 
 _ANSWERS = (("answers",), ("last_message",), ("replies",), ANSWER_NAMES)
@@ -73,7 +81,9 @@ class _HaystackApp(App):
         for socket in (socket for socket in self._inputs if socket not in values):
             if socket.takes_messages and (socket.is_needed or history or socket in asked):
                 turns = [*history, {"role": "user", "content": question}] if socket in asked else history
-                values[socket] = list(map(_message, turns))
+                values[socket] = [
+                    getattr(ChatMessage, f"from_{role}")(text) for role, text in chat_turns(turns)
+                ]
             elif socket in asked:
                 values[socket] = [question] if socket.type == list[str] else question
             elif socket.name == "chat_history_id":  # a conversation of its own in the app's message store
@@ -119,16 +129,6 @@ class _HaystackApp(App):
         value = found[chosen_key(next(filter(None, tiers), found), None, (), "--answer-key")]
         first = next(iter(value), "") if isinstance(value, list) else value
         return text_of(getattr(first, "data", first) or "")
-
-
-def _message(turn: dict[str, str]) -> ChatMessage:
-    makers = {
-        "user": ChatMessage.from_user,
-        "human": ChatMessage.from_user,
-        "system": ChatMessage.from_system,
-    }
-    message: ChatMessage = makers.get(turn["role"].lower(), ChatMessage.from_assistant)(turn["content"])
-    return message
 
 
 def _named(sockets: list[_Socket], given: str, option: str) -> list[_Socket]:

@@ -8,12 +8,12 @@ from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.messages import BaseMessage, convert_to_messages, get_buffer_string
 from langchain_core.runnables.history import RunnableWithMessageHistory
 
-from ragstage.pipelines.apps.patches import Patches, loaded, on_own_copy, own_copy, with_subclasses
+from ragstage.pipelines.apps.adapter import chat_turns
+from ragstage.pipelines.apps.patches import Patches, loaded, on_own_copy, own_copy
 from ragstage.pipelines.apps.watch import Watch, current
 
 _MEMORY_METHODS = ("load_memory_variables", "aload_memory_variables", "save_context", "asave_context")
 _GRAPH_METHODS = ("stream", "astream", "get_state", "aget_state", "update_state", "aupdate_state")
-_ROLES = ("user", "human", "system", "developer")
 
 
 def isolate_memory(patches: Patches) -> None:
@@ -23,14 +23,11 @@ def isolate_memory(patches: Patches) -> None:
         (loaded("langchain.memory.chat_memory", "BaseChatMemory"), _MEMORY_METHODS, _fresh_memory),
         (loaded("langgraph.pregel", "Pregel"), _GRAPH_METHODS, _fresh_graph),
     ):
-        for owner in with_subclasses(base) if base else ():
-            for name in vars(owner).keys() & names:
-                patches.replace(owner, name, partial(on_own_copy, fresh=fresh))
+        patches.replace_methods(base, names, partial(on_own_copy, fresh=fresh))
 
 
 def messages_of(history: list[dict[str, str]]) -> list[BaseMessage]:
-    turns = [(turn["role"].lower(), turn["content"]) for turn in history]
-    return convert_to_messages((role if role in _ROLES else "assistant", text) for role, text in turns)
+    return convert_to_messages(chat_turns(history))
 
 
 def _with_own_history(merge: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,5 @@
 """Watches LangChain's retrievers, post-processors, prompts and models."""
 
-import copy
 import dis
 import inspect
 import re
@@ -26,12 +25,14 @@ from langchain_core.vectorstores import VectorStore
 from ragstage.formats.usage import usage_from
 from ragstage.pipelines.apps.adapter import ANSWER_NAMES, QUESTION_NAMES
 from ragstage.pipelines.apps.patches import Patches, loaded
-from ragstage.pipelines.apps.steps import Arguments, Step, changed_texts, text_in
+from ragstage.pipelines.apps.steps import Arguments, Step, changed_texts, text_in, with_field
 from ragstage.pipelines.apps.tools import SearchTool
 from ragstage.pipelines.apps.watch import WatchedCall, current, record
 from ragstage.records.trace import Chunk
 
 _INVOKE = ("invoke", "ainvoke")
+_TEXTS = re.compile(r"(\w+_)?(documents|docs|contexts?|chunks|passages)")
+"""The keys of a state under which plain strings are documents."""
 _SCORED = ("_with_score", "_with_relevance_scores", "_with_score_by_vector")
 _SEARCHES = [f"similarity_search{ending}" for ending in ("", "_by_vector", *_SCORED)]
 _SEARCHES += ["max_marginal_relevance_search", "max_marginal_relevance_search_by_vector", "hybrid_search"]
@@ -44,9 +45,7 @@ def watch_steps(patches: Patches) -> None:
     patches.watch(BaseDocumentCompressor, ("compress_documents", "acompress_documents"), _RERANK)
     patches.watch(BaseDocumentTransformer, ("transform_documents", "atransform_documents"), _RERANK)
     patches.watch(BasePromptTemplate, _INVOKE, _TEMPLATE)
-    for function in filter(
-        None, (RunnableLambda, loaded("langgraph._internal._runnable", "RunnableCallable"))
-    ):
+    for function in (RunnableLambda, loaded("langgraph._internal._runnable", "RunnableCallable")):
         patches.watch(function, _INVOKE, _FUNCTION)
     for tool in (StructuredTool, Tool):
         patches.watch(tool, ("_run", "_arun"), _TOOL)
@@ -133,26 +132,34 @@ def _is_documents(value: Any) -> bool:
     )
 
 
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(part, str) for part in value)
+
+
 def _text(document: Any) -> str:
+    if isinstance(document, str):
+        return document
     return cast(str, (document[0] if type(document) is tuple else document).page_content)
 
 
 def _fields(value: Any) -> Mapping[str, Any]:
-    """A graph's state may be a dict, a dataclass or a Pydantic model."""
+    """A graph's state may be a dict, a dataclass or a Pydantic model, and a node may wrap it in a command."""
+    value = value.update if _is_command(value) else value
     is_record = hasattr(value, "__dataclass_fields__") or hasattr(value, "model_dump")
     return value if isinstance(value, Mapping) else getattr(value, "__dict__", {}) if is_record else {}
 
 
 def _with_field(value: Any, key: str, part: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {**value, key: part}
-    changed = copy.copy(value)
-    vars(changed)[key] = part
-    return changed
+    return with_field(value, ["update", key] if _is_command(value) else [key], part)
+
+
+def _is_command(value: Any) -> bool:
+    return isinstance(value, loaded("langgraph.types", "Command") or ())
 
 
 def _documents_key(value: Any, may_be_empty: bool = False) -> str | None:
     keys = [key for key, part in _fields(value).items() if _is_documents(part)]
+    keys += [key for key, part in _fields(value).items() if _TEXTS.fullmatch(str(key)) and _is_texts(part)]
     empty = (key for key in keys if may_be_empty and any(word in str(key) for word in ("doc", "context")))
     return next((key for key in keys if _fields(value)[key]), None) or next(empty, None)
 

@@ -18,6 +18,7 @@ from ragstage.errors import InputError
 from ragstage.pipelines.apps.adapter import ANSWER_NAMES, HISTORY_NAMES, QUESTION_NAMES, App, Keys, chosen_key
 from ragstage.pipelines.apps.llamaindex.memory import messages_of, with_own_memory
 from ragstage.pipelines.apps.llamaindex.steps import reply_of
+from ragstage.pipelines.apps.watch import collected
 
 History = list[dict[str, str]]
 _QUESTION_NAMES = (*QUESTION_NAMES, "user_msg")
@@ -70,7 +71,7 @@ class _Workflow(App):
         given |= dict.fromkeys(self.history_keys, messages_of(history))
         result = unwrapped(await with_own_memory(self.workflow).run(**inputs | given))
         if isinstance(result, AsyncIterator):
-            result = iter([part async for part in result])
+            result = iter(await collected(result))
         return _answer(result, self.answer_key)
 
 

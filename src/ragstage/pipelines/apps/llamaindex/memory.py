@@ -10,25 +10,19 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import BaseMemory, ChatMemoryBuffer
 from llama_index.core.storage.chat_store import SimpleChatStore
 
-from ragstage.pipelines.apps.patches import Patches, on_own_copy, with_subclasses
+from ragstage.pipelines.apps.adapter import chat_turns
+from ragstage.pipelines.apps.patches import Patches, on_own_copy
 
 _CHAT_METHODS = ("chat", "achat", "stream_chat", "astream_chat", "reset")
 
 
 def isolate_memory(patches: Patches) -> None:
-    for owner in with_subclasses(BaseChatEngine):
-        for name in vars(owner).keys() & _CHAT_METHODS:
-            patches.replace(
-                owner, name, partial(on_own_copy, fresh=lambda engine, _: with_own_memory(engine))
-            )
+    wrap = partial(on_own_copy, fresh=lambda engine, _: with_own_memory(engine))
+    patches.replace_methods(BaseChatEngine, _CHAT_METHODS, wrap)
 
 
 def messages_of(history: list[dict[str, str]]) -> list[ChatMessage]:
-    roles = {"user": "user", "human": "user", "system": "system"}
-    return [
-        ChatMessage(role=roles.get(turn["role"].lower(), "assistant"), content=turn["content"])
-        for turn in history
-    ]
+    return [ChatMessage(role=role, content=text) for role, text in chat_turns(history)]
 
 
 def with_own_memory(holder: Any) -> Any:

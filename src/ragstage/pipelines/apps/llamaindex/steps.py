@@ -14,7 +14,7 @@ from llama_index.core.schema import NodeRelationship, NodeWithScore, QueryBundle
 from llama_index.core.tools import FunctionTool
 
 from ragstage.formats.usage import ModelUsage, field_of, usage_from
-from ragstage.pipelines.apps.patches import Patches, with_subclasses
+from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Arguments, Step
 from ragstage.pipelines.apps.tools import SearchTool
 from ragstage.pipelines.apps.watch import WatchScope, current, inside, watched
@@ -30,9 +30,7 @@ def watch_steps(patches: Patches) -> None:
     patches.watch(BaseNodePostprocessor, ("postprocess_nodes", "apostprocess_nodes"), _RERANK)
     patches.watch(FunctionTool, ("call", "acall"), _TOOL)
     patches.watch(BaseLLM, ("chat", "achat", "complete", "acomplete"), _MODEL)
-    for owner in with_subclasses(BaseLLM):
-        for name in vars(owner).keys() & _STREAMS:
-            patches.replace(owner, name, lambda method: watched(_read_as_it_streams(method), _MODEL))
+    patches.replace_methods(BaseLLM, _STREAMS, lambda method: watched(_read_as_it_streams(method), _MODEL))
 
 
 def reply_of(response: Any) -> str | None:
