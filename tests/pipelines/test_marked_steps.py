@@ -1,6 +1,7 @@
 """An app with no framework, whose functions are marked as steps."""
 
 import asyncio
+import functools
 import html
 import inspect
 import json
@@ -239,3 +240,9 @@ def test_other_ways_to_write_an_app_get_the_same_stages_and_repairs(app):
 def test_an_app_that_crashes_before_its_search_is_not_told_to_mark_it():
     run = ragstage.evaluate(CASES[:2], lambda question: search(1 / 0), judge="exact", gold=True)
     assert all("ZeroDivisionError" in case.reason for case in run.cases)
+
+
+def test_a_cache_in_front_of_the_search_is_named_as_why_a_repair_did_not_run():
+    cached = functools.cache(search)
+    run = ragstage.evaluate(CASES[3:4], lambda q: model(" ".join([*cached(q), q])), judge="exact")
+    assert run.cases[0].stage == "ranking" and "cache" in run.cases[0].repair.error

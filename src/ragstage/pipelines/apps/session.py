@@ -139,6 +139,8 @@ class WatchedSession(Session):
             raise StepError(f"{self.abilities.steps[-1]}: {error}") from error
         trace = self._combined(own, watch)
         self._pipeline.searched.add(watch.has_searched)
+        if repair and self._trace.all_searches and not searches_of(watch):
+            raise StepError("the app did not search when it was asked again. Turn off its cache for the run")
         if repair:
             _check_arrival(repair, watch, trace)
         elif not probe:

@@ -32,7 +32,7 @@ from ragstage.records.trace import Chunk
 
 _INVOKE = ("invoke", "ainvoke")
 _TEXTS = re.compile(r"(\w+_)?(documents|docs|contexts?|chunks|passages)")
-"""The keys of a state under which plain strings are documents."""
+"""The keys of a state under which plain strings may be documents."""
 _SCORED = ("_with_score", "_with_relevance_scores", "_with_score_by_vector")
 _SEARCHES = [f"similarity_search{ending}" for ending in ("", "_by_vector", *_SCORED)]
 _SEARCHES += ["max_marginal_relevance_search", "max_marginal_relevance_search_by_vector", "hybrid_search"]
@@ -80,7 +80,7 @@ class _Function(_DocumentStep):
     def decided(self, call: WatchedCall, result: Any) -> Step | None:
         key = _documents_key(call.arguments["input"])
         found = _documents_in(result, key)
-        if found is None or _holds_new_answer(call, result):
+        if found is None or _holds_new_answer(call, result) or _are_other_texts(found, call):
             return None
         before = next((inner.chunks for inner in call.inner if inner.chunks), call.given)
         is_top = list(map(_text, found)) == [chunk.text for chunk in before[: len(found)]]
@@ -134,6 +134,15 @@ def _is_documents(value: Any) -> bool:
 
 def _is_texts(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(part, str) for part in value)
+
+
+def _are_other_texts(found: list[Any], call: WatchedCall) -> bool:
+    """Strings are documents only as a search gave them. Others may be file names, or packed for a prompt."""
+    if not (found and isinstance(found[0], str)):
+        return False
+    calls = place.watch.calls if (place := current.get()) else []
+    known = [chunk for one in calls for chunk in one.chunks or ()] or call.given
+    return not set(found) <= {chunk.text for chunk in known}
 
 
 def _text(document: Any) -> str:
