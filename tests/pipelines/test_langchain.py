@@ -217,6 +217,7 @@ def test_a_bare_retriever_is_scored_and_searched_deeper():
     assert "correctness" not in run.metrics and retriever.k == 3
     advice = next_step(evaluate(retriever, CASES[:2]))
     assert "below the top 3." in advice.text and "sweep" not in advice.command
+    assert "below the top 3." in next_step(ragstage.evaluate(CASES[:2], retriever, judge="exact", k=8)).text
 
 
 def with_session_store(model):
@@ -348,3 +349,23 @@ def test_a_graph_that_keeps_plain_strings_shows_its_grader(returned):
     run = ragstage.evaluate(CASES, graph, judge="exact")
     assert [case.stage for case in run.cases] == ["rerank", "ranking", "retrieval"]
     assert all(case.repair.right and not case.inferred for case in run.cases)
+
+
+def test_file_names_and_packed_strings_in_a_state_are_not_documents():
+    class State(TypedDict):
+        question: str
+        source_docs: list[str]
+        context: list[str]
+        answer: str
+
+    def find(state):
+        found = Store().similarity_search(state["question"])
+        packed = [f"[{n}] {document.page_content[:30]}" for n, document in enumerate(found)]
+        return {"source_docs": [document.metadata["source"] for document in found], "context": packed}
+
+    def write(state):
+        return {"answer": Model().invoke(f"{state['context']} {state['question']}").text}
+
+    graph = StateGraph(State).add_sequence([find, write]).add_edge(START, "find").compile()
+    run = ragstage.evaluate(CASES, graph, judge="exact")
+    assert [case.stage for case in run.cases] == ["context", "ranking", "retrieval"]

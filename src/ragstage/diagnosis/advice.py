@@ -164,7 +164,7 @@ def next_step(run: Run) -> Advice:
     recall = mean_of(run, "context.recall") or mean_of(run, f"recall@{run.k}") or 0
     fix = usual_fix(run, stage)
     text = fix.advice.format(
-        k=run.settings.k or run.app_k or run.k,
+        k=min(filter(None, (run.settings.k, run.app_k)), default=run.k),
         candidates=run.settings.candidates,
         depth=run.fixed_depth,
         needed_k=run.needed_k,
