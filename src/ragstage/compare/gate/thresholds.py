@@ -21,7 +21,7 @@ _ROUNDING = 1e-9
 _MOST_NAMED = 20
 
 
-class _Measured(NamedTuple):
+class _RuleValues(NamedTuple):
     name: str
     values: dict[str, float]
     """By case id."""
@@ -82,7 +82,9 @@ def _name(rule: Rule, metric: str, tag: str | None) -> str:
     return name + " (corrected)" * rule.corrected + (f" [{tag}]" if tag else "")
 
 
-def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: list[CaseResult]) -> _Measured:
+def _measure(
+    rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: list[CaseResult]
+) -> _RuleValues:
     cut = rule.share_at_or_under
     values, groups, lacking = {}, [], 0
     for case in cases:
@@ -111,7 +113,7 @@ def _measure(rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: l
     elif values:
         raw = mean_interval(list(values.values()), groups=groups, bounds=bounds)
         estimate = Estimate(raw.mean, raw.low, raw.high)
-    return _Measured(name, values, lacking, len(cases), estimate, metric)
+    return _RuleValues(name, values, lacking, len(cases), estimate, metric)
 
 
 def _corrected(rule: Rule, run: Run, metric: str) -> Estimate:
@@ -128,7 +130,7 @@ def _corrected(rule: Rule, run: Run, metric: str) -> Estimate:
     return corrected
 
 
-def _judge(rule: Rule, measured: _Measured, required: int) -> Check:
+def _judge(rule: Rule, measured: _RuleValues, required: int) -> Check:
     name, estimate, scored = measured.name, measured.estimate, len(measured.values)
     if estimate is None or scored < required:
         reason = (
@@ -161,7 +163,7 @@ def _judge(rule: Rule, measured: _Measured, required: int) -> Check:
 
 
 def _within_limits(
-    rule: Rule, measured: _Measured, estimate: Estimate, limits: list[tuple[int, float]], found: str
+    rule: Rule, measured: _RuleValues, estimate: Estimate, limits: list[tuple[int, float]], found: str
 ) -> Check:
     sign = limits[0][0] if len(limits) == 1 else measured.metric.direction
     short = rule.target is not None and sign * (estimate.mean - rule.target) < -_ROUNDING
@@ -185,6 +187,6 @@ def _within_limits(
     )
 
 
-def _worst(measured: _Measured, sign: int, limit: float) -> tuple[str, ...]:
+def _worst(measured: _RuleValues, sign: int, limit: float) -> tuple[str, ...]:
     ids, gaps = list(measured.values), sign * (np.array(list(measured.values.values())) - limit)
     return tuple(ids[at] for at in np.argsort(gaps, kind="stable")[:_MOST_NAMED] if gaps[at] < 0)
