@@ -143,6 +143,8 @@ def test_a_failed_trace_is_found_and_told_from_another_with_its_id(production, p
     page.goto(production[0])
     page.get_by_role("link", name="error_rate").click()
     expect(page.locator(".row").first).to_contain_text("Why a twin?")
+    page.get_by_role("searchbox").fill("unsupported")
+    expect(page.locator("#found")).to_contain_text("60 traces")
     page.get_by_role("searchbox").fill("TIMED out")
     expect(page.locator(".row")).to_have_count(1)
     page.locator(".row summary").click()

@@ -15,6 +15,7 @@ from ragstage.monitor.records import PeriodLength, TraceVerdict
 from ragstage.monitor.signals import JUDGED, SIGNALS
 from ragstage.monitor.store.browsing import KeptTrace, TraceBrowser
 from ragstage.monitor.store.state import MonitorState
+from ragstage.pages.case_lists import CaseFilter
 from ragstage.pages.responses import database_of, json, query
 from ragstage.pages.run_library import case_data
 from ragstage.records.base import Record
@@ -35,25 +36,22 @@ class RangeQuery(Record, frozen=True):
     last: Annotated[int, Meta(ge=1, le=10_000)] | None = None
 
 
-class _TraceFilter(RangeQuery, frozen=True):
-    id: str = ""
-    text: str = ""
+class _TraceFilter(CaseFilter, frozen=True):
     worst: str = ""
-    offset: Annotated[int, Meta(ge=0)] = 0
-    limit: Annotated[int, Meta(ge=1, le=200)] = 25
 
 
 def _traces(request: Request) -> Response:
     database, wanted = database_of(request), query(request, _TraceFilter)
-    browser, by = TraceBrowser(database), wanted.by or "day"
+    browser, view = TraceBrowser(database), query(request, RangeQuery)
     if wanted.worst and wanted.worst not in SIGNALS:
         raise InputError(f"There is no signal '{wanted.worst}'.")
     if wanted.id:
         keys = browser.named(wanted.id)
     else:
         order = (wanted.worst, SIGNALS[wanted.worst].worse != "up") if wanted.worst else None
-        hours = shown_hours(database, by, wanted.tag, wanted.last or PERIODS_SHOWN[by])
-        keys = browser.find(hours, wanted.tag, wanted.text, order)
+        by = view.by or "day"
+        hours = shown_hours(database, by, view.tag, view.last or PERIODS_SHOWN[by])
+        keys = browser.find(hours, view.tag, wanted.text, order)
     shown = browser.load(keys[wanted.offset : wanted.offset + wanted.limit])
     return json({"total": len(keys), "rows": [_row(trace, wanted.worst) for trace in shown]})
 

@@ -13,7 +13,8 @@ MOST_SEARCHED = 20_000
 
 _SEARCHED_TEXT = (
     "lower(id || ' ' || json_extract(CAST(entry AS TEXT), '$.case.question', '$.trace.answer', "
-    "'$.trace.error'))"
+    "'$.trace.error') || json_extract(coalesce(CAST(verdict AS TEXT), '{}'), '$.result.outcome', "
+    "'$.result.stage', '$.result.detail', '$.result.reason'))"
 )
 _KEY_MARK = "~"
 
@@ -44,7 +45,8 @@ class TraceBrowser(Tables):
             ordering = f"json_extract(signals, :signal) {'ASC' if order[1] else 'DESC'}, "
             values["signal"] = f"$.values.{order[0]}"
         rows = self._database.rows(
-            "SELECT key FROM (SELECT key, id, time, entry, CAST(counted AS TEXT) AS signals FROM watched "
+            "SELECT key FROM (SELECT key, id, time, entry, verdict, CAST(counted AS TEXT) AS signals "
+            "FROM watched "
             f"WHERE time >= :start AND time < :end AND counted IS NOT NULL "
             f"ORDER BY time DESC LIMIT {MOST_SEARCHED}) "
             f"WHERE {' AND '.join(conditions)} ORDER BY {ordering}time DESC, key",

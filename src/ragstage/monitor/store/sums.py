@@ -33,7 +33,7 @@ ByJudge = dict[str, dict[str, Totals]]
 """Totals by a judge's identity, and then by signal. The signals that need no judge are under an empty one."""
 
 
-class Attempts(NamedTuple):
+class HourOfJudging(NamedTuple):
     hour: int
     tried: int
     failed: int
@@ -125,7 +125,7 @@ class HourlySums(Tables):
         )
         return [JudgeHours(*row) for row in rows]
 
-    def attempts(self, judge: str, hours: tuple[int, int]) -> dict[str, list[Attempts]]:
+    def attempts(self, judge: str, hours: tuple[int, int]) -> dict[str, list[HourOfJudging]]:
         """Returns each judged signal's hours, the latest first."""
         found = defaultdict(list)
         for signal, *counts in self._database.rows(
@@ -133,7 +133,7 @@ class HourlySums(Tables):
             "AND hour >= ? AND hour < ? AND judge = ? AND scored + failed > 0 ORDER BY hour DESC",
             (ALL, *hours, judge),
         ):
-            found[signal].append(Attempts(*counts))
+            found[signal].append(HourOfJudging(*counts))
         return found
 
     def series(self, tag: str, signal: str, since: int) -> dict[str, list[tuple[int, int, float, float]]]:
