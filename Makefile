@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEV := .venv/bin
 DEMO := .venv-demo/bin
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint docs pins
 
 demo: .venv-demo/ready
 	$(DEMO)/ragstage demo
@@ -15,6 +15,10 @@ lint: .venv/ready
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 	$(DEV)/lint-imports
+
+# Builds the manual as a site, with its reference taken from the code. Open site/index.html.
+docs: .venv/ready
+	$(DEV)/sphinx-build --fail-on-warning --fresh-env --quiet --conf-dir docs . site
 
 # Records the versions that are installed now as the ones to test with.
 pins:

@@ -22,7 +22,7 @@ class KeywordEmbeddings(Embeddings):
 
     def embed_query(self, text):
         present = keywords(text)
-        return [float(word in present) + 1e-6 for word in self.vocabulary]
+        return [(word in present) + at / 1e6 for at, word in enumerate(self.vocabulary)]  # `at` breaks ties
 
     def embed_documents(self, texts):
         return [self.embed_query(text) for text in texts]

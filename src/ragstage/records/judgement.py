@@ -79,15 +79,15 @@ class Point(Record, frozen=True):
 class Assessment(Record, frozen=True):
     """A judge's answer on one criterion.
 
-    | Criterion | Fields |
-    |---|---|
-    | `faithfulness` | `claims` of the answer, none if it asserts nothing; `label` "refused" for a refusal |
-    | `correctness` | `label`: "correct", "incomplete", "wrong" or "refused"; `claims` for `facts`; `points`.
-      With no reference or facts, only whether it declines: "refused" or "answered" |
-    | `answer_relevance` | `value` from 0 to 1; `label`: "relevant", "partial", "off_topic" or "refused" |
-    | `retrieval` | `grades`, 0 to 3 for each chunk, where 2 or more is useful; `claims` of the reference |
-    | `rubric.NAME` | `value` on the rubric's scale |
-    | `pairwise` | `label`: "first" (`answer`), "second" (`rival`) or "tie" |
+    Each criterion fills its own fields:
+
+    - `faithfulness`: `claims` of the answer, none if it asserts nothing; `label` "refused" for a refusal.
+    - `correctness`: `label` "correct", "incomplete", "wrong" or "refused"; `claims` for `facts`; `points`.
+      With no reference or facts, only whether it declines: "refused" or "answered".
+    - `answer_relevance`: `value` from 0 to 1; `label` "relevant", "partial", "off_topic" or "refused".
+    - `retrieval`: `grades`, 0 to 3 for each chunk, where 2 or more is useful; `claims` of the reference.
+    - `rubric.NAME`: `value` on the rubric's scale.
+    - `pairwise`: `label` "first" (`answer`), "second" (`rival`) or "tie".
     """
 
     status: Status = "scored"
