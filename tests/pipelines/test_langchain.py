@@ -41,6 +41,7 @@ from langgraph.types import Command
 
 import ragstage
 from ragstage.diagnosis.advice import next_step
+from ragstage.pipelines.apps.finding import apps_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 NOTES = [f'Gate {n} of the "old" yard\nopens with the code word w{n}x, said twice.' for n in range(30)]
@@ -369,3 +370,9 @@ def test_file_names_and_packed_strings_in_a_state_are_not_documents():
     graph = StateGraph(State).add_sequence([find, write]).add_edge(START, "find").compile()
     run = ragstage.evaluate(CASES, graph, judge="exact")
     assert [case.stage for case in run.cases] == ["context", "ranking", "retrieval"]
+
+
+def test_a_chain_that_a_function_builds_is_found(tmp_path):
+    lines = ["import langchain_core", "def build():", " made = prompt | llm", " return made", "def load():"]
+    (tmp_path / "app.py").write_text("\n".join([*lines, " return []", "chain = build()", "notes = load()"]))
+    assert apps_in(tmp_path) == ["app.py:chain"]

@@ -48,20 +48,36 @@ def _ranked_names(path: Path) -> list[tuple[int, str]]:
     except (OSError, SyntaxError, ValueError, RecursionError):
         return []
     ranks: dict[str, int] = {}
+    builders: dict[str, int] = {}
     for statement in statements:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+        if isinstance(statement, ast.FunctionDef) and (rank := _returned_rank(statement)) is not None:
+            builders[statement.name] = rank
+        elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-            if isinstance(target, ast.Name) and (rank := _rank(statement.value)) is not None:
+            if isinstance(target, ast.Name) and (rank := _rank(statement.value, builders)) is not None:
                 used = {node.id for node in ast.walk(statement.value) if isinstance(node, ast.Name)}
                 ranks |= {name: max(ranks[name], 1) for name in used & ranks.keys()} | {target.id: rank}
     return [(rank, name) for name, rank in reversed(ranks.items())]
 
 
-def _rank(value: ast.expr) -> int | None:
+def _returned_rank(function: ast.FunctionDef) -> int | None:
+    """The rank of what a function builds and returns, at once or under a name."""
+    named: dict[str, ast.expr] = {}
+    for statement in function.body:
+        if isinstance(statement, ast.Assign):
+            named[ast.unparse(statement.targets[0])] = statement.value
+        elif isinstance(statement, ast.Return) and statement.value:
+            return _rank(named.get(ast.unparse(statement.value), statement.value), {})
+    return None
+
+
+def _rank(value: ast.expr, builders: dict[str, int]) -> int | None:
     if isinstance(value, ast.BinOp) and isinstance(value.op, ast.BitOr):
         return 0 if re.search(r"(?i)prompt|llm|model|parser|chain", ast.unparse(value)) else None
     if not isinstance(value, ast.Call) or ast.unparse(value.func) == "re.compile":
         return None
+    if (called := ast.unparse(value.func)) in builders:
+        return builders[called]
     # The method and its class, as in RetrievalQA.from_chain_type(...)
     names = re.findall(r"\w+", ast.unparse(value.func))[-2:]
     names = names if names and names[-1].startswith("from_") else names[-1:]
