@@ -43,7 +43,7 @@ def index_of(world, on_qdrant=True):
             return world.embed_query(query)
 
     store = QdrantVectorStore("notes", QdrantClient(":memory:")) if on_qdrant else None
-    documents = [Document(text=chunk["text"], id_=chunk["id"]) for chunk in world.chunks]
+    documents = [Document(text=chunk["text"], id_=chunk["doc_id"]) for chunk in world.chunks]
     storage = StorageContext.from_defaults(vector_store=store)
     return VectorStoreIndex.from_documents(documents, storage, embed_model=MiniLM())
 
