@@ -116,3 +116,10 @@ def test_with_no_judge_a_sentence_on_another_subject_is_no_evidence(tmp_path):
     text = "Without a compiler, wrapt falls to a pure Python implementation."
     corpus = [{"id": "wrapt.md", "doc_id": "wrapt.md", "text": text}]
     assert label([case], corpus, tmp_path / "out.jsonl", judge=JudgeSettings("none")).labelled == 0
+
+
+def test_a_unit_may_end_a_fact():
+    assert _facts_of("The limit is 10 km/h. Parking is free.") == [
+        "The limit is 10 km/h.",
+        "Parking is free.",
+    ]

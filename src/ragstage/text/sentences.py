@@ -13,6 +13,7 @@ _CLOSED = re.compile(r"""(?:[.!?:;。！？：；{}\[\]]|\*\*)["'”’)]*$""")
 _OPEN = re.compile(r"(?:,|\b(?:a|an|and|at|by|for|from|in|is|of|on|or|than|the|to|with|within))$")
 _CITATIONS = re.compile(r"(?:\s*\[\^?\d+(?:[,–-] ?\d+)*\](?!\())+\.?")
 _CITED_STOP = re.compile(r"(?<=[a-z)][.!?])(?:\[\d+\])+(?=\s)")
+_UNIT_STOP = re.compile(r"[a-zA-Z]/[hsl]\.(?= [A-Z])")  # sentencex takes the h of km/h for an initial
 _ABBREVIATED = re.compile(r"\b(?:tsp|tbsp|oz|lbs?|approx|min|max|ft|incl|Inc|Ltd|Co)\. [a-z\d(]|-St\. ")
 # As in openai.APIError. A word that starts sentences shows that a space was lost.
 _DOTTED_NAME = re.compile(r"\.(?!(?:A|An|The|Th[ie]se?|That|There|They|It|He|She|We|You|I[nf]?|But)\s)[A-Z]")
@@ -79,7 +80,7 @@ def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     marker = LIST_MARKER.match(text, start, end)
     body = marker.end() if marker else start
     flat = re.sub(r"\s", " ", text[body:end].encode(errors="replace").decode())
-    cuts = {found.end() for found in _CITED_STOP.finditer(flat)}
+    cuts = {found.end() for stop in (_CITED_STOP, _UNIT_STOP) for found in stop.finditer(flat)}
     for position in _sentence_ends(flat):
         marks = _CITATIONS.match(flat, position)
         is_in_name = _DOTTED_NAME.match(flat, position - 1)
