@@ -85,7 +85,7 @@ def warning_about(cases: Iterable[Case]) -> str | None:
     ]
     if not findings:
         return None
-    counts = Counter(finding.status for finding in findings)
+    counts = Counter[str](finding.status for finding in findings)
     words = [f"{WARNING_START} for {counts['found']:,} of {len(findings):,} cases."]
     if any(finding.source == "retrieval" for finding in findings):
         cut = sum(finding.status == "unsure" and bool(finding.evidence) for finding in findings)
