@@ -176,9 +176,7 @@ def notes(run: Run) -> list[str]:
     elif unchecked := sum(case.outcome == "pass" and case.basis != "correctness" for case in run.cases):
         found.append(f"{count(unchecked, 'pass', 'passes')} had no correctness score, and may not be right.")
     if inferred := sum(summary.inferred for summary in run.stages.values()):
-        found.append(
-            f"{count(inferred, 'verdict')} inferred: from the trace alone, or from unsure labels."
-        )
+        found.append(f"{count(inferred, 'verdict')} inferred: from the trace alone, or from unsure labels.")
     found += [
         f"{count(cases, 'case')} {_FLAGS[flag]}." for flag, cases in run.flags.items() if flag in _FLAGS
     ]

@@ -28,6 +28,8 @@ FEW_GROUPS = 20
 UNSEEN_WEIGHT = 0.8
 """The weight of the imagined case. At 1, the interval on 0/1 data is Clopper-Pearson's, which over-covers."""
 
+_ROUNDING = 1e-9
+
 _PRIOR_CASES = 0.2
 """How many of the most extreme cases are assumed to move with their whole group, whatever the data show."""
 
@@ -88,10 +90,13 @@ def case_weight(scores: Floats, groups: Ints | None) -> float:
 
 
 def _interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:
-    weight = case_weight(scores, groups)
+    mean = math.fsum(scores.tolist()) / len(scores)
     worst, best = finite_reach(scores, bounds)
+    if np.ptp(scores) <= _ROUNDING * (best - worst):  # a rounding error shows nothing of the spread
+        scores = np.full(len(scores), mean)
+    weight = case_weight(scores, groups)
     low, high = _lower_end(scores, weight, worst), -_lower_end(-scores, weight, -best)
-    return interval_within(bounds, math.fsum(scores.tolist()) / len(scores), low, high)
+    return interval_within(bounds, mean, low, high)
 
 
 def _lower_end(scores: Floats, weight: float, worst: float) -> float:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.records import Pin
-from ragstage.calibration.assessor import Verdicts
 from ragstage.calibration.agreement.standing import is_same_judge
+from ragstage.calibration.assessor import Verdicts
 from ragstage.calibration.store import LabelStore, now
 from ragstage.calibration.switching.compare import migration_between
 from ragstage.calibration.switching.records import Promotion

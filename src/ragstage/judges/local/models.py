@@ -48,7 +48,7 @@ class _Encoder:
         self._session = session.result()
         self._start, self._separator = self._tokenizer.encode("", padding=None).ids
         family = "bert" if model == files.RANKER else "deberta"
-        self._words = self._weights.get_slice(f"{family}.embeddings.word_embeddings.weight")
+        self._words = self._weights.get_slice(f"{family}.embeddings.word_embeddings.weight")  # type: ignore[no-untyped-call]
 
     def _build(self, model: files.Model, exact: bool) -> BuiltModel:
         from ragstage.judges.local.graph import entailment_graph, ranker_graph
