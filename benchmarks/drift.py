@@ -24,6 +24,7 @@ LEVELS = {
     "refusal_rate": 0.08,
     "latency": 0.0,  # its logarithm, as the product tests it
     "error_rate": 0.02,
+    "feedback": 0.80,
 }
 SPREADS = {"top_score": 0.1, "latency": 0.5}
 

@@ -77,6 +77,8 @@ def pairs_of(criterion, sample):
         statements, context = statements_of(sample.answer, sample.question), Context(sample.context)
     else:
         statements, context = points_of(sample.reference[0]), Context([sample.answer])
+    if not context.passages:  # the judge, too, then calls no model
+        return []
     return [
         (one.premise, one.hypothesis) for one in (look_up(statement, context) for statement in statements)
     ]

@@ -68,7 +68,9 @@ def test_python_shows_progress_unless_told_not_to(monkeypatch, capsys, wanted):
     def answer(question):
         return str(shown.wait(10 if wanted else 0.05))
 
-    run = ragstage.evaluate([{"question": "Is it shown?"}], answer, judge="none", progress=wanted)
+    run = ragstage.evaluate(
+        [{"question": "Is it shown?"}], answer, judge="none", probes=False, progress=wanted
+    )
     assert run.cases[0].answer == str(wanted)
     assert capsys.readouterr().out == ""
 

@@ -143,7 +143,10 @@ def test_every_command_that_names_a_text_file_takes_the_option():
     def leaves(command):
         return [leaf for sub in subcommands(command).values() for leaf in leaves(sub)] or [command]
 
-    for command in leaves(app):
+    for command in leaves(app):  # the --to of push is a URL
         names = {parameter.name for parameter in command.params}
-        if names & {"cases", "corpus", "logs", "qrels", "sources", "rubrics", "to"}:
+        if (
+            names & {"cases", "corpus", "logs", "qrels", "sources", "rubrics", "to"}
+            and command.name != "push"
+        ):
             assert "encoding" in names, command.name

@@ -86,7 +86,12 @@ def test_an_input_is_kept_although_it_is_of_the_same_kind(line, run):
 
 def test_a_report_that_became_the_test_set_is_kept():
     command("report --out cases.csv")
-    ragstage.evaluate("cases.csv", judge=lambda criterion, sample: 1.0, metrics="answer_relevance")
+    ragstage.evaluate(
+        "cases.csv",
+        judge=lambda criterion, sample: 1.0,
+        metrics="answer_relevance",
+        columns={"answer": "answer"},
+    )
     refused("report --out", "cases.csv", "also an input")
 
 

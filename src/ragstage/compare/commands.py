@@ -86,7 +86,8 @@ def baseline(name: str, out: Path) -> None:
     screen = Screen()
     screen.line(f"Wrote run {run.id} to {out}: scores and verdicts, with no questions, answers or chunks.")
     screen.next_step(
-        "Commit it, and hold each later run to it:", shlex.join(["ragstage", "gate", "--baseline", str(out)])
+        "Commit it, and check each later run against it:",
+        shlex.join(["ragstage", "gate", "--baseline", str(out)]),
     )
 
 

@@ -81,7 +81,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     ]
     if any(c.verdict in ("worse", "better") and c.low < 0 < c.high for c in comparison.metrics.values()):
         notes.append(
-            "A verdict tests the cases seen. Its interval can still span 0, as it allows for unseen ones."
+            "A significant change can have an interval that includes 0, since that allows for untested cases."
         )
     if any(c.verdict == "unclear" and c.low * c.high > 0 for c in comparison.metrics.values()):
         notes.append(
@@ -121,7 +121,7 @@ def comparison_next_step(comparison: Comparison) -> Advice:
         return Advice("See why a case is unjudged:", _show(comparison.after, comparison.unjudged[0]))
     if comparison.broke:
         return Advice("Look at a case that broke:", _show(comparison.after, comparison.broke[0].id))
-    return Advice("See where answers are still lost:", _show(comparison.after))
+    return Advice("See the later run's diagnosis:", _show(comparison.after))
 
 
 def gate_sentence(result: GateResult) -> str:
@@ -145,7 +145,7 @@ def notable_checks(result: GateResult) -> list[Check]:
     ]
     checks = [check for check in result.checks if check not in held]
     if held:
-        checks.append(Check("baseline", "pass", f"{count(len(held), 'metric')} held"))
+        checks.append(Check("baseline", "pass", f"{count(len(held), 'metric')} did not drop"))
     return sorted(checks, key=lambda check: order.index(check.status))
 
 
@@ -170,8 +170,8 @@ def gate_next_step(result: GateResult) -> Advice:
             "ragstage testset mine LOGS",
         )
     if worst.cases:
-        return Advice("Look at the first case behind it:", _show(result.run, worst.cases[0]))
-    return Advice("To hold later runs to this one:", f"ragstage baseline {result.run}")
+        return Advice("Open the first case that failed the check:", _show(result.run, worst.cases[0]))
+    return Advice("To check later runs against this one:", f"ragstage baseline {result.run}")
 
 
 def some(names: list[str] | tuple[str, ...]) -> str:

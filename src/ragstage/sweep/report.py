@@ -145,7 +145,7 @@ def _settings(sweep: Sweep, run_link: str) -> Section:
     trials = list(sweep.trials)
     for at in (at for at, trial in enumerate(trials) if at >= _SHOWN and _is_baseline(sweep, trial)):
         trials.insert(_SHOWN - 1, trials.pop(at))
-    key = "Means are for one case, on the cases that chose. Recall is of the evidence in the prompt."
+    key = "Means are for one case, on the selection cases. Recall is of the evidence in the prompt."
     key += " ~ marks tokens estimated from the text." * any(t.context_tokens is not None for t in trials)
     blocks: list[Block] = [
         Only("terminal", _table(sweep, trials, "", _SHOWN, brief=True)),
@@ -303,7 +303,7 @@ def _remarks(sweep: Sweep) -> Iterator[str]:
         )
     if tied := [_label(sweep, trial) for trial in sweep.trials if trial.status == "tied"]:
         more = f"; and {len(tied) - _MOST_NAMED} more" * (len(tied) > _MOST_NAMED)
-        yield f"These cannot be told from the best: {'; '.join(tied[:_MOST_NAMED])}{more}."
+        yield f"These are not clearly worse than the best: {'; '.join(tied[:_MOST_NAMED])}{more}."
         if against := cheapest.against_best:
             yield f"The cheapest is {_label(sweep, cheapest)}, at {_ranged(sweep, against)} against the best."
         else:

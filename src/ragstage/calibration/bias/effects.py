@@ -49,8 +49,8 @@ class _Observation(NamedTuple):
 
 
 def padded(answer: str) -> str:
-    """Makes an answer over twice as long, without stating anything new."""
-    return f"Thank you for your question. {answer}\n\nTo say it once more: {answer}\n\nI hope this helps!"
+    """Makes an answer over twice as long, by repetition. Courtesies would never reach the judge."""
+    return f"{answer}\n\nTo say it once more: {answer}\n\nAnd a last time, to be clear: {answer}"
 
 
 def bias_of_scores(labels: LabelSet, choice: JudgeChoice, probes: int, database: Database) -> BiasReport:
