@@ -26,7 +26,7 @@ LEVELS = {
     "error_rate": 0.02,
     "feedback": 0.80,
 }
-SPREADS = {"top_score": 0.1, "latency": 0.5}
+SPREADS = {"top_score": 0.1, "latency": 0.5, "feedback": 0.4}
 
 
 @dataclass(frozen=True)

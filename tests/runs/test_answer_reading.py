@@ -128,6 +128,13 @@ def test_correctness_rests_on_what_the_answer_says(reference, answer, right):
     assert scores["correctness"].value == right
 
 
+@pytest.mark.parametrize(("evidence", "right"), [("The cause was unknown.", 1), ("The shop sells tools.", 0)])
+def test_words_of_refusal_that_stand_in_the_evidence_are_the_answer(evidence, right):
+    case = {"question": "Why?", "reference": "unknown", "evidence": [evidence], "retrieved": [evidence]}
+    scores = ragstage.score(**case, answer="Doctors list the cause as unknown.", judge="exact")
+    assert scores["correctness"].value == right
+
+
 def test_a_label_is_still_keyed_by_the_whole_answer_and_reference():
     case, answer = Case("c", "Where?", ("The documents do not say.",)), "<think>Hm.</think>No idea."
     subject = subject_of("correctness", case, Trace(answer=answer), None)

@@ -37,7 +37,9 @@ _EMPTY = "the answer is empty"
 def expects_answer(case: Case) -> bool | None:
     """As `Case.expects_answer`, except that a case whose references all decline is not answerable."""
     if case.answerable is None and case.reference and not case.facts and all(map(_declines, case.reference)):
-        return False
+        # Words such as "no indication" are a real answer where the evidence has them.
+        texts = [one.text or one.passage or "" for item in case.evidence for one in item.alternatives]
+        return any(words.casefold() in text.casefold() for words in case.reference for text in texts)
     return case.expects_answer
 
 
