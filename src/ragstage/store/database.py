@@ -16,6 +16,7 @@ from ragstage.errors import InputError, RagstageError
 _SCRIPTS = sorted(Path(__file__).parents[1].glob("*/migrations/*.sql"), key=lambda script: script.name)
 """Each package keeps the scripts for its own tables. They are numbered in one sequence."""
 _FILE_NAME = "ragstage.db"
+_ROWS_PER_PAGE = 500
 _SETTINGS = """
 PRAGMA foreign_keys = ON;
 PRAGMA synchronous = NORMAL;  -- in WAL mode this survives kill -9; only a power cut loses the last writes
@@ -57,6 +58,12 @@ class Database:
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._lock, self.explained():
             return self._connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def pages(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Iterator[list[Any]]]:
+        """Gives the rows a page at a time, all as of one moment. Other threads wait until the block ends."""
+        with self._lock, self.explained(), closing(self._connection.execute(sql, parameters)) as cursor:
+            yield iter(lambda: cursor.fetchmany(_ROWS_PER_PAGE), [])
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         """Returns the first column of the first row, or None if there is no row."""

@@ -10,7 +10,8 @@ from ragstage.errors import InputError, NotFoundError
 from ragstage.records.case import Case
 from ragstage.records.decoding import decode_run
 from ragstage.records.redacted import redact_run
-from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run
+from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run, Score
+from ragstage.records.trace import Trace
 from ragstage.redaction import may_need_redaction, redact, redact_text
 from ragstage.store.database import Tables
 from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
@@ -33,6 +34,21 @@ def decode_result(stored: bytes) -> CaseResult:
     """Decodes a result, and redacts any secret that an earlier release stored in it."""
     result = _result_decoder.decode(stored)
     return redact(result) if may_need_redaction(stored) else result
+
+
+def _share_scores(results: list[CaseResult]) -> None:
+    """Keeps one copy of equal scores. They are told apart as written, since 0.0 equals -0.0."""
+    seen: dict[bytes, Score] = {}
+    for result in results:
+        for name, score in result.scores.items():
+            result.scores[name] = seen.setdefault(_encode(score), score)
+
+
+def _sharing_chunks(trace: Trace) -> Trace:
+    """Keeps one copy of the chunks of a context that repeats the retrieved list. They stay two lists."""
+    if trace.retrieved and trace.context == trace.retrieved:
+        return replace(trace, context=(*trace.retrieved,))
+    return trace
 
 
 class RunStore(Tables):
@@ -142,19 +158,26 @@ class RunStore(Tables):
             if only is None
             else "AND case_id IN (SELECT value FROM json_each(?)) ORDER BY +position"
         )
-        rows = self._database.rows(
+        results: list[CaseResult] = []
+        texts: dict[str, str] = {}
+        with self._database.pages(
             f"SELECT verdict{', details' * details} FROM results WHERE run = {RUN_NUMBER} {wanted}",
             (run_id,) if only is None else (run_id, _encode(list(only)).decode()),
-        )
-        with self._database.explained():
-            if not details:
-                return [decode_result(verdict) for (verdict,) in rows]
-            results = [decode_result(verdict[:-1] + b"," + rest[1:]) for verdict, rest in rows]
-        texts = load_texts(
-            self._database, {n for result in results if result.trace for n in texts_of(result.trace)}
-        )
-        texts = {number: redact_text(text) for number, text in texts.items()}
-        return [replace(r, trace=with_texts(r.trace, texts.__getitem__)) if r.trace else r for r in results]
+        ) as pages:
+            for rows in pages:
+                page = [decode_result(row[0][:-1] + b"," + row[1][1:] if details else row[0]) for row in rows]
+                _share_scores(page)
+                results += self._with_texts(page, texts) if details else page
+        return results
+
+    def _with_texts(self, results: list[CaseResult], texts: dict[str, str]) -> list[CaseResult]:
+        """Puts each chunk's text in place of its number. `texts` gathers those that were read so far."""
+        numbers = {n for result in results if result.trace for n in texts_of(result.trace) if n not in texts}
+        texts |= {number: redact_text(text) for number, text in load_texts(self._database, numbers).items()}
+        return [
+            replace(r, trace=_sharing_chunks(with_texts(r.trace, texts.__getitem__))) if r.trace else r
+            for r in results
+        ]
 
     def cases(self, run_id: str) -> list[Case]:
         """Returns the test set as it was run, which is far less to read than its traces."""
