@@ -29,6 +29,7 @@ def interval_within(bounds: Bounds, mean: float, low: float, high: float) -> Int
     )
 
 
+@lru_cache(maxsize=16_384)  # small slices of a run ask for the same few, over and over
 def beta_quantile(a: float, b: float, share: float) -> float:
     """Returns a quantile of the beta distribution, to a thousandth of a standard deviation.
 

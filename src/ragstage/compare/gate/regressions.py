@@ -17,7 +17,7 @@ from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Run
 from ragstage.reports.wording import interval
 from ragstage.run.finding.results import NOT_FOUND
 from ragstage.run.loading import paired_cases
-from ragstage.run.summarize import group_numbers
+from ragstage.run.summarize import group_numbers, rows_by
 from ragstage.stats import cases_needed
 
 DROP_THAT_MATTERS = 0.05
@@ -46,6 +46,7 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
     for metric, change in comparison.metrics.items():
         if metric not in free:
             yield _check_metric(metric_of(run, metric), change, run, pairs, settings)
+    rows_of_tag = rows_by(new.tags for _, new in pairs)
     for tag, changes in comparison.tags.items():
         for metric, change in changes.items():
             if (
@@ -53,7 +54,7 @@ def check_against(baseline: Run, run: Run, comparison: Comparison, settings: Gat
                 and comparison.metrics[metric].verdict != "worse"
                 and metric not in free
             ):
-                tagged = [(old, new) for old, new in pairs if tag in new.tags]
+                tagged = [pairs[row] for row in rows_of_tag[tag]]
                 found = metric_of(run, metric)
                 reason = f"{_moved(found, change)}: {_failure(found, change, settings)}"
                 yield Check(f"{metric} [{tag}] vs baseline", "fail", reason, _fell_most(found, tagged))
