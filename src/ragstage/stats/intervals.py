@@ -6,6 +6,7 @@ for less than one case each, by as much as the cases of a group are seen to move
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,6 +30,7 @@ UNSEEN_WEIGHT = 0.8
 """The weight of the imagined case. At 1, the interval on 0/1 data is Clopper-Pearson's, which over-covers."""
 
 _ROUNDING = 1e-9
+_MOST_CACHED_SCORES = 32
 
 _PRIOR_CASES = 0.2
 """How many of the most extreme cases are assumed to move with their whole group, whatever the data show."""
@@ -90,6 +92,18 @@ def case_weight(scores: Floats, groups: Ints | None) -> float:
 
 
 def _interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:
+    if groups is None and len(scores) <= _MOST_CACHED_SCORES:
+        return _small_interval(scores.tobytes(), bounds)
+    return _computed_interval(scores, groups, bounds)
+
+
+@lru_cache(maxsize=4096)
+def _small_interval(scores: bytes, bounds: Bounds) -> Interval:
+    """Where a run has many small tags, most of them have the same scores as another."""
+    return _computed_interval(np.frombuffer(scores), None, bounds)
+
+
+def _computed_interval(scores: Floats, groups: Ints | None, bounds: Bounds) -> Interval:
     mean = math.fsum(scores.tolist()) / len(scores)
     worst, best = finite_reach(scores, bounds)
     if np.ptp(scores) <= _ROUNDING * (best - worst):  # a rounding error shows nothing of the spread
