@@ -1,13 +1,13 @@
 """Labels, judges' verdicts on them, the log of calibrations on files, and the pinned judge."""
 
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime
 
 import msgspec
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.records import KeptVerdicts, LoggedCalibration, Pin
 from ragstage.calibration.labels.records import Label, Subject
+from ragstage.records.base import now
 from ragstage.store.database import Database
 
 _encode = msgspec.json.Encoder().encode
@@ -16,10 +16,6 @@ _LAST_LABEL = (
     "SELECT label FROM labels WHERE key = ? AND rater = ? AND blind = ? ORDER BY number DESC LIMIT 1"
 )
 _ADD_LABEL = "INSERT INTO labels (key, rater, blind, label) VALUES (?, ?, ?, ?)"
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class LabelStore:

@@ -1,6 +1,5 @@
 """Command-line options, made from their declarations in the settings records."""
 
-import math
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,14 +14,6 @@ if TYPE_CHECKING:
     from ragstage.run.plan import Job
 
 Command = TypeVar("Command", bound=Callable[..., None])
-
-
-class Number(click.FloatRange):
-    """Refuses NaN, which passes every limit."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number: float = super().convert(value, param, ctx)
-        return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
 
 
 def declared(*options: Option) -> Callable[[Command], Command]:

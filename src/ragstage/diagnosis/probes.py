@@ -160,7 +160,7 @@ def earlier_turns(case: Case) -> list[Turn]:
 def _conversation_queries(case: Case) -> list[str]:
     """The question after the user's last turn, which keeps it short, and after all the recent turns."""
     turns = earlier_turns(case)[-_RECENT_TURNS:]
-    asked = [turn for turn in turns if turn.role.lower() in ("user", "human")]
+    asked = [turn for turn in turns if turn.is_from_user]
     parts = [[turn.content[:_LONGEST_TURN] for turn in part] for part in (asked[-1:], turns) if part]
     return list(dict.fromkeys(" ".join([*part, case.question]) for part in parts))
 

@@ -16,7 +16,7 @@ from ragstage.formats.entries import Fields, case_to_row, entry_from, entry_to_r
 from ragstage.formats.layouts import GOLD_FIELDS, KNOWN_COLUMNS, NOTHING, RECORDED_FIELDS, DoubtError
 from ragstage.formats.loaded import TestSet
 from ragstage.formats.paths import compiled
-from ragstage.formats.planning import PlannedTable
+from ragstage.formats.planning import OUTPUTS, PlannedTable
 from ragstage.formats.rows import column_key
 from ragstage.formats.tables import Row, is_listing, rows_from
 from ragstage.formats.values import errors_at
@@ -27,7 +27,6 @@ from ragstage.text.prompts import letters
 __all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
 
 _SUMMARY = re.compile(r"(?:grand )?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
-_OUTPUTS = ("answer", "retrieved")
 _MOST_ADDED_BY_JOINING = 20
 """Letters and digits a chunk, as in "Document 12:"."""
 _WHOLE_FILE_READERS = (
@@ -48,7 +47,7 @@ def read_test_set(
     tables: list[PlannedTable] = []
     sources = [source] if traces is None else [source, traces]
     files = tuple(map(str, sources)) if all(map(_is_path, sources)) else ()
-    wanted = ("reference", *GOLD_FIELDS, *(_OUTPUTS if traces is None else ()))
+    wanted = ("reference", *GOLD_FIELDS, *(OUTPUTS if traces is None else ()))
     plan = partial(PlannedTable, mapped=columns, files=files, wanted=wanted, is_log=repeats)
     if _is_path(source) and retrieval_sets.is_beir(Path(source)):
         test_set = retrieval_sets.read_beir(Path(source))
@@ -61,7 +60,7 @@ def read_test_set(
     if traces is not None:
         name = _name(traces, "traces")
         rows = otlp.as_trace_rows(_rows(traces, "traces", columns), name)
-        tables.append(plan(rows, name, wanted=_OUTPUTS))
+        tables.append(plan(rows, name, wanted=OUTPUTS))
         _attach_traces(tables[-1], test_set)
     elif 0 < len(bare := [e.case.id for e in test_set.entries if e.trace is None]) < len(test_set.entries):
         test_set.notices.append(

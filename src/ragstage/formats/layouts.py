@@ -73,9 +73,9 @@ def map_options(pairs: Mapping[str, str]) -> str:
     return " ".join(f"--map {shlex.quote(f'{field}={theirs}')}" for field, theirs in pairs.items())
 
 
-def gold_or_retrieved(name: str, column: str, slot: str = "retrieved") -> DoubtError:
+def gold_or_retrieved(name: str, column: str) -> DoubtError:
     problem = f"'{column}' could be the gold text or the retrieved text, and no other column tells which."
-    return DoubtError(name, problem, {"gold": {"passages": column}, "retrieved": {slot: column}})
+    return DoubtError(name, problem, {"gold": {"passages": column}, "retrieved": {"retrieved": column}})
 
 
 def recognise(specimen: Mapping[str, Any]) -> Layout:

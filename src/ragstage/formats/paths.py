@@ -13,7 +13,7 @@ from jmespath.visitor import Options, TreeInterpreter
 
 from ragstage.errors import InputError
 from ragstage.formats.rows import column_key
-from ragstage.formats.values import literal
+from ragstage.formats.values import literal, native
 
 _STARTS_AT_ITS_FIRST_CHILD = re.compile(r"subexpression|index_expression|pipe|flatten|.*projection")
 _OPERATOR = re.compile(r"[][!|&(){}*@]")
@@ -36,7 +36,7 @@ def opened(value: Any, column: str = "") -> Any:
     """Returns the list or object that a cell or an array stands for, or else the value."""
     if isinstance(value, str):
         return literal(value, column)
-    return value.tolist() if hasattr(value, "tolist") else value
+    return native(value)
 
 
 def _named(value: Mapping[str, Any], name: str) -> Any:
@@ -100,7 +100,7 @@ class _Interpreter(TreeInterpreter):
             value = opened(value, name)
         if isinstance(value, dict | Mapping):
             found = _named(value, name)
-            return found.tolist() if hasattr(found, "tolist") else found
+            return native(found)
         is_position = isinstance(value, list) and name.isdecimal()
         return value[int(name)] if is_position and int(name) < len(value) else None
 

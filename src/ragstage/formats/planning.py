@@ -33,7 +33,7 @@ _ROWS_LOOKED_AHEAD = 1000
 _NAMES_SHOWN = 40
 _MOST_DOUBTS = 8
 _LABELS = ("reference", *GOLD_FIELDS)
-_OUTPUTS = ("answer", "retrieved")
+OUTPUTS = ("answer", "retrieved")
 
 
 class PlannedTable:
@@ -50,7 +50,7 @@ class PlannedTable:
         mapped: Mapping[str, str],
         files: tuple[str, ...],
         *,
-        wanted: tuple[str, ...] = (*_LABELS, *_OUTPUTS),
+        wanted: tuple[str, ...] = (*_LABELS, *OUTPUTS),
         is_log: bool = False,
     ) -> None:
         self.name, self._given, self._files, self._wanted, self._is_log = name, mapped, files, wanted, is_log
@@ -137,7 +137,7 @@ class PlannedTable:
             f"Rename it, or pass {map_options({meant: column})}."
             for column in self._unused()
             if (meant := likely_field(column))
-            and meant not in {*self.fields, *self._given, *_LABELS, *_OUTPUTS}
+            and meant not in {*self.fields, *self._given, *_LABELS, *OUTPUTS}
         ]
         found += [
             f"{self.name}: no row has a value at '{self._given[field]}', so nothing was read as '{field}'. "

@@ -73,7 +73,8 @@ def says_no(value: Any) -> bool:
     return says_nothing(value) or (isinstance(value, str) and value.strip().lower() in _NO)
 
 
-def _native(value: Any) -> Any:
+def native(value: Any) -> Any:
+    """A NumPy array or number as Python's own list or number."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -91,7 +92,7 @@ def as_text(value: Any, field: str) -> str:
     """Converts to text. 7 and 7.0 both give "7", since pandas turns a column with gaps into floats."""
     if isinstance(value, str):
         return well_formed(str(value))
-    value = _native(value)
+    value = native(value)
     if isinstance(value, bool):
         return str(value).lower()
     if type(value) is float and value.is_integer():
@@ -192,7 +193,7 @@ def as_list(value: Any, field: str, separators: re.Pattern[str] | None = None) -
         if value.startswith("[") and value.find("]") == len(value) - 1:
             value = value[1:-1]
         return [part.strip() for part in separators.split(value) if part.strip()]
-    value = _native(value)
+    value = native(value)
     is_record = isinstance(value, Mapping | bytes) or hasattr(value, "model_dump")
     return list(value) if isinstance(value, Iterable) and not is_record else [value]
 

@@ -1,6 +1,7 @@
 """What all records have in common."""
 
 import hashlib
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -8,6 +9,11 @@ import msgspec
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Immutable, and written without the fields that hold their default."""
+
+
+def now() -> str:
+    """The present time, as records hold it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def digest(*parts: Any) -> str:

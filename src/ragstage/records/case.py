@@ -9,6 +9,10 @@ class Turn(Record, frozen=True):
     role: str
     content: str
 
+    @property
+    def is_from_user(self) -> bool:
+        return self.role.lower() in ("user", "human")
+
 
 class Evidence(Record, frozen=True):
     """One needed fact, in exactly one form."""

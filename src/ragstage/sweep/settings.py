@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from ragstage.errors import InputError
+from ragstage.formats.values import native
 from ragstage.records.base import Record
 from ragstage.records.options import Names, Option, Pairs, options_of
 from ragstage.records.params import OWN_PARAMS, Params, read_value, spell_value
@@ -92,7 +93,7 @@ class Grid:
         if name in OWN_PARAMS and value is not None:
             return RUN_OPTIONS[name].parse(value)
         try:
-            plain = value.tolist() if hasattr(value, "tolist") else value
+            plain = native(value)
             label = msgspec.json.decode(msgspec.json.encode(plain))
             label = str(plain) if label is None and plain is not None else label  # such as infinity
         except TypeError:

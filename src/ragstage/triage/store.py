@@ -1,9 +1,10 @@
 """Error analysis: the taxonomy, and the cases that people filed into it."""
 
 import sqlite3
-from datetime import UTC, datetime
+from datetime import datetime
 
 from ragstage.errors import InputError
+from ragstage.records.base import now
 from ragstage.run.worst_cases import FailureKind
 from ragstage.store.database import Database, Tables
 from ragstage.triage.records import Category, Filing
@@ -81,7 +82,7 @@ class TriageStore(Tables):
             _require(connection, category)
             connection.execute(
                 "INSERT INTO filings VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                (run_id, case_id, category, note, rater, _now()),
+                (run_id, case_id, category, note, rater, now()),
             )
 
     def change_note(self, run_id: str, case_id: str, rater: str, note: str) -> None:
@@ -89,7 +90,7 @@ class TriageStore(Tables):
         self._database.write(
             "INSERT INTO filings SELECT NULL, run_id, case_id, category, ?, rater, ? FROM filings "
             "WHERE (run_id, case_id, rater) = (?, ?, ?) ORDER BY number DESC LIMIT 1",
-            (note, _now(), run_id, case_id, rater),
+            (note, now(), run_id, case_id, rater),
         )
 
     def filings(self, run_id: str) -> dict[str, list[Filing]]:
@@ -106,10 +107,6 @@ class TriageStore(Tables):
             (run_id,),
         )
         return [Filing(*row) for row in rows]
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _require(connection: sqlite3.Connection, number: int) -> None:

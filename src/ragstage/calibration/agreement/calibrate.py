@@ -18,9 +18,10 @@ from ragstage.calibration.agreement.standing import keep_verdicts
 from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, opened, verdicts_in_runs
 from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Rated
-from ragstage.calibration.store import LabelStore, now
+from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError
 from ragstage.judges.registry import turns_judging_off
+from ragstage.records.base import now
 from ragstage.records.judgement import Usage
 from ragstage.store.database import Database
 

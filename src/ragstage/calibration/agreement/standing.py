@@ -14,7 +14,8 @@ from ragstage.calibration.labels.loading import rated_from
 from ragstage.calibration.labels.records import JudgeVerdict, Label, Scale, Subject
 from ragstage.calibration.labels.scales import scale_of
 from ragstage.calibration.labels.subjects import criteria_of, is_example, rubrics_of
-from ragstage.calibration.store import LabelStore, now
+from ragstage.calibration.store import LabelStore
+from ragstage.records.base import now
 from ragstage.records.judgement import JudgeInfo
 from ragstage.records.run import Run
 from ragstage.store.database import Database

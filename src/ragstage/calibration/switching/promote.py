@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ragstage.calibration.agreement.records import Pin
 from ragstage.calibration.agreement.standing import is_same_judge
 from ragstage.calibration.assessor import Verdicts
-from ragstage.calibration.store import LabelStore, now
+from ragstage.calibration.store import LabelStore
 from ragstage.calibration.switching.compare import migration_between
 from ragstage.calibration.switching.records import Promotion
 from ragstage.calibration.switching.sides import JudgeSwitch
@@ -16,6 +16,7 @@ from ragstage.errors import InputError, JudgeUnavailableError
 from ragstage.formats.config import Config
 from ragstage.formats.config_edit import set_run_options
 from ragstage.judges.registry import can_be_opened, turns_judging_off
+from ragstage.records.base import now
 from ragstage.records.judgement import JudgeInfo
 from ragstage.store.runs import RunStore
 

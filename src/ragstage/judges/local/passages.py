@@ -77,7 +77,6 @@ class Context:
                 self.passages.append(passage)
                 self.chunk_of.append(number)
         self.holding = dict(self.holding)
-        self.bigrams = {pair for passage in self.passages for pair in pairwise(passage.terms)}
         self.quantities = [quantity for passage in self.passages for quantity in passage.quantities]
 
     def copies_of(self, words: str) -> list[int]:

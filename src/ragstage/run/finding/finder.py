@@ -147,9 +147,7 @@ def _facts_of(reference: str) -> list[str]:
 
 def question_in_context(case: Case) -> str:
     """The question after the user's last turn, without which a follow-up names no subject."""
-    earlier = [
-        turn.content[:_LONGEST_TURN] for turn in case.history if turn.role.lower() in ("user", "human")
-    ]
+    earlier = [turn.content[:_LONGEST_TURN] for turn in case.history if turn.is_from_user]
     return " ".join([*earlier[-1:], case.question])
 
 
