@@ -297,9 +297,9 @@ async def asweep(
         params: Values for the parameters that do not vary, and the baseline's for those that do.
         metrics: More metrics to score in each trial.
         resume: Whether to go on with a stopped sweep.
-        url, endpoint, command, corpus, columns, encoding, judge, base_url, k, candidates, gold, probes,
-            repeat, tags, smoke, concurrency, timeout, input_key, answer_key, scheduler, note, config,
-            store, progress: As for `evaluate`.
+        url, endpoint, command, corpus, columns, encoding, judge, base_url, k: As for `evaluate`.
+        candidates, gold, probes, repeat, tags, smoke, concurrency, timeout: As for `evaluate`.
+        input_key, answer_key, scheduler, note, config, store, progress: As for `evaluate`.
     """
     keywords = dict(locals())
     job, own = _live_job(keywords, "sweep"), {}
