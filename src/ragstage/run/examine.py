@@ -138,7 +138,9 @@ class Examiner:
     ) -> CaseResult:
         correctness = self.scorer.scores(["correctness"], result.assessments, case, trace).get("correctness")
         judged = AnswerAssessments(result.assessments, correctness, trace.has_answer)
-        labelled = expects_answer(case) is not False and any(item.grade > 0 for item in case.evidence)
+        # With no judge the evidence alone decides, so the reference's words need not be read.
+        answerable = expects_answer(case) if self.uses_judge else case.expects_answer
+        labelled = answerable is not False and any(item.grade > 0 for item in case.evidence)
         missed = bool(evidence.missing) if labelled and "context" in evidence.lists else None
         outcome, basis = decide_outcome(judged, missed)
         result = replace(result, outcome=outcome, basis=basis)
