@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import subprocess
@@ -7,11 +8,18 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import ragstage
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, every command that a test starts would compile the source again."""
+    compileall.compile_dir(Path(ragstage.__file__).parent, quiet=2)
 
 
 @pytest.fixture(autouse=True)
