@@ -22,22 +22,26 @@ __all__ = [
     "EvidenceRanks",
     "Finding",
     "GateResult",
+    "ImportedRun",
     "IncompleteError",
     "InputError",
     "JudgeInfo",
     "JudgeSettings",
     "JudgeUnavailableError",
+    "ListCounts",
     "Metric",
     "MetricDefinition",
     "MetricSummary",
     "Move",
     "Point",
     "RagstageError",
+    "RetrievalScores",
     "RubricInfo",
     "Run",
     "RunSettings",
     "Sample",
     "Score",
+    "ScoredRun",
     "Search",
     "Slice",
     "StageSummary",
@@ -112,7 +116,9 @@ if TYPE_CHECKING:
     )
     from ragstage.records.settings import JudgeSettings, RunSettings
     from ragstage.records.trace import Chunk, Search, Trace
+    from ragstage.sharing.records import ImportedRun
     from ragstage.sweep.records import Sweep, Trial
+    from ragstage.trec.records import ListCounts, RetrievalScores, ScoredRun
     from ragstage.trec.scoring import score_retrieval
 else:
 

@@ -562,13 +562,3 @@ def _job(
     )
     job = job_from(given, {name: configured[name] for name in only if name in configured}, config)
     return replace(job, keep_details=True)
-
-
-def _run_html(run: Run) -> str:
-    from ragstage.reports.notebook import notebook_html
-    from ragstage.reports.run_sections import run_sections
-
-    return notebook_html(run_sections(run))
-
-
-Run.render_html = _run_html

@@ -1,4 +1,6 @@
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -57,3 +59,13 @@ def test_json_of_several_runs_has_differences(cli):
 def test_bad_input_exits_with_2(cli):
     Path("cut").write_text("q1 Q0 a 1 1 t\nq1 Q0\n")
     assert "cut, line 2" in cli("retrieval", "qrels", "cut", status=2).stderr
+
+
+def test_a_notebook_shows_a_run_that_came_from_anywhere():
+    code = """import sys, msgspec, ragstage
+scores = ragstage.score_retrieval({"q": ["d"]}, {"q": ["e", "d"]})
+for result in (scores, scores.runs[0]):
+    assert "0.5000" in result._repr_html_() and "baseline" not in result._repr_html_()
+assert "0.500" in msgspec.json.decode(msgspec.json.encode(result), type=ragstage.Run)._repr_html_()
+assert "ragstage.api" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import ragstage
+from ragstage import pytest_plugin
 from ragstage.cli import main
 from ragstage.commands.config import subcommands
 from ragstage.compare.gate.settings import GATE_OPTIONS
@@ -17,7 +18,12 @@ from ragstage.records.settings import JUDGE_OPTIONS, RUN_OPTIONS
 RECORDED = [{"question": f"q{n}", "evidence": ["a fact"], "retrieved": ["noise", "a fact"]} for n in range(5)]
 SAMPLE = {"question": "What is the fee?", "answer": "It is 10%.", "reference": "10%"}
 CONFIG = Path("ragstage.toml")
-FUNCTIONS = [name for name in ragstage.__all__ if inspect.isfunction(getattr(ragstage, name))]
+EXPORTED = {
+    name: getattr(module, name)
+    for module in (ragstage, ragstage.stats, pytest_plugin)
+    for name in module.__all__
+}
+FUNCTIONS = [name for name, exported in EXPORTED.items() if inspect.isfunction(exported)]
 
 
 def keywords(function):
@@ -41,12 +47,14 @@ def test_the_python_functions_take_every_declared_option():
     wanted = RUN_OPTIONS.keys() - through_judge_settings - only_printed
     assert keywords(ragstage.evaluate) == wanted | only_in_python | {"endpoint"}
     assert keywords(ragstage.gate) == GATE_OPTIONS.keys() | only_in_python | {"run"}
+    assert keywords(pytest_plugin.assert_gate) == keywords(ragstage.gate)
+    assert keywords(pytest_plugin.assert_sample) == keywords(ragstage.score) | {"min", "max"}
     assert set(OWN_FIELDS) - keywords(ragstage.score) == {"empty_fields"}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_keyword_is_typed_and_documented(name):
-    function = getattr(ragstage, name)
+    function = EXPORTED[name]
     signature = inspect.signature(function)
     assert function.__name__ == name and not re.search(r"\bAny\b|\*\w", str(signature))
     assert typing.get_type_hints(function).keys() == {*signature.parameters, "return"}
@@ -59,12 +67,12 @@ def test_the_records_that_results_hold_are_exported():
             return {kind}
         return {record for part in typing.get_args(kind) for record in held(part)}
 
-    exported = [getattr(ragstage, name) for name in ragstage.__all__]
-    records = [kind for kind in exported if hasattr(kind, "__struct_fields__")]
-    inner = {
-        part for record in records for kind in typing.get_type_hints(record).values() for part in held(kind)
-    }
+    records = [kind for kind in EXPORTED.values() if hasattr(kind, "__struct_fields__")]
+    kinds = [kind for record in records for kind in typing.get_type_hints(record).values()]
+    kinds += [typing.get_type_hints(EXPORTED[name])["return"] for name in FUNCTIONS]
+    inner = {part for kind in kinds for part in held(kind)}
     assert ragstage.Chunk in inner and inner <= set(records)
+    assert [record for record in records if not record.__doc__] == []
     assert [record for record in records if re.search(r"\bAny\b", str(inspect.signature(record)))] == []
 
 

@@ -35,6 +35,8 @@ class Move(Record, frozen=True):
 
 
 class Comparison(TabularRecord, frozen=True, omit_defaults=False):
+    """What changed between two runs."""
+
     before: str
     after: str
     """Run ids."""
@@ -113,6 +115,8 @@ class Rule(Record, frozen=True, forbid_unknown_fields=True):
 
 
 class Check(Record, frozen=True):
+    """One condition of a gate, and whether the run met it."""
+
     name: str
     status: CheckStatus
     reason: str
@@ -123,6 +127,8 @@ class Check(Record, frozen=True):
 
 
 class GateResult(Record, frozen=True):
+    """A gate's decision, with the checks that led to it."""
+
     run: str
     status: CheckStatus
     exit_status: int

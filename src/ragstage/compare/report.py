@@ -6,8 +6,7 @@ from ragstage.compare.records import Change, Check, Comparison, GateResult
 from ragstage.diagnosis.advice import Advice
 from ragstage.reports.wording import count
 from ragstage.stats import FEW_GROUPS
-
-_NAMED = 5
+from ragstage.text.wording import some as some
 
 
 def with_verdict(changes: dict[str, Change], verdict: str) -> list[str]:
@@ -172,11 +171,6 @@ def gate_next_step(result: GateResult) -> Advice:
     if worst.cases:
         return Advice("Open the first case that failed the check:", _show(result.run, worst.cases[0]))
     return Advice("To check later runs against this one:", f"ragstage baseline {result.run}")
-
-
-def some(names: list[str] | tuple[str, ...]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
 
 
 def _show(*words: str) -> str:

@@ -5,13 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from ragstage.metrics.citations import CitationCheck, can_be_checked, check_citations, citations_in
-from ragstage.metrics.metric import (
-    NOT_RECORDED,
-    FromJudge,
-    Metric,
-    ValueAndReason,
-    not_recorded,
-)
+from ragstage.metrics.metric import NOT_RECORDED, FromJudge, Metric, ValueAndReason, not_recorded
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Claim, JudgeInfo, Point, Sample
 from ragstage.records.run import Score
@@ -36,11 +30,16 @@ _EMPTY = "the answer is empty"
 
 def expects_answer(case: Case) -> bool | None:
     """As `Case.expects_answer`, except that a case whose references all decline is not answerable."""
-    if case.answerable is None and case.reference and not case.facts and all(map(_declines, case.reference)):
+    if case.answerable is None and references_decline(case):
         # Words such as "no indication" are a real answer where the evidence has them.
         texts = [one.text or one.passage or "" for item in case.evidence for one in item.alternatives]
         return any(words.casefold() in text.casefold() for words in case.reference for text in texts)
     return case.expects_answer
+
+
+def references_decline(case: Case) -> bool:
+    """Whether the case's references say only that there is no answer."""
+    return bool(case.reference) and not case.facts and all(map(_declines, case.reference))
 
 
 @lru_cache(maxsize=256)

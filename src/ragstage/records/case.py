@@ -6,6 +6,8 @@ from ragstage.records.base import Record, digest
 
 
 class Turn(Record, frozen=True):
+    """An earlier message of a conversation."""
+
     role: str
     content: str
 
@@ -77,6 +79,8 @@ class Finding(Record, frozen=True):
 
 
 class Case(Record, frozen=True):
+    """A question of a test set, with its labels."""
+
     id: str
     question: str
     reference: tuple[str, ...] = ()

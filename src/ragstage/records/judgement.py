@@ -109,6 +109,8 @@ class Assessment(Record, frozen=True):
 
 
 class RubricInfo(Record, frozen=True):
+    """What a run records about a rubric."""
+
     version: str
     digest: str
     low: float
@@ -124,6 +126,8 @@ class RubricInfo(Record, frozen=True):
 
 
 class JudgeInfo(Record, frozen=True):
+    """What a run records about its judge."""
+
     name: str
     """As given to --judge."""
     identity: str

@@ -1,8 +1,7 @@
 """A run and its results: what the store keeps, and what a run file holds."""
 
-from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import field
 from msgspec.structs import replace
@@ -50,6 +49,8 @@ def _always_written(default: Any) -> Any:
 
 
 class Score(Record, frozen=True):
+    """One metric on one case: scored, skipped or failed."""
+
     status: Status
     value: float | None = _always_written(None)
     reason: str | None = None
@@ -77,6 +78,8 @@ class Estimate(Record, frozen=True):
 
 
 class MetricSummary(Record, frozen=True):
+    """A metric's mean with its 95% interval, and how many cases it covers."""
+
     mean: float | None
     low: float | None
     high: float | None
@@ -118,6 +121,8 @@ class MetricDefinition(Record, frozen=True):
 
 
 class StageSummary(Record, frozen=True):
+    """The cases that were lost at one stage."""
+
     cases: int
     recoverable: Estimate | None
     """The share of all cases that a fix wins back; None where no repair could run."""
@@ -161,6 +166,8 @@ class Attempt(Record, frozen=True):
 
 
 class CaseResult(Record, frozen=True):
+    """A case's outcome, the stage that lost it, and its scores."""
+
     id: str
     outcome: Outcome
     stage: Stage | None
@@ -234,12 +241,16 @@ DETAIL_FIELDS = tuple(_NO_DETAILS)
 
 
 class Slice(Record, frozen=True):
+    """The results of some cases, such as those with one tag."""
+
     cases: int
     passed: int
     metrics: dict[str, MetricSummary]
 
 
 class StepLatency(Record, frozen=True):
+    """How long a step of the pipeline took, in seconds."""
+
     calls: int
     median: float
     p95: float
@@ -254,6 +265,8 @@ class CalibrationStatus(Record, frozen=True):
 
 
 class Run(TabularRecord, frozen=True):
+    """One evaluation of a test set: its means, its stages and the result of each case."""
+
     format: int
     id: str
     metrics: dict[str, MetricSummary]
@@ -309,11 +322,10 @@ class Run(TabularRecord, frozen=True):
         )
         return f"<Run {self.id}, {self.total} cases: {means}>"
 
-    render_html: ClassVar[Callable[["Run"], str] | None] = None
-    """Set by the Python API, since records know nothing of reports."""
+    def _repr_html_(self) -> str:
+        from ragstage.reports.notebook import run_html
 
-    def _repr_html_(self) -> str | None:
-        return Run.render_html(self) if Run.render_html else None
+        return run_html(self)
 
     def _columns(self) -> Columns:
         columns: Columns = {

@@ -29,6 +29,8 @@ def _is_blank(text: str) -> bool:
 
 
 class Search(Record, frozen=True):
+    """One search of a trace: its query, and the chunks in rank order."""
+
     query: str | None = None
     retrieved: Chunks | None = None
     reranked: Chunks | None = None

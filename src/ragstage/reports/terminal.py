@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from ragstage.records.run import Run
 from ragstage.reports.blocks import Notes, Paragraph, Section, Table, for_medium, last_step
-from ragstage.reports.run_sections import run_sections
 from ragstage.reports.screen import Screen
 
 _STYLES = {"strong": "bold", "muted": "dim"}
@@ -49,4 +48,6 @@ def _print_table(screen: Screen, table: Table, everything: bool) -> None:
 
 
 def print_run(run: Run, extra: Sequence[Section] = (), *, everything: bool = False) -> None:
+    from ragstage.reports.run_sections import run_sections  # slow to import, and other reports do without
+
     print_sections(run_sections(run, extra), everything=everything)

@@ -2,6 +2,9 @@
 
 import math
 
+from ragstage.text.wording import count as count
+from ragstage.text.wording import snippet as snippet
+
 
 def number(value: float | None, *, signed: bool = False, scale: float = 1) -> str:
     """Spells a value with three decimals, or more if `scale`, its usual size, is small."""
@@ -33,15 +36,6 @@ def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
     return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${max(cost, 0.0001):.4f}"
-
-
-def count(how_many: int, noun: str, plural: str | None = None) -> str:
-    return f"{how_many:,} {noun if how_many == 1 else plural or noun + 's'}"
-
-
-def snippet(text: str, length: int = 60) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= length else line[: length - 3].rstrip() + "..."
 
 
 def when(iso: str) -> str:

@@ -21,6 +21,7 @@ from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import open_judge
 from ragstage.metrics import Metric
 from ragstage.metrics.corpus_index import CorpusIndex
+from ragstage.metrics.judged import references_decline
 from ragstage.metrics.names import ranking_metric
 from ragstage.metrics.own import definitions_of, load_own
 from ragstage.metrics.ranking import NO_CUT
@@ -34,7 +35,6 @@ from ragstage.records.run import MetricDefinition, Run
 from ragstage.records.settings import DEFAULT_K, JobOptions, JudgeSettings, RunSettings, run_settings
 from ragstage.records.trace import Entry
 from ragstage.run.building import open_with_params
-from ragstage.run.finding.finder import declines
 from ragstage.run.finding.retrieving import can_retrieve
 from ragstage.run.parallel import beside_this_thread
 from ragstage.run.subsets import chosen_entries
@@ -175,7 +175,7 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
 
 def _can_label(entry: Entry, steps: Collection[str], corpus: CorpusIndex | None) -> bool:
     """Evidence is found as quotes, which recorded chunks with ids and no text could not be held to."""
-    if not entry.case.needs_evidence or entry.case.finding or declines(entry.case):
+    if not entry.case.needs_evidence or entry.case.finding or references_decline(entry.case):
         return False
     chunks = entry.trace.all_chunks if entry.trace and not steps else ()
     return not (chunks and corpus) or any(corpus.complete(chunk).text is not None for chunk in chunks)

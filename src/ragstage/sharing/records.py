@@ -15,6 +15,8 @@ TOO_LARGE = (
 
 
 class ImportedRun(Record, frozen=True):
+    """What importing or pushing a run did."""
+
     id: str
     change: Literal["added", "updated", "unchanged"]
     """A run is updated when it comes again with more of its details."""

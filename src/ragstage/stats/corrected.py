@@ -29,7 +29,7 @@ def corrected_mean(
 
     `human` is None (or NaN) where a case has no label. The labelled cases must be drawn at random.
     A line fitted from the judge's score to the label is read at the judge's mean over all cases. For a 0/1
-    judge, that is the mean stratified by its verdict.
+    judge, that is the mean stratified by its verdict. `groups` and `bounds` are as for `mean_interval`.
     """
     bounds = checked_bounds(bounds)
     scores, given = checked_scores(judge, "judge", bounds), as_floats(human, "human")

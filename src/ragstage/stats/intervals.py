@@ -37,7 +37,7 @@ _PRIOR_CASES = 0.2
 
 
 def mean_interval(values: Values, *, groups: Groups | None = None, bounds: Bounds = (0, 1)) -> Interval:
-    """The mean of scores that lie within `bounds`. Cases of one group need not be independent."""
+    """The mean of `values` within `bounds`. Cases that share one of the `groups` need not be independent."""
     bounds = checked_bounds(bounds)
     scores = checked_scores(values, "values", bounds)
     return _interval(scores, group_numbers(groups, len(scores)), bounds)
@@ -46,7 +46,10 @@ def mean_interval(values: Values, *, groups: Groups | None = None, bounds: Bound
 def paired_difference(
     before: Values, after: Values, *, groups: Groups | None = None, bounds: Bounds = (0, 1)
 ) -> Interval:
-    """The mean of `after` minus `before`, for the same cases in the same order."""
+    """The mean of `after` minus `before`, for the same cases in the same order.
+
+    `groups` and `bounds` are as for `mean_interval`.
+    """
     low, high = bounds = checked_bounds(bounds)
     old, new = checked_scores(before, "before", bounds), checked_scores(after, "after", bounds)
     check_paired(before=len(old), after=len(new))

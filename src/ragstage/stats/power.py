@@ -11,7 +11,11 @@ USUAL_NOISE = 0.1
 def detectable_change(
     cases: int, *, noise: float = USUAL_NOISE, alpha: float = 0.05, power: float = 0.8
 ) -> float:
-    """The smallest change in a mean on 0 to 1 that a paired two-sided test finds with this power."""
+    """The smallest change in a mean on 0 to 1 that a paired two-sided test finds among `cases`.
+
+    `noise` is the share of cases that flip by chance, `alpha` the test's level, and `power` the chance that
+    it finds the change.
+    """
     if cases < 1:
         raise InputError(f"cases must be 1 or more, not {cases}.")
     from_noise, from_change = _terms(noise, alpha, power)
@@ -21,7 +25,7 @@ def detectable_change(
 def cases_needed(
     change: float, *, noise: float = USUAL_NOISE, alpha: float = 0.05, power: float = 0.8
 ) -> int:
-    """The inverse of `detectable_change`."""
+    """The cases that it takes to find `change`. See `detectable_change` for `noise`, `alpha` and `power`."""
     if not 0 < abs(change) <= 1:
         raise InputError(f"change must be a share of the scale, above 0 and at most 1, not {change}.")
     from_noise, from_change = _terms(noise, alpha, power)

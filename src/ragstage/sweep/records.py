@@ -44,6 +44,8 @@ class Trial(Record, frozen=True, omit_defaults=False):
 
 
 class Sweep(TabularRecord, frozen=True, omit_defaults=False):
+    """A search over a pipeline's settings: its trials, the best one, and what that gains."""
+
     id: str
     started: str
     status: Literal["running", "stopped", "finished"]

@@ -52,6 +52,8 @@ def retrieval(
         print_json(scores if len(runs) > 1 else scores.runs[0])
         return
 
-    from ragstage.trec.report import show_retrieval
+    from ragstage.reports.terminal import print_sections
+    from ragstage.trec.report import next_step, retrieval_sections
 
-    show_retrieval(scores, qrels, per_query=per_query)
+    sections = retrieval_sections(scores.runs, qrels, per_query=per_query)
+    print_sections([*sections, next_step(scores.runs, qrels, per_query=per_query)])

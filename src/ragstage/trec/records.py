@@ -7,6 +7,8 @@ DEFAULT_METRICS = ("recall@10", "precision@10", "mrr", "ndcg@10", "map")
 
 
 class ListCounts(Record, frozen=True):
+    """Counts that explain a run's scores, such as missing queries and ties."""
+
     missing: int
     """Queries of the qrels that the run lacks. They score 0."""
     unjudged: int
@@ -30,8 +32,13 @@ class ScoredRun(Run, frozen=True, kw_only=True):
     differences: dict[str, Estimate] = {}
     """By metric: this run minus the first, paired by query."""
 
+    def _repr_html_(self) -> str:
+        return RetrievalScores(self.format, [self])._repr_html_()
+
 
 class RetrievalScores(Record, frozen=True):
+    """The scores of one or more runs against the same qrels."""
+
     format: int
     runs: list[ScoredRun]
 
@@ -44,3 +51,9 @@ class RetrievalScores(Record, frozen=True):
     def cases(self) -> list[CaseResult]:
         """The cases of the first run."""
         return self.runs[0].cases
+
+    def _repr_html_(self) -> str:
+        from ragstage.reports.notebook import notebook_html
+        from ragstage.trec.report import retrieval_sections
+
+        return notebook_html(retrieval_sections(self.runs, "the qrels"))

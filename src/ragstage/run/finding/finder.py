@@ -7,14 +7,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ragstage.judges.protocol import Judge
+from ragstage.metrics.judged import USEFUL_GRADE, references_decline
 from ragstage.records.case import Case, Evidence, Finding
 from ragstage.records.judgement import Assessment, Sample, Usage
 from ragstage.run.finding.candidates import Candidate, FactSearch
 from ragstage.run.finding.library import Library, terms_of
 from ragstage.text.markup import markdown_lines
-from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import FENCE
 from ragstage.text.terms import NEGATION
+from ragstage.text.wording import snippet
 
 VERSION = 2
 """Raise it when the rules change, so that cases which got no evidence are searched again."""
@@ -29,7 +30,6 @@ _MOST_FACTS = 30
 _LONGEST_TURN = 500
 _CLOSE = 0.5
 """How far below the best score a candidate may still be evidence."""
-_USEFUL_GRADE = 2
 _SURE = 0.8
 _NEAR_THE_QUESTION = 0.18
 
@@ -55,7 +55,7 @@ class Finder:
 
     async def find(self, case: Case, library: Library) -> Finding:
         """A case with no reference gets the sentence that answers its question, if one plainly does."""
-        if declines(case):
+        if references_decline(case):
             return Finding("unsure", 'the reference declines; if that is right, set "answerable" to false')
         try:
             findings = [await self._find(case, facts, library) for facts in _fact_lists(case)]
@@ -94,7 +94,7 @@ class Finder:
             if refused == _MOST_REFUSED or (accepted and not _rivals(candidate, accepted[0])):
                 continue
             assessment = await self._assess(_sample(case, fact, search.premise(candidate)))
-            is_on_subject |= bool(assessment and max(assessment.grades, default=0) >= _USEFUL_GRADE)
+            is_on_subject |= bool(assessment and max(assessment.grades, default=0) >= USEFUL_GRADE)
             if _is_evidence(candidate, search, assessment, is_first=not (accepted or refused)):
                 accepted.append(candidate)
             else:
@@ -119,11 +119,6 @@ class Finder:
         if assessment.status == "failed":
             raise _JudgeFailedError(assessment.reason)
         return assessment if assessment.status == "scored" else None
-
-
-def declines(case: Case) -> bool:
-    """Whether the reference says only that there is no answer."""
-    return bool(case.reference) and not case.facts and all(map(is_refusal, case.reference))
 
 
 def _fact_lists(case: Case) -> list[Sequence[str]]:
@@ -194,7 +189,7 @@ def _is_evidence(one: Candidate, search: FactSearch, assessment: Assessment | No
         # The words of a fact alone also fit a sentence on another subject.
         is_on_question = one.asked >= _NEAR_THE_QUESTION or one.stated >= 0.9
         return matches and is_on_question and not (is_restated and is_denied)
-    is_useful = max(assessment.grades, default=0) >= _USEFUL_GRADE
+    is_useful = max(assessment.grades, default=0) >= USEFUL_GRADE
     claims = assessment.claims
     if not claims:  # the judge only graded the lines by the question
         return is_useful and (matches or (is_first and one.stated >= 0.5 and one.asked >= 0.4))
@@ -235,11 +230,6 @@ def _distinct(parts: Sequence[_FactFinding]) -> tuple[Evidence, ...]:
 
 
 def _why_not(part: _FactFinding) -> str:
-    wanted = f'supports "{shortened(part.fact)}"' if part.fact else "answers the question"
-    nearest = f'; the nearest is "{shortened(part.nearest)}"' if part.nearest else ""
+    wanted = f'supports "{snippet(part.fact, 120)}"' if part.fact else "answers the question"
+    nearest = f'; the nearest is "{snippet(part.nearest, 120)}"' if part.nearest else ""
     return f"no sentence {'' if part.is_absent else 'clearly '}{wanted}{nearest}"
-
-
-def shortened(text: str) -> str:
-    words = " ".join(text.split())
-    return words if len(words) <= 120 else f"{words[:117]}..."

@@ -13,13 +13,14 @@ from ragstage.records.judgement import Sample
 from ragstage.records.run import CaseResult
 from ragstage.records.trace import Chunk, Entry
 from ragstage.run.finding.cuts import RetrievedText
-from ragstage.run.finding.finder import Finder, shortened
+from ragstage.run.finding.finder import Finder
 from ragstage.run.finding.kept import CorpusSearch, KeptFindings, without_documents
 from ragstage.run.finding.library import Library
 from ragstage.run.finding.results import MAY_BE_PART
 from ragstage.run.finding.retrieving import deep_retrievals
 from ragstage.run.parallel import in_parallel
 from ragstage.run.plan import Plan
+from ragstage.text.wording import snippet
 
 _WORTH_A_NOTICE = 50
 _RETRIEVAL = "retrieval"
@@ -104,5 +105,5 @@ class RunFinder:
             what = "the sentence nearest to the question is cut at a chunk's edge, and may go on to answer it"
         else:
             return finding
-        words = shortened(part.alternatives[0].text or "")
+        words = snippet(part.alternatives[0].text or "", 120)
         return Finding("unsure", f'{what}; only this part was seen: "{words}"', without_documents([part]))
