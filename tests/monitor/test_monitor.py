@@ -312,11 +312,12 @@ def test_following_survives_rotation_and_a_kill(monitor):
     with following() as second:
         try:
             eventually(lambda: monitor()["traces"] >= 1700)
+            append("app.log", map(line, range(1700, 1710)))  # too late for the next regular reading
         finally:
             second.terminate()
         output, errors = second.communicate()
-    assert (second.returncode, json.loads(output)["traces"]) == (0, 1700), errors
-    assert monitor()["intake"]["lines"] == 1700
+    assert (second.returncode, json.loads(output)["traces"]) == (0, 1710), errors
+    assert monitor()["intake"]["lines"] == 1710
 
 
 def test_no_value_in_any_field_stops_the_monitor(monitor, jsonl):

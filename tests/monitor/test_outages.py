@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,9 @@ from support.llm_server import LlmServer, Raw
 from support.traffic import append, days_of_traffic, ending, line, word_judge
 
 from ragstage.cli.main import app
+from ragstage.monitor import alerts
+from ragstage.monitor.scoring import TraceScorer
+from ragstage.monitor.watch import MonitorLoop
 
 FREE = ("--judge", "none")
 DAY = 86400
@@ -84,6 +88,29 @@ def test_a_tag_that_stopped_is_not_called_free_of_drift(monitor, jsonl):
     rows = ending(0, days_of_traffic(14, lambda hours, *_: {"tags": ["old" if hours < 216 else "new"]}, 20))
     monitor(jsonl("log.jsonl", rows), *FREE)
     assert "No drift" in screen() and "No drift" not in screen("--tag", "old")
+
+
+def test_a_tag_that_is_not_tested_is_not_called_free_of_drift(monitor, jsonl, monkeypatch):
+    monkeypatch.setattr(alerts, "MOST_TESTED_TAGS", 1)
+    monitor(jsonl("log.jsonl", steady(12, a_day=50)), *FREE)
+    assert "No drift" in screen("--tag", "billing")
+    assert "This tag is not tested" in (shown := screen("--tag", "parking")) and "No drift" not in shown
+
+
+@pytest.mark.parametrize(
+    ("stopped_in", "words"), [("score_round", "wait to be scored"), ("settle", "Alert 1")]
+)
+def test_what_a_stopped_command_left_untested_is_not_called_free_of_drift(
+    monitor, jsonl, monkeypatch, stopped_in, words
+):
+    rows = ending(0, days_of_traffic(11, lambda hours, *_: {"retrieved": []} if hours > 240 else {}, 40))
+    monitor(jsonl("log.jsonl", rows[:400]), *FREE, "--silence", 200)
+    append("log.jsonl", rows[400:])
+    with monkeypatch.context() as patch:
+        owner = TraceScorer if stopped_in == "score_round" else MonitorLoop
+        patch.setattr(owner, stopped_in, Mock(side_effect=KeyboardInterrupt))
+        screen("log.jsonl", *FREE)
+    assert words in (shown := screen()) and "No drift" not in shown
 
 
 def test_a_failing_judge_is_an_alert_and_catching_up_needs_no_log(monitor, jsonl, hook):

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from itertools import pairwise
@@ -11,7 +12,7 @@ from support.traffic import FACT, append, days_of_traffic, ending, word_judge
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def test_an_alert_is_shown_and_one_click_files_its_examples(cli, jsonl, page):
+def test_an_alert_is_shown_its_examples_are_filed_and_it_is_accepted(cli, jsonl, page):
     def changed(hours, tag, chance):
         lost = chance.random() < (0.5 if hours >= 200 else 0.03)
         return (
@@ -48,6 +49,11 @@ def test_an_alert_is_shown_and_one_click_files_its_examples(cli, jsonl, page):
             'ragstage_alert{signal="empty_retrieval_rate",tag="",moved="retrieval"} 1'
             in page.request.get(f"{url}/metrics").text()
         )
+
+        cli(*page.locator(".next code").inner_text().split()[1:])  # the advice: --reference-from
+        page.goto(f"{url}/monitor")
+        expect(alert).to_contain_text("was accepted as the new normal")
+        expect(page.locator("main")).not_to_contain_text(re.compile("was over|No drift"))
 
 
 def test_an_empty_store_says_how_to_begin(connect):

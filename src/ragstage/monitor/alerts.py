@@ -86,6 +86,15 @@ def _series_of(database: Database, tag: str) -> Iterator[_SignalHistory]:
                 yield _SignalHistory(signal, tag, judge, sums, shown, reference, test)
 
 
+def _tested_tags(database: Database) -> list[str]:
+    busy = (tag for tag, traces in HourlySums(database).tags().items() if traces > FEWEST_IN_REFERENCE)
+    return list(busy)[:MOST_TESTED_TAGS]
+
+
+def is_tested(database: Database, tag: str | None) -> bool:
+    return tag is None or tag in _tested_tags(database)
+
+
 def baselines(database: Database, tag: str | None, judge: str | None) -> dict[str, ReferencePeriod]:
     """Returns each signal's reference period. Another judge's reference says nothing of this one's scores."""
     return {
@@ -127,7 +136,7 @@ def _update_alerts(database: Database, if_gone: Ending) -> list[Alert]:
     newest = hourly.newest_hour(int(time.time() // HOUR)) or hourly.newest_hour()
     if newest is None:
         return []
-    tags = [tag for tag, traces in hourly.tags().items() if traces > FEWEST_IN_REFERENCE][:MOST_TESTED_TAGS]
+    tags = _tested_tags(database)
     found = list(_found(list(_series_of(database, ALL)), 1, newest))
     overall = list(found)
     for tag in tags:  # all tags together are allowed as many false alarms as the whole

@@ -4,13 +4,14 @@ import asyncio
 import math
 import signal
 import sys
+import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ragstage.commands.output import print_json
-from ragstage.errors import INTERRUPTED, IncompleteError, InputError, JudgeUnavailableError
+from ragstage.errors import INTERRUPTED, IncompleteError, InputError, JudgeUnavailableError, RagstageError
 from ragstage.formats.encoding import named_encoding
 from ragstage.formats.limits import MEGABYTE
 from ragstage.formats.otlp import DOCUMENTS_DROPPED
@@ -30,6 +31,7 @@ from ragstage.store.database import Database
 Progress = Callable[[int, int], None]
 
 _SECONDS_BETWEEN_READINGS = 0.5
+_SECONDS_TO_FINISH = 5
 _FAULTS_SHOWN = 5
 
 
@@ -69,6 +71,17 @@ def monitor_logs(
             with progress("Scoring") as advance:
                 return await _score_backlog(watch, database, reader.intake, advance)
 
+    async def finish() -> None:
+        """Takes in what was written since the last reading, and scores it if that is quick."""
+        await reader.read_again()
+        async with MonitorLoop(settings, database, "files", notice) as watch:
+            with suppress(TimeoutError, RagstageError):  # the report says what still waits
+                async with asyncio.timeout(_SECONDS_TO_FINISH):
+                    while await watch.scorer.score_round(time.time()):
+                        pass
+            for alert in await watch.settle():
+                print_alert(alert)
+
     if_taken = (
         f"Another 'ragstage monitor' is reading logs into {database.folder}. Give that one all the files, "
         "or set RAGSTAGE_STORE to another folder. With no files, 'ragstage monitor' shows the report."
@@ -83,6 +96,8 @@ def monitor_logs(
             return asyncio.run(work())
         except KeyboardInterrupt:
             if follow:
+                with suppress(KeyboardInterrupt):  # a second one does not wait
+                    asyncio.run(finish())
                 return MonitorOutcome(reader.intake, [], None)
             notice("Stopped. What was read is saved: the same command goes on from there.")
             sys.exit(INTERRUPTED)
@@ -126,10 +141,13 @@ class LogReader:
     async def follow(self) -> None:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_READINGS)
-            try:
-                await self.read()
-            except InputError as error:  # such as a rotated log that is still being packed
-                self._warn_once(str(error))
+            await self.read_again()
+
+    async def read_again(self) -> None:
+        try:
+            await self.read()
+        except InputError as error:  # such as a rotated log that is still being packed
+            self._warn_once(str(error))
 
     def _take_next(self, batches: Iterator[LogBatch]) -> LogBatch | None:
         if (batch := next(batches, None)) is None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Container, Mapping, Sequence
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.monitor.alerts import MOST_TESTED_TAGS, baselines, with_examples
+from ragstage.monitor.alerts import MOST_TESTED_TAGS, baselines, is_tested, with_examples
 from ragstage.monitor.feedback import UNREADABLE
 from ragstage.monitor.outages import last_trace
 from ragstage.monitor.records import (
@@ -93,7 +93,15 @@ def overview(
         ],
         untested=_untested(hourly, tag or ALL, hours[1], references),
         last_trace=None if newest is None else iso_time(newest),
+        tag_is_tested=is_tested(database, tag),
+        unscored_since=_unscored_since(traces),
     )
+
+
+def _unscored_since(traces: WatchedTraces) -> str | None:
+    waiting = (traces.oldest_waiting(source) for source in ("files", "receiver"))
+    oldest = min((one.time for one in waiting if one), default=time.time())
+    return iso_time(oldest) if oldest < time.time() - HOUR else None
 
 
 def _untested(hourly: HourlySums, tag: str, end: int, references: Container[str]) -> list[str]:

@@ -194,3 +194,6 @@ class MonitorReport(Record, frozen=True, omit_defaults=False):
     untested: list[str]
     """The signals that have had values, and whose latest ones are not tested for drift."""
     last_trace: str | None
+    tag_is_tested: bool = True
+    unscored_since: str | None = None
+    """The time of the oldest trace that has waited for long, as after a command that was stopped."""

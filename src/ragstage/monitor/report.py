@@ -117,8 +117,13 @@ def drift_sentence(report: MonitorReport) -> str:
         )
     first = min(report.references.values(), key=lambda baseline: baseline.start)
     if not open_alerts:
-        found = "No alert in what is tested" if unknowns(report) else "No drift"
-    return f"{found}, against the reference from {first.start[:10]} to {when(first.end)}."
+        until = f" up to {when(report.last_trace)}" if report.last_trace else ""
+        found = "No alert in what is tested" if unknowns(report) else f"No drift{until}"
+    # A change before a later reference, such as a new judge's, is part of that reference.
+    later = [name for name, baseline in report.references.items() if baseline.start >= first.end]
+    since = min((report.references[name].start[:10] for name in later), default="")
+    others = f" For {', '.join(later)}, it starts only on {since}." * bool(later)
+    return f"{found}, against the reference from {first.start[:10]} to {when(first.end)}.{others}"
 
 
 def unknowns(report: MonitorReport) -> list[str]:
@@ -134,6 +139,10 @@ def unknowns(report: MonitorReport) -> list[str]:
         lines.append(f"Not tested, for lack of a reference period: {', '.join(new)}.")
     if stopped := [name for name in report.untested if name in report.references]:
         lines.append(f"Not tested, as the latest traces have no value for them: {', '.join(stopped)}.")
+    if not report.tag_is_tested and report.references:
+        lines.append("This tag is not tested on its own: only the 20 busiest are.")
+    if report.unscored_since:
+        lines.append(f"Not tested: traces since {when(report.unscored_since)} wait to be scored.")
     is_silent = any(alert.signal == SILENCE and not alert.ended for alert in report.alerts)
     if report.last_trace and not is_silent and seconds_of(report.last_trace) < time.time() - 1.5 * DAY:
         lines.append(f"Nothing is known after the last trace, of {when(report.last_trace)}.")

@@ -42,8 +42,13 @@ def remember(settings: MonitorSettings, database: Database) -> None:
     state.choose("silence.hours", settings.silence)
 
 
+def _is_caught_up(database: Database) -> bool:
+    """Tells whether no trace waits. Scores may be untested even so, if their command was stopped."""
+    return not WatchedTraces(database).backlog("files", "receiver")
+
+
 def settle_without_scoring(settings: MonitorSettings, database: Database, notify: Notify) -> None:
-    """Does what is due though no trace came: it raises silence, sends alerts and deletes old traces."""
+    """Does what is due though no trace came: it tests, sends alerts and deletes old traces."""
 
     async def announce(webhook: Webhook) -> None:
         try:
@@ -53,6 +58,8 @@ def settle_without_scoring(settings: MonitorSettings, database: Database, notify
             await webhook.aclose()
 
     remember(settings, database)
+    if _is_caught_up(database):
+        update_alerts(database)
     update_outages(database)
     if settings.webhook:
         asyncio.run(announce(Webhook(settings.webhook, database)))
@@ -73,7 +80,7 @@ class MonitorLoop:
         self._settings, self._database, self._source, self._notify = settings, database, source, notify
         self._traces = WatchedTraces(database)
         self._webhook = Webhook(settings.webhook, database) if settings.webhook else None
-        self._untested = source == "files"  # a server may be there only to show what another process finds
+        self._untested = source == "files" or _is_caught_up(database)
         self._tested = time.monotonic()
         self._next_test = self._next_expiry = self._next_announcement = -math.inf
 
