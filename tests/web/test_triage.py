@@ -72,7 +72,8 @@ def test_a_review_from_the_queue_to_the_next_run(page, cli, two_runs, database):
         for name in set(filed):
             ids = {case["id"] for case, its in zip(queue, filed, strict=True) if its == name}
             row = page.locator("#followed tr", has_text=name)
-            expect(row).to_contain_text(f"{len(ids & passes)} of {len(ids)} fixed")
+            fixed = 0 if name == "Judge error" else len(ids & passes)  # its answer is another now
+            expect(row).to_contain_text(f"{fixed} of {len(ids)} fixed")
 
         page.goto(f"{address}/triage?run={built.id}")
         with page.expect_download() as download:
@@ -164,13 +165,54 @@ def test_rescoring_an_older_run_fixes_nothing(database):
 
 def test_a_flagged_pass_is_fixed_when_its_flaw_is_gone(database):
     flawed = recorded_case(1, answer=f"It is 11 euros. {EMBELLISHMENT}")
-    filed_run(database, [flawed])
+    filed_run(database, [flawed], FailureKind.UNSUPPORTED_DETAIL)
     for run, fate in (
         (recorded_run([flawed]), "open"),
         (recorded_run([flawed], metrics="correctness"), "unchecked"),
         (recorded_run([recorded_case(1)]), "fixed"),
     ):
-        assert follow_up(run, database) == {FailureKind.RETRIEVER_MISS: {fate: ["c1"]}}
+        assert follow_up(run, database) == {FailureKind.UNSUPPORTED_DETAIL: {fate: ["c1"]}}
+
+
+def moody_judge(criterion, sample):
+    """Passes everything once the file `cheerful` exists."""
+    return True if Path("cheerful").exists() else literal_judge(criterion, sample)
+
+
+moody_judge.criteria = literal_judge.criteria
+NO_EVIDENCE, NO_LABELS = {"retrieved": ["We are closed."]}, {"reference": None, "evidence": None}
+INVENTED = NO_LABELS | {"answer": "It is free."}
+
+
+@pytest.mark.parametrize(
+    ("category", "before", "after", "fate"),
+    [
+        pytest.param(1, {"right": False}, NO_EVIDENCE, "open", id="a lucky guess"),
+        pytest.param(7, {"right": False}, NO_EVIDENCE, "fixed", id="a guess that was asked for"),
+        pytest.param(5, NO_EVIDENCE, {}, "open", id="another flaw than the filed one is gone"),
+        pytest.param(8, {"answer": "Eleven."}, {}, "unchecked", id="the judge erred on another answer"),
+        pytest.param(8, {"answer": "Eleven."}, {"answer": "Eleven."}, "open", id="the judge's noise"),
+        pytest.param(
+            4,
+            INVENTED | {"retrieved": [{"id": "a", "text": "Ask us."}]},
+            INVENTED | {"retrieved": [{"id": "b", "text": "Ask us."}]},
+            "open",
+            id="the same chunk under a new id",
+        ),
+    ],
+)
+def test_a_pass_for_another_reason_is_no_fix(database, category, before, after, fate):
+    first = recorded_run([recorded_case(1, **before)], moody_judge)
+    file_case(first, first.cases[0], category, database, rater="ann")
+    Path("cheerful").touch()
+    later = recorded_run([recorded_case(1, **after)], moody_judge)
+    assert later.cases[0].outcome == "pass" and follow_up(later, database) == {category: {fate: ["c1"]}}
+
+
+def test_a_case_that_a_person_files_again_is_not_fixed(database):
+    filed_run(database, [recorded_case(1, right=False)])
+    later = filed_run(database, [recorded_case(1)], FailureKind.INCOMPLETE)
+    assert follow_up(later, database) == {FailureKind.RETRIEVER_MISS: {"open": ["c1"]}}
 
 
 def test_a_judge_error_is_fixed_by_a_better_reference(database):

@@ -14,6 +14,13 @@ from ragstage.triage.records import Fate, Filing, FollowedCase
 from ragstage.triage.store import TriageStore
 
 _OF_THE_ANSWER_ALONE = ("correctness", "answer_relevance")
+_LINGERING_FLAGS: dict[int | None, str] = {
+    FailureKind.RETRIEVER_MISS: "right_without_evidence",
+    FailureKind.STALE_VERSION: "right_without_evidence",
+    FailureKind.CONTEXT_TRUNCATION: "right_without_evidence",
+    FailureKind.UNSUPPORTED_DETAIL: "unsupported_extras",
+}
+"""The flag that shows a category's fault to be there still, though the case passes."""
 
 
 class _Scored(NamedTuple):
@@ -43,8 +50,15 @@ def followed_cases(run: Run, database: Database) -> list[FollowedCase]:
             # A filing of this very case outranks a later one of another case with its id.
             if same_case or (same_set and not (result.id in last and last[result.id][0])):
                 last[result.id] = same_case, _Scored(earlier_run, result)
+    filed_again = TriageStore(database).filings(run.id)
+
+    def fate(filing: Filing, earlier: _Scored) -> Fate:
+        found = _fate(filing, earlier, run, now.get(filing.case_id), database)
+        # A person who files the case in this run too has seen that it is still wrong.
+        return "open" if found in ("fixed", "changed") and filing.case_id in filed_again else found
+
     return [
-        FollowedCase(filing, earlier.result.question, _fate(filing, earlier, run, now.get(case_id), database))
+        FollowedCase(filing, earlier.result.question, fate(filing, earlier))
         for case_id, (_, earlier) in last.items()
         for filing in by_run[earlier.run.id][case_id]
     ]
@@ -60,10 +74,8 @@ def _fate(filing: Filing, earlier: _Scored, run: Run, now: CaseResult | None, da
     if now is None:
         return "absent"
     then = earlier.result
-    if filing.category == FailureKind.JUDGE_ERROR and (now.question, now.answer) == (
-        then.question,
-        then.answer,
-    ):
+    is_judge_error, same_answer = filing.category == FailureKind.JUDGE_ERROR, now.answer == then.answer
+    if is_judge_error and same_answer and now.question == then.question:
         return _fate_of_judge_error(filing, earlier, _Scored(run, now), database)
     if now.fingerprint != then.fingerprint:
         return "edited"
@@ -72,18 +84,24 @@ def _fate(filing: Filing, earlier: _Scored, run: Run, now: CaseResult | None, da
         return "moved" if same_check and then.stage not in (None, now.stage) else "open"
     if now.is_unchecked or now.outcome == "unjudged" != then.outcome:
         return "unchecked"
-    same_answer, same_context = now.answer == then.answer, _have_same_context(now, then)
-    if then.outcome != "fail" and not Grader(earlier.run).standing(then).suggestion:
+    if is_judge_error:  # a verdict on another answer says nothing of the judge's error
+        return "unchecked"
+    same_context, suggestion = _have_same_context(now, then), Grader(earlier.run).standing(then).suggestion
+    if then.outcome != "fail" and TriageStore(database).successors().get(suggestion or 0) != filing.category:
         # Only a person saw the fault, so only a person can say that it is gone.
         return "open" if same_answer and (same_context or now.answer is not None) else "changed"
     if not same_check or not all(is_scored(now, name) for name in _checks_that_count(then)):
         return "unchecked"
     if then.outcome != "fail":
-        is_open = (same_answer and same_context) or bool(Grader(run).standing(now).suggestion)
-    else:  # another verdict on the same text is the judge's noise
-        is_same = same_answer and (same_context or then.basis in _OF_THE_ANSWER_ALONE)
-        is_open = is_same or "varies" in now.flags
-    return "open" if is_open else "fixed"
+        is_open = bool(Grader(run).standing(now).suggestion)
+    else:
+        kind = filing.category if filing.category <= max(FailureKind) else suggestion
+        is_open = not {"varies", _LINGERING_FLAGS.get(kind)}.isdisjoint(now.flags)
+        is_open |= same_answer and then.basis in _OF_THE_ANSWER_ALONE
+    # Another verdict on the same text is the judge's noise.
+    if is_open or (same_answer and same_context):
+        return "open"
+    return "unchecked" if same_answer and same_context is None and then.basis != "evidence" else "fixed"
 
 
 def _checks_that_count(result: CaseResult) -> Iterator[str]:
@@ -96,23 +114,24 @@ def _checks_that_count(result: CaseResult) -> Iterator[str]:
         yield result.basis or ""
 
 
-def _have_same_context(one: CaseResult, other: CaseResult) -> bool:
-    """False where it is not known, as in a run that was imported without its details."""
+def _have_same_context(one: CaseResult, other: CaseResult) -> bool | None:
+    """None where it is not known, as in a run that was imported without its details."""
     ours, theirs = (result.trace.context if result.trace else None for result in (one, other))
     if ours is None or theirs is None:
-        return False
-    return [(chunk.id, chunk.text) for chunk in ours] == [(chunk.id, chunk.text) for chunk in theirs]
+        return None
+    # An index that is built anew may give the same texts other ids.
+    return {chunk.text or chunk.id for chunk in ours} == {chunk.text or chunk.id for chunk in theirs}
 
 
 def _fate_of_judge_error(filing: Filing, earlier: _Scored, now: _Scored, database: Database) -> Fate:
-    """It is fixed when the same answer gets the verdict that the person gave, by any judge or reference."""
+    """It is fixed when another judge or reference gives the same answer the person's verdict."""
     for label in LabelStore(database).labels(blind=False):
         if label.rater != filing.rater or not is_scored(now.result, label.criterion):
             continue
         then, subject = subject_in(*earlier, label.criterion), subject_in(*now, label.criterion)
         if then and subject and then.key == label.key:
             said = verdict_from(now.result.assessments[label.criterion], subject).value or 0
-            return (
-                "fixed" if scale_for(now.run, label.criterion).nearest(said).value == label.value else "open"
-            )
+            agrees = scale_for(now.run, label.criterion).nearest(said).value == label.value
+            is_noise = subject.key == then.key and earlier.run.same_judge(now.run)
+            return "fixed" if agrees and not is_noise else "open"
     return "unchecked"
