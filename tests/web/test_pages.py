@@ -125,13 +125,16 @@ def test_text_stays_text_and_no_page_is_wider_than_a_phone(new_page, cli, jsonl)
 def test_an_empty_store_says_what_to_do(connect):
     client = connect()
     client.headers["Accept"] = "text/html"
-    assert "ragstage demo" in client.get("/").text
-    assert "Nothing to compare yet" in client.get("/compare").text
+    links = re.findall(r'<a href="(/\w*)"', client.get("/").text.partition("<main")[0])
+    assert {"/label", "/triage", "/monitor"} < set(links)
+    for path in (*links, "/runs/latest", "/triage/case"):
+        shown = client.get(path)
+        assert shown.status_code == 200 and "<b>Next:</b>" in shown.text and "<code>" in shown.text, path
     assert "--cases" in client.get("/evidence").text
     Path("cases.jsonl").write_text("\n")
     assert "fill it with real questions" in connect(cases=Path("cases.jsonl")).get("/evidence").text
-    for path in ("/label", "/triage", "/runs/latest"):
-        assert "It has no runs yet" in client.get(path).text
+    recorded_run([recorded_case(1)])
+    assert "Nothing to compare yet" in client.get("/compare").text
 
 
 def test_the_history_is_paged_and_a_trend_breaks_where_the_test_set_changes(connect):

@@ -12,7 +12,7 @@ from ragstage.compare.report import with_verdict
 from ragstage.compare.timeline import LOOK_BACK, Timeline, measured_alike
 from ragstage.errors import InputError
 from ragstage.metrics import metric_of
-from ragstage.pages.responses import Paging, database_of, json, library_of, page, query
+from ragstage.pages.responses import Paging, database_of, json, library_of, page, query, require_runs
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.base import Record
 from ragstage.records.run import Run
@@ -33,6 +33,7 @@ class _HistoryQuery(Record, frozen=True):
 
 def _history(request: Request) -> Response:
     database, wanted = database_of(request), query(request, _HistoryQuery)
+    require_runs(request)
     store = RunStore(database)
     paging = Paging.of(wanted.page, store.count(), _RUNS_A_PAGE)
     lines = history(database, paging.size, paging.offset)

@@ -23,6 +23,7 @@ from ragstage.pages.responses import (
     library_of,
     page,
     query,
+    require_runs,
     settle_address,
 )
 from ragstage.pages.run_library import RunLibrary, case_data
@@ -47,6 +48,7 @@ def _pair(request: Request) -> tuple[Run, Run]:
 
 
 def _compare(request: Request) -> Response:
+    require_runs(request)
     library, runs = library_of(request), run_names(database_of(request))
     if len(runs) < 2 and "before" not in request.query_params:
         return page(request, "compare.html", runs=runs, after=None)

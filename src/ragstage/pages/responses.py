@@ -14,11 +14,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from ragstage.errors import InputError
+from ragstage.errors import InputError, NotFoundError
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.run import Run
 from ragstage.reports.html.pages import environment
 from ragstage.store.database import Database
+from ragstage.store.runs import RunStore
 
 Shape = TypeVar("Shape")
 RaterName = Annotated[str, msgspec.Meta(pattern=r"\S", max_length=80)]
@@ -97,8 +98,18 @@ def settle_address(request: Request, /, **parameters: str) -> None:
         raise HTTPException(307, headers={"Location": here(request, **parameters)})
 
 
+class NoRunsError(NotFoundError):
+    """A page needs a run, and the store has none. The app answers with the page that says how to make one."""
+
+
+def require_runs(request: Request) -> None:
+    if not RunStore(database_of(request)).count():
+        raise NoRunsError("The store has no runs yet. Make some: ragstage demo")
+
+
 def settled_run(request: Request) -> Run:
     """Returns the run that the address names, or else the latest, once the address holds its id."""
+    require_runs(request)
     run = library_of(request).header(request.query_params.get("run") or "latest")
     settle_address(request, run=run.id)
     return run

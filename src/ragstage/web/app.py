@@ -21,7 +21,7 @@ from ragstage.metrics.passage_search import PassageSearch, passages_of
 from ragstage.monitor import pages as monitoring
 from ragstage.monitor.service import MonitorService
 from ragstage.monitor.settings import MonitorSettings
-from ragstage.pages.responses import problem
+from ragstage.pages.responses import NoRunsError, page, problem
 from ragstage.pages.run_library import RunLibrary
 from ragstage.records.trace import Chunk
 from ragstage.reports.html.pages import STATIC, package_folders
@@ -112,6 +112,8 @@ def serve(app: ASGIApp, host: str, port: int, ready: Callable[[str], None]) -> N
 
 
 def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, NoRunsError):
+        return page(request, "no_runs.html")
     if isinstance(error, HTTPException):
         if error.status_code < 400:
             return Response(status_code=error.status_code, headers=error.headers)

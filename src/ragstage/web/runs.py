@@ -10,7 +10,16 @@ from starlette.routing import Route
 from ragstage.calibration import labelling_state, load_run, with_current_status
 from ragstage.compare.timeline import usual_baseline
 from ragstage.pages.case_lists import CaseFilter, case_page
-from ragstage.pages.responses import address, database_of, download, json, library_of, page, query
+from ragstage.pages.responses import (
+    address,
+    database_of,
+    download,
+    json,
+    library_of,
+    page,
+    query,
+    require_runs,
+)
 from ragstage.pages.run_library import RunLibrary, case_data
 from ragstage.records.run import Run
 from ragstage.reports.figures import waterfall
@@ -27,6 +36,7 @@ class _RunFilter(CaseFilter, frozen=True):
 
 
 def _run(request: Request) -> Response:
+    require_runs(request)
     database, library = database_of(request), library_of(request)
     header = library.header(request.path_params["run"])
     if header.id != request.path_params["run"]:
