@@ -72,6 +72,10 @@ def test_two_raters_label_by_keyboard_and_the_calibration_follows(new_page):
             ann.keyboard.press(str(given[case.id]))
             settle(ann, done + 1)
             expect(ann.locator("#calibration dd")).to_have_count(3 if done == 5 else 0)
+            for path in ("", "/report"):
+                shown = ann.request.get(f"{address}/runs/{run.id}{path}").text()
+                assert ("(kappa" in shown, "unfinished sample" in shown) == (done == 5, done < 5)
+        assert "in weak agreement" in shown and "from only 6 cases" in shown
         kappa = cohen_kappa_score(judged, list(given.values()))
         expect(ann.locator("dt:text('Kappa') + dd b")).to_have_text(f"{kappa:.2f}")
         expect(ann.locator("#judge-differs tr")).to_have_count(1)
@@ -88,6 +92,29 @@ def test_two_raters_label_by_keyboard_and_the_calibration_follows(new_page):
         settle(bo, 1)
     (label,) = [label for label in saved_labels() if label.rater == "bo"]
     assert (label.case_id, label.value, label.note) == (list(given)[1], 0, "1 is typed, not chosen")
+
+
+def test_a_sample_counts_once_it_is_finished_or_given_up(connect, cli):
+    run = recorded_run([recorded_case(n, right=n % 2 == 0) for n in range(40)])
+    client = connect()
+    client.cookies["rater"] = "ann"
+    with Database() as database:
+        sample = [subject.case_id for subject in random_sample(run, "correctness", 40, database)]
+
+    def label(cases, size, **changes):
+        for case in cases:
+            given = {"run": run.id, "criterion": "correctness", "case": case, "rater": "ann", "size": size}
+            client.post("/label/save", json=given | {"value": 1 - int(case[1:]) % 2} | changes)
+        return client.get(f"/runs/{run.id}").text
+
+    assert "partly calibrated on correctness (kappa 1.00, from only 8 cases)" in label(sample[:8], 8)
+    assert "from only 8 cases" in label(sample[8:30], 40)
+    assert "<b>8</b>" in client.get("/label?size=8").text.partition("<dt>Cases</dt>")[2][:20]
+    assert ragstage.load_run(run.id).metrics["correctness"].corrected is None
+    cli("judge", "calibrate")
+    assert "judge, calibrated on correctness (kappa 1.00)" in (shown := label([], 40))
+    assert "unfinished" not in shown and ragstage.load_run(run.id).metrics["correctness"].corrected
+    assert "may flatter its kappa: 1." in label(sample[:1], 40, value=int(sample[0][1:]) % 2, revised=True)
 
 
 def test_ticked_sentences_give_the_share_that_is_supported(page):

@@ -165,6 +165,7 @@ def test_labelling_is_blind_and_the_status_follows_the_labels(team):
     for value in given.values():
         expect(page.locator("#calibration dd")).to_have_count(0)
         press(page, str(value))
+    assert ragstage.load_run(run.id).calibration.state == "never"
     press(page, "s")
     kappa = expect_kappa(run, list(given.values()), [judged[case] for case in given])
     expect(page.locator("dt:text-is('Kappa') + dd b")).to_have_text(kappa)

@@ -78,12 +78,11 @@ def _next_case(request: Request) -> Response:
     queue = labelling.queue_for(run, criterion, rater, place.size, database)
     subject = next(iter(queue.waiting[place.skipped :]), None)
     # Nothing of the judge or of other raters shows before the end, and skipping most cases is no way there.
-    is_finished = subject is None and queue.done >= max(len(queue.waiting), 1)
-    name = labelling.rater_name(rater)
-    review = review_of(run, criterion, name, queue.sample, database) if is_finished else None
-    opened = (
-        next((one for one in review.cases if one.subject.case_id == place.case), None) if review else None
-    )
+    review = opened = None
+    if subject is None and queue.done >= max(len(queue.waiting), 1):
+        labelling.finish_sample(queue.sample, rater, database)
+        review = review_of(run, criterion, labelling.rater_name(rater), queue.sample, database)
+        opened = next((one for one in review.cases if one.subject.case_id == place.case), None)
     shown = opened.subject if opened else subject
     return page(
         request,
@@ -117,15 +116,19 @@ def _save(request: Request, label: _SentLabel) -> Response:
     if label.value is None:
         store.save([], [replace(earlier, note=label.note.strip(), time="")] if earlier else [])
         return json({})
+    is_drawn = any(subject.key in keys for subject in queue.waiting)
     subject = labelling.save_label(
         *target,
         label.value,
         database,
-        drawn=any(subject.case_id == label.case for subject in queue.waiting),
+        drawn=is_drawn,
         share=label.share,
         note=label.note.strip() if label.revised else label.note.strip() or None,
         blind_value=earlier.value if earlier and label.revised else None,
+        held=earlier.held if earlier else is_drawn,
     )
+    if all(subject.key in keys for subject in queue.waiting):
+        labelling.finish_sample(queue.sample, owner, database)
     judged = verdicts_in_runs([run], [label.case], database)
     keep_verdicts(judged, labelling.scale_for(run, label.criterion), [subject], database)
     return json({})

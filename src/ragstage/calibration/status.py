@@ -8,6 +8,7 @@ from ragstage.calibration.agreement.correction import ANSWERS_CHANGED, SHARES_MI
 from ragstage.calibration.agreement.records import ENOUGH_LABELS, STORE, Correction, LoggedCalibration
 from ragstage.calibration.agreement.standing import calibrations_for, is_same_judge
 from ragstage.calibration.families import same_family_generators
+from ragstage.calibration.labels.records import Label
 from ragstage.calibration.labels.subjects import criteria_of
 from ragstage.calibration.store import LabelStore
 from ragstage.records.judgement import GOOD_AGREEMENT
@@ -20,6 +21,8 @@ _SAME_FAMILY = "The judge is of one family"
 _UNPINNED = "This run's judge is not the pinned one"
 _WEAK = "The judge's agreement with people"
 _OFFLINE = "The judge's server could not be asked"
+_HELD = "Labels of an unfinished sample"
+_REVISED = "Labels that were changed with the judge's verdict in view"
 UNCORRECTED = "No corrected mean"
 
 
@@ -41,6 +44,7 @@ def with_current_status(run: Run, database: Database) -> Run:
         run = _with_warnings(run, _OFFLINE, [warning])
     store = LabelStore(database)
     run = _with_calibration(run, calibrations_for(run, database))
+    run = _with_notes_on_labels(run, store.labels())
     if families := same_family_generators(run):
         warning = (
             f"{_SAME_FAMILY} ({', '.join(sorted(set(families.values())))}) with the generator "
@@ -55,7 +59,7 @@ def with_current_status(run: Run, database: Database) -> Run:
             f"switch: ragstage judge promote {judge.name}"
         )
         run = _with_warnings(run, _UNPINNED, [] if is_same_judge(judge, pin) else [warning])
-    return _with_corrections(run, corrections(run, store.labels(), database))
+    return _with_corrections(run, corrections(run, store.counted_labels(), database))
 
 
 def latest_calibrations(
@@ -76,12 +80,28 @@ def latest_calibrations(
 def _with_calibration(run: Run, log: Sequence[LoggedCalibration]) -> Run:
     if current := latest_calibrations(run, log):
         kappas = {name: e.kappa.value for name, e in current.items() if e.kappa.value is not None}
-        run = replace(run, calibration=CalibrationStatus("calibrated", kappas))
+        few = {name: entry.cases for name, entry in current.items() if entry.cases < ENOUGH_LABELS}
+        run = replace(run, calibration=CalibrationStatus("calibrated", kappas, few))
         return _with_warnings(run, _WEAK, filter(None, map(_weakness, current.values())))
     if run.calibration and run.calibration.state != "never":
         return run
     was_calibrated = latest_calibrations(run, log, any_judge=True)
     return replace(run, calibration=CalibrationStatus("stale" if was_calibrated else "never"))
+
+
+def _with_notes_on_labels(run: Run, labels: Sequence[Label]) -> Run:
+    criteria = criteria_of(run)
+    labels = [label for label in labels if label.criterion in criteria]
+    held = [label.rater for label in labels if label.held]
+    warning = (
+        f"{_HELD} do not count yet, so that labelling stays blind: {len(held):,} by "
+        f"{', '.join(sorted(set(held)))}. Finish it under Label, or end it: ragstage judge calibrate"
+    )
+    run = _with_warnings(run, _HELD, [warning] if held else [])
+    if revised := sum(label.blind_value not in (None, label.value) for label in labels):
+        warning = f"{_REVISED} may flatter its kappa: {revised:,}. The Label page has the kappa from before."
+        run = _with_warnings(run, _REVISED, [warning])
+    return run
 
 
 def _with_corrections(run: Run, found: Sequence[Correction]) -> Run:

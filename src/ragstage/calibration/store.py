@@ -1,6 +1,6 @@
 """Labels, judges' verdicts on them, the log of calibrations on files, and the pinned judge."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -52,6 +52,15 @@ class LabelStore:
             "SELECT label, max(number) FROM labels WHERE blind = ? GROUP BY key, rater ORDER BY 2", (blind,)
         )
         return [_decode_label(label) for label, _ in rows if label]
+
+    def counted_labels(self) -> list[Label]:
+        """The labels that reports count: all but those of unfinished samples."""
+        return [label for label in self.labels() if not label.held]
+
+    def release(self, labels: Iterable[Label]) -> None:
+        """Lets reports count these labels."""
+        if held := [replace(label, held=False) for label in labels if label.held]:
+            self.save([], held)
 
     def last_times(self) -> dict[tuple[str, str], str]:
         """When each rater last labelled each subject, also where the label was withdrawn."""

@@ -262,6 +262,8 @@ class CalibrationStatus(Record, frozen=True):
     state: Literal["calibrated", "stale", "never"] = "never"
     kappas: dict[str, float] = {}
     """By criterion."""
+    few_cases: dict[str, int] = {}
+    """How many cases each kappa rests on, where they are too few to trust it."""
 
 
 class Run(TabularRecord, frozen=True):

@@ -171,12 +171,13 @@ def _slices(run: Run) -> Section:
 
 def _calibration(run: Run) -> Section:
     kappas = run.calibration.kappas if run.calibration and run.calibration.state == "calibrated" else {}
+    few = run.calibration.few_cases if run.calibration else {}
     weak, good = Cell(f"weak: under {GOOD_AGREEMENT}", "badge warn"), Cell("calibrated", "badge good")
     rows = [
         (
             name,
             Cell(f"{kappa:.2f}", bar=Bar(0, 100 * max(kappa, 0))),
-            weak if kappa < GOOD_AGREEMENT else good,
+            weak if kappa < GOOD_AGREEMENT else Cell("too few cases", "badge warn") if name in few else good,
         )
         for name, kappa in kappas.items()
     ]

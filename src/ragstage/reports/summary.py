@@ -8,7 +8,15 @@ from ragstage.diagnosis.gaps import unchecked_words
 from ragstage.metrics import metrics_of
 from ragstage.metrics.names import criterion_of, ranking_metric
 from ragstage.records.judgement import GOOD_AGREEMENT, Usage
-from ragstage.records.run import CaseResult, MetricSummary, Outcome, Run, Stage, StageSummary
+from ragstage.records.run import (
+    CalibrationStatus,
+    CaseResult,
+    MetricSummary,
+    Outcome,
+    Run,
+    Stage,
+    StageSummary,
+)
 from ragstage.reports.wording import count, dollars, percent, two_digits
 from ragstage.stats import FEW_GROUPS
 
@@ -61,16 +69,19 @@ def judge_status(run: Run, criteria: Collection[str] = ()) -> str | None:
     if status.state == "stale":
         return f"{run.judge.name} judge, calibration stale: the judge has changed since"
     criteria = criteria or judged_criteria(run) or status.kappas
-    parts = [
-        f"{'calibrated' if kappa >= GOOD_AGREEMENT else 'in weak agreement with people'} on {name} "
-        f"(kappa {kappa:.2f})"
-        for name in criteria
-        if (kappa := status.kappas.get(name)) is not None
-    ]
+    parts = [_agreement(status, name) for name in criteria if name in status.kappas]
     unless = ", unless what it imports or reads has changed" if run.judge.unversioned and parts else ""
     lacking = " or ".join(name for name in criteria if name not in status.kappas)
     parts = [", ".join(parts) + unless, lacking and f"not calibrated against people on {lacking}"]
     return f"{run.judge.name} judge, {'; '.join(filter(None, parts)) or 'not calibrated against people'}"
+
+
+def _agreement(status: CalibrationStatus, criterion: str) -> str:
+    kappa, few = status.kappas[criterion], status.few_cases.get(criterion)
+    good = "partly calibrated" if few else "calibrated"
+    words = good if kappa >= GOOD_AGREEMENT else "in weak agreement with people"
+    basis = f", from only {count(few, 'case')}" if few else ""
+    return f"{words} on {criterion} (kappa {kappa:.2f}{basis})"
 
 
 def judged_criteria(run: Run) -> list[str]:

@@ -84,6 +84,9 @@ class VerdictSource(ExitStack):
 def calibrate(labels: LabelSet, choice: JudgeChoice, database: Database) -> CalibrationReport:
     """Measures the judge on each criterion, and logs the result so that reports on its runs show it."""
     labels.require_some()
+    store = LabelStore(database)
+    if not labels.stands_alone:  # whoever asks for the figures has ended the blind samples
+        store.release(label for label in store.labels() if label.criterion in labels.rated)
     with VerdictSource(labels, choice, database) as source:
         criteria = [
             measure_and_save(labels, name, source.verdicts(name, rated), database)
@@ -95,7 +98,7 @@ def calibrate(labels: LabelSet, choice: JudgeChoice, database: Database) -> Cali
     judges = {judge.identity for c in criteria for judge in c.judges}
     if run and run.judge and judges and run.judge.identity not in judges:
         notes.append(f"Run {run.id} was scored by another judge, whose status stays as it was.")
-    fixed = corrections(run, LabelStore(database).labels(), database) if run else []
+    fixed = corrections(run, store.labels(), database) if run else []
     return CalibrationReport(labels.source, run.id if run else None, criteria, fixed, source.usage, notes)
 
 

@@ -1,7 +1,7 @@
 """Each judge's calibration as the labels stand now.
 
-The store keeps a judge's verdicts on labelled answers, and no figure. So a label that is added, changed or
-undone counts at once, and labels on several test sets add up.
+The store keeps a judge's verdicts on labelled answers, and no figure. So a label that is changed or undone
+counts at once, and labels on several test sets add up.
 """
 
 from collections import defaultdict
@@ -44,7 +44,7 @@ def calibrations_for(run: Run, database: Database) -> list[LoggedCalibration]:
     """Every judge's calibration on the run's criteria: those logged for files, then those on the labels."""
     store, criteria = LabelStore(database), criteria_of(run)
     log = [entry for entry in store.calibrations() if entry.criterion in criteria]
-    labels = [label for label in store.labels() if label.criterion in criteria]
+    labels = [label for label in store.counted_labels() if label.criterion in criteria]
     by_judge = defaultdict[object, list[KeptVerdicts]](list)
     for one in store.verdicts():
         by_judge[one.scale, is_same_judge(run.judge, one) or (one.identity, one.reported_models)].append(one)

@@ -83,6 +83,12 @@ def queue_for(run: Run, criterion: str, rater: str | None, size: int, database: 
     return LabelQueue(sample, [subject for subject in sample if subject.key not in labelled])
 
 
+def finish_sample(sample: list[Subject], rater: str, database: Database) -> None:
+    """Lets reports count the rater's labels on this sample."""
+    store, keys, name = LabelStore(database), {subject.key for subject in sample}, rater_name(rater)
+    store.release(label for label in store.labels() if label.rater == name and label.key in keys)
+
+
 def _subject_for(run: Run, criterion: str, case_id: str, database: Database) -> Subject:
     result = detailed(run, [case_id], database).get(case_id)
     subject = result and subject_in(run, result, criterion)
@@ -104,6 +110,7 @@ def save_label(
     share: float | None = None,
     note: str | None = None,
     blind_value: float | None = None,
+    held: bool = False,
 ) -> Subject:
     """Saves one label. `drawn` says that the case came from `random_sample`, and was not picked by hand."""
     scale = scale_for(run, criterion)
@@ -113,7 +120,7 @@ def save_label(
         raise InputError("A share goes with a faithfulness label: 1 for a pass, and under 1 for a fail.")
     subject = _subject_for(run, criterion, case_id, database)
     label = Label(subject.key, criterion, case_id, rater_name(rater), value, drawn, blind)
-    label = replace(label, out_of=scale.out_of, share=share, note=note, blind_value=blind_value)
+    label = replace(label, out_of=scale.out_of, share=share, note=note, blind_value=blind_value, held=held)
     LabelStore(database).save([subject], [label])
     return subject
 

@@ -105,6 +105,8 @@ class Label(Record, frozen=True):
     time: str = ""
     blind_value: float | None = None
     """For a label that its rater revised with the judge's verdict in view: what it was at first."""
+    held: bool = False
+    """True until its rater finishes the sample. No report counts it yet, or the kappa could sway them."""
 
 
 class JudgeVerdict(Record, frozen=True):

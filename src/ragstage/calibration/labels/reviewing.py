@@ -37,7 +37,7 @@ class Review(NamedTuple):
     cases: list[LabelledCase]
     """Only those that this rater has labelled."""
     calibration: Calibration
-    """On all labelled answers of this run."""
+    """On this run's answers, in all finished samples."""
     revised: int
     blind_kappa: Figure
     """As it was before any label was revised."""
@@ -61,6 +61,7 @@ def review_of(run: Run, criterion: str, rater: str, sample: list[Subject], datab
             cases.append(
                 LabelledCase(subject, own, list(by_key[subject.key].values()), level, verdict.reason)
             )
+    labels = [label for label in labels if not label.held]
     first = [replace(one, value=one.value if one.blind_value is None else one.blind_value) for one in labels]
     current, blind = (measure(scale, rated_from(some, scale, database), [judged]) for some in (labels, first))
     revised = sum(one.value != other.value for one, other in zip(labels, first, strict=True))

@@ -113,5 +113,6 @@ def _exported(label: Label, subject: Subject) -> bytes:
     """One line of an export: the label, and all the text that was judged."""
     fields = msgspec.to_builtins(label) | msgspec.to_builtins(subject) | msgspec.to_builtins(subject.sample)
     first = {"case": label.case_id, "criterion": label.criterion, "rater": label.rater, "score": label.value}
-    others = {name: value for name, value in fields.items() if name not in ("case_id", "value", "sample")}
+    left_out = ("case_id", "value", "sample", "held")
+    others = {name: value for name, value in fields.items() if name not in left_out}
     return msgspec.json.encode(first | others) + b"\n"
