@@ -1,11 +1,12 @@
 """How often an LLM, the local judge and the cascade agree with people. The LLM's replies come from files.
 
-Usage: python benchmarks/llm_agreement.py export DATA FOLDER SET... [--rows N] [--seed N]
-       python benchmarks/llm_agreement.py score DATA FOLDER [--llm-only] [--misses]
+Usage: python benchmarks/llm_agreement.py export DATA FOLDER SET... [--rows N] [--seed N] [--after FOLDER]
+       python benchmarks/llm_agreement.py score DATA FOLDER [--misses]
 
-A SET is such as faithfulness/fit/wice. `export` writes the product's prompts, shuffled and without labels, to
-FOLDER/prompts. Have a model answer them in FOLDER/replies/*.txt, one line each: the item's number, a space
-and the JSON. `score` reads those through the product's own parsing.
+A SET is such as faithfulness/fit/wice. `export` writes the prompts of the LLM judge and of the cascade,
+shuffled and without labels, to FOLDER/prompts. Have a model answer them in FOLDER/replies/*.txt, one line
+each: the item's number, a space and the JSON. `score` reads those through the product's own parsing. After a
+change to a judge, the same `export` adds only the prompts that are new.
 """
 
 import argparse
@@ -14,18 +15,19 @@ import gzip
 import json
 import random
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
-import msgspec
-from local_judge import balanced_accuracy, figure
+from local_judge import KeptModels, balanced_accuracy, figure
 
+from ragstage.judges.caching import CachingJudge
 from ragstage.judges.cascade import CascadeJudge
 from ragstage.judges.llm.judge import LlmJudge
 from ragstage.judges.llm.prompt import PromptResult
-from ragstage.judges.llm.shapes import parse_reply
-from ragstage.judges.registry import open_judge
+from ragstage.judges.local.heads import fitted_heads
+from ragstage.judges.local.judge import LocalJudge, with_models, without_models
 from ragstage.metrics.judged import sample_for
+from ragstage.records.base import digest
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, Usage
 from ragstage.records.settings import JudgeSettings
@@ -33,7 +35,6 @@ from ragstage.records.trace import Chunk, Trace
 from ragstage.run.answers import assess_as_read
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.text.terms import words
 
 LONGEST_FILE = 25_000
 HEAD = "SYSTEM MESSAGE, the same for each item\n\n{}\n\nITEMS: a number, then the user message\n\n"
@@ -44,19 +45,44 @@ def load(data, name):
         return {row["id"]: row | {"set": name} for row in map(json.loads, file)}
 
 
-def draw(data, names, how_many, rng):
-    """Equal numbers from each set's rows with no more than its median context, a third of them bad."""
-    drawn = []
-    for place, name in enumerate(names):
-        rows = list(load(data, name).values())
-        sizes = [sum(map(len, row.get("context", ()))) for row in rows]
-        median = statistics.median(sizes)
-        rows = [row for row, size in zip(rows, sizes, strict=True) if size <= median]
-        wanted = len(range(place, how_many, len(names)))
-        for label, count in enumerate((wanted // 3, wanted - wanted // 3)):
-            drawn += rng.sample([row for row in rows if row["label"] == label], count)
+def context_size(row):
+    return sum(map(len, row.get("context", ())))
+
+
+def draw(arguments):
+    """Equal numbers from each set, a third of them bad. Groups, and then rows, of `--after` come last."""
+    drawn, rng = [], random.Random(arguments.seed)
+    earlier = rows_of(arguments.data, arguments.after) if arguments.after else []
+    for place, name in enumerate(arguments.sets):
+        rows = list(load(arguments.data, name).values())
+        median = statistics.median(map(context_size, rows))
+        rows = [row for row in rows if context_size(row) <= median or not arguments.short]
+        ids, groups = ({row[key] for row in earlier if row["set"] == name} for key in ("id", "group"))
+        wanted, chosen = len(range(place, arguments.rows, len(arguments.sets))), []
+        for label, total in enumerate((wanted // 3, wanted)):
+            for seen in range(3):
+                pool = [
+                    row
+                    for row in rows
+                    if row["label"] == label and (row["group"] in groups) + (row["id"] in ids) == seen
+                ]
+                chosen += rng.sample(pool, min(total - len(chosen), len(pool)))
+        drawn_groups = [row["group"] for row in chosen]
+        print(
+            f"{name}: {len(chosen)} rows, {sum(not row['label'] for row in chosen)} bad, in "
+            f"{len(set(drawn_groups))} groups; {sum(group in groups for group in drawn_groups)} of earlier "
+            f"groups, {sum(row['id'] in ids for row in chosen)} drawn before; median context "
+            f"{statistics.median(map(context_size, chosen)):,.0f} characters, of the set {median:,.0f}"
+        )
+        drawn += chosen
     rng.shuffle(drawn)
     return drawn
+
+
+def rows_of(data, folder):
+    items = json.loads((folder / "items.json").read_text())
+    sets = {name: load(data, name) for name in {item["set"] for item in items}}
+    return [sets[item["set"]][item["id"]] for item in items]
 
 
 def assess(judge, row):
@@ -83,52 +109,49 @@ def llm_asking(reply_to):
     return judge
 
 
+class KeptLocalJudge(LocalJudge):
+    def __init__(self, path):
+        super().__init__()
+        self.models = KeptModels(path)
+
+    async def assess(self, criterion, sample):
+        return without_models(criterion, sample) or with_models(
+            criterion, sample, self.models, fitted_heads()
+        )
+
+
+def judges_asking(reply_to, arguments):
+    llm = llm_asking(reply_to)
+    local = CachingJudge(KeptLocalJudge(arguments.keep), ReplyCache(Database(arguments.folder / "verdicts")))
+    return {"LLM": llm, "local": local, "cascade": CascadeJudge(local, llm)}
+
+
 def export(arguments):
-    rows = draw(arguments.data, arguments.sets, arguments.rows, random.Random(arguments.seed))
-    items, by_system, prompts = [], defaultdict(list), []
-    judge = llm_asking(lambda prompt: prompts.append(prompt) or "")
-    for number, row in enumerate(rows, 1):
-        prompts.clear()
-        assess(judge, row)
-        items.append({"set": row["set"], "id": row["id"], "user": prompts[0].user if prompts else None})
-        if prompts:
-            by_system[prompts[0].system].append(f"{number} {prompts[0].user}\n\n")
-    files = []
-    for system, lines in by_system.items():
-        head = HEAD.format(system)
-        files.append(head)
-        for line in lines:
-            if len(files[-1] + line) > LONGEST_FILE and files[-1] != head:
-                files.append(head)
-            files[-1] += line
-    (arguments.folder / "prompts").mkdir(parents=True)
-    (arguments.folder / "replies").mkdir()
-    for number, text in enumerate(files, 1):
-        (arguments.folder / "prompts" / f"{number:02}.txt").write_text(text, "utf-8")
-    (arguments.folder / "items.json").write_text(json.dumps(items))
-    print(f"{sum(map(len, by_system.values()))} prompts for {len(rows)} rows, in {len(files)} files")
-
-
-def reply_for(prompt, item, replies, counts):
-    """The item's reply. The cascade asks about some sentences only, and gets the verdicts given on those."""
-    text = replies.get(item["number"], "")
-    if prompt.user == item["user"] or "sentences" not in prompt.data or not text:
-        return text
-    try:
-        reply = msgspec.to_builtins(parse_reply(text, prompt.reply_type))
-    except ValueError:
-        return text
-    counts["derived"] += 1
-    exported = {int(n): set(words(said)) for n, said in json.loads(item["user"])["sentences"].items()}
-    verdicts = {one["n"]: one for one in reply["sentences"]}
-    if verdicts.keys() != exported.keys():
-        return text
-    sentences = []
-    for number, sentence in prompt.data["sentences"].items():
-        asked = set(words(sentence))
-        nearest = max(exported, key=lambda n: (len(asked & exported[n]), -len(exported[n])))
-        sentences.append(verdicts[nearest] | {"n": number})
-    return json.dumps(reply | {"sentences": sentences})
+    """Each judge's prompts go to files of their own, so that no reader need see an answer twice."""
+    folder, rows, prompts = arguments.folder, draw(arguments), []
+    index = folder / "numbers.json"
+    numbers = json.loads(index.read_text()) if index.exists() else {}
+    for part in ("prompts", "replies"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    for name, judge in judges_asking(lambda prompt: prompts.append(prompt) or "", arguments).items():
+        for row in rows:
+            assess(judge, row)
+        by_system, files = defaultdict(list), []
+        for prompt in prompts:
+            if (key := digest(prompt.system, prompt.user)) not in numbers:
+                numbers[key] = str(len(numbers) + 1)
+                by_system[prompt.system].append(f"{numbers[key]} {prompt.user}\n\n")
+        for system, lines in by_system.items():
+            files.append(head := HEAD.format(system))
+            for line in lines:
+                if len(files[-1] + line) > LONGEST_FILE and files[-1] != head:
+                    files.append(head)
+                files[-1] += line
+        for number, text in enumerate(files, len(list(folder.glob("prompts/*"))) + 1):
+            (folder / "prompts" / f"{number:02}-{name.lower()}.txt").write_text(text, "utf-8")
+        print(f"{name}: {sum(map(len, by_system.values()))} new prompts in {len(files)} files")
+    index.write_text(json.dumps(numbers))
+    (folder / "items.json").write_text(json.dumps([{"set": row["set"], "id": row["id"]} for row in rows]))
 
 
 def passes(row, assessment):
@@ -154,32 +177,28 @@ def show(name, judge, pairs):
 
 
 def score(arguments):
-    folder, counts, asking = arguments.folder, Counter(), {}
-    items = json.loads((folder / "items.json").read_text())
-    sets = {name: load(arguments.data, name) for name in sorted({item["set"] for item in items})}
+    folder, rows = arguments.folder, rows_of(arguments.data, arguments.folder)
+    numbers = json.loads((folder / "numbers.json").read_text())
     lines = (
         line for file in sorted(folder.glob("replies/*")) for line in file.read_text("utf-8").splitlines()
     )
     replies = dict(line.strip().split(" ", 1) for line in lines if " " in line.strip())
-    judges = {"LLM": llm_asking(lambda prompt: reply_for(prompt, asking, replies, counts))}
-    if not arguments.llm_only:
-        judges["local"] = open_judge(JudgeSettings("local"), ReplyCache(Database(folder / "local-verdicts")))
-        judges["cascade"] = CascadeJudge(judges["local"], judges["LLM"])
+
+    def reply_to(prompt):
+        if not (number := numbers.get(digest(prompt.system, prompt.user))):
+            raise SystemExit("A judge has changed since the export. Run the same export again.")
+        return replies.get(number, "")
+
     print("| Data | Judge | Rows | Unscored | Good passed | Bad caught | Balanced | Calls | Tokens a row |")
     print("|---" * 9 + "|")
-    for name, judge in judges.items():
-        pairs = []
-        for number, item in enumerate(items, 1):
-            asking.update(item, number=str(number))
-            row = sets[item["set"]][item["id"]]
-            pairs.append((row, found := assess(judge, row)))
+    for name, judge in judges_asking(reply_to, arguments).items():
+        pairs = [(row, assess(judge, row)) for row in rows]
+        for number, (row, found) in enumerate(pairs, 1):
             if found.status == "failed" or (arguments.misses and passes(row, found) != row["label"]):
-                print(f"Item {number}, {name}: {found.status}, passed: {passes(row, found)}, {found.reason}")
+                print(f"Row {number}, {name}: {found.status}, passed: {passes(row, found)}, {found.reason}")
         show("all", name, pairs)
-        for one in sets:
+        for one in sorted({row["set"] for row in rows}):
             show(one, name, [pair for pair in pairs if pair[0]["set"] == one])
-        if derived := counts.pop("derived", 0):
-            print(f"{derived} prompts ({name}) were not exported, and took their sentences' verdicts.")
 
 
 def main():
@@ -190,7 +209,13 @@ def main():
     parser.add_argument("sets", nargs="*", help="sets of one criterion")
     parser.add_argument("--rows", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--llm-only", action="store_true", help="leave out the local judge and the cascade")
+    parser.add_argument(
+        "--short", action="store_true", help="draw from the shorter half of each set's contexts"
+    )
+    parser.add_argument(
+        "--after", type=Path, help="an earlier export, whose groups are left out where possible"
+    )
+    parser.add_argument("--keep", help="a file in which to keep the local models' outputs between runs")
     parser.add_argument("--misses", action="store_true", help="list disagreements; for fit/ sets only")
     arguments = parser.parse_args()
     {"export": export, "score": score}[arguments.action](arguments)
