@@ -117,7 +117,7 @@ def clock(monkeypatch):
 
 
 @pytest.mark.parametrize("cases", [1, 20])
-@pytest.mark.parametrize("fault", [error(529, "Overloaded"), error(503, "Busy"), error(502, ""), "dropped"])
+@pytest.mark.parametrize("fault", [error(529, "Overloaded"), error(502, ""), Text("", "error"), "dropped"])
 def test_no_score_is_lost_to_an_outage_of_a_minute(clock, monkeypatch, fault, cases):
     monkeypatch.setattr(limits, "_OUTAGE_SECONDS", 1e6)  # a busy machine's delays are scaled up too
     with LlmServer() as server:
@@ -125,6 +125,11 @@ def test_no_score_is_lost_to_an_outage_of_a_minute(clock, monkeypatch, fault, ca
             fault if (call.time - [*server.calls, call][0].time) * SPEED < 60 else None
         )
         assert [result.value for result in assess_all(distinct(cases), server)] == [1] * cases
+
+
+def test_an_outage_leaves_a_prompt_its_attempts(clock):
+    with LlmServer(script=[*8 * ["500"], None, "truncated", "malformed"]) as server:
+        assert assess("answer_relevance", SAMPLE, server).value == 1
 
 
 @pytest.mark.parametrize("status", [500, 503])

@@ -45,6 +45,8 @@ class _Attempts(Generic[Reply]):
     token_ceiling: int = _MAX_TOKENS
     usage: Usage = field(default_factory=Usage)
     attempts: int = 0
+    unanswered: int = 0
+    """Counted apart from bad replies, so that an outage leaves a prompt all its attempts."""
     pauses: int = 0
     outages: int | None = None
     """How many the client had seen when this prompt last found the server working."""
@@ -181,9 +183,8 @@ class Client:
             if isinstance(fault, Fault) and fault.kind != "rate":
                 # A thinking model may refuse a small cap.
                 state.prompt, state.max_tokens = fallback, max(state.max_tokens, _SPARE_TOKENS)
-                if state.spend_attempt(fault.message):
+                if not await _back_off(state, fault):
                     return
-                await asyncio.sleep(_backoff(state, fault))
 
     async def _send(self, state: _Attempts[Reply], *, in_outage: bool = False) -> Completion | Fault | None:
         request = state.request
@@ -265,8 +266,7 @@ class Client:
                 return state.ended(failure=fault.message, too_long=True)
             case "rejected":
                 return state.ended(failure=f"the server rejected the request ({fault.message})")
-        if state.spend_attempt(fault.message) is None:
-            await asyncio.sleep(_backoff(state, fault))
+        if await _back_off(state, fault):
             return None
         if not self._responses:
             raise self.limits.stop(
@@ -278,7 +278,7 @@ class Client:
         # The prompt is to blame only if it failed while the server worked both before and after.
         state.usage += await self._wait_for_server()
         if state.outages == self._outages:
-            return state.ended(failure=f"{fault.message}, in {state.attempts} attempts")
+            return state.ended(failure=f"{fault.message}, in {state.unanswered} attempts")
         state.outages = self._outages
         return None
 
@@ -332,8 +332,11 @@ class Client:
         return state.spend_attempt(cause)
 
 
-def _backoff(state: _Attempts[Any], fault: Fault) -> float:
-    """Seconds to wait before the next attempt."""
-    if fault.retry_after is not None:
-        return min(fault.retry_after, _LONGEST_WAIT)
-    return 0.125 * 2.0**state.attempts * random.uniform(0.75, 1.25)
+async def _back_off(state: _Attempts[Any], fault: Fault) -> bool:
+    """Waits before the next attempt. Returns False if none is left."""
+    state.unanswered += 1
+    if state.unanswered >= ATTEMPTS:
+        return False
+    usual = 0.125 * 2.0**state.unanswered * random.uniform(0.75, 1.25)
+    await asyncio.sleep(usual if fault.retry_after is None else min(fault.retry_after, _LONGEST_WAIT))
+    return True

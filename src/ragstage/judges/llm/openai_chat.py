@@ -10,7 +10,7 @@ from ragstage.judges.llm.wire import ChatApi, ChatRequest, Completion, ContentBl
 
 _UNSUPPORTED = re.compile(r"unsupported|not supported|unknown|unrecognized|not permitted|instead")
 _SCHEMA = re.compile(r"response_?format|json_?schema|json_object|response_?schema|structured output")
-_ENDINGS: dict[str | None, Ending] = {"length": "truncated", "content_filter": "declined", "error": "broken"}
+_ENDINGS: dict[str | None, Ending] = {"length": "truncated", "content_filter": "declined"}
 
 
 class _Message(msgspec.Struct):
@@ -76,6 +76,8 @@ class OpenAiChat(ChatApi):
         message = choice.message or _Message()
         text = text_of(message.content) if isinstance(message.content, list) else message.content or ""
         reason = (choice.finish_reason or "").partition(":")[0]  # Gemini adds the filter's name
+        if reason == "error":  # as a gateway reports its provider's outage
+            raise ValueError("the server broke off the reply")
         ending = "declined" if message.refusal else _ENDINGS.get(reason, "finished")
         return Completion(message.refusal or text, ending, response.model, _tokens(response.usage))
 
