@@ -77,6 +77,34 @@ def test_the_new_judge_s_server_does_not_get_the_other_protocol_s_key(cli, datab
     assert {call.is_anthropic for call in named.calls} == {False}
 
 
+def test_a_models_options_follow_its_judge_from_a_run_to_the_config(cli, jsonl):
+    answers = [
+        {"id": f"q{n}", "question": f"Fee {n}?", "reference": "1", "answer": str(n % 2)} for n in range(40)
+    ]
+    jsonl("cases.jsonl", answers)
+    labels = write_table(
+        "t.csv",
+        [
+            {"case": a["id"], "rater": "ann", "criterion": "correctness", "score": a["answer"]}
+            for a in answers
+        ],
+    )
+    with LlmServer() as server:
+        judge = ("--judge", "openai:a", "--base-url", server.url, "--judge-option", "user=a=b")
+        cli("run", "cases.jsonl", "-m", "correctness", *judge)
+        CONFIG.write_text('judge_options = ["seed=1"]\n')
+        cli(*cli("judge", "calibrate", str(labels)).stdout.splitlines()[-1].split()[1:])
+        assert {(call.body.get("user"), call.body.get("seed")) for call in server.calls} == {("a=b", None)}
+        assert not cli("rescore", "--json").json.get("warnings")
+        cli("judge", "promote", "openai:a", "--judge-option", "seed=2")
+        cli("judge", "promote", "openai:a", "--judge-option", "seed=3")
+    assert tomllib.loads(CONFIG.read_text()) == {
+        "judge": "openai:a",
+        "base_url": server.url,
+        "judge_options": ["seed=3"],
+    }
+
+
 def test_skipping_the_hard_cases_earns_no_promotion(database):
     label(database, make_run(database, fee_cases()))
     found = promoted(database, "judges.py:picky")

@@ -68,6 +68,8 @@ class JudgeChoice:
     typed: bool = False
     """Whether the user named this judge. If not, a run's own judge takes its place."""
     progress: Progress = lambda done, total: None
+    options_typed: bool = False
+    """If not, the model's options are the config's, which belong to another judge than a run's own."""
 
     def settings_for(self, run: Run | None, database: Database) -> JudgeSettings:
         """The named judge, or else the run's own.
@@ -84,7 +86,7 @@ class JudgeChoice:
         }
         if places["base_url"] == used.base_url:  # its key was named for that server alone
             places["key_variable"] = self.settings.key_variable or used.key_variable
-        places["options"] = self.settings.options or used.options
+        places["options"] = self.settings.options if self.options_typed else used.options
         return replace(self.settings, name=used.name, price=self.settings.price or used.price, **places)
 
     def among_stored(self, names: Sequence[str]) -> list[str]:

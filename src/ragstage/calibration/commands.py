@@ -45,12 +45,13 @@ def calibrate(context: click.Context, /, sample: int | None, json: bool, **given
         exported = export_labels(export, database) if export else 0
         sheet = write_sheet(labels.run, sample, request, out, database) if sample else None
         report = None if sample or only_exports else calibrated(labels, choice, database)
+        judging = choice.settings_for(labels.run, database).flags
     if sheet:
         for note in labels.notes:
             notice(note)
         print_json(sheet) if json else print_sheet(sheet)
     elif report:
-        print_json(report) if json else print_calibration(report, shared.reading_options(context))
+        print_json(report) if json else print_calibration(report, shared.reading_options(context), judging)
         shared.require_complete(*(one.failures for criterion in report.criteria for one in criterion.judges))
     else:
         print_json({"path": export, "labels": exported}) if json else print_export(str(export), exported)

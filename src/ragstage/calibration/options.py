@@ -79,7 +79,8 @@ def working(context: click.Context) -> Iterator[tuple["Database", "JudgeChoice"]
         progress("Judging", first="Reading the inputs") as advance,
         redirect_stdout(sys.stderr),
     ):
-        yield database, JudgeChoice(options.judge_settings(context), was_typed(context, "judge"), advance)
+        typed, options_typed = was_typed(context, "judge"), was_typed(context, "judge_options")
+        yield database, JudgeChoice(options.judge_settings(context), typed, advance, options_typed)
 
 
 def label_request(context: click.Context) -> "LabelRequest":

@@ -1,5 +1,6 @@
 """What can change after a run has ended: its judge's calibration, and its means corrected by labels."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -53,10 +54,14 @@ def with_current_status(run: Run, database: Database) -> Run:
         )
         run = _with_warnings(run, _SAME_FAMILY, [warning])
     if pin := store.pinned():
-        change = "its model, prompts or rubrics differ" if judge.name == pin.judge else f"it is {judge.name}"
+        change = (
+            "its model, options, prompts or rubrics differ"
+            if judge.name == pin.judge
+            else f"it is {judge.name}"
+        )
         warning = (
             f"{_UNPINNED}, {pin.judge} as of {pin.time[:10]}: {change}. Scores by the two do not compare. To "
-            f"switch: ragstage judge promote {judge.name}"
+            f"switch: ragstage judge promote {shlex.join([judge.name, *run.settings.judge.flags])}"
         )
         run = _with_warnings(run, _UNPINNED, [] if is_same_judge(judge, pin) else [warning])
     return _with_corrections(run, corrections(run, store.counted_labels(), database))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from shlex import quote
+from shlex import join, quote
 
 from ragstage.calibration import (
     ENOUGH_LABELS,
@@ -124,7 +124,7 @@ def _judge(run: Run, judge: JudgeInfo, database: Database) -> Iterator[tuple[obj
     is_pinned = (pin := LabelStore(database).pinned()) and is_same_judge(judge, pin)
     remark = "" if is_pinned else ", which the run's is not"
     finding = f"{pin.judge} since {pin.time[:10]}{remark}" if pin else "none is"
-    yield is_pinned, finding, f"ragstage judge promote {name}"
+    yield is_pinned, finding, f"ragstage judge promote {join([judge.name, *run.settings.judge.flags])}"
 
     if not capabilities_of(judge.name).may_use_llm:
         yield True, f"{judge.name} writes no answers", ""

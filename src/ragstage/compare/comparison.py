@@ -208,9 +208,7 @@ def _rescore_command(before: Run, after: Run) -> str:
     judge = after.settings.judge
     words = ["ragstage", "rescore", before.id, "--judge", judge.name]
     words += [word for typed in after.settings.metrics if after.definitions for word in ("-m", typed)]
-    words += ["--key-variable", judge.key_variable] if judge.key_variable else []
-    words += [f"--judge-option={name}={value}" for name, value in judge.options.items()]
     objects = [name for name, definition in after.definitions.items() if not definition.source]
     if not all(before.same_definition(after, name) for name in objects):  # only Python has their code
         return f'ragstage.rescore("{before.id}", judge=..., metrics=[...])'
-    return shlex.join(words + (["--base-url", judge.base_url] if judge.base_url else []))
+    return shlex.join(words + judge.flags)

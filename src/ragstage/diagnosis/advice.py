@@ -271,10 +271,7 @@ def rerun_command(run: Run, *more: str, name: str = "run") -> str | None:
     )
     words += [word for pair in spell_params(settings.params) for word in ("--set", pair)]
     words += ["--judge", settings.judge.name] if settings.judge.name != JudgeSettings().name else []
-    words += ["--base-url", settings.judge.base_url] if settings.judge.base_url else []
-    words += ["--key-variable", settings.judge.key_variable] if settings.judge.key_variable else []
-    words += [f"--judge-option={name}={value}" for name, value in settings.judge.options.items()]
-    return shlex.join([*words, *more])
+    return shlex.join([*words, *settings.judge.flags, *more])
 
 
 def _usual_detail(summary: StageSummary) -> str | None:

@@ -91,7 +91,7 @@ class Option(NamedTuple):
             value = {name: read_value(text) for name, text in (_pair(one, str.partition) for one in value)}
         if self.kind == Pairs:
             # A path may hold "=" as a metric's name may, but stands on the other side.
-            split = str.partition if self.flags == "--map" else str.rpartition
+            split = str.partition if self.flags in ("--map", "--judge-option") else str.rpartition
             items = value.items() if isinstance(value, dict) else (_pair(one, split) for one in value)
             value = {name: item if isinstance(item, str) else repr(item) for name, item in items}
         value = self._number(value) if self.kind in (int, float) else value

@@ -51,6 +51,13 @@ class JudgeSettings(Record, frozen=True):
         Option("A model's own option.", "NAME=VALUE", "--judge-option", "judge_options", shared=True),
     ] = {}
 
+    @property
+    def flags(self) -> list[str]:
+        """What a suggested command needs, beside the judge's name, to reach this very judge."""
+        words = ["--base-url", self.base_url] if self.base_url else []
+        words += ["--key-variable", self.key_variable] if self.key_variable else []
+        return words + [f"--judge-option={name}={value}" for name, value in self.options.items()]
+
 
 class RunSettings(Record, frozen=True):
     """How a run was made."""

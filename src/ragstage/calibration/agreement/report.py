@@ -51,12 +51,12 @@ def print_export(path: str, labels: int) -> None:
     print_sections([Section("", [done, step])])
 
 
-def print_calibration(report: CalibrationReport, reading: Sequence[str]) -> None:
-    """`reading` holds the options with which the files were read."""
+def print_calibration(report: CalibrationReport, reading: Sequence[str], judging: Sequence[str]) -> None:
+    """`reading` and `judging` hold the options with which the files were read and the judge was asked."""
     title = Paragraph(f"Agreement on {report.source}, with 95% intervals", "strong")
     sections = [Section("", [title]), *map(_criterion, report.criteria), _corrections(report)]
     ending = Section(
-        "", [notes_and_usage(report.notes, report.usage), NextStep(*_next_step(report, reading))]
+        "", [notes_and_usage(report.notes, report.usage), NextStep(*_next_step(report, reading, judging))]
     )
     print_sections([*sections, ending])
 
@@ -138,7 +138,9 @@ def _corrections(report: CalibrationReport) -> Section:
     return Section(f"Run {report.run}, corrected for the judge's errors", [table, Notes(lacking)])
 
 
-def _next_step(report: CalibrationReport, reading: Sequence[str]) -> tuple[str, str | None]:
+def _next_step(
+    report: CalibrationReport, reading: Sequence[str], judging: Sequence[str]
+) -> tuple[str, str | None]:
     judges = [calibration.judges[0] for calibration in report.criteria if calibration.judges]
     source = "" if report.source == STORE else " ".join(["", report.source, *map(quote, reading)])
     if any(c.raters.alpha.is_low for c in report.criteria):
@@ -155,5 +157,5 @@ def _next_step(report: CalibrationReport, reading: Sequence[str]) -> tuple[str, 
     if judges[0].identity is None:
         return "See what sways it, with no new calls:", f"ragstage judge bias{source} --judge {name}"
     if all(judge.consensus.kappa.is_good for judge in judges):
-        return "Pin this judge:", f"ragstage judge promote {name}{source}"
+        return "Pin this judge:", " ".join([f"ragstage judge promote {name}{source}", *map(quote, judging)])
     return "Try another judge on the same labels:", f"ragstage judge compare {name} openai:MODEL{source}"

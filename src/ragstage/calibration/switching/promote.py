@@ -58,7 +58,8 @@ def _judge_in_use(switch: JudgeSwitch, new: JudgeInfo, config: Config) -> Verdic
     # A judge that was edited or retired cannot be asked, but its runs still hold its verdicts.
     its_runs = [run for run, judge in runs if is_same_judge(judge, pin)]
     kept = switch.kept_in(its_runs, ids) if its_runs else None
-    if pin.judge != new.name and not (kept and all(subject.key in kept.assessments for subject in subjects)):
+    may_be_asked = pin.judge != new.name or switch.old.options != switch.new.options
+    if may_be_asked and not (kept and all(subject.key in kept.assessments for subject in subjects)):
         with suppress(InputError, JudgeUnavailableError):
             if (asked := switch.ask_old(pin.judge)).info and is_same_judge(asked.info, pin):
                 return asked
