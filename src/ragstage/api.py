@@ -34,7 +34,7 @@ from ragstage.records.endpoint import Endpoint
 from ragstage.records.frames import DataFrame
 from ragstage.records.judgement import Sample
 from ragstage.records.options import settings_from
-from ragstage.records.run import CaseResult, Run, Score
+from ragstage.records.run import CaseResult, Run, Score, skimmed
 from ragstage.records.settings import JUDGE_OPTIONS, RUN_OPTIONS, JudgeSettings
 from ragstage.records.trace import Search
 from ragstage.reports import progress as display
@@ -512,7 +512,7 @@ def show(run: Run | Sweep, *, everything: bool = False) -> None:
     if isinstance(run, Sweep):
         print_sections(sweep_sections(run), everything=everything)
     else:
-        print_run(run, everything=everything)
+        print_run(skimmed(run), everything=everything)
 
 
 def _showing(wanted: bool, doing: str, first: str | None = None) -> AbstractContextManager[display.Advance]:

@@ -24,4 +24,4 @@ def test_a_run_of_several_pages_loads_as_it_was_saved(tmp_path, monkeypatch):
     assert [[chunk.text for chunk in r.trace.retrieved] for r in loaded] == [c["retrieved"] for c in cases]
     assert loaded[0].scores["mrr"] is loaded[2].scores["mrr"]
     assert loaded[0].trace.context[1] is loaded[0].trace.retrieved[1]
-    assert loaded[0].trace.retrieved[0].text is loaded[9].trace.retrieved[0].text
+    assert loaded[0].trace.retrieved[0].text is loaded[2].trace.retrieved[0].text

@@ -8,7 +8,7 @@ from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from ragstage.errors import InputError
 from ragstage.formats import otlp, retrieval_sets
@@ -21,7 +21,8 @@ from ragstage.formats.rows import column_key
 from ragstage.formats.tables import Row, is_listing, rows_from
 from ragstage.formats.values import errors_at
 from ragstage.records.case import Case
-from ragstage.records.trace import Entry, Trace
+from ragstage.records.spool import Spool
+from ragstage.records.trace import Entry, Trace, spooled_entry
 from ragstage.text.prompts import letters
 
 __all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
@@ -37,11 +38,17 @@ _WHOLE_FILE_READERS = (
 
 
 def read_test_set(
-    source: Any, *, traces: Any = None, columns: Mapping[str, str] | None = None, repeats: bool = False
+    source: Any,
+    *,
+    traces: Any = None,
+    columns: Mapping[str, str] | None = None,
+    repeats: bool = False,
+    spool: Spool | None = None,
 ) -> TestSet:
     """Reads cases and their traces, each from a path, a data frame, or an iterable of dicts or records.
 
     `columns` maps a field to the column that holds it. `repeats` lets several cases share an id.
+    `spool` takes the traces of a large test set out of memory.
     """
     columns = columns or {}
     tables: list[PlannedTable] = []
@@ -52,7 +59,7 @@ def read_test_set(
     if _is_path(source) and retrieval_sets.is_beir(Path(source)):
         test_set = retrieval_sets.read_beir(Path(source))
     else:
-        test_set = _read_cases(source, columns, repeats, tables, plan)
+        test_set = _read_cases(source, columns, repeats, tables, plan, spool)
     if not test_set.entries:
         raise InputError(
             f'{_name(source, "cases")}: holds no cases. A case is a line such as {{"question": "..."}}.'
@@ -61,8 +68,8 @@ def read_test_set(
         name = _name(traces, "traces")
         rows = otlp.as_trace_rows(_rows(traces, "traces", columns), name)
         tables.append(plan(rows, name, wanted=OUTPUTS))
-        _attach_traces(tables[-1], test_set)
-    elif 0 < len(bare := [e.case.id for e in test_set.entries if e.trace is None]) < len(test_set.entries):
+        _attach_traces(tables[-1], test_set, spool)
+    elif 0 < len(bare := [e.case.id for e in test_set.entries if not e.has_trace]) < len(test_set.entries):
         test_set.notices.append(
             f"{_name(source, 'cases')}: no trace is recorded for {_counted(bare, 'case')}."
         )
@@ -70,21 +77,24 @@ def read_test_set(
         if tables and theirs != NOTHING and not any(field in table.fields for table in tables):
             raise tables[0].missing(field)
     fields = {field for table in tables for field in table.fields}
-    _note_empty_columns(test_set.entries, fields)
+    _note_empty_columns(test_set.entries, fields, spool)
     return test_set
 
 
-def _note_empty_columns(entries: list[Entry], fields: set[str]) -> None:
+def _note_empty_columns(entries: list[Entry], fields: set[str], spool: Spool | None) -> None:
     """Marks the output columns that are empty in every row, so that they count as lost output."""
-    traces = [entry.trace for entry in entries if entry.trace]
+
+    def traces() -> Iterator[Trace]:
+        return filter(None, (entry.trace for entry in entries))
+
     empty = []
     if any(entry.case.reference or entry.case.facts for entry in entries):
-        empty += ["answer"] * ("answer" in fields and all(trace.answer is None for trace in traces))
-    if fields & (RECORDED_FIELDS - {"answer"}) and not any(trace.has_chunks for trace in traces):
+        empty += ["answer"] * ("answer" in fields and all(trace.answer is None for trace in traces()))
+    if fields & (RECORDED_FIELDS - {"answer"}) and not any(trace.has_chunks for trace in traces()):
         empty.append("retrieved")
     for at, entry in enumerate(entries if empty else ()):
-        if entry.trace:
-            entries[at] = Entry(entry.case, msgspec.structs.replace(entry.trace, empty_fields=tuple(empty)))
+        if trace := entry.trace:
+            entries[at] = spooled_entry(Entry(entry.case, replace(trace, empty_fields=tuple(empty))), spool)
 
 
 def _is_path(source: Any) -> bool:
@@ -123,6 +133,7 @@ def _read_cases(
     repeats: bool,
     tables: list[PlannedTable],
     planned: Callable[..., PlannedTable],
+    spool: Spool | None,
 ) -> TestSet:
     name = _name(source, "cases")
     rows = _rows(source, "cases", columns)
@@ -146,9 +157,9 @@ def _read_cases(
             if Fields(row, plan).text("id") is not None:
                 raise _duplicate(row, key, places[key], by_question=False)
             renamed[key] = renamed.get(key, 1) + 1
-            entry = Entry(msgspec.structs.replace(entry.case, id=f"{key}-{renamed[key]}"), entry.trace)
+            entry = Entry(replace(entry.case, id=f"{key}-{renamed[key]}"), entry.trace)
         places.setdefault(entry.case.id, row.place)
-        entries.append(entry)
+        entries.append(spooled_entry(entry, spool))
     notices = _check_gold(table, entries, columns) + summaries
     if renamed:
         notices.append(
@@ -170,9 +181,7 @@ def _check_gold(table: PlannedTable, entries: list[Entry], columns: Mapping[str,
         if gold[0] == "evidence":  # our own labels stand, since a perfect search looks the same
             doubt = f"{why}. If it is a copy and not gold, pass --map evidence={NOTHING}."
             return table.notices() + [doubt] * (len(entries) > 1 and len(entries[0].case.evidence) > 1)
-        entries[:] = [
-            Entry(msgspec.structs.replace(entry.case, evidence=()), entry.trace) for entry in entries
-        ]
+        entries[:] = [replace(entry, case=replace(entry.case, evidence=())) for entry in entries]
         return [*table.notices(copied=gold), f"{why}, so it is not read as gold."]
     if column_key(column) == "contexts" and "answer" in table.fields:
         problem = f"'{column}' could be the gold text, or another form of the retrieved text."
@@ -199,7 +208,7 @@ def _duplicate(row: Row, key: str, first_place: str, by_question: bool) -> Input
     return InputError(f"{row.place}: duplicate 'id' {key}, first at {earlier}. Give each its own.")
 
 
-def _attach_traces(table: PlannedTable, test_set: TestSet) -> None:
+def _attach_traces(table: PlannedTable, test_set: TestSet, spool: Spool | None) -> None:
     """Pairs traces with cases by id or, for a trace that has none, by question."""
     if not table.columns:
         raise InputError(f"{table.name}: holds no traces.")
@@ -208,14 +217,14 @@ def _attach_traces(table: PlannedTable, test_set: TestSet) -> None:
     by_question: dict[str, list[str]] = {}
     for entry in test_set.entries:
         by_question.setdefault(entry.case.question, []).append(entry.case.id)
-    found: dict[str, tuple[Trace | None, str]] = {}
+    found: dict[str, tuple[Entry, str]] = {}
     for row, plan in table:
         with errors_at(row.place):
             fields = Fields(row, plan)
             key, trace = _case_id(fields, by_question), trace_of(fields)
         if key in found:
             raise _duplicate(row, key, found[key][1], fields.text("id") is None)
-        found[key] = trace, row.place
+        found[key] = spooled_entry(Entry(Case(key, ""), trace), spool), row.place
     ids = [entry.case.id for entry in test_set.entries]
     if found.keys().isdisjoint(ids):
         raise InputError(
@@ -225,11 +234,14 @@ def _attach_traces(table: PlannedTable, test_set: TestSet) -> None:
     test_set.notices.extend(table.notices())
     without = []
     for index, entry in enumerate(test_set.entries):
-        trace = found.pop(entry.case.id, (None, ""))[0] or entry.trace
-        if trace is None:
+        traced, _ = found.pop(entry.case.id, (entry, ""))
+        if traced.has_trace:
+            test_set.entries[index] = replace(traced, case=entry.case)
+        elif not entry.has_trace:
             without.append(entry.case.id)
-            trace = Trace(error=f"{table.name} has no trace for this case")
-        test_set.entries[index] = Entry(entry.case, trace)
+            test_set.entries[index] = Entry(
+                entry.case, Trace(error=f"{table.name} has no trace for this case")
+            )
     if without:
         test_set.notices.append(
             f"{table.name}: no trace for {_counted(without, 'case')}; each counts as an error."

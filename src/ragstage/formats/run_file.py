@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.formats.reading import read_text
 from ragstage.records.decoding import decode_run
-from ragstage.records.run import RUN_FORMAT, Run
+from ragstage.records.run import RUN_FORMAT, CaseResult, Run, skimmed
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -27,7 +27,7 @@ def encode_run(run: Run, *, details: bool = False) -> bytes:
         else _member(name, _encode(value))
         for name, value in header.items()
     ]
-    cases = (_encode(result if details else result.without_details()) for result in run.cases)
+    cases = map(_encode, run.cases if details else map(CaseResult.without_details, skimmed(run).cases))
     return _lines(b"{}", [*fields, _member("cases", _lines(b"[]", cases))]) + b"\n"
 
 

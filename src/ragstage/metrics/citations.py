@@ -36,8 +36,11 @@ class CitationCheck(NamedTuple):
 
 def citations_in(trace: Trace) -> list[Citation]:
     """The marks in the answer or, if it has none, the sources that the trace or the answer lists."""
-    unwrapped, chunks = unwrap(trace.answer or ""), _ChunkNames(trace.context or ())
+    unwrapped = unwrap(trace.answer or "")
     answer, found = unwrapped.answer, find_citations(unwrapped.answer.text)
+    if not (found.marks or found.listed or trace.citations or unwrapped.sources):
+        return []
+    chunks = _ChunkNames(trace.context or ())
     defined = {label: chunks.in_entry(entry) for label, entry in found.listed if label}
     marked = [name for mark in found.marks for name in mark.names if mark.kind != "words" or number_in(name)]
     numbered = chunks.numbered(marked, trace.citations or ())

@@ -49,10 +49,14 @@ class IdAgreement:
     labelled: dict[str, None] = field(default_factory=dict)
     returned: dict[str, None] = field(default_factory=dict)
 
+    def learns_from(self, case: Case) -> bool:
+        items = (plain for item in case.evidence for plain in item.alternatives)
+        return not self.agreed and any(item.chunk_id or item.doc_id for item in items)
+
     def observe(self, case: Case, trace: Trace) -> None:
-        items = [plain for item in case.evidence for plain in item.alternatives]
-        if self.agreed or not any(item.chunk_id or item.doc_id for item in items):
+        if not self.learns_from(case):
             return
+        items = [plain for item in case.evidence for plain in item.alternatives]
         chunks = trace.all_chunks
         compared = False
         for item in items:

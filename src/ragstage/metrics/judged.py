@@ -30,10 +30,11 @@ _EMPTY = "the answer is empty"
 
 def expects_answer(case: Case) -> bool | None:
     """As `Case.expects_answer`, except that a case whose references all decline is not answerable."""
-    if case.answerable is None and references_decline(case):
+    if case.answerable is None and case.reference and not case.facts:
         # Words such as "no indication" are a real answer where the evidence has them.
         texts = [one.text or one.passage or "" for item in case.evidence for one in item.alternatives]
-        return any(words.casefold() in text.casefold() for words in case.reference for text in texts)
+        is_quoted = any(words.casefold() in text.casefold() for words in case.reference for text in texts)
+        return is_quoted or not references_decline(case)
     return case.expects_answer
 
 

@@ -29,13 +29,10 @@ def choose_metrics(
         if own and typed in own:
             chosen.append(own[typed])
         elif typed == DEFAULT:
-            available = _available(entries, steps)
+            others = [metric for metric in (*JUDGED, *PLAIN) if metric.criterion in (None, *criteria)]
+            available = _available(entries, steps, any("citations" in metric.needs for metric in others))
             ranking = map(built_in, default_measures(settings.k or DEFAULT_K, "reranked" in available))
-            chosen += [
-                metric
-                for metric in (*ranking, *JUDGED, *PLAIN)
-                if metric and available.issuperset(metric.needs) and metric.criterion in (None, *criteria)
-            ]
+            chosen += [one for one in (*ranking, *others) if one and available.issuperset(one.needs)]
         elif metric := built_in(checked_name(typed)):
             _check_judge(metric, settings.judge.name, criteria)
             chosen.append(metric)
@@ -61,13 +58,15 @@ def _check_judge(metric: Metric, judge: str, criteria: Collection[str]) -> None:
     raise InputError(f"The judge '{judge}' cannot score {name}. That needs {needed}.")
 
 
-def _available(entries: Sequence[Entry], steps: Collection[str]) -> set[str]:
+def _available(entries: Sequence[Entry], steps: Collection[str], reads_citations: bool) -> set[str]:
     """The needs that at least one case meets, or that a live pipeline with these steps may meet."""
     labels = {need for need, has in LABELS.items() if any(has(entry.case) for entry in entries)}
+    outputs = {need for need in OUTPUTS if need != "citations" or reads_citations}  # slow to look for
     if not steps:
-        traces = [entry.trace for entry in entries if entry.trace]
-        return labels | {need for need, has in OUTPUTS.items() if any(map(has, traces))}
-    outputs = set(OUTPUTS)
+        unmet = outputs
+        for trace in filter(None, (entry.trace for entry in entries)):
+            unmet = {need for need in unmet if not OUTPUTS[need](trace)}
+        return labels | (outputs - unmet)
     if "answer" not in steps:  # what that one function returns shows only when it has run
         outputs -= set() if "generate" in steps else {"answer", "citations", "tokens", "cost"}
         outputs -= set() if "rerank" in steps else {"reranked"}

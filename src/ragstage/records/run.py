@@ -1,7 +1,8 @@
 """A run and its results: what the store keeps, and what a run file holds."""
 
-from operator import attrgetter
-from typing import Any, Literal, get_args
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter, eq
+from typing import Any, Literal, get_args, overload
 
 from msgspec import field
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from ragstage.records.case import Case
 from ragstage.records.frames import Columns, TabularRecord
 from ragstage.records.judgement import Assessment, JudgeInfo, Status, Usage
 from ragstage.records.settings import DEFAULT_K, RunSettings
+from ragstage.records.spool import Spool, Spooled
 from ragstage.records.trace import Trace
 
 RUN_FORMAT = 1
@@ -240,6 +242,64 @@ _NO_DETAILS: dict[str, Any] = {
 DETAIL_FIELDS = tuple(_NO_DETAILS)
 
 
+class ResultSpool:
+    """Takes the details off the results of a large run, and puts them back on each as it is read."""
+
+    def __init__(self) -> None:
+        self._spool = Spool()
+        self._details: dict[str, Spooled[dict[str, Any]]] = {}
+
+    def lightened(self, result: CaseResult) -> CaseResult:
+        """Returns what is to be kept in memory: the result, without its details if the spool took them."""
+        if spooled := self._spool.offer({name: getattr(result, name) for name in DETAIL_FIELDS}):
+            self._details[result.id] = spooled
+        return result.without_details() if spooled else result
+
+    def restored(self, result: CaseResult) -> CaseResult:
+        return replace(result, **spooled()) if (spooled := self._details.get(result.id)) else result
+
+    def whole(self, lightened: Iterable[CaseResult]) -> Sequence[CaseResult]:
+        results = list(lightened)
+        return _SpooledResults(results, self) if self._details else results
+
+
+class _SpooledResults(Sequence[CaseResult]):
+    """Reads as a list of whole results. A copy, a slice or a pickle of it is one."""
+
+    def __init__(self, lightened: list[CaseResult], spool: ResultSpool) -> None:
+        self.lightened, self._restored = lightened, spool.restored
+
+    def __len__(self) -> int:
+        return len(self.lightened)
+
+    @overload
+    def __getitem__(self, at: int) -> CaseResult: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[CaseResult]: ...
+    def __getitem__(self, at: int | slice) -> CaseResult | list[CaseResult]:
+        found = self.lightened[at]
+        return list(map(self._restored, found)) if isinstance(found, list) else self._restored(found)
+
+    def __iter__(self) -> Iterator[CaseResult]:
+        return map(self._restored, self.lightened)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, list | _SpooledResults)
+            and len(self) == len(other)
+            and all(map(eq, self, other))
+        )
+
+    def __add__(self, other: Iterable[CaseResult]) -> list[CaseResult]:
+        return [*self, *other]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} results>"
+
+
 class Slice(Record, frozen=True):
     """The results of some cases, such as those with one tag."""
 
@@ -274,7 +334,8 @@ class Run(TabularRecord, frozen=True):
     metrics: dict[str, MetricSummary]
     stages: dict[Stage, StageSummary]
     usage: Usage
-    cases: list[CaseResult]
+    cases: Sequence[CaseResult]
+    """A list, or for a large run a sequence that reads each result's details from a temporary file."""
     started: str = ""
     """ISO 8601, in UTC."""
     seconds: float | None = None
@@ -327,14 +388,13 @@ class Run(TabularRecord, frozen=True):
     def _repr_html_(self) -> str:
         from ragstage.reports.notebook import run_html
 
-        return run_html(self)
+        return run_html(skimmed(self))
 
     def _columns(self) -> Columns:
-        columns: Columns = {
-            name: (str, [getattr(case, name) for case in self.cases]) for name in CASE_COLUMNS
-        }
-        columns["tags"] = (list[str], [list(case.tags) for case in self.cases])
-        return columns | {name: (float, [case.value(name) for case in self.cases]) for name in self.metrics}
+        cases = skimmed(self).cases
+        columns: Columns = {name: (str, [getattr(case, name) for case in cases]) for name in CASE_COLUMNS}
+        columns["tags"] = (list[str], [list(case.tags) for case in cases])
+        return columns | {name: (float, [case.value(name) for case in cases]) for name in self.metrics}
 
     @property
     def k(self) -> int:
@@ -378,3 +438,8 @@ class Run(TabularRecord, frozen=True):
         """How many cases crashed (`error`) or have each of the `GAPS`."""
         counts = {"error": self.outcomes.get("error", 0)} | {gap: self.flags.get(gap, 0) for gap in GAPS}
         return {cause: cases for cause, cases in counts.items() if cases}
+
+
+def skimmed(run: Run) -> Run:
+    """The run for work that needs no details, so that those on disk are not read."""
+    return replace(run, cases=run.cases.lightened) if isinstance(run.cases, _SpooledResults) else run

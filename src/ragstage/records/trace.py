@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ragstage.records.base import Record
 from ragstage.records.case import Case
+from ragstage.records.spool import Spool
 
 
 class Chunk(Record, frozen=True):
@@ -113,3 +114,26 @@ class Entry(Record, frozen=True):
 
     case: Case
     trace: Trace | None = None
+
+    @property
+    def has_trace(self) -> bool:
+        return self.trace is not None
+
+
+class SpooledEntry(Entry, frozen=True, kw_only=True):
+    """An entry of a large run, which reads its trace from disk each time."""
+
+    read_trace: Callable[[], Trace | None]
+
+    @property  # type: ignore[misc]
+    def trace(self) -> Trace | None:
+        return self.read_trace()
+
+    @property
+    def has_trace(self) -> bool:
+        return True
+
+
+def spooled_entry(entry: Entry, spool: Spool | None) -> Entry:
+    spooled = spool.offer(entry.trace) if spool and entry.trace else None
+    return SpooledEntry(entry.case, read_trace=spooled) if spooled else entry

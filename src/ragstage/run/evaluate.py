@@ -1,8 +1,10 @@
 """The main job: take a test set through a pipeline, score it, and save the run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from itertools import islice
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -13,7 +15,7 @@ from ragstage.pipelines.apps.pipeline import WatchedPipeline
 from ragstage.pipelines.python import PythonPipeline
 from ragstage.pipelines.session import KindUnknownError
 from ragstage.records.judgement import Usage
-from ragstage.records.run import CaseResult, Run
+from ragstage.records.run import CaseResult, Run, skimmed
 from ragstage.redaction import redact_text
 from ragstage.run.answers import AnswerScorer
 from ragstage.run.cluster import Executor, executor_for
@@ -28,6 +30,8 @@ from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database, StoreError
 from ragstage.store.journal import CaseJournal, carry_journal_over
 from ragstage.store.runs import RunStore
+
+T = TypeVar("T")
 
 _BATCH = 1000
 """Cases that wait on nothing are scored and saved this many at a time."""
@@ -63,7 +67,7 @@ async def _run(job: Job, database: Database) -> Run:
                 raise InputError(f"Run {run.id} has just been finished by another process.")
             recorder = Recorder(run, plan, store, examiner.scorer.usage)
             if earlier and plan.driver:  # what an earlier step returned may be the cause of an error
-                crashed = [result.id for result in earlier.cases if result.outcome == "error"]
+                crashed = [result.id for result in skimmed(earlier).cases if result.outcome == "error"]
                 carry_journal_over(database, earlier.id, run.id, without=crashed)
             _announce_probes(plan)
             try:
@@ -144,10 +148,8 @@ def _suggest_threads(plan: Plan) -> None:
 def _check_ids(plan: Plan) -> None:
     ids = IdAgreement()
     for entry in plan.entries:
-        if entry.trace and not ids.agreed:
-            ids.observe(
-                entry.case, with_context(entry.trace, None, plan.corpus) if plan.corpus else entry.trace
-            )
+        if ids.learns_from(entry.case) and (trace := entry.trace):
+            ids.observe(entry.case, with_context(trace, None, plan.corpus) if plan.corpus else trace)
     ids.check()
 
 
@@ -184,26 +186,40 @@ def _starting_point(plan: Plan, store: RunStore) -> tuple[Run, Run | None]:
     return run, stopped
 
 
-def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> list[Task]:
-    """What is left to do. Results that stand as they are go straight to the recorder."""
-    results = {result.id: result for result in earlier.cases} if earlier else {}
+def _tasks(plan: Plan, run: Run, earlier: Run | None, recorder: Recorder) -> Iterator[Task]:
+    """What is left to do, read as its turn comes. Results that stand as they are go first to the recorder."""
+    results, verdicts = (earlier.cases, skimmed(earlier).cases) if earlier else ((), ())
+    row_of = {verdict.id: row for row, verdict in enumerate(verdicts)}
     may_have_changed = run.judge and run.judge.may_change_unseen
     same_scoring = earlier and earlier.judge_identity == run.judge_identity and not may_have_changed
     same_scoring = same_scoring and earlier and earlier.definitions == run.definitions
-    kept, tasks = [], []
+    kept, to_do, retries = [], [], []
     for position, entry in enumerate(plan.entries):
-        result = results.get(entry.case.id)
-        if plan.driver is None:
-            tasks.append(Task(position, entry.case, entry.trace, result))
-        elif result is None or not result.is_settled:
-            tasks.append(Task(position, entry.case))
-        elif same_scoring and result.scores.keys() == set(plan.metrics):
-            kept.append((position, result))
+        row = row_of.get(entry.case.id)
+        if plan.driver is None or row is None:
+            to_do.append(position)
+        elif not verdicts[row].is_settled:
+            retries.append(position)
+        elif same_scoring and verdicts[row].scores.keys() == set(plan.metrics):
+            kept.append((position, row))
         else:
-            tasks.append(Task(position, entry.case, result.trace, result))
-    recorder.add(kept)
+            to_do.append(position)
+    recorder.add([])  # shows the progress before the first case ends
+    for batch in _batches(kept, _BATCH):
+        recorder.add([(position, results[row]) for position, row in batch])
+    for position in to_do:
+        entry = plan.entries[position]
+        if (row := row_of.get(entry.case.id)) is None:
+            yield Task(position, entry.case, None if plan.driver else entry.trace)
+        else:
+            yield Task(position, entry.case, (result := results[row]).trace, result)
     # Retries come last, so that a step that hangs again cannot keep the other cases from running.
-    return sorted(tasks, key=lambda task: task.trace is None and task.case.id in results)
+    yield from (Task(position, plan.entries[position].case) for position in retries)
+
+
+def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    waiting = iter(items)
+    return iter(lambda: list(islice(waiting, size)), [])
 
 
 def _record(recorder: Recorder, finder: RunFinder, results: list[tuple[int, CaseResult]]) -> None:
@@ -213,7 +229,10 @@ def _record(recorder: Recorder, finder: RunFinder, results: list[tuple[int, Case
 
 
 async def examine_all(
-    tasks: list[Task], plan: Plan, executor: Executor, record: Callable[[list[tuple[int, CaseResult]]], None]
+    tasks: Iterable[Task],
+    plan: Plan,
+    executor: Executor,
+    record: Callable[[list[tuple[int, CaseResult]]], None],
 ) -> None:
     """Hands `record` each batch of results as it comes, with their positions."""
     size = 1 if executor.waits else _BATCH
@@ -229,7 +248,7 @@ async def examine_all(
             record([(task.position, result) for task, result in zip(batch, results, strict=True)])
 
     concurrency = executor.most_slots
-    await in_parallel(examine, [tasks[at : at + size] for at in range(0, len(tasks), size)], concurrency)
+    await in_parallel(examine, _batches(tasks, size), concurrency)
     if put_off and plan.driver:
         plan.driver.assume_text_chunks()
         await in_parallel(examine, list(put_off), concurrency)

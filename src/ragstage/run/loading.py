@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.run_file import read_run
-from ragstage.records.run import STAGES, CaseResult, Outcome, Run
+from ragstage.records.run import STAGES, CaseResult, Outcome, ResultSpool, Run, skimmed
 from ragstage.run.summarize import summarized
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
@@ -28,9 +28,11 @@ def load_saved_run(source: RunSource, database: Database, *, details: bool = Fal
         results = store.results(run.id, details=details)
         # A run that was killed, or is still going, has not been summarized yet.
         run = summarized(run, results) if run.status == "running" else replace(run, cases=results)
+    elif details:
+        run = with_details(run, database)
     if run.status == "running":
         run = store.with_live_status(run)
-    return with_details(run, database) if details else run
+    return run if details else skimmed(run)
 
 
 def load_case(source: RunSource, case_id: str, database: Database) -> tuple[Run, CaseResult]:
@@ -63,8 +65,9 @@ def with_details(run: Run, database: Database, only: Collection[str] | None = No
     """A run file holds no details unless asked to, but the store that it came from does."""
     if all(result.case for result in run.cases):
         return run
-    detailed = {result.id: result for result in RunStore(database).results(run.id, details=True, only=only)}
-    return replace(run, cases=[detailed.get(result.id, result) for result in run.cases])
+    stored, spool = RunStore(database).results(run.id, details=True, only=only), ResultSpool()
+    detailed = {result.id: spool.lightened(result) for result in stored}
+    return replace(run, cases=spool.whole(detailed.get(result.id, result) for result in run.cases))
 
 
 def _read_or_find(source: RunSource, store: RunStore) -> Run:

@@ -33,7 +33,8 @@ from ragstage.records.endpoint import Endpoint
 from ragstage.records.options import settings_from
 from ragstage.records.run import MetricDefinition, Run
 from ragstage.records.settings import DEFAULT_K, JobOptions, JudgeSettings, RunSettings, run_settings
-from ragstage.records.trace import Entry
+from ragstage.records.spool import Spool
+from ragstage.records.trace import Entry, SpooledEntry, Trace
 from ragstage.run.building import open_with_params
 from ragstage.run.finding.retrieving import can_retrieve
 from ragstage.run.parallel import beside_this_thread
@@ -141,7 +142,7 @@ class Plan:
 async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
     decoding = reading_as(job.settings.encoding)
     entries, test_set, corpus = await user_thread.call_there(partial(decoding(_inputs), job))
-    if job.settings_if_recorded and any(entry.trace for entry in entries):
+    if job.settings_if_recorded and any(entry.has_trace for entry in entries):
         job = replace(job, settings=job.settings_if_recorded)
     settings = job.settings
     async with AsyncExitStack() as stack:
@@ -167,7 +168,7 @@ async def planned(job: Job, database: Database) -> AsyncIterator[Plan]:
         metrics = choose_metrics(settings, expected, steps, judge.criteria if judge else (), own)
         metrics = _within_reach(metrics, settings, job.rescore) if job.rescore else metrics
         _check_feasible(job, entries, metrics, abilities)
-        if abilities and any(entry.trace for entry in entries):
+        if abilities and any(entry.has_trace for entry in entries):
             job.notify("The cases hold recorded traces too. The pipeline is called, and those are not used.")
         driver = driver_for(pipeline, abilities, settings, metrics) if pipeline and abilities else None
         yield Plan(job, entries, test_set, metrics, judge, corpus, driver, definitions_of(own), unlabelled)
@@ -177,7 +178,7 @@ def _can_label(entry: Entry, steps: Collection[str], corpus: CorpusIndex | None)
     """Evidence is found as quotes, which recorded chunks with ids and no text could not be held to."""
     if not entry.case.needs_evidence or entry.case.finding or references_decline(entry.case):
         return False
-    chunks = entry.trace.all_chunks if entry.trace and not steps else ()
+    chunks = trace.all_chunks if not steps and (trace := entry.trace) else ()
     return not (chunks and corpus) or any(corpus.complete(chunk).text is not None for chunk in chunks)
 
 
@@ -228,13 +229,13 @@ def _within_reach(metrics: dict[str, Metric], settings: RunSettings, earlier: Ru
 def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
     settings = job.settings
     if job.rescore:
-        entries = [Entry(result.case, result.trace) for result in job.rescore.cases if result.case]
+        entries = _entries_of(job.rescore)
         # Its traces were completed from the corpus, so only spans, and cases that newly fail, need it again.
         named = settings.corpus if settings.corpus and Path(settings.corpus).exists() else None
         return entries, job.rescore.test_set, _corpus(job, named)
     cases = settings.cases if job.cases is None else job.cases
     traces = settings.traces if job.traces is None else job.traces
-    test_set = read_test_set(cases, traces=traces, columns=settings.columns)
+    test_set = read_test_set(cases, traces=traces, columns=settings.columns, spool=Spool())
     for notice in test_set.notices:
         job.notify(notice)
     identity = identity_of_cases({entry.case.id: entry.case.fingerprint for entry in test_set.entries})
@@ -243,6 +244,15 @@ def _inputs(job: Job) -> tuple[list[Entry], str, CorpusIndex | None]:
         identity,
         _corpus(job, settings.corpus, test_set.corpus),
     )
+
+
+def _entries_of(run: Run) -> list[Entry]:
+    def trace_at(position: int) -> Trace | None:
+        return run.cases[position].trace
+
+    return [
+        SpooledEntry(r.case, read_trace=partial(trace_at, at)) for at, r in enumerate(run.cases) if r.case
+    ]
 
 
 def _corpus(job: Job, *otherwise: Any) -> CorpusIndex | None:
@@ -264,7 +274,7 @@ async def _started(pipeline: Pipeline, settings: RunSettings, stack: AsyncExitSt
 def _check_feasible(
     job: Job, entries: list[Entry], metrics: Collection[str], abilities: Abilities | None
 ) -> None:
-    if abilities is None and not any(entry.trace for entry in entries):
+    if abilities is None and not any(entry.has_trace for entry in entries):
         raise InputError(
             "The cases hold no answers or retrieved chunks, so there is nothing to score. "
             "Name the pipeline with --pipeline, --url or --command, or its recorded traces with --traces."

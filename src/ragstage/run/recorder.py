@@ -13,7 +13,7 @@ from ragstage.metrics.comparability import IdAgreement
 from ragstage.metrics.metric import NOT_RECORDED
 from ragstage.metrics.plain import SPENDING
 from ragstage.records.judgement import Usage
-from ragstage.records.run import CaseResult, Run
+from ragstage.records.run import CaseResult, ResultSpool, Run
 from ragstage.run.plan import Plan
 from ragstage.run.summarize import summarized
 from ragstage.store.runs import RunStore
@@ -30,6 +30,7 @@ class Recorder:
         self._store = store
         self._usage = usage
         self._results: dict[int, CaseResult] = {}
+        self._spool = ResultSpool()
         self._timings: list[dict[str, float]] = []
         self._generators: set[str] = set()
         self._shown: set[Output] = set()
@@ -41,8 +42,11 @@ class Recorder:
 
     def add(self, results: Sequence[tuple[int, CaseResult]]) -> None:
         self._store.save_results(self._run.id, results)
+        keep_details = self._plan.job.keep_details
         for position, result in results:
-            self._results[position] = result if self._plan.job.keep_details else result.without_details()
+            self._results[position] = (
+                self._spool.lightened(result) if keep_details else result.without_details()
+            )
             if result.timings:
                 self._timings.append(result.timings)
             if result.case and result.trace:
@@ -76,7 +80,7 @@ class Recorder:
             self._store.save_verdicts(run.id, changed)
         run = summarized(replace(run, status=status if whole else "stopped"), results, self._timings)
         self._store.save_header(run)
-        return run
+        return replace(run, cases=self._spool.whole(results))
 
     def _mark_lost_outputs(self) -> None:
         """An output that some cases have is lost, and not left out on purpose, where others lack it."""

@@ -18,6 +18,7 @@ from ragstage.records.run import (
     Score,
     Slice,
     StepLatency,
+    skimmed,
 )
 from ragstage.stats import inputs, mean_interval
 
@@ -73,8 +74,10 @@ def rows_by(keys_of_each: Iterable[Iterable[str]]) -> dict[str, list[int]]:
     return dict(sorted(rows.items()))
 
 
-def summarized(run: Run, results: list[CaseResult], timings: Iterable[Mapping[str, float]] = ()) -> Run:
+def summarized(run: Run, cases: Sequence[CaseResult], timings: Iterable[Mapping[str, float]] = ()) -> Run:
     """The run with these results, and all that follows from them."""
+    run = replace(run, cases=cases)
+    results = skimmed(run).cases
     table, metrics = ScoreTable(results, run.metrics), metrics_of(run).values()
     tags = rows_by(result.tags for result in results)
     has_origins = any(result.origin for result in results)
@@ -83,7 +86,6 @@ def summarized(run: Run, results: list[CaseResult], timings: Iterable[Mapping[st
     turns = rows_by([(FIRST_TURNS, FOLLOW_UPS)[r.follow_up]] for r in results) if has_follow_ups else {}
     return replace(
         run,
-        cases=results,
         metrics=table.slice(metrics, range(len(results))).metrics,
         stages=summarize_stages(results),
         outcomes=dict(Counter(result.outcome for result in results)),

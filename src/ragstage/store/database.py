@@ -20,7 +20,7 @@ _ROWS_PER_PAGE = 500
 _SETTINGS = """
 PRAGMA foreign_keys = ON;
 PRAGMA synchronous = NORMAL;  -- in WAL mode this survives kill -9; only a power cut loses the last writes
-PRAGMA cache_size = -65536;  -- 64 MB: a batch of texts touches pages all over their index
+PRAGMA cache_size = -32768;  -- 32 MB: a batch of texts touches pages all over their index
 """
 
 

@@ -10,9 +10,9 @@ from ragstage.errors import InputError, NotFoundError
 from ragstage.records.case import Case
 from ragstage.records.decoding import decode_run
 from ragstage.records.redacted import redact_run
-from ragstage.records.run import DETAIL_FIELDS, CaseResult, Run, Score
+from ragstage.records.run import DETAIL_FIELDS, CaseResult, ResultSpool, Run, Score
 from ragstage.records.trace import Trace
-from ragstage.redaction import may_need_redaction, redact, redact_text
+from ragstage.redaction import may_need_redaction, redact
 from ragstage.store.database import Tables
 from ragstage.store.texts import load_texts, save_texts, texts_of, with_texts
 
@@ -45,9 +45,9 @@ def _share_scores(results: list[CaseResult]) -> None:
 
 
 def _sharing_chunks(trace: Trace) -> Trace:
-    """Keeps one copy of the chunks of a context that repeats the retrieved list. They stay two lists."""
+    """Keeps one copy of a context that repeats the retrieved list."""
     if trace.retrieved and trace.context == trace.retrieved:
-        return replace(trace, context=(*trace.retrieved,))
+        return replace(trace, context=trace.retrieved)
     return trace
 
 
@@ -150,7 +150,7 @@ class RunStore(Tables):
 
     def results(
         self, run_id: str, *, details: bool = False, only: Collection[str] | None = None
-    ) -> list[CaseResult]:
+    ) -> Sequence[CaseResult]:
         """Returns results in the order of the test set. `only` picks cases by id."""
         # The plus keeps SQLite from walking the whole run in order to find a few cases.
         wanted = (
@@ -159,7 +159,7 @@ class RunStore(Tables):
             else "AND case_id IN (SELECT value FROM json_each(?)) ORDER BY +position"
         )
         results: list[CaseResult] = []
-        texts: dict[str, str] = {}
+        spool = ResultSpool()
         with self._database.pages(
             f"SELECT verdict{', details' * details} FROM results WHERE run = {RUN_NUMBER} {wanted}",
             (run_id,) if only is None else (run_id, _encode(list(only)).decode()),
@@ -167,15 +167,15 @@ class RunStore(Tables):
             for rows in pages:
                 page = [decode_result(row[0][:-1] + b"," + row[1][1:] if details else row[0]) for row in rows]
                 _share_scores(page)
-                results += self._with_texts(page, texts) if details else page
-        return results
+                results += map(spool.lightened, self._with_texts(page)) if details else page
+        return spool.whole(results)
 
-    def _with_texts(self, results: list[CaseResult], texts: dict[str, str]) -> list[CaseResult]:
-        """Puts each chunk's text in place of its number. `texts` gathers those that were read so far."""
-        numbers = {n for result in results if result.trace for n in texts_of(result.trace) if n not in texts}
-        texts |= {number: redact_text(text) for number, text in load_texts(self._database, numbers).items()}
+    def _with_texts(self, results: list[CaseResult]) -> list[CaseResult]:
+        """Puts each chunk's text in place of its number."""
+        numbers = {number for result in results if result.trace for number in texts_of(result.trace)}
+        texts = redact(load_texts(self._database, numbers))
         return [
-            replace(r, trace=_sharing_chunks(with_texts(r.trace, texts.__getitem__))) if r.trace else r
+            replace(r, trace=with_texts(_sharing_chunks(r.trace), texts.__getitem__)) if r.trace else r
             for r in results
         ]
 

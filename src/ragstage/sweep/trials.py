@@ -148,7 +148,7 @@ class Trials:
             )
             if saved := self._store.find(run.id) if plan.job.resume else None:
                 run = replace(run, started=saved.started, usage_by_criterion=saved.usage_by_criterion)
-                results = self._store.results(run.id, details=True)
+                results = [*self._store.results(run.id, details=True)]
                 crashed = [result.id for result in results if result.outcome == "error"]
                 carry_journal_over(self._database, run.id, run.id, without=crashed)
                 results = [

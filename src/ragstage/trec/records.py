@@ -1,5 +1,7 @@
 """The scores of ranked lists against qrels."""
 
+from collections.abc import Sequence
+
 from ragstage.records.base import Record
 from ragstage.records.run import CaseResult, Estimate, MetricSummary, Run
 
@@ -48,7 +50,7 @@ class RetrievalScores(Record, frozen=True):
         return self.runs[0].metrics
 
     @property
-    def cases(self) -> list[CaseResult]:
+    def cases(self) -> Sequence[CaseResult]:
         """The cases of the first run."""
         return self.runs[0].cases
 

@@ -43,7 +43,7 @@ def followed_cases(run: Run, database: Database) -> list[FollowedCase]:
     last: dict[str, tuple[bool, _Scored]] = {}
     for run_id, filings in by_run.items():
         earlier_run = runs.require(run_id)
-        results = runs.results(run_id, details=True, only=filings)
+        results = [*runs.results(run_id, details=True, only=filings)]
         same_set = _is_same_test_set(earlier_run, results, run, now)
         for result in results:
             same_case = result.id in now and now[result.id].fingerprint == result.fingerprint

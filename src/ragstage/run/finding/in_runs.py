@@ -49,7 +49,7 @@ class RunFinder:
                 case = replace(case, evidence=without_documents(finding.evidence))
                 finding = replace(finding, evidence=())
             case = replace(case, finding=finding)
-            entries[at], done = Entry(case, entries[at].trace), done + 1
+            entries[at], done = replace(entries[at], case=case), done + 1
             plan.job.progress(done, len(plan.unlabelled))
 
         if len(plan.unlabelled) >= _WORTH_A_NOTICE:
