@@ -1,12 +1,11 @@
 """What the first release wrote opens whole, with the right values. Mend the code, never the fixtures."""
 
-import gzip
-import json
 import shutil
 from pathlib import Path
 
 import msgspec
 import pytest
+from support.stored import assert_holds_all_of, opened_store
 
 import ragstage
 from ragstage.calibration.store import LabelStore
@@ -14,7 +13,6 @@ from ragstage.formats.cache_file import read_cache_file
 from ragstage.monitor.overview import overview
 from ragstage.monitor.store.traces import WatchedTraces
 from ragstage.store.cache import ReplyCache
-from ragstage.store.database import Database
 from ragstage.triage.store import TriageStore
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -30,26 +28,8 @@ VERDICTS = {
 
 @pytest.fixture
 def database():
-    Path(".ragstage").mkdir()
-    Path(".ragstage/ragstage.db").write_bytes(gzip.decompress((FIXTURES / "ragstage.db.gz").read_bytes()))
-    with Database() as opened:
+    with opened_store(FIXTURES) as opened:
         yield opened
-
-
-def leaves(value, path=()):
-    if isinstance(value, dict | list):
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
-    return {path: value}
-
-
-def assert_holds_all_of(run, name, *, but=(), recomputed=None):
-    """A later release may add fields, and may lose none."""
-    written = json.loads((FIXTURES / name).read_bytes())
-    expected = leaves({field: value for field, value in written.items() if field not in but})
-    expected |= recomputed or {}
-    found = leaves(json.loads(msgspec.json.encode(run)))
-    assert {path: found.get(path, "lost") for path in expected} == pytest.approx(expected, abs=1e-3)
 
 
 def verdicts(run):
@@ -59,7 +39,7 @@ def verdicts(run):
 @pytest.mark.parametrize("name", ["run.json", "full.json", "baseline.json"])
 def test_a_run_file(name):
     run = ragstage.load_run(FIXTURES / name)
-    assert_holds_all_of(run, name)
+    assert_holds_all_of(run, FIXTURES / name)
     assert verdicts(run) == VERDICTS
     assert [run.metrics[metric].mean for metric in ("recall@1", "mrr", "correctness")] == [0.6, 0.7, 0.5]
 
@@ -75,7 +55,7 @@ def test_the_stored_run(database):
     # Corrected means are not stored: today's method works them out from the labels, here on every case.
     labelled = ragstage.stats.mean_interval([1, 1, 0, 1, 0, 0], groups=[1, 2, "deck", "deck", 3, 4])
     ends = {("metrics", "correctness", "corrected", end): getattr(labelled, end) for end in ("low", "high")}
-    assert_holds_all_of(run, "full.json", but=["warnings"], recomputed=ends)
+    assert_holds_all_of(run, FIXTURES / "full.json", but=["warnings"], recomputed=ends)
     bikes = run.cases[2]
     assert [chunk.text for chunk in bikes.trace.retrieved][1] == "Bikes travel on the lower deck."
     assert (bikes.control.right, bikes.repair.right) == (False, True)

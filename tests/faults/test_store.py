@@ -77,8 +77,8 @@ def test_a_newer_store_is_refused_and_untouched(run, was_killed):
 
 
 def test_a_newer_run_file_is_refused_and_untouched():
-    Path("run.json").write_text(content := '{"format": 2, "cases": {"in": "another shape"}}')
-    with pytest.raises(ragstage.InputError, match="format 2, from a newer ragstage"):
+    Path("run.json").write_text(content := '{"format": 3, "cases": {"in": "another shape"}}')
+    with pytest.raises(ragstage.InputError, match="format 3, from a newer ragstage"):
         ragstage.load_run("run.json")
     assert Path("run.json").read_text() == content
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.formats.reading import read_text
 from ragstage.records.decoding import decode_run
-from ragstage.records.run import RUN_FORMAT, CaseResult, Run, skimmed
+from ragstage.records.run import NEWEST_RUN_FORMAT, CaseResult, Run, skimmed
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -38,10 +38,10 @@ def read_run(path: Path) -> Run:
 def parse_run(content: bytes | str, name: str) -> Run:
     try:
         version = msgspec.json.decode(content, type=_Versioned).format
-        if version > RUN_FORMAT:
+        if version > NEWEST_RUN_FORMAT:
             raise InputError(
                 f"{name} is a run file of format {version}, from a newer ragstage. This one reads "
-                f"up to format {RUN_FORMAT}, and has left the file as it is. Upgrade ragstage."
+                f"up to format {NEWEST_RUN_FORMAT}, and has left the file as it is. Upgrade ragstage."
             )
         return decode_run(content)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

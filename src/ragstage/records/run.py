@@ -15,7 +15,8 @@ from ragstage.records.settings import DEFAULT_K, RunSettings
 from ragstage.records.spool import Spool, Spooled
 from ragstage.records.trace import Trace
 
-RUN_FORMAT = 1
+RUN_FORMAT, NEWEST_RUN_FORMAT = 1, 2
+"""A run has the oldest format whose readers get it right. Format 2 adds metrics in which lower is better."""
 MOST_FAILED_SHARE = 0.05
 DEEPEST_RANK = 100
 """Evidence below this rank counts as not retrieved."""

@@ -11,7 +11,7 @@ from ragstage.errors import InputError
 from ragstage.records.base import digest
 from ragstage.records.judgement import Usage
 from ragstage.records.redacted import has_hidden_parts, redact_settings
-from ragstage.records.run import RUN_FORMAT, CalibrationStatus, MetricSummary, Run
+from ragstage.records.run import NEWEST_RUN_FORMAT, RUN_FORMAT, CalibrationStatus, MetricSummary, Run
 from ragstage.records.settings import JudgeSettings, RunSettings
 from ragstage.redaction import redact_text
 from ragstage.run.answers import criteria_for
@@ -35,8 +35,10 @@ def new_run(plan: Plan, store: RunStore, same_code: Run | None = None) -> Run:
     settings = job.settings
     if plan.driver:
         settings = replace(settings, build_defaults=dict(plan.driver.pipeline.build_defaults))
+    # A reader of format 1 knows no definitions, so its gate would take a rise in such a metric for a gain.
+    has_inverse_metric = not all(metric.higher_is_better for metric in plan.definitions.values())
     return Run(
-        format=RUN_FORMAT,
+        format=NEWEST_RUN_FORMAT if has_inverse_metric else RUN_FORMAT,
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
         metrics=dict.fromkeys(plan.metrics, MetricSummary(None, None, None, 0, 0, 0)),
         stages={},
