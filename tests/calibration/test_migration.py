@@ -183,7 +183,7 @@ def test_a_new_set_up_misses_much_and_each_miss_has_a_command(cli, database):
 def test_a_judge_that_scored_nothing_is_not_said_to_agree(database):
     make_run(database, [{"question": "Fee?", "answer": "Ten."}], metrics=("correctness",))
     statuses = {check.name: check.status for check in checklist(read_config(), database).checks}
-    assert statuses["the judge agrees at 0.7"] == "n/a"
+    assert statuses["the judge agrees with people (kappa 0.7)"] == "n/a"
 
 
 def test_a_sound_set_up_is_trusted_until_something_slips(database):
@@ -194,15 +194,15 @@ def test_a_sound_set_up_is_trusted_until_something_slips(database):
     promoted(database, "judges.py:perfect")
     triage = TriageStore(database)
     triage.file(run.id, "008", triage.add_category("Guesses"), rater="ann")
-    assert misses(database) == ["2 raters agree at 0.7 on 30 cases"]
+    assert misses(database) == ["2 raters agree with each other (alpha 0.7 on 30 cases)"]
     label(database, run, raters=["bob"])
     assert misses(database) == []
     RunStore(database).save_header(replace(run, seconds=601))
     assert misses(database) == ["the full run takes under 10 minutes"]
     make_run(database, cases, "judges.py:blind")
     assert misses(database) == [
-        "the judge agrees at 0.7",
-        "its calibration is current",
+        "the judge agrees with people (kappa 0.7)",
+        "the judge's calibration is current",
         "the judge is pinned",
     ]
 
@@ -222,4 +222,4 @@ def test_thin_or_unversioned_rubrics_and_a_kindred_judge_are_missed(database):
     assert missed["versioned rubrics, 3 examples a level"] == (
         "'tone' has too few examples for fail, pass; 'tone' was edited and is still 1.0.0: edit its file"
     )
-    assert missed["the judge is of another family"] == "openai:gpt-5 judges gpt-4o"
+    assert missed["the judge is of another family than the generator"] == "openai:gpt-5 judges gpt-4o"

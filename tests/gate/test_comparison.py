@@ -86,7 +86,7 @@ def test_outcomes_on_different_bases_are_not_counted(cli, judges):
     found = cli("compare", "--json").json
     assert (found["outcomes_compared"], found["broke"], found["fixed"], found["stages"]) == (0, [], [], {})
     for text in renderings(cli):
-        assert "Outcomes are not compared" in text and "Not compared: correctness" in text
+        assert "Passes and failures are not compared" in text and "Not compared: correctness" in text
         assert "cases broke" not in text and "No overall change" not in text
 
 

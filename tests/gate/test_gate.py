@@ -211,7 +211,7 @@ def test_history_marks_changes_of_test_set_and_judge(cli):
     assert [line.split()[3:] for line in lines[1:4]] == [
         ["1.00@5", "-", "0.50", "-"],
         ["1.00@5", "-", "0.50", "-", "J"],
-        ["0.25@5", "0.25", "-", "-", "T", "more", "cases"],
+        ["0.25", "0.25", "-", "-", "T", "more", "cases"],
     ]
 
 

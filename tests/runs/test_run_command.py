@@ -46,7 +46,7 @@ def test_the_screen_fits_80_columns_and_shows_users_text_as_text(cli, jsonl):
     for screen in screens:
         assert max(map(len, screen.splitlines())) <= 80
         assert "\x1b" not in screen and "[bold]x[/bold]" in screen and "Next:" in screen
-    assert screens[0].index("recall@5") < screens[0].index("at most 50%") < screens[0].index("synthetic")
+    assert screens[0].index("recall") < screens[0].index("at most 50%") < screens[0].index("synthetic")
     assert "does not mean that the answer is right" in screens[0]
     assert [case["id"] for case in cli("show", "--stage", "retrieval", "--json").json][:2] == ["q1", "q3"]
 

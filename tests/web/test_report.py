@@ -136,7 +136,9 @@ def test_a_case_shows_where_its_evidence_was_found_and_lost(page, two_runs):
     expect(reranked.locator(".chunk.lost .source b")).to_have_text(str(demoted.trails[0].reranked))
     expect(context).to_contain_text("lacks the evidence")
     expect(context.locator("mark")).to_have_count(0)
-    expect(case.locator("dt:text('After the repair') + dd")).to_have_text(f"✓ right {demoted.repair.answer}")
+    expect(case.locator("dt:text('With the evidence added') + dd")).to_have_text(
+        f"✓ right {demoted.repair.answer}"
+    )
     expect(case).to_contain_text(demoted.assessments["correctness"].reason)
 
     cut = next(case for case in built.cases if case.stage == "chunking")

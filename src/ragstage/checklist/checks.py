@@ -23,6 +23,7 @@ from ragstage.errors import InputError
 from ragstage.formats.config import Config
 from ragstage.formats.rubrics import unversioned_changes
 from ragstage.judges.registry import capabilities_of
+from ragstage.metrics.judged import expects_answer
 from ragstage.records.case import Case
 from ragstage.records.judgement import GOOD_AGREEMENT, JudgeInfo
 from ragstage.records.run import Run
@@ -35,11 +36,11 @@ _EDGE_TAG = re.compile(
     r"edge|unanswerable|adversarial|ambiguous|injection|contradict|out.?of.?scope|empty", re.IGNORECASE
 )
 _JUDGE_CHECKS = (
-    f"2 raters agree at {GOOD_AGREEMENT} on {ENOUGH_LABELS} cases",
-    f"the judge agrees at {GOOD_AGREEMENT}",
-    "its calibration is current",
+    f"2 raters agree with each other (alpha {GOOD_AGREEMENT} on {ENOUGH_LABELS} cases)",
+    f"the judge agrees with people (kappa {GOOD_AGREEMENT})",
+    "the judge's calibration is current",
     "the judge is pinned",
-    "the judge is of another family",
+    "the judge is of another family than the generator",
 )
 _SAMPLE = "ragstage judge calibrate --sample 50"
 
@@ -73,19 +74,24 @@ def _check(name: str, met: object, finding: str, command: str) -> SetupCheck:
 
 def _test_set(run: Run, cases: Sequence[Case]) -> Iterator[SetupCheck]:
     synth = f"ragstage testset synth {quote(run.settings.corpus or 'CORPUS')} --out more.jsonl"
-    yield _check(f"{_CASES} or more cases", len(cases) >= _CASES, f"{len(cases):,}", synth)
+    yield _check(f"{_CASES} or more cases", len(cases) >= _CASES, f"the test set has {len(cases):,}", synth)
     edges = sum(
-        case.answerable is False or case.given_context is not None or any(map(_EDGE_TAG.search, case.tags))
+        expects_answer(case) is False
+        or case.given_context is not None
+        or any(map(_EDGE_TAG.search, case.tags))
         for case in cases
     )
-    finding = f"{edges:,} unanswerable, or tagged 'edge' or the like"
+    finding = f"{edges:,} cases are unanswerable, or have a tag such as 'edge'"
     yield _check("edge cases", edges, finding, f"{synth} --kind unanswerable --judge openai:MODEL")
     real, mine = sum(case.origin == "real" for case in cases), "ragstage testset mine LOGS --out real.jsonl"
-    yield _check(f"{_REAL} real questions", real >= _REAL, f'{real:,} with origin "real"', mine)
+    yield _check(f"{_REAL} real questions", real >= _REAL, f'{real:,} come from users (origin "real")', mine)
 
 
 def _rubrics(run: Run, earlier: Sequence[JudgeInfo]) -> SetupCheck:
-    name, rubrics = f"versioned rubrics, {_EXAMPLES} examples a level", run.judge.rubrics if run.judge else {}
+    name, rubrics = (
+        f"rubrics have a version, and {_EXAMPLES} examples for each level",
+        run.judge.rubrics if run.judge else {},
+    )
     versions, faults = [], []
     for rubric, info in rubrics.items():
         if f"rubric.{rubric}" in criteria_of(run):
@@ -122,12 +128,16 @@ def _judge(run: Run, judge: JudgeInfo, database: Database) -> Iterator[tuple[obj
     yield not stale, "; ".join(f"{c}: {stale.get(c) or current[c].time[:10]}" for c in criteria), if_stale
 
     is_pinned = (pin := LabelStore(database).pinned()) and is_same_judge(judge, pin)
-    remark = "" if is_pinned else ", which the run's is not"
-    finding = f"{pin.judge} since {pin.time[:10]}{remark}" if pin else "none is"
+    remark = "" if is_pinned else ", but this run had another judge"
+    finding = (
+        f"{pin.judge} since {pin.time[:10]}{remark}"
+        if pin
+        else "no version is pinned, so the judge could change unnoticed"
+    )
     yield is_pinned, finding, f"ragstage judge promote {join([judge.name, *run.settings.judge.flags])}"
 
     if not capabilities_of(judge.name).may_use_llm:
-        yield True, f"{judge.name} writes no answers", ""
+        yield True, f"the {judge.name} judge is no LLM", ""
     elif not run.generators:
         yield False, "unknown: put the generator's name in the traces as 'model'", "ragstage run"
     else:
@@ -145,7 +155,7 @@ def _raters(last: dict[str, LoggedCalibration | None], again: str) -> tuple[bool
     findings, command = [], ""
     for criterion, entry in last.items():
         if entry is None:
-            findings.append(f"{criterion}: no labels measured")
+            findings.append(f"{criterion}: no labels from people yet")
             command = _SAMPLE
             continue
         alpha = entry.alpha.undefined or f"alpha {entry.alpha.value:.2f} on {entry.shared:,}"
@@ -161,7 +171,9 @@ def _routine(config: Config, run: Run, reviewed: datetime | None) -> Iterator[Se
     gate = config.section("gate", dict[str, object], {})
     kinds = ", ".join(kind for kind in ("rules", "min", "max", "baseline") if gate.get(kind))
     advice = "" if kinds else ': under [gate], add baseline = "baseline.json"'
-    yield _check("a gate exists", kinds, f"{kinds or 'none'} in {config.path}{advice}", "ragstage baseline")
+    yield _check(
+        "a gate is set up", kinds, f"{kinds or 'none'} in {config.path}{advice}", "ragstage baseline"
+    )
 
     seconds, settings = run.seconds or 0, run.settings
     finding = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} minutes"

@@ -9,7 +9,7 @@ def print_checklist(checklist: Checklist) -> None:
     screen = Screen()
     misses = [check for check in checklist.checks if check.status == "miss"]
     verdict = f"{count(len(misses), 'check')} missed" if misses else "the set-up can be trusted"
-    screen.line(f"Checklist, by run {checklist.run}: {verdict}", style="bold")
+    screen.line(f"Checklist for run {checklist.run}: {verdict}", style="bold")
     screen.line()
     for check in checklist.checks:
         screen.line(
@@ -21,4 +21,4 @@ def print_checklist(checklist: Checklist) -> None:
     if misses:
         screen.next_step(f"Start with the first miss ({misses[0].name}):", misses[0].command)
     else:
-        screen.next_step("Hold each change to the gate:", "ragstage gate")
+        screen.next_step("Check each change with the gate:", "ragstage gate")

@@ -57,13 +57,22 @@ def show(
     if case is not None:
         with reading_store() as database:
             run, result = load_case(name, case, database)
-        print_json(result) if json else print_case(run, result)
+        print_json(result) if json else print_case(run, result, everything=everything)
         return
     with reading_store() as database:
         run = load_run(name, database, details=full)
     if stage or outcome or tag:
         cases = filtered_cases(run, stage=stage, outcome=outcome, tag=tag)
-        heading = ", ".join(filter(None, (stage and f"lost at {stage}", outcome, tag and f"tagged {tag}")))
+        heading = ", ".join(
+            filter(
+                None,
+                (
+                    stage and f"lost at {stage}",
+                    outcome and f"with the outcome {outcome}",
+                    tag and f"tagged {tag}",
+                ),
+            )
+        )
         print_json(cases) if json else print_case_list(run, cases, heading, everything=everything)
     else:
         check_output(out, RUN_FILE, [name, *files_of(run.settings)])

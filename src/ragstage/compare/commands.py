@@ -84,7 +84,7 @@ def baseline(name: str, out: Path) -> None:
         content = encode_run(as_baseline(run))
     write_output(out, content, RUN_FILE, [name, *files_of(run.settings)])
     screen = Screen()
-    screen.line(f"Wrote run {run.id} to {out}: scores and verdicts, with no questions, answers or chunks.")
+    screen.line(f"Wrote run {run.id} to {out}. It holds scores, and no questions, answers or chunks.")
     screen.next_step(
         "Commit it, and check each later run against it:",
         shlex.join(["ragstage", "gate", "--baseline", str(out)]),

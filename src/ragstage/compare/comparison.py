@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from ragstage.compare.case_changes import changes_between
 from ragstage.compare.paired import Paired, change_of, levels_of
 from ragstage.compare.records import Change, Comparison, Move
+from ragstage.diagnosis.advice import mean_of, own_k
 from ragstage.errors import InputError, did_you_mean
 from ragstage.metrics.names import checked_name, criterion_of, metric_of, ranking_metric
+from ragstage.metrics.ranking import NO_CUT
 from ragstage.records.run import STAGES, CaseResult, Run
 from ragstage.run.loading import paired_cases
 from ragstage.run.summarize import ScoreTable, group_numbers, rows_by
@@ -97,6 +99,7 @@ def compare_runs(
             for name, summary in run.metrics.items()
             if summary.scored and (name in names or (metric_of(run, name).repeatable and not metrics))
             if name not in (*overall, *refused, *redefined) and not is_cut_at_own_k(run, name)
+            if name in names or not _is_past_the_lists(name, before, after)
         ]
 
     return Comparison(
@@ -122,6 +125,18 @@ def compare_runs(
         crashes=(sum(a.outcome == "error" for a, _ in pairs), sum(b.outcome == "error" for _, b in pairs)),
         lost_scores={name: int(cases.sum()) for name, cases in lost.items() if cases.any()},
         newly_scored=[name for name in unpaired(after) if name not in unpaired(before)],
+    )
+
+
+def _is_past_the_lists(name: str, before: Run, after: Run) -> bool:
+    """Whether a run skipped this cut-off for its smaller k. `context.recall` shows what that k costs."""
+    metric = ranking_metric(name)
+    return all(mean_of(run, "context.recall") is not None for run in (before, after)) and any(
+        metric
+        and (own_k(run) or NO_CUT) < metric.k < NO_CUT
+        and name in run.metrics
+        and not run.metrics[name].scored
+        for run in (before, after)
     )
 
 
@@ -173,7 +188,8 @@ def _comparable_metrics(
     """The metrics to compare, those whose judge changed, and those whose definition changed."""
     shared = [name for name in after.metrics if name in before.metrics]
     names = [checked_name(name, before, after) for name in typed]
-    names = names or [name for name in shared if metric_of(after, name).repeatable]
+    usual = (name for name in shared if not _is_past_the_lists(name, before, after))
+    names = names or [name for name in usual if metric_of(after, name).repeatable]
     for name in (name for name in names if name not in shared):
         raise InputError(
             f"The two runs do not both have {name}.{did_you_mean(name, shared)} They share: "

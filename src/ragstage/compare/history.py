@@ -1,5 +1,6 @@
 """The runs in the store, a line each."""
 
+from ragstage.diagnosis.advice import main_recall
 from ragstage.metrics import metrics_of
 from ragstage.records.base import Record
 from ragstage.records.params import Params, spell_params
@@ -52,8 +53,8 @@ def history(database: Database, limit: int | None = None, offset: int = 0) -> li
 def _line(run: Run, test_set_changed: bool, judge_changed: bool, redefined: list[str]) -> HistoryLine:
     recall = [
         name
-        for name in (f"recall@{run.k}", *run.metrics)
-        if name in run.metrics and name.partition("@")[0] == "recall"
+        for name in (main_recall(run), *run.metrics)
+        if name in run.metrics and (name == main_recall(run) or name.partition("@")[0] == "recall")
     ]
     names = recall[:1] + [name for name, metric in metrics_of(run).items() if metric.shown_in == "history"]
     return HistoryLine(

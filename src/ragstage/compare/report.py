@@ -1,16 +1,33 @@
 """The sentences that describe a comparison or a gate's result."""
 
 import shlex
+from collections import defaultdict
+from collections.abc import Iterable
 
-from ragstage.compare.records import Change, Check, Comparison, GateResult
+from ragstage.compare.records import Change, Check, CheckStatus, Comparison, GateResult
 from ragstage.diagnosis.advice import Advice
+from ragstage.metrics.names import ranking_metric
 from ragstage.reports.wording import count
 from ragstage.stats import FEW_GROUPS
 from ragstage.text.wording import some as some
 
+_CHECKS_IN_FULL = 3
+_AGAINST = " vs baseline"
+
 
 def with_verdict(changes: dict[str, Change], verdict: str) -> list[str]:
-    return [name for name, change in changes.items() if change.verdict == verdict]
+    return by_importance(name for name, change in changes.items() if change.verdict == verdict)
+
+
+def by_importance(metrics: Iterable[str]) -> list[str]:
+    """Correctness, one recall, the other answer metrics, and last the other ranking metrics."""
+    names = list(metrics)
+    rankings = {name: found for name in names if (found := ranking_metric(name))}
+    recalls = sorted(
+        (name for name in rankings if rankings[name].measure == "recall"), key="context.recall".__ne__
+    )
+    first = [name for name in ("correctness", *(recalls or list(rankings))[:1]) if name in names]
+    return list(dict.fromkeys([*first, *sorted(names, key=rankings.__contains__)]))
 
 
 def moved_tags(comparison: Comparison) -> list[tuple[str, str, Change]]:
@@ -34,7 +51,7 @@ def comparison_sentence(comparison: Comparison) -> str:
         parts.append(
             "The metrics that both runs scored alike are within noise."
             if left_out
-            else "No overall change is beyond noise."
+            else "No metric changed by more than noise."
         )
     if fell and not worse:
         parts.append(
@@ -63,7 +80,7 @@ def _loss_sentences(comparison: Comparison) -> list[str]:
 def _outcomes_sentence(comparison: Comparison) -> str:
     compared, others = comparison.outcomes_compared, comparison.paired - comparison.outcomes_compared
     if not compared:
-        return "Outcomes are not compared: no case was decided on the same basis in both runs."
+        return "Passes and failures are not compared: the two runs did not decide them in the same way."
     broke, fixed = len(comparison.broke), len(comparison.fixed)
     if not others:
         return f"{count(broke, 'case')} broke, and {fixed:,} got fixed."
@@ -80,11 +97,13 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     ]
     if any(c.verdict in ("worse", "better") and c.low < 0 < c.high for c in comparison.metrics.values()):
         notes.append(
-            "A significant change can have an interval that includes 0, since that allows for untested cases."
+            "A change can be significant although its interval includes 0: the interval also allows for "
+            "rare cases that the test set lacks."
         )
     if any(c.verdict == "unclear" and c.low * c.high > 0 for c in comparison.metrics.values()):
         notes.append(
-            "A verdict allows for how many metrics are compared; an interval does not. -m names fewer."
+            "Some intervals exclude 0, yet with this many metrics that can be chance. To test fewer metrics, "
+            "name them with -m."
         )
     if comparison.unverified:
         notes.append("The test set changed outside the part that was run.")
@@ -130,22 +149,40 @@ def gate_sentence(result: GateResult) -> str:
         "fail": f"Gate FAILED on {checks}.",
         "incomplete": f"Gate INCOMPLETE: there is not enough data for {checks}.",
         "inconclusive": (
-            f"Gate {'passed' if result.passed else 'FAILED under --strict'}: {checks} inconclusive."
+            f"Gate {'passed, but' if result.passed else 'FAILED under --strict:'} {checks} "
+            f"{'is' if how_many == 1 else 'are'} inconclusive. It takes more cases to tell."
         ),
         "warn": f"Gate passed, with {count(how_many, 'warning')}.",
     }.get(result.status, "Gate passed.")
 
 
 def notable_checks(result: GateResult) -> list[Check]:
-    """Returns the checks, the worst first. All that pass against the baseline become one."""
-    order = ("fail", "incomplete", "inconclusive", "warn", "pass", "skipped")
-    held = [
-        check for check in result.checks if check.status == "pass" and check.name.endswith(" vs baseline")
-    ]
-    checks = [check for check in result.checks if check not in held]
+    """Returns the checks, the worst first. Of many alike against the baseline, the lesser ones become one."""
+    checks, alike = [], defaultdict[CheckStatus, dict[str, Check]](dict)
+    for check in result.checks:
+        if (metric := check.name.removesuffix(_AGAINST)) in (
+            result.comparison.metrics if result.comparison else ()
+        ):
+            alike[check.status][metric] = check
+        else:
+            checks.append(check)
+    held = alike.pop("pass", {})
+    for status, by_metric in alike.items():
+        names = by_importance(by_metric)
+        shown = names if len(names) <= _CHECKS_IN_FULL + 1 else _unlike(names)[:_CHECKS_IN_FULL]
+        checks += [by_metric[name] for name in shown]
+        if rest := [name for name in names if name not in shown]:
+            checks.append(Check(count(len(rest), "more metric") + _AGAINST, status, ", ".join(rest)))
     if held:
         checks.append(Check("baseline", "pass", f"{count(len(held), 'metric')} did not drop"))
+    order = ("fail", "incomplete", "inconclusive", "warn", "pass", "skipped")
     return sorted(checks, key=lambda check: order.index(check.status))
+
+
+def _unlike(metrics: list[str]) -> list[str]:
+    """Keeps only the first of the ranking metrics."""
+    repeats = list(filter(ranking_metric, metrics))[1:]
+    return [name for name in metrics if name not in repeats]
 
 
 def gate_next_step(result: GateResult) -> Advice:

@@ -1,5 +1,6 @@
 """What a comparison and a gate add to a report."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import urlencode
@@ -7,6 +8,7 @@ from urllib.parse import urlencode
 from ragstage.compare import report as words
 from ragstage.compare.records import Change, Comparison, GateResult, Move
 from ragstage.metrics import metric_of
+from ragstage.metrics.names import ranking_metric
 from ragstage.records.run import Run
 from ragstage.reports.blocks import Bar, Cell, NextStep, Notes, Only, Paragraph, Section, Table
 from ragstage.reports.charts import Axis
@@ -29,7 +31,10 @@ def changes_section(comparison: Comparison, after: Run | None, *, every_tag: boo
     """Returns a comparison's section. Its cases link to the list of cases on the same page."""
     wanted = [*["context.recall"] * (not comparison.same_k), *headline_metrics(after)] if after else []
     headline = [name for name in wanted if name in comparison.metrics]
-    first = dict.fromkeys([*headline, *words.with_verdict(comparison.metrics, "worse")])
+    worse = words.with_verdict(comparison.metrics, "worse")
+    # Other ranking metrics only repeat a drop that a headline one shows.
+    repeats = any(map(ranking_metric, set(headline) & set(worse)))
+    first = dict.fromkeys([*headline, *(name for name in worse if not (repeats and ranking_metric(name)))])
     metrics = [("", name, comparison.metrics[name]) for name in dict.fromkeys([*first, *comparison.metrics])]
     tags = words.moved_tags(comparison)
     if every_tag:
@@ -54,10 +59,13 @@ def changes_section(comparison: Comparison, after: Run | None, *, every_tag: boo
             Only("html markdown", _crash_table(comparison, after)),
             _move_table("Broke", comparison.broke, 20),
             _move_table("Fixed", comparison.fixed, 3),
-            _move_table("Still failing, at another place", comparison.moved, 0),
+            _move_table("Still failing, at another stage", comparison.moved, 0),
             Only(
                 "html",
-                Paragraph(f"{paired} paired. Verdicts allow for the number of metrics and tags.", "muted"),
+                Paragraph(
+                    f"{paired} compared. 'Better' and 'worse' are corrected for testing many metrics.",
+                    "muted",
+                ),
             ),
             Notes(words.comparison_notes(comparison)),
             Only("terminal", NextStep(*words.comparison_next_step(comparison))),
@@ -104,7 +112,9 @@ def _change_rows(changes: Sequence[tuple[str, str, Change]], after: Run | None) 
                 number(change.before, scale=scale),
                 number(change.after, scale=scale),
                 Cell(number(change.mean, signed=True, scale=scale), "strong"),
-                Cell(
+                Cell("no case changed")
+                if change.verdict == "same" and after and math.inf in map(abs, metric_of(after, name).bounds)
+                else Cell(
                     interval(change.low, change.high, signed=True, scale=scale),
                     bar=Bar(0, at, f"change {tone}", low, high),
                 ),
@@ -126,11 +136,11 @@ def _stage_blocks(comparison: Comparison) -> tuple[Table, Paragraph]:
         for stage, (old, new) in places
     ]
     moves = Counter(
-        f"{m.before} > {m.after}" for m in (*comparison.broke, *comparison.fixed, *comparison.moved)
+        f"from {m.before} to {m.after}" for m in (*comparison.broke, *comparison.fixed, *comparison.moved)
     )
-    listed = ", ".join(f"{cases} {move}" for move, cases in moves.most_common())
+    listed = ", ".join(f"{cases:,} {move}" for move, cases in moves.most_common())
     table = Table(("lost at", ">before", ">after"), rows, name="losses")
-    return table, Paragraph(listed and f"Moves: {listed}.", "muted")
+    return table, Paragraph(listed and f"Cases that changed: {listed}.", "muted")
 
 
 def _case_link(case_id: str, question: str) -> Cell:
@@ -151,7 +161,7 @@ def _move_table(title: str, moves: Sequence[Move], shown: int) -> Table:
     rows = [
         (
             move.id,
-            " > ".join(place for place in (move.before, move.after) if place != "pass"),
+            ", now ".join(place for place in (move.before, move.after) if place != "pass"),
             _case_link(move.id, move.question),
         )
         for move in moves

@@ -40,7 +40,9 @@ def side_by_side_section(runs: Sequence[Run], comparisons: Sequence[Comparison])
     blocks: list[Block] = [
         Table(("", "run", ">cases", ""), legend),
         Table(("metric", *(row[0] for row in legend)), rows, shown=len(shown) or None),
-        Paragraph("Changes are on paired cases. Verdicts allow for the number of runs and metrics.", "muted"),
+        Paragraph(
+            "Changes are on the cases that both runs have, and corrected for making many tests.", "muted"
+        ),
         Notes(notes),
         NextStep("See one pair case by case:", f"ragstage compare {first.id} {runs[-1].id}"),
     ]

@@ -77,8 +77,8 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
         shown = dict(mark for mark, applies in marks.items() if applies)
         legend |= shown
         screen.unwrapped(f"{text}{''.join(shown):2} {snippet(line.remark, 200)}".rstrip())
-    if legend:
-        screen.line(", ".join(f"{mark} {meaning}" for mark, meaning in legend.items()), style="dim")
+    legend = {"right": "correctness", "halluc": "hallucination rate"} | legend
+    screen.line(", ".join(f"{mark} = {meaning}" for mark, meaning in legend.items()), style="dim")
     if len(lines) > 1:
         screen.next_step("See what the last change did:", "ragstage compare previous latest")
     else:
@@ -87,7 +87,7 @@ def print_history(lines: Sequence[HistoryLine]) -> None:
 
 def _history_column(metric: str) -> str:
     """Runs with different k share the column of recall."""
-    return "recall" if metric.startswith("recall@") else metric
+    return "recall" if metric.startswith("recall@") or metric == "context.recall" else metric
 
 
 def _history_cells(line: HistoryLine, metrics: Iterable[str]) -> list[str]:
@@ -95,6 +95,8 @@ def _history_cells(line: HistoryLine, metrics: Iterable[str]) -> list[str]:
     for name, summary in line.metrics.items():
         if summary.mean is not None:
             column = _history_column(name)
-            means[column] = two_digits(summary.mean, summary.mean) + name.removeprefix(column)
+            means[column] = two_digits(summary.mean, summary.mean) + "".join(name.partition("@")[1:]) * (
+                column == "recall"
+            )
     commit = (line.commit or "-")[:7] + "+" * (line.commit or "").endswith("-dirty")
     return [line.started[:10], line.id.partition("-")[2], commit, *(means.get(name, "-") for name in metrics)]

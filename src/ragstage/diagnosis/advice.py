@@ -35,7 +35,8 @@ FIXES: dict[str, Fix] = {
         "chunk_size",
     ),
     "query": Fix(
-        "the rewrite", "Fix or drop the query rewrite: the question as asked finds what the rewrite loses."
+        "fix or drop the query rewrite",
+        "Fix or drop the query rewrite: the original question finds evidence that the rewrite misses.",
     ),
     "follow_up": Fix(
         "search with the conversation",
@@ -49,21 +50,21 @@ FIXES: dict[str, Fix] = {
     ),
     "retrieval": Fix(
         "embeddings, hybrid search",
-        "Improve the retriever, with hybrid search or better embeddings: the evidence does not come back.",
+        "Improve the retriever, with hybrid search or better embeddings: it does not find the evidence.",
     ),
     "not_in_top": Fix(
-        "look deeper first",
-        "The evidence is not in the top {depth}, and the lists stop there. It may rank just below, or not be "
-        "found at all. To tell which, {deeper}.",
+        "try a larger k",
+        "The evidence is not in the top {depth}, and ragstage sees no further. It may rank just below, or "
+        "not be found at all. To tell which, {deeper}.",
     ),
     "stale": Fix(
         "refresh the index",
-        "Refresh the index, and drop old versions: another version of the evidence comes back.",
+        "Refresh the index, and drop old versions: the search finds another version of the evidence.",
     ),
     "other_document": Fix(
         "fix the doc_id, or drop the copy",
-        "Fix the labels' doc_id, or drop the copies from the index: the evidence comes back word for word, "
-        "from another document than its label names.",
+        "Fix the labels' doc_id, or drop the copies from the index: the search finds the evidence word for "
+        "word, but in a different document than its label names.",
     ),
     "ranking": Fix(
         "add a reranker, raise k",
@@ -76,49 +77,50 @@ FIXES: dict[str, Fix] = {
         "candidates",
     ),
     "rerank": Fix(
-        "the reranker", "Fix the reranker: it is handed the evidence, which then misses the top {k}."
+        "fix the reranker", "Fix the reranker: it gets the evidence, and does not put it in the top {k}."
     ),
     "demoted": Fix(
-        "fix or drop the reranker",
-        "Fix or drop the reranker: it pushes out evidence that the retriever had in its top {k}.",
+        "check the reranker or score cut-off",
+        "Fix or drop the reranker or the score cut-off: it removes evidence that the retriever had in its "
+        "top {k}.",
     ),
     "not_lifted": Fix(
         "a stronger reranker",
-        "Try a stronger reranker: it is handed the evidence, and leaves it below the top {k}.",
+        "Try a stronger reranker: it gets the evidence, and leaves it below the top {k}.",
     ),
     "context": Fix(
-        "prompt budget",
-        "Give the prompt more room, or pack it better: evidence in the top {k} does not reach it.",
+        "prompt budget, filters",
+        "Give the prompt more room, or loosen any filter after the search: evidence in the top {k} does not "
+        "reach the prompt.",
     ),
     "distraction": Fix(
         "filter the chunks; keep k",
-        "Filter the chunks by relevance, or tell the generator to ignore those that do not bear on the "
-        "question: it is right on the evidence alone. Keep k as it is, since the ranks do not show that the "
-        "evidence would survive a cut.",
+        "Filter the chunks by relevance, or tell the model to ignore those that are off topic: it is "
+        "right when it gets only the evidence. Keep k as it is, since a lower k might lose the evidence.",
     ),
     "spare_chunks": Fix(
         "lower k",
-        "Lower k to {needed_k}: the generator is right on the evidence alone, and all the evidence that "
+        "Lower k to {needed_k}: the model is right when it gets only the evidence, and all the evidence that "
         "reaches the prompt is in the top {needed_k}.",
         "k",
     ),
     "generation": Fix(
         "prompt, model",
-        "Work on the prompt or the model: the evidence arrives, and the answer is still wrong.",
+        "Work on the prompt or the model: the evidence is in the prompt, and the answer is still wrong.",
     ),
     "unsupported": Fix(
-        "prompt, model", "Tell the generator to keep to the context: it adds claims that are not there."
+        "prompt, model", "Tell the model to keep to the context: it adds claims that are not there."
     ),
     "refused": Fix(
-        "prompt, model", "Make the generator less quick to decline: it refuses although it has the evidence."
+        "prompt, model", "Make the model less quick to decline: it refuses although it has the evidence."
     ),
     "empty": Fix(
         "token limit, content filter",
-        "Find out why the generator returns nothing, such as a token limit or a content filter.",
+        "Find out why the model returns nothing, such as a token limit or a content filter.",
     ),
-    "unstable": Fix("temperature", "Lower the generator's temperature: asked again, it is often right."),
+    "unstable": Fix("temperature", "Lower the model's temperature: asked again, it is often right."),
     "answered_unanswerable": Fix(
-        "prompt, model", "Tell the generator to decline when the context holds no answer."
+        "prompt, model", "Tell the model to decline when the context holds no answer."
     ),
     "unknown": Fix(
         "add labels", "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage."
@@ -208,15 +210,24 @@ def _sweep_to_try(run: Run, fix: Fix) -> Advice | None:
         )
     elif name == "candidates":
         values = [settings.candidates * times for times in (1, 2, 4)]
+    elif name == "k" and (
+        own := next((one for one in known if one.endswith("top_k") and type(known[one]) is int), None)
+    ):
+        name, values = own, _values_of_k(int(str(known[own])), run, fix)
     elif name == "k" and ("k" in known or ("retrieve" in run.steps and not (run.fixed_depth or run.app_k))):
         k = known["k"] if isinstance(known.get("k"), int) and not settings.k else run.k
-        k, is_lower = int(str(k)), fix is FIXES["spare_chunks"]
-        values = [k // 4, k // 2, run.needed_k or k, k] if is_lower else [k, 2 * k, 3 * k, 4 * k]
+        values = _values_of_k(int(str(k)), run, fix)
     else:
         return None
     listed = ",".join(map(str, sorted({value for value in values if value > 0})))
     command = rerun_command(run, "--vary", f"{name}={listed}", name="sweep")
     return Advice(text, command) if command else None
+
+
+def _values_of_k(k: int, run: Run, fix: Fix) -> list[int]:
+    return (
+        [k // 4, k // 2, run.needed_k or k, k] if fix is FIXES["spare_chunks"] else [k, 2 * k, 3 * k, 4 * k]
+    )
 
 
 def usual_fix(run: Run, stage: Stage) -> Fix:
@@ -244,9 +255,24 @@ def observations(run: Run) -> list[str]:
         notes.append(f"The retriever ignores k: it returns {run.fixed_depth} chunks where k is {run.k}.")
     if "distraction" in run.stages and stake(run, "distraction") == 0:
         notes.append(
-            "The generator varies, and repairs did no better than asking again: no distraction is shown."
+            "The model's answers vary, and the evidence alone did no better than asking again. "
+            "So the cases at 'distraction' may be luck."
         )
     return notes
+
+
+def own_k(run: Run) -> int | None:
+    """How many chunks the pipeline keeps, where it decides that itself."""
+    depth = run.app_k or (run.fixed_depth if (run.fixed_depth or run.k) < run.k else None)
+    is_apps_own = run.app_k and "k" in run.settings.params  # its build function took k
+    return depth if is_apps_own or not run.settings.k else None
+
+
+def main_recall(run: Run) -> str:
+    """The recall to show first. An app that retrieves two chunks is not measured by its top five."""
+    if own_k(run) and mean_of(run, "context.recall") is not None:
+        return "context.recall"
+    return f"recall@{run.k}"
 
 
 def mean_of(run: Run, metric: str) -> float | None:
@@ -338,8 +364,7 @@ def _when_nothing_failed(run: Run) -> Advice:
         return Advice("Add 'evidence' or a 'reference' to the cases, so that each can pass or fail.")
     if run.judge is None and "generate" in run.steps:
         return Advice(
-            "The evidence arrives. Have the answers judged too:", f"ragstage rescore {run.id} --judge local"
+            "The evidence reaches the prompt. Have the answers judged too:",
+            f"ragstage rescore {run.id} --judge local",
         )
-    return Advice(
-        "No case failed. Keep this run as the baseline that CI holds you to:", f"ragstage baseline {run.id}"
-    )
+    return Advice("No case failed. Save this run as the baseline for CI:", f"ragstage baseline {run.id}")

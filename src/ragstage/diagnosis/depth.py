@@ -70,7 +70,7 @@ class ListDepths:
             length = metric and self.fixed_length(metric.list)
             # Up to k, a short list is what the prompt really gets.
             if metric and length and max(length, run.k) < metric.k < NO_CUT:
-                beyond[name] = f"the lists stop at the top {length}"
+                beyond[name] = f"only the top {length} chunks were returned"
         depth = self.fixed_length("deepest")
         if self._rescored and "retrieve" in run.steps:  # only that run knew what it asked for
             depth = self._rescored.fixed_depth

@@ -9,6 +9,7 @@ from ragstage.records.judgement import Assessment
 from ragstage.records.run import DEEPEST_RANK, STAGES, Attempt, EvidenceRanks, Outcome, Score, Stage
 
 _ANSWER_CRITERIA = ("faithfulness", "answer_relevance", "correctness")
+_DROPPED = "a reranker or a score cut-off dropped it"
 _UPSTREAM = STAGES[: STAGES.index("distraction")]
 
 
@@ -127,18 +128,18 @@ def _is_imprecise(item: Evidence) -> bool:
 
 def describe_loss(ranks: EvidenceRanks) -> str:
     final = ranks.reranked or ranks.retrieved
-    after = f"at rank {ranks.reranked}" if ranks.reranked else "out"
+    after = f"the reranker put it at rank {ranks.reranked}" if ranks.reranked else _DROPPED
     is_shallow = 0 < (ranks.depth or 0) < DEEPEST_RANK
     descriptions: dict[tuple[Stage | None, str | None], str] = {
         ("corpus", None): "is nowhere in the corpus",
-        ("context", None): f"was at rank {final}, and did not reach the prompt whole",
-        ("rerank", "demoted"): f"was retrieved at rank {ranks.retrieved}, and the reranker put it {after}",
-        ("query", None): f"is at rank {ranks.original} for the question as asked, and the rewrite loses it",
+        ("context", None): f"was at rank {final}, and was cut or left out of the prompt",
+        ("rerank", "demoted"): f"was retrieved at rank {ranks.retrieved}, and {after}",
+        ("query", None): f"is at rank {ranks.original} for the original question, and the rewrite misses it",
         ("query", "follow_up"): (
             f"is at rank {ranks.conversation} with the conversation in the query, and is missed without it"
         ),
-        ("chunking", None): "is cut at a chunk's edge, and only a part ranks high enough",
-        ("rerank", "not_lifted"): f"was handed to the reranker, which left it {after}",
+        ("chunking", None): "is split between chunks, and only one part ranks high enough",
+        ("rerank", "not_lifted"): f"was retrieved, and {after}",
         ("ranking", None): f"is at rank {final or ranks.deeper}, too low for the prompt",
         ("retrieval", "stale"): "was not retrieved, and another version of it was",
         ("retrieval", "other_document"): "came back word for word, but not from the document of its label",
@@ -168,14 +169,14 @@ def downstream_verdict(
         )
     if control and control.right:
         return StageVerdict(
-            "generation", "unstable", False, "Asked again with the same context, the generator was right."
+            "generation", "unstable", False, "Asked again with the same context, the model was right."
         )
     if evidence_arrived and repair and repair.right:
         return StageVerdict(
             "distraction",
             None,
             imprecise,
-            "The answer is right on the evidence alone, and wrong in the real context.",
+            "The answer is right on the evidence alone, and wrong with the other chunks beside it.",
         )
     detail = _generation_detail(judged)
     if evidence_arrived:
@@ -205,13 +206,16 @@ def _without_labels(case: Case, judged: AnswerAssessments, detail: str) -> Stage
         return StageVerdict("generation", detail, True, f"{_FAULTS[detail].capitalize()}.")
     if case.evidence:
         return StageVerdict(
-            "unknown", "needs_context", True, "Record 'retrieved' or 'context' in the trace to settle this."
+            "unknown",
+            "needs_context",
+            True,
+            "Record 'retrieved' or 'context' in the trace to find the stage.",
         )
-    return StageVerdict("unknown", "needs_evidence", True, "Add 'evidence' to the case to settle this.")
+    return StageVerdict("unknown", "needs_evidence", True, "Add 'evidence' to the case to find the stage.")
 
 
 _FAULTS = {
-    "refused": "the generator declined",
+    "refused": "the model declined to answer",
     "contradicts": "the answer contradicts the context",
     "unsupported": "the answer makes claims that the context does not support",
     "off_topic": "the answer does not address the question",

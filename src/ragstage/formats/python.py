@@ -1,7 +1,8 @@
-"""Loading a user's own code by name: `app.py`, `app.py:name` or `package.module:name`."""
+"""Loading a user's code by name: `app.py`, `app.py:name`, `app.py:Class.method` or `package.module:name`."""
 
 import importlib
 import importlib.util
+import inspect
 import sys
 import traceback
 from functools import reduce
@@ -22,12 +23,23 @@ def load_object(spec: str, *, instantiate: bool = True) -> Any:
         module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
         if name and not hasattr(module, first := name.partition(".")[0]):
             raise InputError(f"{source} has no '{first}'.{did_you_mean(first, vars(module))}")
-        found = reduce(getattr, filter(None, name.split(".")), module)
+        found = reduce(_attribute, filter(None, name.split(".")), module)
         return found() if instantiate and isinstance(found, type) else found
     except InputError:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"{spec} could not be loaded: {describe_exception(error)}") from error
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """`Class.method` becomes a class that takes the same arguments, and gives a new object's method."""
+    if not (isinstance(owner, type) and inspect.isfunction(inspect.getattr_static(owner, name, None))):
+        return getattr(owner, name)
+
+    def new(_: type, **arguments: Any) -> Any:
+        return getattr(owner(**arguments), name)
+
+    return type(owner.__name__, (), {"__new__": new, "__signature__": inspect.signature(owner)})
 
 
 def describe_exception(error: BaseException) -> str:

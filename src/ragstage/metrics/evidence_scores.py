@@ -53,8 +53,9 @@ def _why_unscored(name: str, evidence: EvidenceMap, trace: Trace) -> Score | Non
 def _score(metric: RankingMetric, value: float) -> Score:
     if metric.measure != "recall" or value == 1:
         return Score("scored", value)
-    where = f"{metric.list} list" if metric.k == NO_CUT else f"top {metric.k:.0f}"
-    return Score("scored", value, f"{'some' if value else 'all'} evidence missed the {where}")
+    whole = "prompt" if metric.list == "context" else f"{metric.list} chunks"
+    where = whole if metric.k == NO_CUT else f"top {metric.k:.0f}"
+    return Score("scored", value, f"{'only some' if value else 'no'} evidence is in the {where}")
 
 
 def _found_ranks(cases: Sequence[EvidenceMap], name: str) -> FoundRanks:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ragstage.diagnosis.verdict import upstream_stage
 from ragstage.records.case import Case
 from ragstage.records.run import CaseResult
 from ragstage.reports.wording import number
@@ -30,10 +31,11 @@ def given_lines(result: CaseResult) -> list[LabelledText]:
 
 def attempt_lines(result: CaseResult) -> list[LabelledText]:
     """Returns the case's other answers, each with the remark right, wrong or failed."""
+    adds = upstream_stage(result.trails) is not None
     named = [
         ("Asked again", result.control),
-        ("After the repair", result.repair),
-        ("On the evidence alone", result.gold),
+        ("With the evidence added" if adds else "On the evidence alone", result.repair),
+        ("On the evidence alone", result.gold if adds or not result.repair else None),
     ]
     words = {True: "right", False: "wrong", None: ""}
     return [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ragstage.diagnosis.advice import mean_of, worst_stage
+from ragstage.diagnosis.advice import main_recall, mean_of, own_k, worst_stage
 from ragstage.metrics import Metric, metric_of, metrics_of
 from ragstage.metrics.names import ranking_metric
 from ragstage.records.run import MetricSummary, Outcome, Run
@@ -104,6 +104,8 @@ def recall_by_stage(run: Run) -> list[tuple[str, str, float]]:
             (f"Retriever's top {k}", f"retrieved.recall@{k}"),
             (f"Reranker's top {k}", f"recall@{k}"),
         ]
+        if own_k(run):  # the app's own k is not among the cut-offs
+            places = places[:1]
     else:
         deepest = max((cut for cut, _ in _recalls(run).get("final", ())), default=k)
         places = [(f"Top {cut}", f"recall@{cut}") for cut in dict.fromkeys((max(deepest, k), k))]
@@ -133,8 +135,8 @@ def recall_by_k(run: Run) -> LineChart | None:
 def charted_metrics(run: Run) -> list[str]:
     """Returns the metrics whose distribution is drawn: the headline ones, without near duplicates."""
     names = summary.headline_metrics(run)
-    if not run.settings.metrics and f"recall@{run.k}" in names:
-        names = [name for name in names if not ranking_metric(name) or name in (f"recall@{run.k}", "mrr")]
+    if not run.settings.metrics and main_recall(run) in names:
+        names = [name for name in names if not ranking_metric(name) or name in (main_recall(run), "mrr")]
     return names + [name for name, metric in metrics_of(run).items() if metric.unit and name not in names]
 
 

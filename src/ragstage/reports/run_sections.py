@@ -62,20 +62,13 @@ def _diagnosis(run: Run) -> Section:
     status = "is still going" if run.in_progress else _STATUSES.get(run.status)
     by_judge = f"By the {judge}." if judge else ""
     partial = f"This run {status}. Its figures cover the cases that are done." if status else ""
-    losses = Table(
-        ("lost at", ">cases", ">share", "a fix wins back", "how", "usual fix"),
-        [
-            (
-                loss.stage,
-                f"{loss.cases:,}",
-                percent(loss.cases / run.total),
-                loss.wins_back,
-                loss.how,
-                loss.fix,
-            )
-            for loss in summary.losses(run)
-        ],
-    )
+    lost = summary.losses(run)
+    has_how = any(loss.how for loss in lost)
+    rows = [
+        (stage, f"{cases:,}", percent(cases / run.total), wins_back, *[how] * has_how, fix)
+        for stage, cases, wins_back, how, fix in lost
+    ]
+    losses = Table(("lost at", ">cases", ">share", "a fix wins back", *["how"] * has_how, "usual fix"), rows)
     about = (summary.title(run), run.note, when(run.started), run.commit and f"commit {run.commit}")
     return Section(
         summary.diagnosis_sentence(run),
@@ -110,7 +103,7 @@ def _recall(run: Run) -> list[Section]:
     curve = figures.recall_by_k(run)
     by_k = Only(
         "html",
-        Paragraph(f"Where it still climbs past k = {run.k}, evidence is found and ranked too low.", "muted"),
+        Paragraph("If recall still rises past your k, the evidence is found but ranked too low.", "muted"),
         Chart("lines", curve),
     )
     return [
@@ -123,7 +116,8 @@ def _scores(run: Run) -> Section:
     def row(label: str, name: str, value: MetricSummary | Estimate, *counts: str) -> tuple[str | Cell, ...]:
         scale = metric_of(run, name).scale(value.mean or 0)
         mean = Cell(number(value.mean, scale=scale), "strong", bar=_bar(run, name, value))
-        return label, mean, Cell(interval(value.low, value.high, scale=scale), "muted"), *counts
+        spread = "no variation" if _is_constant(run, name) else interval(value.low, value.high, scale=scale)
+        return label, mean, Cell(spread, "muted"), *counts
 
     headline, rows, shown = summary.headline_metrics(run), [], 0
     for name in dict.fromkeys([*headline, *run.metrics]):
@@ -135,6 +129,14 @@ def _scores(run: Run) -> Section:
     columns = ("metric", ">mean", "95% interval", ">scored", ">skipped", ">failed")
     table = Table(columns, rows, shown=shown, hint=f"ragstage show {run.id} --all", name="metrics")
     return Section("Scores", [table], id="scores", terminal_title="")
+
+
+def _is_constant(run: Run, name: str) -> bool:
+    """Whether a metric without bounds has one value, which gives no scale for an interval."""
+    low, high = metric_of(run, name).bounds
+    values = (value for case in run.cases if (value := case.value(name)) is not None)
+    first = next(values, None) if math.isinf(high - low) else None
+    return first is not None and all(value == first for value in values)
 
 
 def _distributions(run: Run, scores: Mapping[str, Floats] | None) -> Section:
@@ -184,8 +186,8 @@ def _calibration(run: Run) -> Section:
     unchecked = [name for name in summary.judged_criteria(run) if kappas and name not in kappas]
     rows += [(name, Cell("-"), Cell("not calibrated", "badge warn")) for name in unchecked]
     advice = (
-        "A judge's mistakes count against the generation stage. Label a sample to measure how far it agrees "
-        "with you, and to correct its means: run 'ragstage serve', then open Label."
+        "When the judge is wrong, the generation stage gets the blame. To measure how often, and to correct "
+        "the means, label a sample: run 'ragstage serve', then open Label."
     )
     if run.judge is None:
         blocks = Only("html", Paragraph("This run had no judge. Its scores come from the labels alone."))

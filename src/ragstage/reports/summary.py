@@ -1,9 +1,10 @@
 """The sentences that describe a run."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ragstage.diagnosis.advice import mean_of, observations, stake, usual_fix, worst_stage
+from ragstage.diagnosis.advice import main_recall, mean_of, observations, stake, usual_fix, worst_stage
 from ragstage.diagnosis.gaps import unchecked_words
 from ragstage.metrics import metrics_of
 from ragstage.metrics.names import criterion_of, ranking_metric
@@ -22,11 +23,23 @@ from ragstage.stats import FEW_GROUPS
 
 _NOT_PASSED: dict[Outcome, str] = {"fail": "failed", "error": "crashed", "unjudged": "unjudged"}
 _FLAGS = {
-    "right_without_evidence": "right without the evidence in the prompt",
-    "unsupported_extras": "right, with extras that the context does not support",
-    "varies": "right on some repeats and wrong on others",
-    "repeated_search": "searched for the same thing more than once",
+    "right_without_evidence": "the answer was right although the evidence was not in the prompt",
+    "unsupported_extras": "the answer was right, and added claims that the context does not support",
+    "varies": "the answer was right on some repeats and wrong on others",
+    "repeated_search": "the same search was made more than once",
 }
+_DETAILS = {
+    "demoted": "pushed out",
+    "not_lifted": "left too low",
+    "not_in_top": "rank unknown",
+    "stale": "old version",
+    "follow_up": "needed the history",
+    "other_document": "in another document",
+    "contradicts": "against the context",
+    "unstable": "right on a retry",
+    "answered_unanswerable": "should have declined",
+}
+"""The details of verdicts whose names do not explain themselves."""
 
 
 class StageLoss(NamedTuple):
@@ -134,7 +147,9 @@ def losses(run: Run) -> list[StageLoss]:
     """Returns what each stage lost, in pipeline order."""
     found = []
     for stage, summary in run.stages.items():
-        details = ", ".join(f"{cases} {name.replace('_', ' ')}" for name, cases in summary.details.items())
+        details = ", ".join(
+            f"{cases} {_DETAILS.get(name, name.replace('_', ' '))}" for name, cases in summary.details.items()
+        )
         found.append(
             StageLoss(
                 stage, summary.cases, _wins_back(summary, run.total), details, usual_fix(run, stage).short
@@ -147,14 +162,17 @@ def headline_metrics(run: Run) -> list[str]:
     """Returns the metrics that a report shows first: all of them, if the user chose the metrics."""
     if run.settings.metrics:
         return sorted(run.metrics, key=lambda name: ranking_metric(name) is None)
-    at_k = f"recall@{run.k}"
-    retrieval = [at_k, "recall@1", "recall@10", "mrr"]
-    retrieval += [
-        name for name in (f"retrieved.{at_k}", "context.recall") if mean_of(run, name) != mean_of(run, at_k)
-    ]
-    if at_k not in run.metrics:
+    recall = main_recall(run)
+    retrieval = [recall, "recall@1", *["recall@10"] * (mean_of(run, "recall@10") is not None), "mrr"]
+    before = "retrieved.recall" if recall == "context.recall" else f"retrieved.{recall}"
+    retrieval += [name for name in (before, "context.recall") if mean_of(run, name) != mean_of(run, recall)]
+    if recall not in run.metrics:
         retrieval = ["context_recall", "context_precision"]
-    answers = [name for name, one in metrics_of(run).items() if not one.ranking and one.shown_in != "details"]
+    answers = [
+        name
+        for name, one in metrics_of(run).items()
+        if not one.ranking and one.shown_in != "details" and (name, mean_of(run, name)) != ("searches", 1)
+    ]
     failing = [
         name for name, summary in run.metrics.items() if summary.incomplete and not run.outcomes.get("error")
     ]
@@ -187,12 +205,16 @@ def notes(run: Run) -> list[str]:
     elif unchecked := sum(case.outcome == "pass" and case.basis != "correctness" for case in run.cases):
         found.append(f"{count(unchecked, 'pass', 'passes')} had no correctness score, and may not be right.")
     if inferred := sum(summary.inferred for summary in run.stages.values()):
-        found.append(f"{count(inferred, 'verdict')} inferred: from the trace alone, or from unsure labels.")
+        found.append(
+            f"For {count(inferred, 'case')} the stage is inferred: no probe tested it, or no person has "
+            "confirmed the evidence."
+        )
+    found += _failed_repairs(run)
     found += [
-        f"{count(cases, 'case')} {_FLAGS[flag]}." for flag, cases in run.flags.items() if flag in _FLAGS
+        f"In {count(cases, 'case')}, {_FLAGS[flag]}." for flag, cases in run.flags.items() if flag in _FLAGS
     ]
     if run.stages:
-        found.append("What a fix wins back assumes a perfect fix. A real one wins less, and may lose others.")
+        found.append("The gains assume a perfect fix. A real one wins less, and may break other cases.")
     found += _unscored_notes(run)
     if (groups := run.groups) and groups < min(FEW_GROUPS, run.total):
         found.append(f"The cases form {count(groups, 'group')}. Under {FEW_GROUPS}, the intervals are rough.")
@@ -228,6 +250,15 @@ def _wins_back(summary: StageSummary, total: int) -> str:
     if gain is None:
         return f"at most {percent(summary.cases / total)}"
     return f"{percent(max(gain.mean, 0))} ({percent(max(gain.low, 0))} to {percent(max(gain.high, 0))})"
+
+
+def _failed_repairs(run: Run) -> list[str]:
+    """Says why a gain is only an upper limit, as when a cache answers in place of the search."""
+    errors = Counter(case.repair.error for case in run.cases if case.repair and case.repair.error)
+    return [
+        f"For {count(errors.total(), 'case')} the gain of a fix could not be measured: {cause.rstrip('.')}."
+        for cause, _ in errors.most_common(1)
+    ]
 
 
 def _unscored_notes(run: Run) -> list[str]:

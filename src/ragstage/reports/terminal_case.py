@@ -1,21 +1,25 @@
 """Single cases in the terminal: a list of them, and one in full."""
 
+import re
 import shlex
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
 from ragstage.diagnosis.advice import fix_for
 from ragstage.diagnosis.verdict import describe_loss
 from ragstage.metrics.lists import EvidenceMap
+from ragstage.metrics.names import ranking_metric
 from ragstage.records.case import Case
 from ragstage.records.run import CaseResult, Run
-from ragstage.records.trace import Trace
+from ragstage.records.trace import Chunk, Trace
 from ragstage.reports.case_text import LabelledText, attempt_lines, given_lines, score_lines
 from ragstage.reports.screen import Screen
-from ragstage.reports.summary import judge_status, verdict_words
+from ragstage.reports.summary import headline_metrics, judge_status, verdict_words
 from ragstage.reports.wording import count, snippet
 
 _MOST_LISTED = 30
 _MOST_CHUNKS = 10
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def print_case_list(run: Run, cases: Sequence[CaseResult], heading: str, *, everything: bool = False) -> None:
@@ -34,7 +38,7 @@ def print_case_list(run: Run, cases: Sequence[CaseResult], heading: str, *, ever
         screen.next_step("See where this run loses answers:", f"ragstage show {run.id}")
 
 
-def print_case(run: Run, result: CaseResult) -> None:
+def print_case(run: Run, result: CaseResult, *, everything: bool = False) -> None:
     screen = Screen()
     lost = f", lost at {verdict_words(result)}{', inferred' * result.inferred}" if result.stage else ""
     screen.line(f"Case {result.id}: {result.outcome}{lost}", style="bold")
@@ -42,23 +46,34 @@ def print_case(run: Run, result: CaseResult) -> None:
         screen.line(result.reason)
     if result.basis:
         judge = None if result.basis == "evidence" else judge_status(run, [result.basis])
-        screen.line("; ".join(filter(None, (f"Basis: {result.basis}", judge))) + ".", style="dim")
+        screen.line(f"Decided by {result.basis}{f', from the {judge}' if judge else ''}.", style="dim")
     screen.line()
     screen.table(("", ""), _exchange(result))
     if result.case and result.trace:
         _print_evidence(screen, result, result.case)
         _print_context(screen, result.case, result.trace)
     _print_claims(screen, result)
-    screen.heading("Scores")
-    screen.table(
-        ("", ">", ""), [(name, value, snippet(why, 200)) for name, value, why in score_lines(result)]
-    )
+    _print_scores(screen, run, result, everything)
     if result.stage:
         fix = fix_for(run, result.stage, result.detail).short
         advice = f"See the other cases lost there (the usual fix: {fix}):"
         screen.next_step(advice, f"ragstage show {run.id} --stage {result.stage}")
     else:
         screen.next_step("See the whole run:", f"ragstage show {run.id}")
+
+
+def _print_scores(screen: Screen, run: Run, result: CaseResult, everything: bool) -> None:
+    """The ranking metrics of one case all say the same, so only the headline ones are shown at first."""
+    headline = headline_metrics(run)
+    rows = [
+        (name, value, snippet(why, 200))
+        for name, value, why in score_lines(result)
+        if everything or name in headline or not ranking_metric(name)
+    ]
+    screen.heading("Scores")
+    screen.table(("", ">", ""), rows)
+    if hidden := len(result.scores) - len(rows):
+        screen.line(f"and {hidden} more: add --all", indent=2, style="dim")
 
 
 def _exchange(result: CaseResult) -> list[tuple[str, str]]:
@@ -72,13 +87,15 @@ def _print_evidence(screen: Screen, result: CaseResult, case: Case) -> None:
         screen.heading("Evidence")
     for item, trail in zip(case.evidence, result.trails, strict=False):
         screen.line(snippet(item.describe(), 400), indent=2)
-        ranks = {"retrieved": trail.retrieved, "reranked": trail.reranked, "context": trail.context}
-        ranks |= {
-            "a deeper search": trail.deeper,
-            "the question as asked": trail.original,
-            "with the conversation": trail.conversation,
+        ranks = {
+            "from the retriever": trail.retrieved,
+            "after the reranker": trail.reranked,
+            "in the prompt": trail.context,
+            "in a search for more chunks": trail.deeper,
+            "for the original question": trail.original,
+            "with the conversation in the query": trail.conversation,
         }
-        seen = ", ".join(f"{name} at {rank}" for name, rank in ranks.items() if rank) or "in no list"
+        seen = ", ".join(f"rank {rank} {where}" for where, rank in ranks.items() if rank) or "not retrieved"
         screen.line(seen, indent=4, style="dim")
         if trail.stage and describe_loss(trail) not in (result.reason or ""):
             screen.line(f"it {describe_loss(trail)}", indent=4, style="dim")
@@ -91,11 +108,19 @@ def _print_context(screen: Screen, case: Case, trace: Trace) -> None:
     holders = {at for match in context.matches for at in match.holders}
     screen.heading(f"Context: {count(len(trace.context), 'chunk')}{', * holds evidence' if holders else ''}")
     rows = [
-        (f"{'*' * (at in holders)}{at + 1}", snippet(c.id or c.doc_id or "", 20), snippet(c.text or "", 150))
+        (f"{'*' * (at in holders)}{at + 1}", snippet(_name_of(c), 20), snippet(c.text or "", 150))
         for at, c in enumerate(trace.context)
         if at < _MOST_CHUNKS or at in holders
     ]
     screen.table((">", "", ""), rows)
+
+
+def _name_of(chunk: Chunk) -> str:
+    """Frameworks give chunks random ids, which tell a reader less than the file's name."""
+    if chunk.id and not _UUID.fullmatch(chunk.id):
+        return chunk.id
+    file = next(filter(None, map((chunk.metadata or {}).get, ("file_name", "source"))), chunk.doc_id)
+    return PureWindowsPath(str(file)).name if file else chunk.id or ""
 
 
 def _print_claims(screen: Screen, result: CaseResult) -> None:

@@ -10,7 +10,7 @@ from ragstage.diagnosis.advice import rerun_command
 from ragstage.records.run import STAGES, Estimate, Run, Score
 from ragstage.reports.wording import count
 from ragstage.sweep.choice import frontier
-from ragstage.sweep.goal import TOKENS
+from ragstage.sweep.goal import RECALL, TOKENS
 from ragstage.sweep.race import Race
 from ragstage.sweep.records import Sweep, Trial
 from ragstage.sweep.scores import ScoreBoard, Setting, mean_of
@@ -85,6 +85,9 @@ def _trial(setting: Setting, race: Race, board: ScoreBoard, best: Setting | None
         is_behind = against.high < 0 if board.metric.higher_is_better else against.low > 0
         status = ("behind" if is_behind else "tied") if setting.is_in else status
     sized = seen or list(setting.searches.values())
+    # Only two settings run the held-out cases, which would make their means unlike the others'.
+    known = setting.searches | setting.results
+    searched = [known[at] for at in race.split.choosing if at in known]
     stages = Counter(one.result.stage for one in seen)
     return Trial(
         setting.params,
@@ -95,8 +98,8 @@ def _trial(setting: Setting, race: Race, board: ScoreBoard, best: Setting | None
         float(board.values(setting, cases).mean()) if cases else None,
         len(cases) - len(board.scored(cases, setting)),
         against,
-        setting.recall,
-        setting.context_tokens,
+        mean_of(one.value(RECALL) for one in searched),
+        mean_of(one.context_tokens for one in searched),
         mean_of(one.tokens for one in sized),
         any(one.tokens_estimated and one.tokens is not None for one in sized),
         mean_of(one.cost for one in seen),
@@ -113,13 +116,13 @@ def level_of(trial: Trial, best: Trial) -> float | None:
 
 
 def _with_frontier(trials: dict[Setting, Trial], best: Trial, direction: int) -> dict[Setting, Trial]:
-    """A setting that was dropped early is not held to be as good as the best one for its few lucky cases."""
-    cost, top = cost_of(list(trials.values())), direction * (best.score or 0)
+    """A setting that was stopped early is left out, since a few lucky cases could put it there."""
+    cost = cost_of(list(trials.values()))
     points = {
         setting: (float(f"{getattr(trial, cost):.2g}"), direction * level)  # closer costs count as equal
         for setting, trial in trials.items()
         if (level := level_of(trial, best)) is not None and getattr(trial, cost) is not None
-        if direction * level < top or trial.cases == best.cases
+        if trial.cases == best.cases
     }
     kept = frontier([price for price, _ in points.values()], [merit for _, merit in points.values()])
     return trials | {s: replace(trials[s], on_frontier=True) for at, s in enumerate(points) if at in kept}

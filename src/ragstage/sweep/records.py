@@ -36,7 +36,7 @@ class Trial(Record, frozen=True, omit_defaults=False):
     latency: float | None = None
     stages: dict[Stage, int] = {}
     on_frontier: bool = False
-    """Whether no cheaper setting is as good."""
+    """Whether it ran to the end, and no cheaper one that did so is as good."""
 
     @property
     def label(self) -> str:

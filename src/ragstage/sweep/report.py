@@ -54,7 +54,7 @@ def verdict_sentence(sweep: Sweep) -> str:
         return (
             f"The baseline is over a limit. The best within it is {label}: a gain of {_ranged(sweep, gain)}."
         )
-    return f"Keep what you have: the best setting's gain, {_ranged(sweep, gain)}, is not shown to be real."
+    return f"Keep what you have: the gain of {label}, {_ranged(sweep, gain)}, may be noise."
 
 
 def estimate_section(estimate: SweepEstimate) -> Section:
@@ -145,8 +145,9 @@ def _settings(sweep: Sweep, run_link: str) -> Section:
     trials = list(sweep.trials)
     for at in (at for at, trial in enumerate(trials) if at >= _SHOWN and _is_baseline(sweep, trial)):
         trials.insert(_SHOWN - 1, trials.pop(at))
-    key = "Means are for one case, on the selection cases. Recall is of the evidence in the prompt."
-    key += " ~ marks tokens estimated from the text." * any(t.context_tokens is not None for t in trials)
+    key = "Each figure is a mean over the cases that chose the best setting. Recall is the share of the "
+    key += "evidence in the prompt."
+    key += " ~ marks an estimate." * any(t.context_tokens is not None for t in trials)
     blocks: list[Block] = [
         Only("terminal", _table(sweep, trials, "", _SHOWN, brief=True)),
         Only("html markdown", _table(sweep, trials, run_link, _SHOWN, brief=False)),
@@ -209,12 +210,12 @@ def _frontier(sweep: Sweep, run_link: str) -> Section:
         for trial, level in placed
         if trial.on_frontier
     ]
-    caption = f"{sweep.metric} against {_COST_NAMES[cost]} a case, allowing for the cases that each ran."
+    caption = f"{sweep.metric} against {_COST_NAMES[cost]} per case. Settings stopped early are off the line."
     blocks: list[Block] = [
         Only("html", Paragraph(caption, "muted"), Chart("lines", chart)),
         Table(("setting", f">{sweep.metric}", f">{cost}", ">cases"), rows),
     ]
-    return Section("The frontier: no cheaper setting did as well", blocks, id="frontier")
+    return Section("The frontier: the best setting at each cost", blocks, id="frontier")
 
 
 def _effects(sweep: Sweep) -> Section:
@@ -266,12 +267,10 @@ def _losses(sweep: Sweep) -> Section:
         for stage in stages
         if len(compared) > 1
     ]
-    note = f"Cases lost, of the {sweep.choosing_cases:,} that chose. No probe confirms these stages." * bool(
-        rows
-    )
+    note = f"Failures among {sweep.choosing_cases:,} cases. No probe has tested these stages." * bool(rows)
     table = Table(("lost at", *(f">{name}" for name, _ in compared)), rows)
     return Section(
-        "How the losses move", [Only("html markdown", Paragraph(note, "muted"), table)], id="losses"
+        "Where answers are lost", [Only("html markdown", Paragraph(note, "muted"), table)], id="losses"
     )
 
 
@@ -305,7 +304,8 @@ def _remarks(sweep: Sweep) -> Iterator[str]:
         more = f"; and {len(tied) - _MOST_NAMED} more" * (len(tied) > _MOST_NAMED)
         yield f"These are not clearly worse than the best: {'; '.join(tied[:_MOST_NAMED])}{more}."
         if against := cheapest.against_best:
-            yield f"The cheapest is {_label(sweep, cheapest)}, at {_ranged(sweep, against)} against the best."
+            gap = _ranged(sweep, against)
+            yield f"The cheapest is {_label(sweep, cheapest)}. It differs from the best by {gap}."
         else:
             yield "None of them is cheaper."
     if losing := [trial for trial in sweep.trials if trial.lost and trial.status != "failed"]:
@@ -313,6 +313,12 @@ def _remarks(sweep: Sweep) -> Iterator[str]:
     whole = len(sweep.trials) * (sweep.choosing_cases + sweep.held_out_cases)
     paid = f" The judge cost {dollars(sweep.usage.cost)}." if sweep.usage.calls and sweep.usage.cost else ""
     yield f"It ran {sweep.case_runs:,} cases, {percent(sweep.case_runs / whole)} of the full grid.{paid}"
+
+
+def _cases_to_prove(sweep: Sweep, gain: Estimate) -> int:
+    """With this many, the interval of the same gain would lie above 0 in about four sweeps of five."""
+    times = max(1.43 * (gain.mean - gain.low) / gain.mean, 1.2) ** 2
+    return int(float(f"{times * (sweep.choosing_cases + sweep.held_out_cases):.2g}"))
 
 
 def _next_step(sweep: Sweep) -> NextStep:
@@ -324,7 +330,8 @@ def _next_step(sweep: Sweep) -> NextStep:
     if sweep.improved or (baseline.status in ("over_limit", "failed") and not _is_baseline(sweep, best)):
         return NextStep(f"Run {_label(sweep, best)} in full, and then make it your default.", sweep.command)
     if sweep.gain and sweep.gain.mean > 0:
-        return NextStep("Add cases, so that a gain of this size can be told from noise.")
+        needed = _cases_to_prove(sweep, sweep.gain)
+        return NextStep(f"Add cases. To tell a gain of this size from noise takes about {needed:,} in all.")
     return NextStep(
         "See where the baseline loses answers, and vary something there:", f"ragstage show {baseline.run}"
     )

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TypeGuard
 
 _FRAMEWORK = re.compile(rb"langchain|langgraph|llama_index|haystack")
 _ANSWERS = re.compile(
@@ -15,6 +16,8 @@ _ANSWERS = re.compile(
     r"|RunnableWithMessageHistory"
 )
 _SEARCHES = re.compile(r"as_retriever|create_history_aware_retriever|\w{0,40}Retriever")
+ASKING_NAMES = ("ask", "ask_question", "answer_question", "get_answer", "get_response", "query", "chat")
+"""The usual names of the function or method that answers a question."""
 _SKIPPED = {"node_modules", "site-packages", "venv", "env", "build", "dist", "tests", "test", "__pycache__"}
 _MOST_FILES, _LARGEST_FILE = 2000, 1_000_000
 
@@ -40,7 +43,7 @@ def _python_files(folder: Path) -> Iterator[Path]:
 
 
 def _ranked_names(path: Path) -> list[tuple[int, str]]:
-    """Rank 0 answers, 1 is a part of another, and 2 only searches. Later names come first."""
+    """Rank 0 answers, 1 is a part of another or calls one, and 2 only searches. Later names come first."""
     try:
         source = path.read_bytes() if path.is_file() and path.stat().st_size < _LARGEST_FILE else b""
         with warnings.catch_warnings(action="ignore"):
@@ -50,7 +53,11 @@ def _ranked_names(path: Path) -> list[tuple[int, str]]:
     ranks: dict[str, int] = {}
     builders: dict[str, int] = {}
     for statement in statements:
-        if isinstance(statement, ast.FunctionDef) and (rank := _returned_rank(statement)) is not None:
+        if _answers(statement):
+            ranks[statement.name] = 1
+        elif isinstance(statement, ast.ClassDef):
+            ranks |= {f"{statement.name}.{method.name}": 0 for method in filter(_answers, statement.body)}
+        elif isinstance(statement, ast.FunctionDef) and (rank := _returned_rank(statement)) is not None:
             builders[statement.name] = rank
         elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
@@ -58,6 +65,11 @@ def _ranked_names(path: Path) -> list[tuple[int, str]]:
                 used = {node.id for node in ast.walk(statement.value) if isinstance(node, ast.Name)}
                 ranks |= {name: max(ranks[name], 1) for name in used & ranks.keys()} | {target.id: rank}
     return [(rank, name) for name, rank in reversed(ranks.items())]
+
+
+def _answers(statement: ast.stmt) -> TypeGuard[ast.FunctionDef | ast.AsyncFunctionDef]:
+    is_function = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
+    return is_function and getattr(statement, "name", "") in ASKING_NAMES
 
 
 def _returned_rank(function: ast.FunctionDef) -> int | None:

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from ragstage.errors import InputError
 from ragstage.pipelines.apps import model_clients
 from ragstage.pipelines.apps.adapter import App, Keys, frameworks_in_use
-from ragstage.pipelines.apps.finding import names_in
+from ragstage.pipelines.apps.finding import ASKING_NAMES, names_in
 from ragstage.pipelines.apps.patches import Patches
 from ragstage.pipelines.apps.steps import Step
 from ragstage.pipelines.apps.watch import Watch, WatchScope, collected, inside, marked
@@ -36,14 +36,32 @@ def python_pipeline(
         getattr(one, "__func__", one) in marked for one in offered.values() if inspect.isroutine(one)
     ):
         source = offered[OPAQUE]  # marked steps are the app's to call, whatever their names
-    elif inspect.ismodule(source) and not {"retrieve", OPAQUE} & offered.keys():
-        file = os.path.relpath(source.__file__ or ".")
-        for found in names_in(Path(file))[:1]:
-            raise InputError(f"Name the app in {file} too, as in --pipeline {file}:{found}.")
+    elif not ({"retrieve", OPAQUE} & offered.keys() or callable(source) or isinstance(source, Mapping)):
+        source = _asking_method(source, name)
     plain = PythonPipeline(source, name, timeout, concurrency)
     if (frameworks or marked) and OPAQUE in plain.abilities.steps and not plain.abilities.accepts_context:
         return WatchedPipeline(source, name, timeout, concurrency, answer_key=keys.answer)
     return plain
+
+
+def _asking_method(source: Any, name: str) -> Any:
+    """An object's one method with a name such as `ask`. Returns `source` itself if it has no methods."""
+    usual = [one for one in ASKING_NAMES if inspect.isroutine(getattr(source, one, None))]
+    if inspect.ismodule(source):
+        file = os.path.relpath(source.__file__ or ".")
+        for found in [*names_in(Path(file)), *usual][:1]:
+            raise InputError(f"Name the app in {file} too, as in --pipeline {file}:{found}.")
+        return source
+    if len(usual) == 1:
+        return getattr(source, usual[0])
+    own = inspect.getmembers(type(source), inspect.isfunction)
+    taking_text = [one for one, method in own if one[0] != "_" and method.__code__.co_argcount > 1]
+    if methods := usual or [one for one in taking_text if one not in STAGED]:
+        raise InputError(
+            f"{name} has no method answer(question). Name the one that answers ({', '.join(methods)}), as in "
+            f"--pipeline app.py:{type(source).__name__}.{methods[0]}, or return it from your build function."
+        )
+    return source
 
 
 class WatchedPipeline(PythonPipeline):

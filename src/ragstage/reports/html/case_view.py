@@ -110,7 +110,7 @@ def _about(run: Run, result: CaseResult) -> Iterator[str]:
     if result.basis:
         yield f"Decided by {result.basis}."
     if result.inferred:
-        yield "The stage is inferred, not confirmed by a probe."
+        yield "The stage is inferred: no probe tested it, or no person has confirmed the evidence."
     for flag in result.flags:
         yield f"Flagged: {flag.replace('_', ' ')}."
     if result.pinned:

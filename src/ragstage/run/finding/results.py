@@ -95,9 +95,12 @@ def warning_about(cases: Iterable[Case]) -> str | None:
             words += [f"For {parts:,}, {MAY_BE_PART}, so a part counts as whole and recall may be too high."]
         words += ["--corpus gives a truer recall."]
     else:
-        outcomes = {"unsupported": "Not in the corpus, and so a miss", "unsure": "Left out as unsure"}
-        words += [f"{said}: {counts[status]:,}." for status, said in outcomes.items() if counts[status]]
+        outcomes = {
+            "unsupported": "the corpus does not hold the answer, which counts as a retrieval miss",
+            "unsure": "the search was unsure, so retrieval is not scored",
+        }
+        words += [f"For {counts[status]:,}, {said}." for status, said in outcomes.items() if counts[status]]
     if failure := next((finding.reason for finding in findings if finding.status == "failed"), None):
         words += [f"For {counts['failed']:,}, {failure.rstrip('.')}."]
-    advice = "'ragstage serve --cases FILE' lets you confirm it." if counts["found"] else ""
+    advice = "To check it, run 'ragstage serve --cases FILE'." if counts["found"] else ""
     return " ".join([*words, advice]).strip()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
+from langchain_core._api import suppress_langchain_deprecation_warning
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.messages import BaseMessage, convert_to_messages, get_buffer_string
 from langchain_core.runnables.history import RunnableWithMessageHistory
@@ -43,7 +44,9 @@ def _with_own_history(merge: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _fresh_history(_: Any, watch: Watch) -> InMemoryChatMessageHistory:
-    return InMemoryChatMessageHistory(messages=messages_of(watch.history))
+    # The user did not write this line, so its deprecation is no news for them.
+    with suppress_langchain_deprecation_warning():
+        return InMemoryChatMessageHistory(messages=messages_of(watch.history))
 
 
 def _fresh_memory(memory: Any, watch: Watch) -> Any:
