@@ -60,7 +60,7 @@ def command(capfd, jsonl, monkeypatch):
     def run(line, status=0):
         with pytest.raises(SystemExit) as ended:
             app.main(line.split())
-        printed = " ".join("".join(capfd.readouterr()).split())
+        printed = " ".join("".join(reversed(capfd.readouterr())).split())
         assert ended.value.code == status, printed
         return printed
 
@@ -128,5 +128,5 @@ def test_init_repeats_the_last_run_and_its_gate_sums_up_alike_failures(command):
     command("baseline")
     command("run")
     screen = command("gate", status=1)
-    assert screen.count("a significant drop") <= 3 and "more metrics vs baseline: recall@3" in screen
+    assert screen.count("a significant drop") <= 3 and "11 more metrics vs baseline" in screen
     assert screen.index("correctness vs") < screen.index("context.recall vs")

@@ -15,7 +15,6 @@ from ragstage.records.case import Case
 from ragstage.stats.inputs import Floats
 
 _FEWEST_GROUPS = 6
-_SMALL_SET, _HELD_OUT_OF_SMALL, _HELD_OUT = 200, 0.5, 0.4
 _SHARE_OF_THE_GRID = 0.16
 """With the judge's calls, of which the cache saves more in a full grid, this comes to a fifth."""
 _FEWEST_PASSES, _FEWEST_CASE_RUNS = 5, 360
@@ -33,8 +32,8 @@ class Split(NamedTuple):
 
 
 def split_cases(cases: Sequence[Case]) -> Split:
-    """Holds out whole groups, unless they are too few or too uneven. Hashes keep it the same each time."""
-    wanted = len(cases) * (_HELD_OUT_OF_SMALL if len(cases) < _SMALL_SET else _HELD_OUT)
+    """Holds out half, in whole groups unless they are too few or uneven. Hashes keep it the same each time."""
+    wanted = len(cases) / 2
     for by_group in (True, False):
         units = defaultdict(list)
         for at, case in enumerate(cases):
