@@ -76,6 +76,29 @@ def test_a_class_is_run_by_the_method_that_answers(command, name):
     assert "ranking 12 50% 50%" in command(run_line(name))
 
 
+def test_a_script_loads_with_no_arguments_and_stops_at_its_chat_loop(command, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["ragstage", "run"])
+    loop = "while True:\n    try: print(Bot().ask(input()))\n    except Exception: pass\nlater = Bot()\n"
+    Path("app.py").write_text(f"import argparse\nargparse.ArgumentParser().parse_args()\n{APP}{loop}")
+    stdin = sys.stdin
+    assert "12 of 24 cases are right" in command(run_line("Bot"))
+    with pytest.raises(ragstage.InputError, match=r"calls input\(\) while it loads, before it defines later"):
+        ragstage.evaluate(CASES, "app.py:later", judge="exact")
+    assert (sys.argv, sys.stdin) == (["ragstage", "run"], stdin)
+
+
+def test_an_app_whose_search_is_unseen_is_told_to_mark_it(command):
+    Path("app.py").write_text(APP.replace('@ragstage.step("retrieve")', ""))
+    assert 'Next: Put @ragstage.step("retrieve") on the function' in command(run_line("Bot"))
+
+
+def test_the_exact_judge_is_suspected_before_the_model_is_blamed(command):
+    Path("app.py").write_text(
+        APP.replace("join(self.search(question))", 'join(self.search(question)).replace("x", "")')
+    )
+    assert "may be right in other words" in command(run_line("Bot", "--set top_k=4"))
+
+
 def test_an_unusual_method_is_named_in_the_error(command):
     with pytest.raises(ragstage.InputError, match=r"\(process\), as in --pipeline app.py:Service.process"):
         ragstage.evaluate(CASES, "app.py:Service", judge="exact")
@@ -127,6 +150,7 @@ def test_init_repeats_the_last_run_and_its_gate_sums_up_alike_failures(command):
     assert not Path("rubrics").exists()
     command("baseline")
     command("run")
-    screen = command("gate", status=1)
+    screen = command("gate --min mrr=0.9", status=1)
     assert screen.count("a significant drop") <= 3 and "11 more metrics vs baseline" in screen
+    assert "is under the minimum 0.9" in screen
     assert screen.index("correctness vs") < screen.index("context.recall vs")

@@ -159,11 +159,10 @@ def gate_sentence(result: GateResult) -> str:
 def notable_checks(result: GateResult) -> list[Check]:
     """Returns the checks, the worst first. Of many alike against the baseline, the lesser ones become one."""
     checks, alike = [], defaultdict[CheckStatus, dict[str, Check]](dict)
+    compared = {name + _AGAINST: name for name in (result.comparison.metrics if result.comparison else ())}
     for check in result.checks:
-        if (metric := check.name.removesuffix(_AGAINST)) in (
-            result.comparison.metrics if result.comparison else ()
-        ):
-            alike[check.status][metric] = check
+        if check.name in compared:
+            alike[check.status][compared[check.name]] = check
         else:
             checks.append(check)
     held = alike.pop("pass", {})

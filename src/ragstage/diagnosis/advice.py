@@ -125,6 +125,11 @@ FIXES: dict[str, Fix] = {
     "unknown": Fix(
         "add labels", "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage."
     ),
+    "unmarked": Fix(
+        "mark the search function",
+        'Put @ragstage.step("retrieve") on the function that searches, so that ragstage sees its chunks. '
+        "Or return them with the answer, under 'retrieved'.",
+    ),
     "needs_context": Fix(
         "record the chunks", "Record 'retrieved' or 'context' in each trace, so that failures can be traced."
     ),
@@ -239,6 +244,8 @@ def fix_for(run: Run, stage: Stage, detail: str | None) -> Fix:
     """The fix for one kind of verdict. Every table, case and last line takes its advice from here."""
     if stage in ("retrieval", "ranking") and detail in (None, "not_in_top") and _follow_ups_lag(run):
         return FIXES["unprobed_follow_ups"]
+    if detail == "needs_context" and run.steps and not (run.settings.url or run.settings.command):
+        return FIXES["unmarked"]
     if stage == "ranking" and "rerank" in run.steps:
         return FIXES["few_candidates"]
     if stage == "distraction" and (run.needed_k or run.app_k or run.k) < (
@@ -253,6 +260,12 @@ def observations(run: Run) -> list[str]:
     notes = []
     if run.fixed_depth and run.fixed_depth < run.k and "retrieve" in run.steps and not run.app_k:
         notes.append(f"The retriever ignores k: it returns {run.fixed_depth} chunks where k is {run.k}.")
+    wrong = run.stages["generation"].details.get("wrong") if worst_stage(run) == "generation" else None
+    if wrong and run.settings.judge.name == "exact":
+        notes.append(
+            "The exact judge needs the reference word for word, so some cases at 'generation' may be right "
+            f"in other words. To check, run 'ragstage rescore {run.id} --judge local'."
+        )
     if "distraction" in run.stages and stake(run, "distraction") == 0:
         notes.append(
             "The model's answers vary, and the evidence alone did no better than asking again. "

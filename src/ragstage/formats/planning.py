@@ -10,7 +10,7 @@ from typing import Any
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.doubts import Doubts, likely_field, text_path
 from ragstage.formats.encoding import named_encoding
-from ragstage.formats.known_layouts import OURS, Layout
+from ragstage.formats.known_layouts import HOME_MADE, OURS, Layout
 from ragstage.formats.layouts import (
     GOLD_FIELDS,
     KNOWN_COLUMNS,
@@ -124,7 +124,7 @@ class PlannedTable:
             source = " with ".join(sorted(read_by([path], self.columns)) or path.roots)
             read.setdefault(path.expression if field in self._given else source, []).append(field)
         if plan.layout is not OURS or any([name_key(c)] != list(map(name_key, read[c])) for c in read):
-            layout = "" if plan.layout is OURS else f"{plan.layout.name} layout; "
+            layout = "" if plan.layout in (OURS, HOME_MADE) else f"{plan.layout.name} layout; "
             readings = ", ".join(
                 f"{column} as {' and '.join(MEANINGS.get(field, field) for field in fields)}"
                 for column, fields in read.items()

@@ -3,15 +3,25 @@
 import importlib
 import importlib.util
 import inspect
+import io
 import sys
 import traceback
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.values import well_formed
+
+
+class _WaitsForInput(BaseException):
+    """No Exception, so that a chat loop's own error handling lets it through."""
+
+
+class _NoKeyboard(io.StringIO):
+    def readline(self, size: int | None = -1, /) -> NoReturn:  # type: ignore[override]
+        raise _WaitsForInput
 
 
 def load_object(spec: str, *, instantiate: bool = True) -> Any:
@@ -20,7 +30,11 @@ def load_object(spec: str, *, instantiate: bool = True) -> Any:
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"{source}: no such file.")
     try:
-        module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+        module = (
+            _import_file(Path(source), name.partition(".")[0])
+            if source.endswith(".py")
+            else _import_module(source)
+        )
         if name and not hasattr(module, first := name.partition(".")[0]):
             raise InputError(f"{source} has no '{first}'.{did_you_mean(first, vars(module))}")
         found = reduce(_attribute, filter(None, name.split(".")), module)
@@ -58,14 +72,27 @@ def _import_module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def _import_file(path: Path) -> ModuleType:
+def _import_file(path: Path, wanted: str) -> ModuleType:
+    """Runs a script with no arguments, up to a chat loop that comes after the `wanted` name."""
     _add_to_sys_path(path.resolve().parent)
     # Dataclasses and pickling look a module up by name; a name of our own shadows no other module.
     spec = importlib.util.spec_from_file_location(f"_ragstage_user_{path.stem}", path.resolve())
     assert spec and spec.loader  # true of every path that ends in .py
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Compiled afresh: cached bytecode misses an edit of the same length within the same second.
-    exec(compile(path.read_bytes(), path.resolve(), "exec", dont_inherit=True), vars(module))
+    code = compile(path.read_bytes(), path.resolve(), "exec", dont_inherit=True)
+    ours = sys.argv, sys.stdin
+    sys.argv, sys.stdin = [str(path)], _NoKeyboard()
+    try:
+        exec(code, vars(module))
+    except _WaitsForInput:
+        if not hasattr(module, wanted):
+            raise InputError(
+                f"{path} calls input() while it loads{f', before it defines {wanted}' * bool(wanted)}. "
+                'Move that under: if __name__ == "__main__":'
+            ) from None
+    finally:
+        sys.argv, sys.stdin = ours
     return module
 
 

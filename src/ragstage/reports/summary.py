@@ -36,6 +36,8 @@ _DETAILS = {
     "follow_up": "needed the history",
     "other_document": "in another document",
     "contradicts": "against the context",
+    "needs_context": "with no chunks seen",
+    "needs_evidence": "with no evidence",
     "unstable": "right on a retry",
     "answered_unanswerable": "should have declined",
 }

@@ -32,7 +32,7 @@ class Split(NamedTuple):
 
 
 def split_cases(cases: Sequence[Case]) -> Split:
-    """Holds out half, in whole groups unless they are too few or uneven. Hashes keep it the same each time."""
+    """Holds out half, in whole groups unless they are too few or uneven. The split never changes."""
     wanted = len(cases) / 2
     for by_group in (True, False):
         units = defaultdict(list)
