@@ -95,12 +95,13 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     notes = [
         f"{count(len(ids), 'case')} {kind}, and not compared: {some(ids)}." for kind, ids in kinds if ids
     ]
-    if any(c.verdict in ("worse", "better") and c.low < 0 < c.high for c in comparison.metrics.values()):
+    shown = [comparison.metrics[name] for name in _unlike(by_importance(comparison.metrics))]
+    if any(c.verdict in ("worse", "better") and c.low < 0 < c.high for c in shown):
         notes.append(
             "A change can be significant although its interval includes 0: the interval also allows for "
             "rare cases that the test set lacks."
         )
-    if any(c.verdict == "unclear" and c.low * c.high > 0 for c in comparison.metrics.values()):
+    if any(c.verdict == "unclear" and c.low * c.high > 0 for c in shown):
         notes.append(
             "Some intervals exclude 0, yet with this many metrics that can be chance. To test fewer metrics, "
             "name them with -m."
