@@ -71,7 +71,7 @@ def _loss_sentences(comparison: Comparison) -> list[str]:
         sentences.append(f"{crashed:,} {of_all} newly {'crashes' if crashed == 1 else 'crash'}.")
     if unjudged:
         sentences.append(f"{unjudged:,} {of_all} {'is' if unjudged == 1 else 'are'} newly unjudged.")
-    if lost:
+    if max(lost.values(), default=0) > crashed:  # else the crashes have said it
         most_first = sorted(lost, key=lambda name: -lost[name])
         sentences.append(f"Scores were lost: {some([f'{lost[name]:,} of {name}' for name in most_first])}.")
     return sentences

@@ -105,14 +105,15 @@ FIXES: dict[str, Fix] = {
         "k",
     ),
     "generation": Fix(
-        "prompt, model",
+        "the prompt or the model",
         "Work on the prompt or the model: the evidence is in the prompt, and the answer is still wrong.",
     ),
     "unsupported": Fix(
-        "prompt, model", "Tell the model to keep to the context: it adds claims that are not there."
+        "the prompt or the model", "Tell the model to keep to the context: it adds claims that are not there."
     ),
     "refused": Fix(
-        "prompt, model", "Make the model less quick to decline: it refuses although it has the evidence."
+        "the prompt or the model",
+        "Make the model less quick to decline: it refuses although it has the evidence.",
     ),
     "empty": Fix(
         "token limit, content filter",
@@ -120,7 +121,7 @@ FIXES: dict[str, Fix] = {
     ),
     "unstable": Fix("temperature", "Lower the model's temperature: asked again, it is often right."),
     "answered_unanswerable": Fix(
-        "prompt, model", "Tell the model to decline when the context holds no answer."
+        "the prompt or the model", "Tell the model to decline when the context holds no answer."
     ),
     "unknown": Fix(
         "add labels", "Add 'evidence' quotes to the failed cases, so that each can be traced to a stage."

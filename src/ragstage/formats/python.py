@@ -20,7 +20,7 @@ class _WaitsForInput(BaseException):
 
 
 class _NoKeyboard(io.StringIO):
-    def readline(self, size: int | None = -1, /) -> NoReturn:  # type: ignore[override]
+    def readline(self, size: int | None = -1, /) -> NoReturn:
         raise _WaitsForInput
 
 
