@@ -107,10 +107,8 @@ class _BlockingCall:
                     self._running_on = threading.get_ident()
                     result = self._function()
                 finally:
-                    with self._lock:
+                    with self._lock:  # an interrupt that was sent before this arrives within the outer try
                         self._running_on = None
-                        if self._interrupted and not self._by_signal:
-                            _raise_on(threading.get_ident(), None)
         except KeyboardInterrupt:
             raise
         except StopIteration:  # asyncio cannot carry this one
@@ -129,7 +127,11 @@ class _BlockingCall:
             if self._by_signal and _SIGNAL:
                 signal.pthread_kill(thread, _SIGNAL)
             else:
-                _raise_on(thread, OutOfTime)
+                # The thread raises it when it next runs Python code. It is never taken back: under a
+                # debugger or coverage, that makes Python 3.11 spin for good.
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread), ctypes.py_object(OutOfTime)
+                )
 
     @contextmanager
     def _listening(self) -> Iterator[None]:
@@ -153,11 +155,6 @@ class _BlockingCall:
     def _on_signal(self, *_: object) -> None:
         if self._interrupted and self._running_on:
             raise OutOfTime
-
-
-def _raise_on(thread: int, error: type[BaseException] | None) -> None:
-    """The thread raises it when it next runs Python code. None takes back one that is not yet raised."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error and ctypes.py_object(error))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 import asyncio
 import functools
 import sqlite3
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -111,6 +112,23 @@ def test_a_step_that_times_out_has_ended_before_the_next_case(evaluate):
 
     run = evaluate(lambda: answer, judge="exact", timeout=0.5)
     assert run.outcomes == {"pass": 9, "error": 1} and "timed out" in run.cases[1].reason
+
+
+def test_a_time_out_does_not_hang_under_a_debugger_or_coverage():
+    outcomes = []
+
+    def answer(question):
+        while question == "q1":
+            time.sleep(0.01)
+        return f"fact {question}."
+
+    def traced():
+        sys.settrace(lambda frame, event, argument: None)
+        outcomes.append(plainly(lambda: answer, judge="exact", timeout=0.5).outcomes)
+
+    (thread := threading.Thread(target=traced, daemon=True)).start()
+    thread.join(60)
+    assert outcomes == [{"pass": 9, "error": 1}]
 
 
 def test_a_step_that_cannot_be_interrupted_stops_the_run(monkeypatch):
