@@ -1,7 +1,7 @@
 """Asking a judge about many samples. The store's cache answers for those that it has seen."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -16,13 +16,12 @@ from ragstage.judges.registry import can_be_opened, open_judge
 from ragstage.records.judgement import Assessment, JudgeInfo, Sample, Usage
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
+from ragstage.reports.progress import Advance
 from ragstage.run.answers import assess_as_read
 from ragstage.run.parallel import in_parallel
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class JudgeChoice:
     settings: JudgeSettings = field(default_factory=JudgeSettings)
     typed: bool = False
     """Whether the user named this judge. If not, a run's own judge takes its place."""
-    progress: Progress = lambda done, total: None
+    progress: Advance = lambda done, total: None
     options_typed: bool = False
     """If not, the model's options are the config's, which belong to another judge than a run's own."""
 
@@ -104,7 +103,7 @@ class JudgeChoice:
 class Assessor:
     """An open judge, with a count of what it has used and of how often it failed."""
 
-    def __init__(self, judge: Judge, runner: asyncio.Runner, concurrency: int, progress: Progress) -> None:
+    def __init__(self, judge: Judge, runner: asyncio.Runner, concurrency: int, progress: Advance) -> None:
         self.usage = Usage()
         self._causes: list[tuple[str, str | None]] = []
         self.criteria = judge.criteria
@@ -141,7 +140,7 @@ class Assessor:
 
 
 @contextmanager
-def opened(settings: JudgeSettings, database: Database, progress: Progress) -> Iterator[Assessor]:
+def opened(settings: JudgeSettings, database: Database, progress: Advance) -> Iterator[Assessor]:
     async def open_in_loop() -> Judge | None:
         return open_judge(settings, ReplyCache(database))
 

@@ -1,8 +1,9 @@
 """Labels, judges' verdicts on them, the log of calibrations on files, and the pinned judge."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
 
-import msgspec
+from msgspec.json import Decoder, decode, encode
 from msgspec.structs import replace
 
 from ragstage.calibration.agreement.records import KeptVerdicts, LoggedCalibration, Pin
@@ -10,8 +11,9 @@ from ragstage.calibration.labels.records import Label, Subject
 from ragstage.records.base import now
 from ragstage.store.database import Database
 
-_encode = msgspec.json.Encoder().encode
-_decode_label = msgspec.json.Decoder(Label).decode
+T = TypeVar("T")
+
+_decode_label = Decoder(Label).decode
 _LAST_LABEL = (
     "SELECT label FROM labels WHERE key = ? AND rater = ? AND blind = ? ORDER BY number DESC LIMIT 1"
 )
@@ -27,7 +29,7 @@ class LabelStore:
         saved = 0
         with self._database.transaction() as connection:
             connection.executemany(
-                "INSERT OR IGNORE INTO subjects VALUES (?, ?)", ((s.key, _encode(s)) for s in subjects)
+                "INSERT OR IGNORE INTO subjects VALUES (?, ?)", ((s.key, encode(s)) for s in subjects)
             )
             if drawn:
                 connection.executemany("INSERT OR IGNORE INTO drawn VALUES (?)", ((s.key,) for s in subjects))
@@ -35,7 +37,7 @@ class LabelStore:
                 owner = (label.key, label.rater, label.blind)
                 (last,) = connection.execute(f"SELECT ({_LAST_LABEL})", owner).fetchone()
                 if new := _successor(_decode_label(last) if last else None, label):
-                    connection.execute(_ADD_LABEL, (*owner, _encode(new)))
+                    connection.execute(_ADD_LABEL, (*owner, encode(new)))
                     saved += 1
         return saved
 
@@ -76,32 +78,31 @@ class LabelStore:
     def subjects(self, keys: Collection[str]) -> dict[str, Subject]:
         rows = self._database.rows(
             "SELECT key, subject FROM subjects WHERE key IN (SELECT value FROM json_each(?))",
-            (_encode(list(keys)).decode(),),
+            (encode(list(keys)).decode(),),
         )
-        return {key: msgspec.json.decode(subject, type=Subject) for key, subject in rows}
+        return {key: decode(subject, type=Subject) for key, subject in rows}
 
     def log(self, calibration: LoggedCalibration) -> None:
-        self._database.write("INSERT INTO calibrations (calibration) VALUES (?)", (_encode(calibration),))
+        self._database.write("INSERT INTO calibrations (calibration) VALUES (?)", (encode(calibration),))
 
     def calibrations(self) -> list[LoggedCalibration]:
-        """Every logged calibration, the oldest first."""
-        rows = self._database.rows("SELECT calibration FROM calibrations ORDER BY number")
-        return [msgspec.json.decode(entry, type=LoggedCalibration) for (entry,) in rows]
+        return self._oldest_first("SELECT calibration FROM calibrations", LoggedCalibration)
 
     def keep(self, verdicts: KeptVerdicts) -> None:
-        self._database.write("INSERT INTO verdicts (verdicts) VALUES (?)", (_encode(verdicts),))
+        self._database.write("INSERT INTO verdicts (verdicts) VALUES (?)", (encode(verdicts),))
 
     def verdicts(self) -> list[KeptVerdicts]:
-        """The oldest first."""
-        rows = self._database.rows("SELECT verdicts FROM verdicts ORDER BY number")
-        return [msgspec.json.decode(entry, type=KeptVerdicts) for (entry,) in rows]
+        return self._oldest_first("SELECT verdicts FROM verdicts", KeptVerdicts)
 
     def pin(self, pin: Pin) -> None:
-        self._database.write("INSERT INTO pins (pin) VALUES (?)", (_encode(pin),))
+        self._database.write("INSERT INTO pins (pin) VALUES (?)", (encode(pin),))
 
     def pinned(self) -> Pin | None:
-        rows = self._database.rows("SELECT pin FROM pins ORDER BY number DESC LIMIT 1")
-        return msgspec.json.decode(rows[0][0], type=Pin) if rows else None
+        return next(reversed(self._oldest_first("SELECT pin FROM pins", Pin)), None)
+
+    def _oldest_first(self, query: str, kind: type[T]) -> list[T]:
+        rows = self._database.rows(f"{query} ORDER BY number")
+        return [decode(value, type=kind) for (value,) in rows]
 
 
 def _successor(last: Label | None, label: Label) -> Label | None:

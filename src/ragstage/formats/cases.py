@@ -1,6 +1,5 @@
 """Reading a test set: its cases, and the traces recorded for them."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -17,6 +16,7 @@ from ragstage.formats.layouts import GOLD_FIELDS, KNOWN_COLUMNS, NOTHING, RECORD
 from ragstage.formats.loaded import TestSet
 from ragstage.formats.paths import compiled
 from ragstage.formats.planning import OUTPUTS, PlannedTable
+from ragstage.formats.reading import is_path, name_of
 from ragstage.formats.rows import column_key
 from ragstage.formats.tables import Row, is_listing, rows_from
 from ragstage.formats.values import errors_at
@@ -24,6 +24,7 @@ from ragstage.records.case import Case
 from ragstage.records.spool import Spool
 from ragstage.records.trace import Entry, Trace, spooled_entry
 from ragstage.text.prompts import letters
+from ragstage.text.wording import count, some
 
 __all__ = ["TestSet", "case_to_row", "entry_to_row", "read_test_set"]
 
@@ -53,25 +54,25 @@ def read_test_set(
     columns = columns or {}
     tables: list[PlannedTable] = []
     sources = [source] if traces is None else [source, traces]
-    files = tuple(map(str, sources)) if all(map(_is_path, sources)) else ()
+    files = tuple(map(str, sources)) if all(map(is_path, sources)) else ()
     wanted = ("reference", *GOLD_FIELDS, *(OUTPUTS if traces is None else ()))
     plan = partial(PlannedTable, mapped=columns, files=files, wanted=wanted, is_log=repeats)
-    if _is_path(source) and retrieval_sets.is_beir(Path(source)):
+    if is_path(source) and retrieval_sets.is_beir(Path(source)):
         test_set = retrieval_sets.read_beir(Path(source))
     else:
         test_set = _read_cases(source, columns, repeats, tables, plan, spool)
     if not test_set.entries:
         raise InputError(
-            f'{_name(source, "cases")}: holds no cases. A case is a line such as {{"question": "..."}}.'
+            f'{name_of(source, "cases")}: holds no cases. A case is a line such as {{"question": "..."}}.'
         )
     if traces is not None:
-        name = _name(traces, "traces")
+        name = name_of(traces, "traces")
         rows = otlp.as_trace_rows(_rows(traces, "traces", columns), name)
         tables.append(plan(rows, name, wanted=OUTPUTS))
         _attach_traces(tables[-1], test_set, spool)
     elif 0 < len(bare := [e.case.id for e in test_set.entries if not e.has_trace]) < len(test_set.entries):
         test_set.notices.append(
-            f"{_name(source, 'cases')}: no trace is recorded for {_counted(bare, 'case')}."
+            f"{name_of(source, 'cases')}: no trace is recorded for {_counted(bare, 'case')}."
         )
     for field, theirs in columns.items():
         if tables and theirs != NOTHING and not any(field in table.fields for table in tables):
@@ -97,17 +98,8 @@ def _note_empty_columns(entries: list[Entry], fields: set[str], spool: Spool | N
             entries[at] = spooled_entry(Entry(entry.case, replace(trace, empty_fields=tuple(empty))), spool)
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def _name(source: Any, otherwise: str) -> str:
-    return str(source) if _is_path(source) else otherwise
-
-
 def _counted(ids: list[str], noun: str) -> str:
-    shown = ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
-    return f"{len(ids):,} {noun}{'s' * (len(ids) != 1)} ({shown})"
+    return f"{count(len(ids), noun)} ({some(ids, 3)})"
 
 
 def _rows(source: Any, name: str, columns: Mapping[str, str]) -> Iterator[Row]:
@@ -135,7 +127,7 @@ def _read_cases(
     planned: Callable[..., PlannedTable],
     spool: Spool | None,
 ) -> TestSet:
-    name = _name(source, "cases")
+    name = name_of(source, "cases")
     rows = _rows(source, "cases", columns)
     if (first := next(rows, None)) is None:
         return TestSet([], [])

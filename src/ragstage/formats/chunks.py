@@ -1,5 +1,6 @@
 """Converts what a pipeline or a trace gives to a `Chunk`. Other libraries' types are read by attribute."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from numbers import Integral, Real
@@ -17,6 +18,7 @@ from ragstage.formats.values import (
     as_number,
     as_offset,
     as_text,
+    each_item,
     json_safe,
     kind_of,
     optional_text,
@@ -49,6 +51,7 @@ SPELLINGS = {
 _KEYS = {field: tuple(map(column_key, names)) for field, names in SPELLINGS.items()}
 _ALIAS_TYPES: dict[str, Any] = {"text": str, "doc_id": str | Real | UUID | PurePath}
 _OWN_FIELDS = frozenset(Chunk.__struct_fields__)
+_UUID = re.compile(r"(?:-?[\da-f]){32}", re.IGNORECASE)
 _WRAPPERS = ("node", "document", "chunk", "payload", "source")
 _DOC_ID_IN_METADATA = ("doc_id", "document_id", "source", "file_path", "file_name")
 
@@ -75,15 +78,8 @@ def chunk_from(value: Any) -> Chunk:
 
 def chunks_from(value: Any, field: str) -> Chunks:
     """Converts a ranked list of chunks. Errors name the field and the item."""
-    chunks: list[Chunk] = []
     is_json_text = isinstance(value, str) and value.lstrip().startswith("{")  # a record, given as the context
-    items = [value] if is_json_text else as_list(value, field)
-    try:
-        for item in items:
-            chunks.append(chunk_from(item))  # noqa: PERF401 - the count so far names the bad item
-    except InputError as error:
-        raise InputError(f"'{field}' item {len(chunks) + 1}: {error}") from None
-    return tuple(chunks)
+    return tuple(each_item(chunk_from, [value] if is_json_text else as_list(value, field), field))
 
 
 def _is_scored_pair(value: Any) -> bool:
@@ -118,12 +114,9 @@ def _from_mapping(value: Mapping[str, Any]) -> Chunk:
         """Pops a field. An alias is used only if its value has the right type: `chunk` may be a number."""
         own, *others = _KEYS[field]
         fits = _ALIAS_TYPES.get(field, object)
-        keys = (
-            [own]
-            if own in left
-            else [key for key in others if key in left and isinstance(left[key][1], fits)]
-        )
-        return left.pop(keys[0])[1] if keys else None
+        aliases = (key for key in others if key in left and isinstance(left[key][1], fits))
+        key = own if own in left else next(aliases, None)
+        return left.pop(key)[1] if key else None
 
     chunk = Chunk(
         text=optional_text(take("text"), "text"),
@@ -152,7 +145,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     if not isinstance(fields["metadata"], Mapping):
         fields["metadata"] = {}
     has_file_name = any(map(fields["metadata"].get, _DOC_ID_IN_METADATA))
-    if hasattr(inner, "ref_doc_id") and has_file_name and _is_uuid(fields["doc_id"]):
+    if hasattr(inner, "ref_doc_id") and has_file_name and _UUID.fullmatch(str(fields["doc_id"])):
         fields["doc_id"] = None  # LlamaIndex makes up a new one each time that it loads the file
     return fields
 
@@ -168,14 +161,6 @@ def _attribute(value: Any, name: str) -> Any:
 def _pydantic_names(kind: Any) -> frozenset[str]:
     fields = getattr(kind, "__pydantic_fields__", None)
     return frozenset([*fields, *dir(kind)] if fields else ())
-
-
-def _is_uuid(identifier: object) -> bool:
-    try:
-        UUID(str(identifier))
-    except ValueError:
-        return False
-    return True
 
 
 def _with_metadata(chunk: Chunk, given: Mapping[str, Any]) -> Chunk:

@@ -8,7 +8,7 @@ from ragstage.formats.rows import column_key
 from ragstage.formats.values import as_list, as_text, wrong
 from ragstage.records.case import Turn
 
-_ROLES = {"human": "user", "ai": "assistant"}
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
 def _part(turn: Any, *names: str) -> Any:
@@ -34,7 +34,8 @@ def turns_from(value: Any, column: str) -> tuple[Turn, ...]:
         if role is None or (content is None and not _part(item, "tool_calls")):
             raise wrong(column, 'a list of turns such as {"role": "user", "content": "Hello"}', item)
         if isinstance(content, list):
-            content = "\n".join(str(_part(part, "text") or "") for part in content).strip()
+            texts = (part if isinstance(part, str) else _part(part, "text") for part in content)
+            content = "\n".join(str(text or "") for text in texts).strip()
         turns.append(Turn(role, as_text("" if content is None else content, f"{column}: content")))
     return tuple(turns)
 

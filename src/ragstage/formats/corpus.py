@@ -11,6 +11,7 @@ from ragstage.errors import InputError
 from ragstage.formats import retrieval_sets
 from ragstage.formats.chunks import SPELLINGS, chunk_from
 from ragstage.formats.documents import is_document, read_document
+from ragstage.formats.reading import is_path, name_of
 from ragstage.formats.tables import column_key, is_listing, rows_from
 from ragstage.formats.values import as_mapping, errors_at
 from ragstage.records.trace import Chunk
@@ -23,8 +24,8 @@ def read_corpus(source: Any, notify: Callable[[str], None] = lambda notice: None
 
     `notify` is called with a message about files that were left out or hold no text.
     """
-    name = str(source) if isinstance(source, str | os.PathLike) else "corpus"
-    if isinstance(source, str | os.PathLike):
+    name = name_of(source, "corpus")
+    if is_path(source):
         chunks = _from_path(Path(source), notify)
     elif is_listing(source):
         chunks = _checked((item, f"corpus, item {number}") for number, item in enumerate(source, 1))

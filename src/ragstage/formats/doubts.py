@@ -38,15 +38,15 @@ _LOOKS_LIKE = {
     "passages": re.compile(rf"(?:{_GOLD}|relevant|supporting|source|evidence)(?:{_TEXTS})+"),
     "doc_ids": re.compile(rf"(?:{_GOLD}|relevant){_FILES}"),
 }
-_STANDS_FOR = {
+_SATISFIED_BY = {
     "reference": {"reference", "facts"},
     "answer": {"answer"},
     "retrieved": RECORDED_FIELDS - {"answer"},
     **dict.fromkeys(GOLD_FIELDS, frozenset(GOLD_FIELDS)),
 }
-"""The fields that scores rest on, each with those that make up for its absence."""
-_OF_A_GOLDEN_SET = re.compile(rf"{_FILES}|pages?|pagenum(?:ber)?|difficulty|questiontype")
-_OF_A_LOG = {"latency", "model", "error", "citations", "tokens", "cost", "usage", "time", "timestamp"}
+"""The fields that scores need, each with the fields that can take its place."""
+_GOLDEN_SET_COLUMNS = re.compile(rf"{_FILES}|pages?|pagenum(?:ber)?|difficulty|questiontype")
+_LOG_COLUMNS = {"latency", "model", "error", "citations", "tokens", "cost", "usage", "time", "timestamp"}
 _LIKE_A_QUESTION = re.compile(r"question|query|prompt|input|^q$")
 _OWN_SPELLINGS = {column_key(field): field for field in OWN_FIELDS} | {"contexts": "retrieved"}
 _LONGEST_NAME = 40
@@ -54,15 +54,14 @@ _LONGEST_NAME = 40
 
 @lru_cache(maxsize=4096)
 def likely_field(column: str) -> str | None:
-    """The field that a column with an unknown name seems to hold, by its words or as a slip of the pen."""
+    """The field that a column with an unknown name seems to hold, by its words or as a typo."""
     key = name_key(column)
     if key in KNOWN_COLUMNS or len(key) > _LONGEST_NAME or key.startswith("__"):
         return None
     worded = (field for field, pattern in _LOOKS_LIKE.items() if pattern.fullmatch(key))
     # Many words are within a few letters of some tool's name for a field, so those must be nearer than ours.
-    alike = get_close_matches(key, _OWN_SPELLINGS, cutoff=0.8) or get_close_matches(
-        key, USUAL_NAMES, cutoff=0.9
-    )
+    alike = get_close_matches(key, _OWN_SPELLINGS, cutoff=0.8)
+    alike = alike or get_close_matches(key, USUAL_NAMES, cutoff=0.9)
     spellings = _OWN_SPELLINGS | USUAL_NAMES
     slips = (spellings[known] for known in alike if abs(len(known) - len(key)) <= 2 - (known in key))
     field = next(worded, None) or next(slips, "")
@@ -132,7 +131,7 @@ class Doubts:
             field = likely_field(inner or column) or next(iter(meanings.values()), "")
             if name_key(column) == "answers" and "reference" in self._column:
                 field = "answer"
-            if field not in wanted or self._present & _STANDS_FOR[field] or not _has_words(value):
+            if field not in wanted or self._present & _SATISFIED_BY[field] or not _has_words(value):
                 continue
             is_text = field in ("answer", "reference") and isinstance(value, dict | list)
             path = (is_text and text_path({column: value}, field)) or column
@@ -154,17 +153,12 @@ class Doubts:
         )
         for other, value in self._unused.items():
             known = USUAL_NAMES.get(name_key(other)) == "answer"
-            rival = (
-                (known or likely_field(other) == "answer")
-                if is_gold
-                else known and name_key(column) != "answer"
-            )
-            if (
-                rival
-                and _has_words(value)
-                and not isinstance(value, dict | list)
-                and not self._same(column, other)
-            ):
+            if is_gold:
+                is_rival = known or likely_field(other) == "answer"
+            else:
+                is_rival = known and name_key(column) != "answer"
+            is_text = not isinstance(value, dict | list) and _has_words(value)
+            if is_rival and is_text and not self._same(column, other):
                 pairs = {"reference": column} if is_gold and "reference" not in self._present else {}
                 readings = {f"'{other}'": pairs | {"answer": other}, f"'{column}'": {"answer": column}}
                 texts = self._column.get("retrieved") or self._column.get("context", "")
@@ -180,7 +174,7 @@ class Doubts:
     def of_a_lone_answer(self) -> DoubtError | None:
         """With nothing to compare it to and no sign of a pipeline, `answer` may be the right answer."""
         column, context = self._column.get("answer", ""), self._column.get("context")
-        signs = {*RECORDED_FIELDS, *_OF_A_LOG, "reference", "facts", "keywords"} - {"answer", "context"}
+        signs = {*RECORDED_FIELDS, *_LOG_COLUMNS, "reference", "facts", "keywords"} - {"answer", "context"}
         if name_key(column) != "answer" or "answer" in self._mapped:
             return None
         if signs & {*self._present, *map(name_key, self._unused)} or self._is_answered_twice(column):
@@ -197,7 +191,7 @@ class Doubts:
     @property
     def seems_hand_made(self) -> bool:
         return any(
-            _OF_A_GOLDEN_SET.fullmatch(name_key(column)[:_LONGEST_NAME]) for column in self._unused
+            _GOLDEN_SET_COLUMNS.fullmatch(name_key(column)[:_LONGEST_NAME]) for column in self._unused
         ) or any(field in self._present for field in GOLD_FIELDS[1:])
 
     def _is_answered_twice(self, column: str) -> bool:

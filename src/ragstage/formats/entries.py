@@ -18,11 +18,13 @@ from ragstage.formats.paths import search_all
 from ragstage.formats.rows import Row, column_key
 from ragstage.formats.traces import TRACE_FIELDS, trace_from
 from ragstage.formats.values import (
+    as_fields,
     as_flag,
     as_list,
     as_mapping,
     as_number,
     as_text,
+    errors_at,
     json_safe,
     literal,
     says_no,
@@ -122,12 +124,13 @@ class Fields:
         return chunks
 
 
-def entry_from(row: Row, plan: ColumnMap) -> Entry:
-    try:
+def entry_from(row: Row, plan: ColumnMap, *, needs_question: bool = True) -> Entry:
+    with errors_at(row.place):
         fields = Fields(row, plan)
+        if needs_question and fields.text("question") is None:
+            column = fields.column("question")
+            raise InputError(f"'{column}' is missing or empty. Every case needs a question.")
         return Entry(_case(fields), trace_of(fields))
-    except InputError as error:
-        raise InputError(f"{row.place}: {error}") from None
 
 
 def trace_of(fields: Fields) -> Trace | None:
@@ -144,7 +147,7 @@ def trace_of(fields: Fields) -> Trace | None:
 
 def case_to_row(case: Case) -> dict[str, Any]:
     """Converts a case to a line of a test set, which reads back as the same case."""
-    row: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(case))
+    row: dict[str, Any] = as_fields(case)
     if len(case.reference) == 1:
         row["reference"] = case.reference[0]
     row.pop("finding", None)
@@ -158,14 +161,11 @@ def case_to_row(case: Case) -> dict[str, Any]:
 
 def entry_to_row(entry: Entry) -> dict[str, Any]:
     trace = entry.trace and msgspec.structs.replace(entry.trace, empty_fields=())
-    return case_to_row(entry.case) | (msgspec.json.decode(msgspec.json.encode(trace)) or {})
+    return case_to_row(entry.case) | (as_fields(trace) or {})
 
 
 def _case(fields: Fields) -> Case:
-    values = fields.values
-    question = fields.text("question")
-    if question is None:
-        raise InputError(f"'{fields.column('question')}' is missing or empty. Every case needs a question.")
+    values, question = fields.values, fields.text("question") or ""
     history = turns_from(values["history"], fields.column("history")) if "history" in values else ()
     inputs = json_safe(as_mapping(values["inputs"], "inputs"), "inputs") if "inputs" in values else {}
     given = fields.chunks("given_context")
@@ -209,14 +209,11 @@ def _evidence(fields: Fields) -> tuple[Evidence, ...]:
             given = typed_quotes(values[kind], fields.column(kind)) if is_typed else values[kind]
             items = evidence_from(given, fields.column(kind))
         elif kind == "doc_ids":
-            items = tuple(
-                Evidence(doc_id=name) for name in dict.fromkeys(fields.texts(kind, _FILE_SEPARATORS))
-            )
+            names = dict.fromkeys(fields.texts(kind, _FILE_SEPARATORS))
+            items = tuple(Evidence(doc_id=name) for name in names)
         else:
-            chunks, ids = (
-                fields.chunks(kind) if kind != "chunk_ids" else (),
-                fields.texts("chunk_ids", _NAME_SEPARATORS),
-            )
+            chunks = () if kind == "chunk_ids" else fields.chunks(kind)
+            ids = fields.texts("chunk_ids", _NAME_SEPARATORS)
             if ids and len(chunks or ids) == len(ids):
                 chunks, unused = _with_ids(chunks, ids), [other for other in unused if other != "chunk_ids"]
             items = tuple(dict.fromkeys(filter(None, map(gold_evidence, chunks or ()))))
@@ -250,9 +247,8 @@ def _origin(fields: Fields) -> Any:
         # What Ragas and LlamaIndex note about a question that a model wrote.
         made = fields.metadata
         author = made.get("query_by", "")
-        by_model = (
-            str(author.get("type") if isinstance(author, Mapping) else author).partition(" ")[0] == "ai"
-        )
+        kind = author.get("type") if isinstance(author, Mapping) else author
+        by_model = str(kind).partition(" ")[0] == "ai"
         return "synthetic" if by_model or "synthesizer_name" in made or "evolution_type" in made else None
     if origin.lower() not in ("real", "synthetic"):
         raise wrong(fields.column("origin"), "'real' or 'synthetic'", origin)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ragstage.errors import InputError, did_you_mean
@@ -11,6 +12,7 @@ from ragstage.formats.values import (
     as_list,
     as_number,
     as_offset,
+    each_item,
     is_missing,
     kind_of,
     literal,
@@ -30,17 +32,14 @@ _FORMS = "a quote, or an object with 'text', 'passage', 'chunk_id', 'doc_id' or 
 
 
 def evidence_from(value: Any, field: str = "evidence", depth: int = 0) -> tuple[Evidence, ...]:
-    items: list[Evidence] = []
-    given = as_list(value, field)
     if depth >= MAX_DEPTH // 2:  # each 'any' is an object and a list
-        raise InputError(f"'{field}' {TOO_DEEP}.")
+        raise RecursionError
     try:
-        for item in given:
-            items.append(_item(item, depth))  # noqa: PERF401 - the count so far names the bad item
-    except InputError as error:
-        if str(error).endswith(f"{TOO_DEEP}.") and depth:
+        items = each_item(partial(_item, depth=depth), as_list(value, field), field)
+    except RecursionError:
+        if depth:
             raise
-        raise InputError(f"'{field}' item {len(items) + 1}: {error}") from None
+        raise InputError(f"'{field}' {TOO_DEEP}.") from None
     return tuple(dict.fromkeys(items))  # an item listed twice is still one fact
 
 

@@ -28,6 +28,7 @@ from ragstage.formats.reading import suffix_of
 from ragstage.formats.rows import Row
 from ragstage.formats.tables import JSON_LINES_SUFFIXES
 from ragstage.formats.values import as_list, as_mapping, errors_at, is_missing
+from ragstage.text.wording import snippet, some
 
 _ROWS_LOOKED_AHEAD = 1000
 _NAMES_SHOWN = 40
@@ -214,8 +215,7 @@ class PlannedTable:
 
 
 def _listed(names: Iterable[Any]) -> str:
-    shown = [" ".join(str(name)[:100].splitlines()) for name in islice(names, _NAMES_SHOWN + 1)]
-    return ", ".join(shown[:_NAMES_SHOWN]) + ", ..." * (len(shown) > _NAMES_SHOWN)
+    return some([snippet(str(name), 100) for name in names], _NAMES_SHOWN)
 
 
 def _specimen(rows: Iterable[Row]) -> dict[str, Any]:
@@ -241,14 +241,11 @@ def _reshaped(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
             if name_key(column) not in objects:
                 values[column] = value
                 continue
-            try:
+            with errors_at(row.place):
                 inner = opened(value, column)
-            except InputError as error:
-                raise InputError(f"{row.place}: {error}") from None
             if isinstance(inner, dict):
                 whole[column] = inner
-                for name, item in inner.items():
-                    values[f"{column}.{name}"] = item
+                values |= {f"{column}.{name}": item for name, item in inner.items()}
             elif value is not None:
                 values[column] = value
         yield Row(values, row.place, row.flat, whole)

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeGuard
 
 from ragstage.errors import InputError
 from ragstage.formats.encoding import decode
@@ -63,6 +63,15 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 def read_text(path: str | os.PathLike[str], *, unicode_only: bool = False) -> str:
     return decode(read_bytes(path), str(path), unicode_only=unicode_only)
+
+
+def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike)
+
+
+def name_of(source: object, otherwise: str) -> str:
+    """Returns what messages call a source: its path, or `otherwise` for an object in Python."""
+    return str(source) if is_path(source) else otherwise
 
 
 def suffix_of(path: str | os.PathLike[str]) -> str:

@@ -13,7 +13,7 @@ from ragstage.formats.values import (
     as_mapping,
     as_number,
     as_text,
-    errors_at,
+    each_item,
     is_missing,
     kind_of,
     optional_text,
@@ -31,12 +31,13 @@ def trace_from(fields: Mapping[str, Any]) -> Trace:
     get = fields.get
     searches, citations, latency, error = get("searches"), get("citations"), get("latency"), get("error")
     model = optional_text(get("model"), "model")
+    listed = () if is_missing(searches) else as_list(searches, "searches")
     tokens, cost = _spent(fields, model)
     trace = Trace(
         query=optional_text(get("query"), "query"),
         retrieved=_chunks(get("retrieved"), "retrieved"),
         reranked=_chunks(get("reranked"), "reranked"),
-        searches=() if is_missing(searches) else _searches(searches),
+        searches=tuple(each_item(_search, listed, "searches")),
         context=_chunks(get("context"), "context"),
         answer=optional_text(get("answer"), "answer"),
         citations=None if is_missing(citations) else tuple(map(_cited, as_list(citations, "citations"))),
@@ -55,16 +56,12 @@ def _chunks(value: Any, field: str) -> Chunks | None:
     return None if value is None or is_missing(value) else chunks_from(value, field)
 
 
-def _searches(value: Any) -> tuple[Search, ...]:
-    searches = []
-    for number, item in enumerate(as_list(value, "searches"), 1):
-        with errors_at(f"'searches' item {number}"):
-            get = as_mapping(item, "searches").get
-            lists = _chunks(get("retrieved"), "retrieved"), _chunks(get("reranked"), "reranked")
-            if lists == (None, None):
-                raise InputError("needs 'retrieved' or 'reranked'.")
-            searches.append(Search(optional_text(get("query"), "query"), *lists))
-    return tuple(searches)
+def _search(item: Any) -> Search:
+    get = as_mapping(item, "searches").get
+    lists = _chunks(get("retrieved"), "retrieved"), _chunks(get("reranked"), "reranked")
+    if lists == (None, None):
+        raise InputError("needs 'retrieved' or 'reranked'.")
+    return Search(optional_text(get("query"), "query"), *lists)
 
 
 def _cited(value: Any) -> str:

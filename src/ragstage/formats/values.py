@@ -6,16 +6,20 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, time
 from decimal import Decimal
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
+
+import msgspec
 
 from ragstage.errors import InputError
 from ragstage.formats.limits import MAX_DEPTH, TOO_DEEP
+
+T = TypeVar("T")
 
 _YES = frozenset({"true", "yes", "y", "t", "1", "1.0", "x", "on"})
 _NO = frozenset({"false", "no", "n", "f", "0", "0.0", "off"})
@@ -37,6 +41,17 @@ def errors_at(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {str(error).removeprefix(f'{place}: ')}") from None
+
+
+def each_item(convert: Callable[[Any], T], items: Iterable[Any], field: str) -> list[T]:
+    """Converts the items of a list. An error names the field and the item."""
+    done: list[T] = []
+    try:
+        for item in items:
+            done.append(convert(item))  # noqa: PERF401 - the count so far names the bad item
+    except InputError as error:
+        raise InputError(f"'{field}' item {len(done) + 1}: {error}") from None
+    return done
 
 
 def kind_of(value: Any) -> str:
@@ -86,6 +101,11 @@ def well_formed(text: str) -> str:
         except UnicodeEncodeError:
             return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
+
+
+def as_fields(record: object) -> Any:
+    """Returns a record as the dicts and lists that reading its JSON would give."""
+    return msgspec.json.decode(msgspec.json.encode(record))
 
 
 def as_text(value: Any, field: str) -> str:

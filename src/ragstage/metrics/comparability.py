@@ -10,12 +10,14 @@ from ragstage.metrics.document_names import can_compare, same_document
 from ragstage.metrics.lists import EvidenceMap
 from ragstage.records.case import Case, Evidence
 from ragstage.records.trace import Chunk, Trace
+from ragstage.text.wording import snippet
 
 FEWEST_CASES = 20
 _EXAMPLES = 3
+_NEEDS_TEXT = ("text", "Return each chunk's text, or give --corpus so that it can be looked up by id.")
 _FIXES = {
-    "quote": ("text", "Return each chunk's text, or give --corpus so that it can be looked up by id."),
-    "passage": ("text", "Return each chunk's text, or give --corpus so that it can be looked up by id."),
+    "quote": _NEEDS_TEXT,
+    "passage": _NEEDS_TEXT,
     "span": ("doc_id, start and end", "Return those with each chunk, or give --corpus to match by text."),
     "chunk": ("id", "Return each chunk's id, or label the evidence as quotes."),
     "document": ("doc_id or id", "Return each chunk's doc_id, or label the evidence as quotes."),
@@ -90,5 +92,4 @@ def _ids_for(item: Evidence, chunk: Chunk) -> tuple[str | None, ...]:
 
 
 def _example(record: Evidence | Chunk) -> str:
-    text = msgspec.json.encode(record).decode()
-    return text if len(text) <= 120 else text[:117] + "..."
+    return snippet(msgspec.json.encode(record).decode(), 120)

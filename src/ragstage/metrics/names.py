@@ -4,8 +4,7 @@ import math
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.metrics.judged import GOLD, JUDGED, rubric_metric
-from ragstage.metrics.metric import LABELS, OUTPUTS, Metric
-from ragstage.metrics.metric import RankingMetric as RankingMetric
+from ragstage.metrics.metric import LABELS, OUTPUTS, Metric, RankingMetric
 from ragstage.metrics.plain import PLAIN
 from ragstage.metrics.ranking import MEASURES, measure_named
 from ragstage.records.case import Case

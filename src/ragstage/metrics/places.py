@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from rapidfuzz import fuzz
 
 from ragstage.metrics.document_names import may_be_same, same_document
-from ragstage.metrics.quotes import Quote, chunk_key, occurrences
+from ragstage.metrics.quotes import Quote, chunk_key
+from ragstage.metrics.substrings import occurrences
 from ragstage.records.case import Evidence
 from ragstage.records.trace import Chunk
 from ragstage.text.folding import squeeze

@@ -8,6 +8,7 @@ from itertools import accumulate
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Postfix, Prefix
 
+from ragstage.metrics.substrings import occurrences
 from ragstage.text.folding import fold, squeeze
 
 Piece = tuple[int, int]
@@ -124,13 +125,6 @@ def shares_half(passage: str, text: str) -> bool:
 
 def _is_long(part: str) -> bool:
     return len(part) >= _REAL_PART_BYTES or len(part.encode()) >= _REAL_PART_BYTES
-
-
-def occurrences(needle: str, haystack: str) -> Iterator[int]:
-    at = haystack.find(needle)
-    while at >= 0:
-        yield at
-        at = haystack.find(needle, at + 1)
 
 
 def _overlap(left: str, right: str) -> int:

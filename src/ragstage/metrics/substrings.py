@@ -1,6 +1,7 @@
 """Finding many strings in one long text, without reading all of it for each."""
 
 from collections.abc import Iterator
+from typing import AnyStr
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,12 @@ _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 _BYTES_SCANNED_FOR_ONE_CHECK = 1000
 
 
+def occurrences(needle: AnyStr, haystack: AnyStr) -> Iterator[int]:
+    at = -1
+    while (at := haystack.find(needle, at + 1)) >= 0:
+        yield at
+
+
 class SubstringIndex:
     """Every fourth gram of the text, sorted: a hash in the high half of a number, its place in the low."""
 
@@ -25,13 +32,9 @@ class SubstringIndex:
 
     def places(self, needle: bytes) -> Iterator[int]:
         """Where the needle starts, in order."""
-        candidates = self._candidates(needle)
-        if candidates is not None:
-            yield from (at for at in candidates if at >= 0 and self._text.startswith(needle, at))
-            return
-        at = -1
-        while (at := self._text.find(needle, at + 1)) >= 0:
-            yield at
+        if (candidates := self._candidates(needle)) is None:
+            return occurrences(needle, self._text)
+        return (at for at in candidates if at >= 0 and self._text.startswith(needle, at))
 
     def _candidates(self, needle: bytes) -> list[int] | None:
         """For each way in which the needle can lie against the steps, the places of its rarest gram.

@@ -11,22 +11,13 @@ from jmespath.exceptions import JMESPathError
 from jmespath.parser import ParsedResult
 
 from ragstage.errors import InputError, did_you_mean
+from ragstage.formats.traces import TRACE_FIELDS
 from ragstage.pipelines import wire
 from ragstage.pipelines.http import Connection, HttpPipeline, check_size, decoded, whole_body
 from ragstage.pipelines.protocol import OPAQUE, Abilities, StepError
 from ragstage.records.endpoint import Endpoint
 
-_FIELDS: tuple[str, ...] = (
-    "answer",
-    "query",
-    "retrieved",
-    "reranked",
-    "context",
-    "searches",
-    "citations",
-    "model",
-)
-_FIELDS += ("usage", "tokens", "cost")
+_FIELDS = tuple(name for name in TRACE_FIELDS if name not in ("latency", "error", "empty_fields"))
 _PLACEHOLDER = re.compile(r"\{(question|history|messages|context|inputs(?:\.[\w-]+)*)\}")
 _LAST_EVENT = (
     "data == '[DONE]' || done == `true` || choices[0].finish_reason"
@@ -161,4 +152,6 @@ def _value(name: str, values: Any) -> Any:
 
 
 def _as_text(value: Any) -> str:
-    return value or "" if value is None or isinstance(value, str) else wire.encoded(value).decode()
+    if value is None or isinstance(value, str):
+        return value or ""
+    return wire.encoded(value).decode()

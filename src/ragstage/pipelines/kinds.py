@@ -2,7 +2,9 @@
 
 import copy
 from collections.abc import Mapping
+from numbers import Integral, Real
 from typing import Any
+from uuid import UUID
 
 from ragstage.formats.chunks import chunk_from
 from ragstage.records.base import digest
@@ -21,10 +23,10 @@ def like(model: Any, chunk: Chunk) -> Any:
         return text
     if isinstance(model, Chunk):
         return chunk
-    if isinstance(model, int):
-        return int(chunk.id) if chunk.id and chunk.id.isdigit() else chunk.id
+    if isinstance(model, Integral | UUID):
+        return _typed_as(model, chunk.id) if chunk.id else None
     if isinstance(model, tuple | list) and not hasattr(model, "_asdict"):  # (document, score)
-        return type(model)(part if isinstance(part, float) else like(part, chunk) for part in model)
+        return type(model)((like(model[0], chunk), *model[1:]))
     if hasattr(model, "page_content"):
         metadata = _metadata_like(model.metadata, model, chunk)
         return _with(model, {"page_content": text, "metadata": metadata, "id": chunk.id})
@@ -69,7 +71,7 @@ def _fields_like(fields: Mapping[str, Any], model: Any, chunk: Chunk) -> dict[st
     roles = {seen.doc_id: ours["doc_id"], seen.id: ours["id"], seen.text: chunk.text}
     filled: dict[str, Any] = {}
     for name, value in fields.items():
-        if isinstance(value, float) or name == "score":
+        if name == "score" or (isinstance(value, Real) and not isinstance(value, Integral)):
             filled[name] = (chunk.metadata or {}).get(name, value)  # a score that clears the same threshold
         elif name in ("metadata", "meta") and isinstance(value, Mapping):
             filled[name] = _metadata_like(value, model, chunk)
@@ -91,7 +93,7 @@ def _metadata_like(metadata: Mapping[str, Any], model: Any, chunk: Chunk) -> dic
 def _typed_as(example: Any, value: Any) -> Any:
     if value is None:
         return type(example)() if type(example) in (str, int, bool, list, dict, tuple) else None
-    return int(value) if isinstance(example, int) and str(value).isdigit() else value
+    return int(value) if isinstance(example, Integral) and str(value).isdigit() else value
 
 
 def _with(model: Any, changes: Mapping[str, Any]) -> Any:

@@ -30,6 +30,7 @@ from ragstage.records.trace import Chunk, Chunks, Trace
 
 T = TypeVar("T")
 _SEARCH = ("rewrite", "retrieve", "rerank", "pack")
+_FROM_GENERATOR = ("answer", "citations", "model", "tokens", "cost")
 
 
 class Journal(Protocol):
@@ -137,9 +138,7 @@ class Session:
                 else:
                     await self._run_staged()
                     if self._trace.answer is not None:
-                        await self._run_probes_early(
-                            f"repeat{number}" for number in range(self._driver.repeat - 1)
-                        )
+                        await self._run_probes_early(f"repeat{n}" for n in range(self._driver.repeat - 1))
                 self._driver.case_ended()
         except StepError as error:
             return replace(self._trace, error=str(error))
@@ -246,15 +245,7 @@ class Session:
         step, name = ("generate", "chunks") if "generate" in self.abilities.steps else (OPAQUE, "context")
         arguments = {"question": self._case.question, name: context.for_next_step()}
         new = await self._call(step, arguments, read_answer, probe)
-        return replace(
-            self._trace,
-            answer=new.answer,
-            citations=new.citations,
-            model=new.model,
-            tokens=new.tokens,
-            cost=new.cost,
-            error=None,
-        )
+        return replace(self._trace, error=None, **{name: getattr(new, name) for name in _FROM_GENERATOR})
 
     async def _call(
         self, step: str, arguments: dict[str, Any], read: Callable[[Any], T], probe: str = ""

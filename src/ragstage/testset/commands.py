@@ -11,6 +11,7 @@ import click
 from ragstage.commands import options
 from ragstage.commands.output import print_json, reading_store
 from ragstage.errors import IncompleteError, InputError
+from ragstage.records.settings import JUDGE_OPTIONS
 from ragstage.reports.progress import notice, progress
 
 if TYPE_CHECKING:
@@ -23,6 +24,11 @@ seed_option = click.option(
 )
 force_option = click.option(
     "--force", is_flag=True, help="Replace the file even if cases in it would be lost."
+)
+
+
+judge_and_output = options.named(
+    "judge", "encoding", "json", *(n for n in JUDGE_OPTIONS if n not in ("judge", "rubrics"))
 )
 
 
@@ -42,10 +48,7 @@ def size_option(default: int) -> Callable[[options.Command], options.Command]:
 @out_option("labelled.jsonl")
 @options.columns
 @force_option
-@options.judge
-@options.encoding
-@options.json
-@options.judging(without=("rubrics",))
+@judge_and_output
 def label(
     cases: str, corpus: str | None, out: Path, columns: tuple[str, ...], force: bool, json: bool, **_: object
 ) -> None:
@@ -55,12 +58,10 @@ def label(
 
     if corpus is None:
         raise InputError(f"Name the documents to search: ragstage testset label {cases} --corpus PATH.")
-    judge, mapped = options.judge_settings(click.get_current_context()), options.pairs(columns, "--map")
+    judge, mapped = options.judge_settings(click.get_current_context()), options.pairs(columns)
     with progress("Finding evidence", first="Reading the corpus") as report:
         done = labelling.label(cases, corpus, out, judge=judge, columns=mapped, force=force, progress=report)
-    _print(done, labelling_blocks(done, corpus), json)
-    if done.incomplete:
-        raise IncompleteError(done.incomplete)
+    _print(done, labelling_blocks(done, corpus), json, done.incomplete)
 
 
 @testset.command()
@@ -72,10 +73,8 @@ def label(
     "kinds",
     metavar="KIND",
     multiple=True,
-    help=(
-        "Only specific, broad, terse, multi_hop, ambiguous, unanswerable, injection, contradiction or "
-        "empty_retrieval; repeatable."
-    ),
+    help="Only specific, broad, terse, multi_hop, ambiguous, unanswerable, injection, contradiction or "
+    "empty_retrieval; repeatable.",
 )
 @seed_option
 @force_option
@@ -100,9 +99,7 @@ def synth(
         made = synthesize(
             corpus, out, size=size, judge=settings, seed=seed, kinds=kinds, force=force, progress=report
         )
-    _print(made, synthesis_blocks(made, corpus), json)
-    if made.incomplete:
-        raise IncompleteError(made.incomplete)
+    _print(made, synthesis_blocks(made, corpus), json, made.incomplete)
 
 
 @testset.command()
@@ -116,16 +113,13 @@ def synth(
 @options.columns
 @seed_option
 @force_option
-@options.judge
-@options.encoding
-@options.json
-@options.judging(without=("rubrics",))
+@judge_and_output
 def mine(logs: tuple[str, ...], out: Path, columns: tuple[str, ...], json: bool, **given: Any) -> None:
     """Sample real questions from logs, with evidence to confirm."""
     from ragstage.testset import mine as mining
     from ragstage.testset.report import mining_blocks
 
-    judge, mapped = options.judge_settings(click.get_current_context()), options.pairs(columns, "--map")
+    judge, mapped = options.judge_settings(click.get_current_context()), options.pairs(columns)
     settings = {name: given[name] for name in ("size", "seed", "corpus", "exclude", "force")}
     with progress("Mining questions") as report:
         mined = mining.mine(logs, out, **settings, columns=mapped, judge=judge, progress=report)
@@ -175,7 +169,7 @@ def check(
         corpus = corpus or of_run.get("corpus")
         context.with_resource(reading_as(context.params["encoding"] or of_run.get("encoding")))
     with progress("Looking evidence up", first="Reading the test set") as report:
-        mapped, nearest = options.pairs(columns, "--map"), math.inf if json else EXAMPLES
+        mapped, nearest = options.pairs(columns), math.inf if json else EXAMPLES
         health = check_test_set(cases, columns=mapped, corpus=corpus, nearest_for=nearest, progress=report)
     _print(health, health_blocks(health, cases), json)
     if strict and health.faults:
@@ -190,24 +184,8 @@ def check(
 @click.option("--corpus", metavar="CHUNKS", help="The chunks that the labels name; ids become passages.")
 @click.option("--tighten", is_flag=True, help="Cut each passage to the sentences that support the reference.")
 @force_option
-@options.judge
-@options.encoding
-@options.json
-@options.judging(without=("rubrics",))
-@click.pass_context
-def convert(
-    context: click.Context,
-    /,
-    cases: str,
-    out: Path | None,
-    traces: str | None,
-    columns: tuple[str, ...],
-    corpus: str | None,
-    tighten: bool,
-    force: bool,
-    json: bool,
-    **_: object,
-) -> None:
+@judge_and_output
+def convert(cases: str, out: Path | None, force: bool, json: bool, **given: Any) -> None:
     """Write any test set in ragstage's layout."""
     import msgspec
 
@@ -217,14 +195,14 @@ def convert(
     from ragstage.testset.report import conversion_blocks
 
     if out:
-        check_test_set_output(out, [cases, traces, corpus])
+        check_test_set_output(out, [cases, given["traces"], given["corpus"]])
     with progress("Tightening", first="Converting") as report:
         entries, done = converting.convert(
             cases,
-            traces=traces,
-            columns=options.pairs(columns, "--map"),
-            corpus=corpus,
-            tighten_with=options.judge_settings(context) if tighten else None,
+            traces=given["traces"],
+            columns=options.pairs(given["columns"]),
+            corpus=given["corpus"],
+            tighten_with=options.judge_settings(click.get_current_context()) if given["tighten"] else None,
             replacing=None if force else out,
             progress=report,
         )
@@ -244,13 +222,15 @@ def convert(
         raise IncompleteError(f"The judge failed, so some passages are uncut: {done.tightening.failure}")
 
 
-def _print(result: object, blocks: Iterable["Block"], json: bool) -> None:
+def _print(result: object, blocks: Iterable["Block"], json: bool, incomplete: str | None = None) -> None:
     for message in getattr(result, "notices", ()):
         notice(message)
     if json:
         print_json(result)
     else:
         _print_blocks(blocks)
+    if incomplete:
+        raise IncompleteError(incomplete)
 
 
 def _print_blocks(blocks: Iterable["Block"]) -> None:

@@ -14,6 +14,7 @@ from ragstage.formats.cases import read_test_set
 from ragstage.formats.corpus import read_corpus
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import open_judge
+from ragstage.metrics.judged import USEFUL_GRADE
 from ragstage.records.base import Record
 from ragstage.records.case import Case, Evidence
 from ragstage.records.judgement import Sample, Usage
@@ -27,7 +28,6 @@ from ragstage.store.database import Database
 from ragstage.testset.files import cases_in, would_lose_lines
 from ragstage.text.sentences import split_sentences
 
-_USEFUL_GRADE = 2
 _CASES_AT_ONCE = 256
 
 
@@ -181,7 +181,7 @@ class _PassageTightener:
         needed = {sentences[at] for claim in supported for at in claim.chunks}
         if needed and len(supported) < len(assessment.claims):
             # No sentence proves the rest of the reference, so those that bear on the question stay too.
-            needed |= {sentences[at] for at, grade in enumerate(assessment.grades) if grade >= _USEFUL_GRADE}
+            needed |= {sentences[at] for at, grade in enumerate(assessment.grades) if grade >= USEFUL_GRADE}
         quotes = {passage: [text for text in texts if text in needed] for passage, texts in split.items()}
         self.counts.update("cut" if quotes[passage] else "no_support" for passage in passages)
         items = (part for item in case.evidence for part in _cut(item, quotes))

@@ -124,9 +124,7 @@ def find_all(
         try:
             await in_parallel(work, range(len(cases)), settings.concurrency)
         except IncompleteError as error:
-            findings.update(
-                {at: Finding("failed", str(error)) for at in range(len(cases)) if at not in findings}
-            )
+            findings.update(dict.fromkeys(range(len(cases)) - findings.keys(), Finding("failed", str(error))))
         finally:
             if judge:
                 await judge.aclose()

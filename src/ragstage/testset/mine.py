@@ -1,7 +1,7 @@
 """`testset mine`: a varied sample of the questions that users really asked."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -20,6 +20,7 @@ from ragstage.records.base import Record
 from ragstage.records.case import Case, Finding, default_case_id
 from ragstage.records.settings import JudgeSettings
 from ragstage.records.trace import Chunk, Entry, Trace
+from ragstage.reports.progress import Advance
 from ragstage.run.finding.finder import Finder
 from ragstage.run.finding.library import Library
 from ragstage.stats.inputs import Floats
@@ -62,7 +63,7 @@ def mine(
     exclude: Sequence[Any] = (),
     judge: JudgeSettings = _WORDS_ALONE,
     force: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Advance = lambda done, total: None,
 ) -> Mining:
     """Suggestions are written as `suggested_evidence`, which no metric reads until a person confirms it."""
     check_test_set_output(out, [*logs, corpus, *exclude])
@@ -108,11 +109,8 @@ class _Questions:
     def add(self, entry: Entry) -> None:
         self.traces += 1
         case = entry.case
-        if (
-            not case.history
-            and _SMALL_TALK.issuperset(keywords(case.question))
-            and len(case.question.split()) < 3
-        ):
+        is_short = not case.history and len(case.question.split()) < 3
+        if is_short and _SMALL_TALK.issuperset(keywords(case.question)):
             self.small_talk += 1
             return
         repeat = self._before.note(case.question, setting_of(case))
@@ -177,7 +175,7 @@ class _WordIndex:
 
 
 def _suggestions(
-    sample: list[_Asked], corpus: list[Chunk], judge: JudgeSettings, progress: Callable[[int, int], None]
+    sample: list[_Asked], corpus: list[Chunk], judge: JudgeSettings, progress: Advance
 ) -> list[Finding]:
     """The sentences that support the reference or the logged answer, or else that answer the question.
 

@@ -66,10 +66,8 @@ class DuplicateFinder:
                 # A typo seldom hits the first letter, and many pairs of real words differ only there.
                 variants = self._gaps.setdefault(hash((setting, *words[:at], word[0], *words[at + 1 :])), [])
                 for variant, earlier in variants:
-                    if (
-                        max(len(variant), len(word)) >= _SHORTEST_MISSPELT
-                        and OSA.distance(variant, word) == 1
-                    ):
+                    is_long = max(len(variant), len(word)) >= _SHORTEST_MISSPELT
+                    if is_long and OSA.distance(variant, word) == 1:
                         return Repeat(earlier, False)
                 variants[:] = [*variants[1 - _VARIANTS_KEPT :], (word, number)]
         return None

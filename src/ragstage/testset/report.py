@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from ragstage.testset.mine import Mining
     from ragstage.testset.synth import Synthesis
 
-RULE_OPTIMISM = "up to 12 points"
+_RULE_OPTIMISM = "up to 12 points"
 """How much higher recall@1 was on a rule-based set than on real questions, in benchmarks/testset_rules.py."""
 _MODEL_CAUTION = (
     "Real users may share fewer, and ask what the corpus lacks. Keep real questions beside these."
 )
 _RULE_CAUTION = (
     "These are keyword queries with no synonyms, so they flatter keyword search: on XQuAD, BM25's recall@1 "
-    f"was {RULE_OPTIMISM} higher than on real questions. Use them to notice when retrieval breaks, and not "
+    f"was {_RULE_OPTIMISM} higher than on real questions. Use them to notice when retrieval breaks, and not "
     "to choose between keyword and vector search."
 )
 

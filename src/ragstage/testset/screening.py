@@ -113,9 +113,8 @@ def _copies(question: str, passage: str) -> bool:
     runs = sorted(len(asked[block.b : block.b + block.size].encode()) for block in blocks)
     # Two runs, since a question word in the place of the answer cuts a copied sentence in two.
     copied = sum(runs[-2:])
-    return runs[-1] >= _LONGEST_COPIED or copied >= max(
-        _SHORTEST_COPIED, _MOST_COPIED_SHARE * len(asked.encode())
-    )
+    is_mostly_copied = copied >= max(_SHORTEST_COPIED, _MOST_COPIED_SHARE * len(asked.encode()))
+    return is_mostly_copied or runs[-1] >= _LONGEST_COPIED
 
 
 def _is_in_another_language(question: str, passage: str) -> bool:

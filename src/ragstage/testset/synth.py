@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ragstage.errors import IncompleteError, InputError, did_you_mean
-from ragstage.formats.cases import case_to_row, read_test_set
+from ragstage.formats.cases import case_to_row
 from ragstage.formats.corpus import read_corpus
 from ragstage.judges.llm.client import Client
 from ragstage.judges.registry import capabilities_of
@@ -25,7 +25,7 @@ from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.testset.by_model import SHARES, SetBuilder
 from ragstage.testset.by_rule import queries_by_rule
-from ragstage.testset.files import check_test_set_output, would_lose_lines, write_test_set
+from ragstage.testset.files import cases_in, check_test_set_output, would_lose_lines, write_test_set
 from ragstage.testset.writer import CaseWriter
 
 
@@ -64,7 +64,7 @@ def synthesize(
     """Writes the set to `out`, by rule unless the judge is an LLM. The LLM's replies are cached."""
     by_rule = _check_request(judge, kinds)
     check_test_set_output(out, [corpus])
-    if not force and out.exists() and out.stat().st_size and not _is_synthetic(out):
+    if not force and not _is_synthetic(out):
         raise would_lose_lines(out)  # before anything is paid for
     notices: list[str] = []
     passages = passages_of(read_corpus(corpus, notices.append))
@@ -112,7 +112,7 @@ def _check_request(judge: JudgeSettings, kinds: Sequence[str]) -> bool:
 
 def _is_synthetic(path: Path) -> bool:
     try:
-        return all(entry.case.origin == "synthetic" for entry in read_test_set(path).entries)
+        return all(case.origin == "synthetic" for case in cases_in(path))
     except InputError:
         return False
 

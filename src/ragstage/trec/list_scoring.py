@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from ragstage.errors import InputError
 from ragstage.formats.trec.listings import RUN, Listing, Part, Progress
 from ragstage.formats.trec.rankings import Source, open_listing
-from ragstage.metrics.names import RankingMetric
+from ragstage.metrics.metric import RankingMetric
 from ragstage.metrics.ranking import MEASURES, NO_CUT, Floats, Ints
 from ragstage.trec.scored_lists import Lists, Qrels, RowIndex, find_judged
 

@@ -1,6 +1,5 @@
 """Scores ranked lists against qrels, as trec_eval does."""
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2s
@@ -12,10 +11,12 @@ import polars as pl
 
 from ragstage.errors import InputError
 from ragstage.formats.encoding import reading_as
+from ragstage.formats.reading import is_path, name_of
 from ragstage.formats.trec.listings import Progress
 from ragstage.formats.trec.qrels import read_qrels
 from ragstage.formats.trec.rankings import Source, is_frame
-from ragstage.metrics.names import RankingMetric, checked_name, ranking_metric
+from ragstage.metrics.metric import RankingMetric
+from ragstage.metrics.names import checked_name, ranking_metric
 from ragstage.metrics.ranking import MEASURES, Floats
 from ragstage.records.base import digest
 from ragstage.records.judgement import Usage
@@ -86,17 +87,14 @@ def _named(runs: Any) -> list[tuple[str, Source]]:
     listed = runs if isinstance(runs, list | tuple) else [runs]
     if not listed:
         raise InputError("No run was given. Pass a file, {query: {document: score}} or a data frame.")
-    return [
-        (str(run) if isinstance(run, str | os.PathLike) else f"run {number}", run)
-        for number, run in enumerate(listed, 1)
-    ]
+    return [(name_of(run, f"run {number}"), run) for number, run in enumerate(listed, 1)]
 
 
 def _is_whole_run(value: object) -> bool:
     """Whether the value is a run, and not one query's documents."""
     if isinstance(value, Mapping):
         return isinstance(next(iter(value.values()), None), Mapping | list | tuple)
-    return isinstance(value, str | os.PathLike) or is_frame(value)
+    return is_path(value) or is_frame(value)
 
 
 def _fingerprints(labels: pl.DataFrame, level: int) -> dict[str, str]:

@@ -49,9 +49,8 @@ class VerdictSource(ExitStack):
             kept = verdicts_in_runs([self._run], {item.id for item in rated}, self._database)
             others = [subject for subject in subjects if subject.key not in kept.assessments]
             if others and (judge := self.live(criterion)):
-                return [
-                    dataclasses.replace(kept, assessments=kept.assessments | judge.ask(others).assessments)
-                ]
+                asked = judge.ask(others).assessments
+                return [dataclasses.replace(kept, assessments=kept.assessments | asked)]
             return [kept] if len(others) < len(subjects) else []
         if not subjects and self._choice.typed and not turns_judging_off(self._choice.settings.name):
             raise InputError(

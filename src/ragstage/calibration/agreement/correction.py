@@ -25,6 +25,7 @@ from ragstage.records.run import CaseResult, Estimate, Run
 from ragstage.stats import corrected_mean
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
+from ragstage.text.wording import some
 
 FEWEST_LABELS = 10
 _LEAST_FILLED = 0.9
@@ -90,7 +91,7 @@ class _LabelledRun:
         if unknown := [case_id for case_id, value in human.items() if value is None]:
             obstacle = (
                 f"it is a share of claims, and {len(unknown)} {SHARES_MISSING} "
-                f"({', '.join(unknown[:3])}{', ...' * (len(unknown) > 3)}). Fill in 'share' beside each 0, "
+                f"({some(unknown, 3)}). Fill in 'share' beside each 0, "
                 "and read the labels again with 'ragstage judge calibrate FILE'"
             )
         if obstacle or not human:

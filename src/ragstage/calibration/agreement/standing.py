@@ -102,10 +102,8 @@ def _measured(
     rated = rated_from(labels, last.scale, database)
     matrix = LabelMatrix(last.scale, rated)
     verdicts = [JudgeVerdict(values[item.subject.key]) for item in rated if item.subject]
-    agreement, raters = (
-        matrix.agreement(matrix.consensus, matrix.levels_of(verdicts, None)[0]),
-        matrix.among_raters(),
-    )
+    agreement = matrix.agreement(matrix.consensus, matrix.levels_of(verdicts, None)[0])
+    raters = matrix.among_raters()
     return LoggedCalibration(
         time=max([one.time for one in group] + [label.time for label in labels]),
         judge=last.judge,

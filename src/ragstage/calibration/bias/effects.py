@@ -57,10 +57,8 @@ def bias_of_scores(labels: LabelSet, choice: JudgeChoice, probes: int, database:
     """Biases in scores of single answers. Up to `probes` answers are padded, and as many pairs swapped."""
     run, scales, rated, source = labels.run, labels.scales, labels.rated, labels.source
     if run and not rated:
-        scales, source = (
-            {name: scale_for(run, name) for name in scales or main_criteria(run)},
-            f"run {run.id}",
-        )
+        scales = {name: scale_for(run, name) for name in scales or main_criteria(run)}
+        source = f"run {run.id}"
         samples = {name: random_sample(run, name, probes or USUAL_SAMPLE, database) for name in scales}
         rated = {name: [Rated.of(subject, {}) for subject in sample] for name, sample in samples.items()}
     else:
@@ -169,9 +167,7 @@ def _biases(
         criterion=criterion,
         cases=sum(one.score is not None for one in seen),
         position=position,
-        length=effect(
-            lambda trace: math.log2(len(trace.answer or " ")), with_text, "the text of the answers"
-        ),
+        length=effect(_doublings, with_text, "the text of the answers"),
         padding=padding,
         family=min(families.values(), default=None),
         self_preference=own_family,
@@ -182,16 +178,18 @@ def _biases(
     )
 
 
+def _doublings(trace: Trace) -> float:
+    return math.log2(len(trace.answer or " "))
+
+
 def _position_among(subjects: Sequence[Subject], judge: Assessor, probes: int) -> Position:
     """Pairs up the first two different answers to each question, and asks in both orders."""
     if "pairwise" not in judge.criteria:
         return SCORES_ALONE
     by_question: dict[object, dict[str, Subject]] = defaultdict(dict)
     for subject in subjects:
-        if subject.sample.question:
-            by_question[subject.sample.question, subject.sample.history].setdefault(
-                subject.sample.answer, subject
-            )
+        if (sample := subject.sample).question:
+            by_question[sample.question, sample.history].setdefault(sample.answer, subject)
     rivals = [list(answers.values()) for answers in by_question.values() if len(answers) > 1]
     pairs = [Pair(a.case, a.trace, b.trace) for a, b, *_ in rivals[:probes]]
     return judge_pairs(pairs, judge).position if pairs else _NO_RIVALS

@@ -61,11 +61,8 @@ def _preference(found: Preference) -> Iterator[Block]:
     yield Table(("", ">"), [(name, f"{cases:,}") for name, cases in rows])
     lines = [f"The usual cause of no verdict: {found.cause}"] if found.cause else []
     if (lead := found.lead).value is not None:
-        verdict = (
-            f"{'B' if lead.value > 0 else 'A'} is better"
-            if _is_real(lead)
-            else "Neither is better for certain"
-        )
+        leader = "B" if lead.value > 0 else "A"
+        verdict = f"{leader} is better" if _is_real(lead) else "Neither is better for certain"
         lines.append(f"{verdict}. B's wins minus A's, as a share of pairs: {brief(lead, signed=True)}.")
     if found.position and found.position.pairs:
         lines.append(f"It gave {_position(found.position)}")

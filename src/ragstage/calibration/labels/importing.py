@@ -17,6 +17,7 @@ from ragstage.formats.values import errors_at
 from ragstage.records.run import Run
 from ragstage.records.trace import Trace
 from ragstage.store.database import Database
+from ragstage.text.wording import some
 
 
 def import_rows(
@@ -30,9 +31,7 @@ def import_rows(
     for row in rows:
         with errors_at(row.place):
             for criterion in [row.criterion] if row.criterion else request.wanted:
-                scale_of(
-                    criterion, rubrics
-                )  # an unknown criterion is an error, and not a row that is left out
+                scale_of(criterion, rubrics)  # refuses an unknown one, before its row could be left out
             if (subject := finder.subject(row)) is None:
                 continue
             subjects[subject.key], scale = subject, scale_of(subject.criterion, rubrics)
@@ -43,10 +42,8 @@ def import_rows(
                     label = replace(label, drawn=True, drawn_from=population)
                 if labels.setdefault((label.key, label.rater, label.blind), label).value != label.value:
                     raise row.given_twice(label.rater)
-                if not (name or request.rater) and earlier.get((label.key, label.rater)) not in (
-                    None,
-                    label.value,
-                ):
+                is_unnamed = not (name or request.rater)
+                if is_unnamed and earlier.get((label.key, label.rater), label.value) != label.value:
                     raise InputError(
                         "names no rater, and differs from a saved label that names none either. For a second "
                         f"person give --rater NAME; to correct the first, --rater {UNNAMED_RATER}."
@@ -125,11 +122,7 @@ class _SubjectFinder:
         return None
 
     def notes(self) -> list[str]:
-        return [
-            f"Left out, as the run has {cause}: "
-            f"{', '.join(ids[:5])}{f' and {len(ids) - 5:,} more' * (len(ids) > 5)}."
-            for cause, ids in self._left_out.items()
-        ]
+        return [f"Left out, as the run has {cause}: {some(ids)}." for cause, ids in self._left_out.items()]
 
     def _keyed(self, row: LabelRow, key: str) -> Subject:
         """An export brings its own subject. A sheet's was saved when it was drawn, or is in the run."""

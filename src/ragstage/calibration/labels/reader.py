@@ -134,12 +134,8 @@ class _LabelTable(RatedTable):
             )
         taken = {*self.scores, *(column for ours, column in self.own.items() if ours != "id")}
         self.plan_cases(taken, **({"id": self.own["id"]} if "id" in self.own else {}))
-        if not {*self.plan.fields.values(), *self.plan.paths, *self.own} & {
-            "id",
-            "question",
-            "answer",
-            "key",
-        }:
+        present = {*self.plan.fields.values(), *self.plan.paths, *self.own}
+        if present.isdisjoint(("id", "question", "answer", "key")):
             raise InputError(f"{path}: has no column of case ids. Name it 'case', or give --map case=COLUMN.")
 
     def read(self, row: Row) -> Iterator[LabelRow]:

@@ -113,9 +113,8 @@ def value_on(scale: Scale, rating: float | str) -> float | None:
         for words, value in zip((_FAILING, _PASSING), scale.bounds, strict=True):
             if words.fullmatch(word):
                 return value
-    return {column_key(level.name): level.value for level in scale.levels if level.name[0].isalpha()}.get(
-        word
-    )
+    named = {column_key(level.name): level.value for level in scale.levels if level.name[0].isalpha()}
+    return named.get(word)
 
 
 def level_of(scale: Scale, rating: float | str) -> float:

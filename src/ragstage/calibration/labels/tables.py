@@ -6,22 +6,19 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from msgspec.structs import replace
-
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.entries import entry_from
 from ragstage.formats.layouts import plan_for
 from ragstage.formats.rows import column_key
 from ragstage.formats.spreadsheet import restored
 from ragstage.formats.tables import Row, read_rows
-from ragstage.formats.values import is_missing, kind_of, literal, optional_text
+from ragstage.formats.values import is_missing, kind_of, literal
 from ragstage.records.trace import Entry
 
 Rating = float | str
 """A number, or a word in lower case, such as the name of a level."""
 
 _NO_RATING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "skip"})
-_STAND_IN = "\0"
 
 
 class RatedTable:
@@ -53,14 +50,10 @@ class RatedTable:
 
     def entry(self, row: Row) -> Entry:
         """The row's case and trace. A summary is labelled against its source, so the question is optional."""
-        plan, values = self.plan, {column: row.values.get(column) for column in self._content}
-        asked = next((column for column, ours in plan.fields.items() if ours == "question"), None)
-        if "question" in plan.paths or (asked and (optional_text(values.get(asked), asked) or "").strip()):
-            return entry_from(row._replace(values=values), plan)
-        fields = {column: ours for column, ours in plan.fields.items() if column != asked}
-        with_stand_in = row._replace(values={**values, _STAND_IN: _STAND_IN})
-        entry = entry_from(with_stand_in, plan._replace(fields={**fields, _STAND_IN: "question"}))
-        return Entry(replace(entry.case, question=""), entry.trace)
+        values = {column: row.values.get(column) for column in self._content}
+        return entry_from(
+            row._replace(values=values), self.plan, needs_question="question" in self.plan.paths
+        )
 
 
 def own_columns(columns: Iterable[str], names: Mapping[str, Sequence[str]]) -> dict[str, str]:

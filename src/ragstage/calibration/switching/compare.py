@@ -1,6 +1,7 @@
 """`judge compare`: what a change of judge does to agreement and to scores."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from statistics import fmean
 from typing import Literal
 
@@ -12,6 +13,7 @@ from ragstage.calibration.agreement.measure import LabelMatrix, figure, mean_cha
 from ragstage.calibration.agreement.records import ENOUGH_LABELS, Failures
 from ragstage.calibration.assessor import Verdicts
 from ragstage.calibration.labels.loading import LabelSet
+from ragstage.calibration.labels.records import Subject
 from ragstage.calibration.labels.subjects import criteria_of, is_example, subject_in
 from ragstage.calibration.switching.records import AgreementChange, Migration, ScoreShift
 from ragstage.calibration.switching.sides import JudgeSwitch
@@ -30,15 +32,11 @@ def compare_judges(switch: JudgeSwitch) -> Migration:
     labels = switch.labels
     labels.require_some()
     run = labels.run and with_details(labels.run, switch.database)
-    criteria = criteria_of(run) if run else []
-    subjects = (
-        [s for result in run.cases for c in criteria if (s := subject_in(run, result, c))] if run else []
-    )
+    subjects = list(_subjects_in(run)) if run else []
     old, new = switch.ask_old(switch.old.name, subjects), switch.ask(switch.new, subjects)
     shifts = list(_shifts_in_run(run, old, new) if run else _shifts_in_file(labels, old, new))
-    return replace(
-        migration_between(old, new, labels, switch.database), run=run.id if run else None, shifts=shifts
-    )
+    migration = migration_between(old, new, labels, switch.database)
+    return replace(migration, run=run.id if run else None, shifts=shifts)
 
 
 def migration_between(old: Verdicts, new: Verdicts, labels: LabelSet, database: Database) -> Migration:
@@ -70,6 +68,10 @@ def migration_between(old: Verdicts, new: Verdicts, labels: LabelSet, database: 
         obstacles.append(f"{failures.failed:,} of {failures.asked:,} verdicts failed.")
     usage = old.usage + new.usage
     return Migration(old.name, new.name, labels.source, None, changes, [], obstacles, usage, failures, notes)
+
+
+def _subjects_in(run: Run) -> Iterator[Subject]:
+    return filter(None, (subject_in(run, *pair) for pair in product(run.cases, criteria_of(run))))
 
 
 def _change(labels: LabelMatrix, old: Ints, new: Ints, which: Literal["held out", "all"]) -> AgreementChange:
@@ -105,16 +107,13 @@ def _shifts_in_run(run: Run, old: Verdicts, new: Verdicts) -> Iterator[ScoreShif
         rows = []
         for result in run.cases:
             subject, case, trace = subject_in(run, result, criterion), result.case, result.trace
-            if (
-                subject
-                and case
-                and trace
-                and subject.key in old.assessments
-                and subject.key in new.assessments
-            ):
-                was, now = (
-                    judged_score(metric, s.assessments[subject.key], case, trace, None) for s in (old, new)
-                )
+            both = [
+                side.assessments[subject.key]
+                for side in (old, new)
+                if subject and subject.key in side.assessments
+            ]
+            if len(both) == 2 and case and trace:
+                was, now = (judged_score(metric, assessment, case, trace, None) for assessment in both)
                 rows.append((was.value, now.value, result.group))
         yield from _shift(metric, rows, metric_of(run, metric).bounds)
 

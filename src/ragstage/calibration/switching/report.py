@@ -6,6 +6,7 @@ from ragstage.reports.blocks import NextStep, Notes, Paragraph, Section, Table
 from ragstage.reports.markdown import to_markdown
 from ragstage.reports.terminal import print_sections
 from ragstage.reports.wording import number
+from ragstage.text.wording import some
 
 _IDS_SHOWN = 10
 
@@ -18,15 +19,9 @@ def render_migration(migration: Migration, command: str | None) -> str:
         verdict = Paragraph("Do not promote.", "strong")
         step = NextStep("Keep the old judge, or fix the new one and compare again.")
     title = f"Judge migration: {migration.old} to {migration.new}"
+    summary = Section(title, [verdict, Notes(migration.obstacles)])
     ending = Section("", [notes_and_usage(migration.notes, migration.usage), step])
-    return to_markdown(
-        [
-            Section(title, [verdict, Notes(migration.obstacles)]),
-            _agreement(migration),
-            _shifts(migration),
-            ending,
-        ]
-    )
+    return to_markdown([summary, _agreement(migration), _shifts(migration), ending])
 
 
 def print_promotion(promotion: Promotion) -> None:
@@ -61,8 +56,8 @@ def _agreement(migration: Migration) -> Section:
     for change in (change for change in migration.agreement if change.labels == "held out"):
         findings.append(f"{change.criterion}: kappa changes by {in_full(change.kappa, signed=True)}.")
         for word, ids in (("right", change.mended), ("wrong", change.broken)):
-            if shown := ", ".join(ids[:_IDS_SHOWN]) + ", ..." * (len(ids) > _IDS_SHOWN):
-                findings.append(f"{change.criterion}: {len(ids):,} newly {word}: {shown}")
+            if ids:
+                findings.append(f"{change.criterion}: {len(ids):,} newly {word}: {some(ids, _IDS_SHOWN)}")
     table = Table(("labels", ">cases", "", "old", "new"), rows)
     caption = "Held-out labels are those that neither judge is shown as an example."
     return Section(f"Agreement with {migration.source}", [table, Notes(findings)], caption=caption)
@@ -73,7 +68,8 @@ def _shifts(migration: Migration) -> Section:
         (
             s.metric,
             f"{s.cases:,}",
-            *map(number, (s.old, s.new)),
+            number(s.old),
+            number(s.new),
             brief(s.change, signed=True),
             f"{s.changed:,}",
         )

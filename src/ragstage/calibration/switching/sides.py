@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from ragstage.calibration.assessor import Progress, Verdicts, opened, verdicts_in_runs
+from ragstage.calibration.assessor import Verdicts, opened, verdicts_in_runs
 from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Subject
 from ragstage.errors import InputError, did_you_mean
 from ragstage.judges.registry import can_be_opened, capabilities_of
 from ragstage.records.run import Run
 from ragstage.records.settings import JudgeSettings
+from ragstage.reports.progress import Advance
 from ragstage.run.loading import load_saved_run
 from ragstage.store.database import Database
 
@@ -27,7 +28,7 @@ class JudgeSwitch:
     new: JudgeSettings
     labels: LabelSet
     database: Database
-    progress: Progress = lambda done, total: None
+    progress: Advance
     _spent: float = 0
     """One --budget covers both judges."""
 

@@ -13,6 +13,7 @@ from ragstage.formats.loaded import TestSet
 from ragstage.formats.otlp.attributes import described
 from ragstage.formats.otlp.entries import entry_of_spans, rag_route
 from ragstage.formats.rows import Row
+from ragstage.formats.values import as_fields, errors_at
 from ragstage.records.span import Span
 
 REQUEST_KEYS = ("resourceSpans", "resource_spans")
@@ -108,10 +109,8 @@ def read_otlp(rows: Iterator[Row], name: str) -> TestSet:
     traces: dict[str, dict[str, Span]] = defaultdict(dict)
     faults = []
     for row in rows:
-        try:
+        with errors_at(row.place):
             batch = spans_of_json(row.values)
-        except InputError as error:
-            raise InputError(f"{row.place}: {error}") from None
         faults += [f"{row.place}: {fault}" for fault in batch.faults]
         for span in batch.spans:
             traces[span.trace_id][span.id] = span
@@ -140,10 +139,7 @@ def as_trace_rows(rows: Iterator[Row], name: str) -> Iterator[Row]:
         return chain(head, rows)
     latest = {entry.case.question: entry for entry in read_otlp(chain(head, rows), name).entries}
     return (
-        Row(
-            {"question": question, **msgspec.json.decode(msgspec.json.encode(entry.trace))},
-            f"{name}, trace {entry.case.id}",
-        )
+        Row({"question": question, **as_fields(entry.trace)}, f"{name}, trace {entry.case.id}")
         for question, entry in latest.items()
         if question
     )

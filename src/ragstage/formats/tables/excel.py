@@ -5,7 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
 from ragstage.errors import InputError
@@ -133,9 +133,12 @@ def _as_shown(value: object, number_format: str = "") -> str:
         return _CONTROL_CHARACTER.sub(lambda escape: chr(int(escape[1], 16)), value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value).lower().removesuffix(" 00:00:00")  # true, false, a date or a time
-    if percent := _PERCENT.fullmatch(number_format):
-        return f"{100 * value:.{len(percent[1] or '')}f}{percent[2]}%"
-    if _ZERO_PADDED.fullmatch(number_format):
-        return f"{value:0{len(number_format)}.0f}"
-    # A spreadsheet shows 15 digits, which hides the rounding error in 0.1 + 0.2.
-    return str(int(value)) if value == int(value) else f"{Decimal(f'{value:.15g}'):f}"
+    # A spreadsheet shows 15 digits, which hides the rounding error in 0.1 + 0.2, and rounds halves up.
+    number = Decimal(int(value) if value == int(value) else f"{value:.15g}")
+    positive_format = number_format.partition(";")[0]
+    with localcontext(rounding=ROUND_HALF_UP):
+        if percent := _PERCENT.fullmatch(positive_format):
+            return f"{100 * number:.{len(percent[1] or '')}f}{percent[2]}%"
+        if _ZERO_PADDED.fullmatch(positive_format):
+            return f"{number:0{len(positive_format)}.0f}"
+    return f"{number:f}"

@@ -14,6 +14,7 @@ import polars as pl
 from ragstage.errors import InputError
 from ragstage.formats.encoding import decode
 from ragstage.formats.trec.listings import ROWS, RUN, FileKind
+from ragstage.text.wording import count
 
 _SPACE, _NEWLINE = b" \n"
 _SPACES_IN_IDS = "If ids hold spaces, put tabs between the fields."
@@ -75,7 +76,7 @@ class FieldLayout:
                 fields = list(map(_unquoted, fields))
             if len(fields) != len(self.fields) and not self._has_remark(fields):
                 raise InputError(
-                    f"{place}: found {len(fields)} field{'s' * (len(fields) > 1)}, but each line needs "
+                    f"{place}: found {count(len(fields), 'field')}, but each line needs "
                     f"{len(self.fields)}: {', '.join(self.fields)}. "
                     + ("Is the line cut short?" if len(fields) < len(self.fields) else _SPACES_IN_IDS)
                 )
