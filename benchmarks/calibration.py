@@ -12,7 +12,7 @@ import numpy as np
 
 from ragstage.calibration.agreement.calibrate import calibrate
 from ragstage.calibration.agreement.measure import measure
-from ragstage.calibration.assessor import JudgeChoice, opened
+from ragstage.calibration.assessor import JudgeChoice, open_assessor
 from ragstage.calibration.bias.pairwise import compare_pairs, pair_set
 from ragstage.calibration.labels.loading import label_set
 from ragstage.calibration.labels.reader import LabelRequest
@@ -25,7 +25,7 @@ from ragstage.store.database import Database
 def coverage(path, settings, labels, draws, database):
     found = label_set(LabelRequest([str(path)]), database)
     ((criterion, rated),) = found.rated.items()
-    with progress("Judging") as advance, opened(settings, database, advance) as judge:
+    with progress("Judging") as advance, open_assessor(settings, database, advance) as judge:
         verdicts = judge.ask(item.subject for item in rated)
     scale = found.scales[criterion]
     kappa = measure(scale, rated, [verdicts]).judges[0].consensus.kappa

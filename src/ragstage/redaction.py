@@ -95,7 +95,7 @@ def remember(secret: str, *, only_in_messages: bool = False) -> None:
 
 
 def remember_headers(headers: Mapping[str, str]) -> None:
-    """A service may echo a whole value, its token without the scheme, a cookie or decoded credentials."""
+    """Remembers what a service may echo of its headers: a value, a token, a cookie or a decoded password."""
     for name, value in headers.items():
         if not is_secret_name(name):
             if not (_WORDS.fullmatch(value) or name.lower().startswith(("accept", "content-", "user-agent"))):
@@ -257,7 +257,7 @@ def _walk(value: Any, is_message: bool = False) -> Any:
 
 
 def _current() -> _Known:
-    """Looks at the environment again whenever it has changed, as it does when a pipeline loads a .env."""
+    """The known secrets. It reads the environment again after a change, as when a pipeline loads a .env."""
     global _environment
     variables = getattr(os.environ, "_data", os.environ)  # the undecoded dict compares 50 times faster
     if variables != _environment:
@@ -280,7 +280,7 @@ def _remember_password(url: str) -> None:
 
 
 def _remember_named(name: str, value: str) -> None:
-    """A name that only says "key" may stand for a field or a file, whose name stays in ordinary text."""
+    """Remembers a secret. If it is word-like and named only "key", it is hidden in messages alone."""
     is_doubtful = not _CREDENTIAL_NAME.search(_as_words(name)) and _is_ordinary(value, longest_words=19)
     remember(re.sub(r"(?i)^(?:bearer|basic|token) ", "", value), only_in_messages=is_doubtful)
 

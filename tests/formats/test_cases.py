@@ -71,6 +71,15 @@ def test_a_missing_file_and_a_folder():
         read_test_set(".")
 
 
+def test_a_message_may_hold_a_list_of_strings_and_come_from_the_model():
+    turns = [
+        {"role": "user", "content": ["The fee?"]},
+        {"role": "model", "content": ["10%", {"text": "net"}]},
+    ]
+    (entry,) = read_test_set([{"question": turns, "reference": "10%"}]).entries
+    assert (entry.case.question, entry.trace.answer) == ("The fee?", "10%\nnet")
+
+
 def test_the_default_id_follows_question_history_and_inputs():
     rows = [
         {"question": "a"},

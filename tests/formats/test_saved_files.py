@@ -117,14 +117,14 @@ def test_excel_numbers_read_as_the_sheet_shows_them():
         page = book.add_worksheet()
         page.write_row(0, 0, ["id", "question", "reference"])
         for row, (value, code) in enumerate(
-            [(0.1, "0%"), (0.125, "0.0%"), (12, "0"), (45000, "yyyy-mm-dd")], 1
+            [(0.1, "0%"), (0.125, "0.0%"), (12, "0"), (45000, "yyyy-mm-dd"), (0.125, "0%;[Red]-0%")], 1
         ):
             page.write(row, 0, row, book.add_format({"num_format": "000"}))
             page.write(row, 1, f"Question {row}")
             page.write(row, 2, value, book.add_format({"num_format": code}))
     cases = [entry.case for entry in read_test_set("cases.xlsx").entries]
-    assert [case.id for case in cases] == ["001", "002", "003", "004"]
-    assert [case.reference[0] for case in cases] == ["10%", "12.5%", "12", "2023-03-15"]
+    assert [case.id for case in cases] == ["001", "002", "003", "004", "005"]
+    assert [case.reference[0] for case in cases] == ["10%", "12.5%", "12", "2023-03-15", "13%"]
 
 
 def test_two_sheets_that_fit_must_be_chosen_between():

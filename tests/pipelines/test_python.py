@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from langchain_core.documents import Document
 from llama_index.core.schema import NodeRelationship, NodeWithScore, RelatedNodeInfo, TextNode
 
 import ragstage
+from ragstage.pipelines.kinds import like
 
 FEE = "Late payments incur a fee of 10% of the invoice."
 CASE = {"id": "q", "question": "Fee?", "reference": "10%", "evidence": [FEE]}
@@ -42,6 +44,7 @@ KINDS = {
         lambda c: (c.page_content, c.metadata["title"]),
     ),
     "pair": ((Document("Noise."), 0.5), lambda c: (c[0].page_content, c[0].metadata["title"])),
+    "faiss": ((Document("Noise."), np.float32(0.5)), lambda c: (c[0].page_content, c[0].metadata["title"])),
     "llamaindex": (
         NodeWithScore(node=TextNode(text="Noise."), score=0.5),
         lambda c: (c.get_content(), c.metadata["title"]),
@@ -63,6 +66,13 @@ def test_steps_get_their_own_objects_and_repairs_are_real_chunks_of_that_kind(ki
     first, repair, control = contexts
     assert first[0] is repair[1] is control[0] is chunk
     assert (type(repair[0]), read(repair[0])) == (type(chunk), (f"Terms. {FEE}", "Terms"))
+
+
+def test_numpy_ids_and_scores_in_a_supplied_chunk_stay_numbers():
+    chunk = ragstage.Chunk(FEE, "7")
+    assert like(np.int64(3), chunk) == 7
+    assert like(("Noise.", 1), chunk) == (FEE, 1)
+    assert like({"text": "Noise.", "distance": np.float32(0.5)}, chunk) == {"text": FEE, "distance": 0.5}
 
 
 def test_a_supplied_node_names_its_own_document():

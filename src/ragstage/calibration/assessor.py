@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ragstage.calibration.agreement.records import Failures
 from ragstage.calibration.labels.records import JudgeVerdict, Rated, Subject
-from ragstage.calibration.labels.subjects import detailed, subject_in, verdict_from
+from ragstage.calibration.labels.subjects import detailed_results, subject_in, verdict_from
 from ragstage.errors import InputError, did_you_mean
 from ragstage.judges.protocol import Judge
 from ragstage.judges.registry import can_be_opened, open_judge
@@ -51,7 +51,7 @@ def verdicts_in_runs(runs: Sequence[Run], ids: Collection[str], database: Databa
     assessments = {
         subject.key: assessment
         for run in reversed(runs)
-        for result in detailed(run, ids, database).values()
+        for result in detailed_results(run, ids, database).values()
         for criterion, assessment in result.assessments.items()
         if not criterion.startswith("gold.") and (subject := subject_in(run, result, criterion))
     }
@@ -119,7 +119,7 @@ class Assessor:
         return Failures.among([cause for criterion, cause in self._causes if criterion in self.criteria])
 
     def assess(self, jobs: Sequence[tuple[str, Sample]]) -> list[Assessment]:
-        """Each job is a criterion and a sample."""
+        """Assesses each sample on its criterion, several at once, and returns the results in order."""
         done: dict[int, Assessment] = {}
 
         async def work(at: int) -> None:
@@ -140,7 +140,7 @@ class Assessor:
 
 
 @contextmanager
-def opened(settings: JudgeSettings, database: Database, progress: Advance) -> Iterator[Assessor]:
+def open_assessor(settings: JudgeSettings, database: Database, progress: Advance) -> Iterator[Assessor]:
     async def open_in_loop() -> Judge | None:
         return open_judge(settings, ReplyCache(database))
 

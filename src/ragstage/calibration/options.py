@@ -97,7 +97,7 @@ def label_request(context: click.Context) -> "LabelRequest":
 
 @contextmanager
 def switching(context: click.Context, old: str, new: str) -> Iterator["JudgeSwitch"]:
-    """The judge's options on the command line are the new judge's. The config has those of the old one."""
+    """Sets up both judges: the new one from the command line's options, and the old one from the config."""
     from msgspec.structs import replace
 
     from ragstage.calibration.labels.loading import label_set
@@ -129,7 +129,7 @@ def reading_options(context: click.Context) -> list[str]:
 
 
 def explicit_urls_and_paths(context: click.Context, *more: str) -> dict[str, str]:
-    """Those typed, to repeat in the config or a command. A URL that may hold a secret is left out."""
+    """The URLs and paths that were typed, to repeat elsewhere. A URL that may hold a secret is left out."""
     names = ("base_url", "key_variable", "rubrics", *more)
     typed = {name: context.params[name] for name in names if was_typed(context, name)}
     return {name: value for name, value in typed.items() if "url" not in name or not re.search("[@?]", value)}

@@ -36,7 +36,7 @@ class LabelStore:
             for label in labels:
                 owner = (label.key, label.rater, label.blind)
                 (last,) = connection.execute(f"SELECT ({_LAST_LABEL})", owner).fetchone()
-                if new := _successor(_decode_label(last) if last else None, label):
+                if new := _next_version(_decode_label(last) if last else None, label):
                     connection.execute(_ADD_LABEL, (*owner, encode(new)))
                     saved += 1
         return saved
@@ -105,7 +105,7 @@ class LabelStore:
         return [decode(value, type=kind) for (value,) in rows]
 
 
-def _successor(last: Label | None, label: Label) -> Label | None:
+def _next_version(last: Label | None, label: Label) -> Label | None:
     """What to store after `last`. None if it says nothing new, or is an older label that is read again."""
     if last is None:
         return replace(label, time=label.time or now())

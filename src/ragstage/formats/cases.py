@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ragstage.errors import InputError
 from ragstage.formats import otlp, retrieval_sets
 from ragstage.formats.entries import Fields, case_to_row, entry_from, entry_to_row, trace_of
-from ragstage.formats.layouts import GOLD_FIELDS, KNOWN_COLUMNS, NOTHING, RECORDED_FIELDS, DoubtError
+from ragstage.formats.layouts import GOLD_FIELDS, KNOWN_COLUMNS, NOTHING, RECORDED_FIELDS, AmbiguityError
 from ragstage.formats.loaded import TestSet
 from ragstage.formats.paths import compiled
 from ragstage.formats.planning import OUTPUTS, PlannedTable
@@ -178,7 +178,7 @@ def _check_gold(table: PlannedTable, entries: list[Entry], columns: Mapping[str,
     if column_key(column) == "contexts" and "answer" in table.fields:
         problem = f"'{column}' could be the gold text, or another form of the retrieved text."
         readings = {"retrieved text": {"passages": NOTHING}, "gold": {"passages": column}}
-        raise table.refusal(DoubtError(table.name, problem, readings))
+        raise table.refusal(AmbiguityError(table.name, problem, readings))
     return table.notices()
 
 

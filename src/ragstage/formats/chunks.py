@@ -151,7 +151,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _attribute(value: Any, name: str) -> Any:
-    """Pydantic is slow to say that an attribute is absent, so it is not asked for those."""
+    """The attribute, or None. It skips names that a Pydantic model lacks, as those are slow."""
     if (declared := _pydantic_names(value.__class__)) and not (name in declared or value.__pydantic_extra__):
         return None
     return getattr(value, name, None)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ragstage.errors import InputError
 from ragstage.formats.rows import column_key
-from ragstage.formats.values import as_list, as_text, wrong
+from ragstage.formats.values import as_list, as_text, wrong_value
 from ragstage.records.case import Turn
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
@@ -32,7 +32,7 @@ def turns_from(value: Any, column: str) -> tuple[Turn, ...]:
     for item in as_list(value, column):
         role, content = _role(item), _part(item, "content", "text")
         if role is None or (content is None and not _part(item, "tool_calls")):
-            raise wrong(column, 'a list of turns such as {"role": "user", "content": "Hello"}', item)
+            raise wrong_value(column, 'a list of turns such as {"role": "user", "content": "Hello"}', item)
         if isinstance(content, list):
             texts = (part if isinstance(part, str) else _part(part, "text") for part in content)
             content = "\n".join(str(text or "") for text in texts).strip()

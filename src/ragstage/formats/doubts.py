@@ -16,10 +16,10 @@ from ragstage.formats.layouts import (
     RECORDED_FIELDS,
     SAME_SLOT,
     USUAL_NAMES,
+    AmbiguityError,
     ColumnMap,
-    DoubtError,
 )
-from ragstage.formats.paths import leaves, name_key
+from ragstage.formats.paths import leaf_paths, name_key
 from ragstage.formats.rows import Row, column_key
 
 _GOLD = "gold|golden|expected|reference|ref|groundtruth|gt|true|correct|ideal|target|human|standard"
@@ -78,42 +78,44 @@ def text_path(columns: Mapping[str, Any], field: str) -> str | None:
         named = likely_field(last) == field or bool(_LIKE_A_QUESTION.search(column_key(last)))
         return text.rstrip().endswith(("?", "\uff1f", "\u061f")), " " in text, named
 
-    found = {path: leaf for column, value in columns.items() for path, leaf in leaves(column, value).items()}
+    found = {
+        path: leaf for column, value in columns.items() for path, leaf in leaf_paths(column, value).items()
+    }
     texts = {path: leaf for path, leaf in found.items() if isinstance(leaf, str)}
     best = max(texts, key=likelihood, default=None)
     return best if best is None or best in columns else best.replace("[]", "[-1]")
 
 
-class Doubts:
-    """The checks on one reading of a table. `specimen` has a value for each column, and `head` some rows."""
+class AmbiguityChecks:
+    """Checks a column map. `examples` has a value for each column, and `head` the table's first rows."""
 
     def __init__(
         self,
         name: str,
         plan: ColumnMap,
         mapped: Mapping[str, str],
-        specimen: Mapping[str, Any],
+        examples: Mapping[str, Any],
         head: Sequence[Row],
     ) -> None:
-        self._name, self._plan, self._mapped, self._specimen, self._head = name, plan, mapped, specimen, head
+        self._name, self._plan, self._mapped, self._examples, self._head = name, plan, mapped, examples, head
         self._column = {field: column for column, field in plan.fields.items()}
         self._present = {*self._column, *plan.reached, *mapped}
         self._unused = {
             column: value
-            for column, value in specimen.items()
+            for column, value in examples.items()
             if column not in plan.fields and column not in plan.inside and not isinstance(value, bool | None)
         }
 
-    def of_shape(self, *, needs_question: bool) -> Iterator[DoubtError]:
-        """Fields that must be text, and are missing or hold something else."""
+    def missing_text(self, *, needs_question: bool) -> Iterator[AmbiguityError]:
+        """Finds fields that must be text, and are missing or hold something else."""
         if needs_question and "question" not in self._present:
-            path = text_path(self._unused, "question") or text_path(self._specimen, "question")
-            path = path or str(next(iter(self._specimen), "NAME"))
+            path = text_path(self._unused, "question") or text_path(self._examples, "question")
+            path = path or str(next(iter(self._examples), "NAME"))
             yield self._doubt("no field 'question'.", {"the question": {"question": path}})
         for field in ("question", "answer", "reference"):
             column = self._column.get(field, "")
             # An answer in a sheet's cell may be JSON, and still be the answer.
-            value = self._specimen.get(column) if field == "question" else self._first(column)
+            value = self._examples.get(column) if field == "question" else self._first(column)
             item = value[0] if isinstance(value, list) and value else value
             fits = not isinstance(item, dict) or (field == "question" and is_conversation(value))
             if not fits and (path := text_path({column: value}, field)):
@@ -121,8 +123,8 @@ class Doubts:
                     f"'{column}' must be text, and holds objects.", {f"the {field}": {field: path}}
                 )
 
-    def of_unused_columns(self, wanted: Sequence[str]) -> Iterator[DoubtError]:
-        """Columns that look like one of the `wanted` fields, where that is missing."""
+    def unread_columns(self, wanted: Sequence[str]) -> Iterator[AmbiguityError]:
+        """Finds unread columns that look like a `wanted` field which is missing."""
         for column, value in sorted(self._unused.items(), key=lambda pair: " " not in str(pair[1])):
             outer, _, inner = str(column).partition(".")
             meanings = next(
@@ -145,7 +147,7 @@ class Doubts:
             )
             yield self._doubt(problem, readings | {"not to be read": {field: NOTHING}})
 
-    def of_two_answers(self) -> Iterator[DoubtError]:
+    def two_answers(self) -> Iterator[AmbiguityError]:
         if (column := self._column.get("answer")) is None or "answer" in self._mapped:
             return
         is_gold = name_key(column) == "answer" and (
@@ -171,8 +173,8 @@ class Doubts:
                     f"'{other}' and '{column}' could each be what the pipeline answered.", readings
                 )
 
-    def of_a_lone_answer(self) -> DoubtError | None:
-        """With nothing to compare it to and no sign of a pipeline, `answer` may be the right answer."""
+    def lone_answer(self) -> AmbiguityError | None:
+        """Notices an `answer` that may be the reference: there is no other, and no sign of a pipeline."""
         column, context = self._column.get("answer", ""), self._column.get("context")
         signs = {*RECORDED_FIELDS, *_LOG_COLUMNS, "reference", "facts", "keywords"} - {"answer", "context"}
         if name_key(column) != "answer" or "answer" in self._mapped:
@@ -182,7 +184,7 @@ class Doubts:
         gold, trace = {"reference": column}, {"answer": column}
         problem = f"'{column}' could be the right answer or what the pipeline answered"
         if context:
-            if "context" in self._mapped or not isinstance(self._specimen[context], str):
+            if "context" in self._mapped or not isinstance(self._examples[context], str):
                 return None
             gold, trace = gold | {"passages": context}, trace | {"context": context}
             problem += f", and '{context}' the gold text or what the pipeline was given"
@@ -195,7 +197,7 @@ class Doubts:
         ) or any(field in self._present for field in GOLD_FIELDS[1:])
 
     def _is_answered_twice(self, column: str) -> bool:
-        """Only a log has two answers to one question."""
+        """Whether a question has two different answers, which happens only in a log."""
         asked = self._column.get("question", "")
         pairs = {(str(row.values.get(asked)), str(row.values.get(column))) for row in self._head}
         return bool(asked) and not self.seems_hand_made and len(pairs) > len(dict(pairs))
@@ -206,11 +208,11 @@ class Doubts:
     def _same(self, column: str, other: str) -> bool:
         return all(str(row.values.get(column)) == str(row.values.get(other)) for row in self._head)
 
-    def _doubt(self, problem: str, readings: dict[str, dict[str, str]]) -> DoubtError:
-        return DoubtError(self._name, problem, readings)
+    def _doubt(self, problem: str, readings: dict[str, dict[str, str]]) -> AmbiguityError:
+        return AmbiguityError(self._name, problem, readings)
 
 
 def _has_words(value: Any) -> bool:
-    """A column of numbers or flags is a score or a count, whatever its name."""
+    """Whether the value is text. A column of numbers or flags is a score or a count, whatever its name."""
     is_mark = re.fullmatch(r"[\d.,\s-]*|true|false|yes|no", str(value)[:100], re.IGNORECASE)
     return value not in ([], {}) and not is_mark

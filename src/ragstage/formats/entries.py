@@ -11,7 +11,7 @@ from ragstage.errors import InputError
 from ragstage.formats.chunks import chunks_from
 from ragstage.formats.conversations import last_exchange, turns_from
 from ragstage.formats.doubts import likely_field
-from ragstage.formats.evidence import evidence_from, gold_evidence, typed_quotes
+from ragstage.formats.evidence import evidence_from, gold_evidence, quotes_in_cell
 from ragstage.formats.known_layouts import DEEPEVAL, OURS
 from ragstage.formats.layouts import GOLD_FIELDS, KNOWN_COLUMNS, ColumnMap
 from ragstage.formats.paths import search_all
@@ -26,10 +26,10 @@ from ragstage.formats.values import (
     as_text,
     errors_at,
     json_safe,
-    literal,
+    parse_literal,
     says_no,
     says_nothing,
-    wrong,
+    wrong_value,
 )
 from ragstage.records.case import Case, Evidence, default_case_id
 from ragstage.records.trace import Chunk, Chunks, Entry, Trace
@@ -192,7 +192,9 @@ def _references(fields: Fields) -> tuple[str, ...]:
     """Reads the references. Only a sheet's list of strings is split, since an answer may look like JSON."""
     value = fields.values.get("reference")
     if isinstance(value, str):
-        spelled = literal(value, fields.column("reference")) if fields.flat and value[:1] == "[" else None
+        spelled = (
+            parse_literal(value, fields.column("reference")) if fields.flat and value[:1] == "[" else None
+        )
         if not (isinstance(spelled, list) and all(isinstance(item, str) for item in spelled)):
             return (text,) if (text := value.strip()) else ()
     return tuple(dict.fromkeys(fields.texts("reference")))
@@ -206,7 +208,7 @@ def _evidence(fields: Fields) -> tuple[Evidence, ...]:
         kind = unused.pop(0)
         if kind == "evidence":
             is_typed = fields.flat and isinstance(values[kind], str)
-            given = typed_quotes(values[kind], fields.column(kind)) if is_typed else values[kind]
+            given = quotes_in_cell(values[kind], fields.column(kind)) if is_typed else values[kind]
             items = evidence_from(given, fields.column(kind))
         elif kind == "doc_ids":
             names = dict.fromkeys(fields.texts(kind, _FILE_SEPARATORS))
@@ -251,14 +253,14 @@ def _origin(fields: Fields) -> Any:
         by_model = str(kind).partition(" ")[0] == "ai"
         return "synthetic" if by_model or "synthesizer_name" in made or "evolution_type" in made else None
     if origin.lower() not in ("real", "synthetic"):
-        raise wrong(fields.column("origin"), "'real' or 'synthetic'", origin)
+        raise wrong_value(fields.column("origin"), "'real' or 'synthetic'", origin)
     return origin.lower()
 
 
 def _metadata(fields: Fields) -> dict[str, Any]:
     metadata = fields.metadata
     if (given := fields.values.get("metadata")) is not None:
-        spelled = literal(given, "metadata") if fields.flat and str(given).startswith("{") else given
+        spelled = parse_literal(given, "metadata") if fields.flat and str(given).startswith("{") else given
         metadata = {**(spelled if isinstance(spelled, Mapping) else {"metadata": spelled}), **metadata}
     return {str(name): json_safe(value, name, 1) for name, value in metadata.items()}
 

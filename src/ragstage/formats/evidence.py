@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from ragstage.errors import InputError, did_you_mean
@@ -12,11 +11,10 @@ from ragstage.formats.values import (
     as_list,
     as_number,
     as_offset,
-    each_item,
     is_missing,
     kind_of,
-    literal,
     optional_text,
+    parse_literal,
     says_nothing,
 )
 from ragstage.records.case import Evidence
@@ -32,20 +30,23 @@ _FORMS = "a quote, or an object with 'text', 'passage', 'chunk_id', 'doc_id' or 
 
 
 def evidence_from(value: Any, field: str = "evidence", depth: int = 0) -> tuple[Evidence, ...]:
+    items: list[Evidence] = []
+    given = as_list(value, field)
     if depth >= MAX_DEPTH // 2:  # each 'any' is an object and a list
-        raise RecursionError
+        raise InputError(f"'{field}' {TOO_DEEP}.")
     try:
-        items = each_item(partial(_item, depth=depth), as_list(value, field), field)
-    except RecursionError:
-        if depth:
+        for item in given:
+            items.append(_item(item, depth))  # noqa: PERF401 - the count so far names the bad item
+    except InputError as error:
+        if str(error).endswith(f"{TOO_DEEP}.") and depth:
             raise
-        raise InputError(f"'{field}' {TOO_DEEP}.") from None
+        raise InputError(f"'{field}' item {len(items) + 1}: {error}") from None
     return tuple(dict.fromkeys(items))  # an item listed twice is still one fact
 
 
-def typed_quotes(cell: str, column: str) -> Any:
+def quotes_in_cell(cell: str, column: str) -> Any:
     """Reads a sheet's cell, in which each line is a quote, perhaps with a bullet or in quotation marks."""
-    if not isinstance(spelled := literal(cell, column), str):
+    if not isinstance(spelled := parse_literal(cell, column), str):
         return spelled
     lines = [line.strip() for line in cell.splitlines() if not says_nothing(line)]
     lines = [_BULLET.sub("", line) for line in lines] if len(lines) > 1 else lines

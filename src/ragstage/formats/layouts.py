@@ -60,7 +60,7 @@ class ColumnMap(NamedTuple):
     """The fields in `paths` for which some row had a value."""
 
 
-class DoubtError(InputError):
+class AmbiguityError(InputError):
     """A file can be read in more than one way. Each reading has its --map options, the likeliest first."""
 
     def __init__(self, name: str, problem: str, readings: dict[str, dict[str, str]]) -> None:
@@ -73,14 +73,14 @@ def map_options(pairs: Mapping[str, str]) -> str:
     return " ".join(f"--map {shlex.quote(f'{field}={theirs}')}" for field, theirs in pairs.items())
 
 
-def gold_or_retrieved(name: str, column: str) -> DoubtError:
+def gold_or_retrieved(name: str, column: str) -> AmbiguityError:
     problem = f"'{column}' could be the gold text or the retrieved text, and no other column tells which."
-    return DoubtError(name, problem, {"gold": {"passages": column}, "retrieved": {"retrieved": column}})
+    return AmbiguityError(name, problem, {"gold": {"passages": column}, "retrieved": {"retrieved": column}})
 
 
-def recognise(specimen: Mapping[str, Any]) -> Layout:
-    """`specimen` has a value for each column, or None."""
-    row = {column: value or True for column, value in specimen.items()}
+def recognise_layout(examples: Mapping[str, Any]) -> Layout:
+    """Returns the first layout whose mark fits. `examples` has a value, or None, for each column."""
+    row = {column: value or True for column, value in examples.items()}
     return next((layout for layout in LAYOUTS if compiled(f"!!({layout.mark})").search(row)), OURS)
 
 
@@ -90,15 +90,15 @@ def plan_for(
     name: str,
     *,
     traces: bool = False,
-    specimen: Mapping[str, Any] | None = None,
+    examples: Mapping[str, Any] | None = None,
     layout: Layout | None = None,
 ) -> ColumnMap:
-    """`traces` is for a file of traces alone, whose lists are never gold.
+    """Maps columns to fields. `traces` is for a file of traces alone, whose lists are never gold.
 
-    Without a `specimen` of each column's values, as for a log's lines, `context` is a trace's.
+    Without `examples` of each column's values, as for a log's lines, `context` is what the prompt held.
     """
     fields, paths = _mapped(columns, mapped)
-    layout = layout or recognise(specimen or dict.fromkeys(columns))
+    layout = layout or recognise_layout(examples or dict.fromkeys(columns))
     settled = {*fields.values(), *paths, *(field for field, theirs in mapped.items() if theirs == NOTHING)}
     paths |= {field: compiled(path) for field, path in layout.paths.items() if field not in settled}
     inside = read_by(paths.values(), columns)
@@ -122,7 +122,7 @@ def plan_for(
     present = {*fields.values(), *paths}
     if "context" in free:
         is_ours = "reference" not in mapped and _are_own_names(fields, mapped)
-        is_trace = traces or specimen is None or (is_ours and not isinstance(specimen[free["context"]], str))
+        is_trace = traces or examples is None or (is_ours and not isinstance(examples[free["context"]], str))
         assign(
             "context", "context" if is_trace else _meaning_of_context(free["context"], fields, present, name)
         )

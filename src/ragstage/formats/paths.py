@@ -13,7 +13,7 @@ from jmespath.visitor import Options, TreeInterpreter
 
 from ragstage.errors import InputError
 from ragstage.formats.rows import column_key
-from ragstage.formats.values import literal, native
+from ragstage.formats.values import native, parse_literal
 
 _STARTS_AT_ITS_FIRST_CHILD = re.compile(r"subexpression|index_expression|pipe|flatten|.*projection")
 _OPERATOR = re.compile(r"[][!|&(){}*@]")
@@ -32,10 +32,10 @@ def name_key(name: str) -> str:
     return "__" * str(name).startswith("__") + column_key(name)
 
 
-def opened(value: Any, column: str = "") -> Any:
+def parsed_cell(value: Any, column: str = "") -> Any:
     """Returns the list or object that a cell or an array stands for, or else the value."""
     if isinstance(value, str):
-        return literal(value, column)
+        return parse_literal(value, column)
     return native(value)
 
 
@@ -97,7 +97,7 @@ class _Interpreter(TreeInterpreter):
     def visit_field(self, node: Any, value: Any) -> Any:
         name = node["value"]
         if type(value) is not dict:
-            value = opened(value, name)
+            value = parsed_cell(value, name)
         if isinstance(value, dict | Mapping):
             found = _named(value, name)
             return native(found)
@@ -142,7 +142,7 @@ def search_all(paths: Mapping[str, RowPath], values: Mapping[str, Any]) -> dict[
     """Returns the value at each path that has one. Each cell is parsed once."""
     row = dict(values)
     for root, column in _columns_read(tuple(paths.values()), tuple(values)):
-        row[root] = opened(values[column], column) if column else None
+        row[root] = parsed_cell(values[column], column) if column else None
     return {field: found for field, path in paths.items() if (found := path.search(row)) is not None}
 
 
@@ -161,7 +161,7 @@ def _roots(node: Any) -> Iterator[str]:
             yield from _roots(child)
 
 
-def leaves(column: str, value: Any) -> dict[str, Any]:
+def leaf_paths(column: str, value: Any) -> dict[str, Any]:
     """Returns each path into a column, with a value that stands there."""
     steps = column.split(".")
     inside = dict(_leaves(".".join(map(_quoted, steps)), value, 0)) if isinstance(value, dict | list) else {}

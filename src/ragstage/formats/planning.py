@@ -1,4 +1,4 @@
-"""Reads a table as it streams, with one plan for all of its rows, or says how to settle its reading."""
+"""Reads a table's rows with one column map. If that is ambiguous, the error gives the --map options."""
 
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ragstage.errors import InputError, did_you_mean
-from ragstage.formats.doubts import Doubts, likely_field, text_path
+from ragstage.formats.doubts import AmbiguityChecks, likely_field, text_path
 from ragstage.formats.encoding import named_encoding
 from ragstage.formats.known_layouts import HOME_MADE, OURS, Layout
 from ragstage.formats.layouts import (
@@ -16,14 +16,14 @@ from ragstage.formats.layouts import (
     KNOWN_COLUMNS,
     MEANINGS,
     NOTHING,
+    AmbiguityError,
     ColumnMap,
-    DoubtError,
     map_options,
     plan_for,
     read_by,
-    recognise,
+    recognise_layout,
 )
-from ragstage.formats.paths import compiled, leaves, name_key, opened, search_all
+from ragstage.formats.paths import compiled, leaf_paths, name_key, parsed_cell, search_all
 from ragstage.formats.reading import suffix_of
 from ragstage.formats.rows import Row
 from ragstage.formats.tables import JSON_LINES_SUFFIXES
@@ -32,7 +32,7 @@ from ragstage.text.wording import snippet, some
 
 _ROWS_LOOKED_AHEAD = 1000
 _NAMES_SHOWN = 40
-_MOST_DOUBTS = 8
+_MOST_AMBIGUITIES = 8
 _LABELS = ("reference", *GOLD_FIELDS)
 OUTPUTS = ("answer", "retrieved")
 
@@ -41,7 +41,7 @@ class PlannedTable:
     """A table with its column map. Many rows are read first, since tools leave out empty fields.
 
     `files` names the cases and, if they stand apart, the traces; it is empty for rows from Python. With
-    `is_log`, a doubt about the labels is only pointed out.
+    `is_log`, an ambiguous label gives a warning and not an error.
     """
 
     def __init__(
@@ -58,21 +58,21 @@ class PlannedTable:
         self._traces = "reference" not in wanted
         self._head = list(islice(rows, _ROWS_LOOKED_AHEAD))
         self.first_place = self._head[0].place if self._head else name
-        layout = recognise(_specimen(self._head) | ({"trace_id": True} if self._traces else {}))
+        layout = recognise_layout(_example_values(self._head) | ({"trace_id": True} if self._traces else {}))
         self._layout = layout if layout.objects or layout.rows else None
         if self._layout:
             self._head, rows = list(_reshaped(self._head, layout)), _reshaped(rows, layout)
-        self.columns = _specimen(self._head)
+        self.columns = _example_values(self._head)
         """Each column, with a value that it holds."""
         self._rows = chain(self._head, rows)
-        self._pointed_out: list[str] = []
-        self.plan = self._settled(name)
+        self._warnings: list[str] = []
+        self.plan = self._plan_or_refuse(name)
 
     def __iter__(self) -> Iterator[tuple[Row, ColumnMap]]:
         known = self.columns.keys()
         for row in self._rows:
             if not row.values.keys() <= known:
-                self._admit(row)
+                self._add_new_columns(row)
             yield row, self.plan
 
     @property
@@ -91,12 +91,12 @@ class PlannedTable:
         guess = near or (next(lists, None) if field == "retrieved" else None)
         guess = guess or (text_path(unused, field) if field in ("question", "reference", "answer") else None)
         reading = MEANINGS.get(field, f"the {field}") if guess else "not in the file"
-        return self.refusal(DoubtError(self.first_place, problem, {reading: {field: guess or NOTHING}}))
+        return self.refusal(AmbiguityError(self.first_place, problem, {reading: {field: guess or NOTHING}}))
 
-    def refusal(self, doubt: DoubtError, place: str = "") -> InputError:
+    def refusal(self, doubt: AmbiguityError, place: str = "") -> InputError:
         """Returns the error that gives the options for each reading, the file's paths, and a command."""
         readings = {reading: self._completed(pairs) for reading, pairs in doubt.readings.items()}
-        paths = (path for column, value in self.columns.items() for path in leaves(str(column), value))
+        paths = (path for column, value in self.columns.items() for path in leaf_paths(str(column), value))
         lines = [
             f"{place or self.name}: {doubt.problem} The file has: {_listed(paths)}.",
             *(f"  If it is {reading}: {map_options(pairs)}" for reading, (pairs, _) in readings.items()),
@@ -117,7 +117,7 @@ class PlannedTable:
         )
 
     def notices(self, copied: Collection[str] = ()) -> list[str]:
-        """`copied` are fields that turned out not to be what their columns suggest."""
+        """Says how the columns were read. `copied` are gold fields that only repeat the retrieved text."""
         plan, found = self.plan, []
         read = {column: [field] for column, field in plan.fields.items() if field not in copied}
         paths = {field: path for field, path in plan.paths.items() if field in plan.reached - set(copied)}
@@ -146,41 +146,41 @@ class PlannedTable:
             for field in plan.paths
             if field in self._given and field not in plan.reached
         ]
-        return found + self._pointed_out
+        return found + self._warnings
 
     def _unused(self) -> list[str]:
         return [column for column in self.columns if column not in {*self.plan.fields, *self.plan.inside}]
 
-    def _settled(self, place: str) -> ColumnMap:
+    def _plan_or_refuse(self, place: str) -> ColumnMap:
         try:
-            return self._planned(self._given, self._pointed_out)
-        except DoubtError as doubt:
+            return self._planned(self._given, self._warnings)
+        except AmbiguityError as doubt:
             raise self.refusal(doubt, place) from None
 
-    def _planned(self, given: Mapping[str, str], pointed_out: list[str]) -> ColumnMap:
+    def _planned(self, given: Mapping[str, str], warnings: list[str]) -> ColumnMap:
         """Returns the plan under these --map options, or raises the first doubt about it."""
         mapped = {field: theirs for field, theirs in given.items() if not (self._traces and field in _LABELS)}
         plan = plan_for(
-            self.columns, mapped, self.name, traces=self._traces, specimen=self.columns, layout=self._layout
+            self.columns, mapped, self.name, traces=self._traces, examples=self.columns, layout=self._layout
         )
         for row in self._head:
             if unreached := {field: path for field, path in plan.paths.items() if field not in plan.reached}:
                 with errors_at(row.place):
                     plan.reached.update(search_all(unreached, row.whole or row.values))
-        doubts = Doubts(self.name, plan, mapped, self.columns, self._head)
-        for doubt in doubts.of_shape(needs_question=not self._traces):
+        doubts = AmbiguityChecks(self.name, plan, mapped, self.columns, self._head)
+        for doubt in doubts.missing_text(needs_question=not self._traces):
             raise doubt
-        found = [*doubts.of_two_answers(), *doubts.of_unused_columns(self._wanted)]
-        lone = None if self._traces else doubts.of_a_lone_answer()
+        found = [*doubts.two_answers(), *doubts.unread_columns(self._wanted)]
+        lone = None if self._traces else doubts.lone_answer()
         # JSON Lines and Python's rows with only our names are in our own format, where `answer` is a trace's.
         is_ours = not self._files or suffix_of(self.name) in JSON_LINES_SUFFIXES
         if lone and (doubts.seems_hand_made or not is_ours):
             found, lone = [*found, lone], None
         if found and not self._is_log:
             raise found[0]
-        pointed_out[:] = map(str, found[:1])
+        warnings[:] = map(str, found[:1])
         if lone and not self._is_log:
-            pointed_out.append(
+            warnings.append(
                 f"{self.name}: read 'answer' as what the pipeline answered. "
                 f"If it is the right answer, pass {map_options(lone.readings['a golden set'])}."
             )
@@ -188,28 +188,30 @@ class PlannedTable:
 
     def _completed(self, pairs: dict[str, str]) -> tuple[dict[str, str], bool]:
         """Adds the likeliest options for each further doubt. Also returns whether answers are then read."""
-        for _ in range(_MOST_DOUBTS):
+        for _ in range(_MOST_AMBIGUITIES):
             try:
                 plan = self._planned({**self._given, **pairs}, [])
-            except DoubtError as doubt:
+            except AmbiguityError as doubt:
                 pairs = pairs | next(iter(doubt.readings.values()))
             else:
                 return pairs, "answer" in {*plan.fields.values(), *plan.reached}
         return pairs, False
 
-    def _admit(self, row: Row) -> None:
+    def _add_new_columns(self, row: Row) -> None:
         new = [column for column in row.values if column not in self.columns]
-        self.columns.update(_specimen([row._replace(values={column: row.values[column] for column in new})]))
+        self.columns.update(
+            _example_values([row._replace(values={column: row.values[column] for column in new})])
+        )
         may_matter = (name_key(c) in KNOWN_COLUMNS or "." in str(c) or likely_field(c) for c in new)
         if self._given.keys() <= self.fields and not any(may_matter):
             return
-        plan = self._settled(row.place)
+        plan = self._plan_or_refuse(row.place)
         for column, field in self.plan.fields.items():
             if plan.fields.get(column) != field:
                 problem = f"'{new[0]}' appears here for the first time, and changes what '{column}' means."
                 meanings = dict.fromkeys((plan.fields.get(column, field), field))
                 readings = {MEANINGS.get(meaning, meaning): {meaning: column} for meaning in meanings}
-                raise self.refusal(DoubtError(row.place, problem, readings), row.place)
+                raise self.refusal(AmbiguityError(row.place, problem, readings), row.place)
         plan.reached.update(self.plan.reached)
         self.plan = plan
 
@@ -218,7 +220,7 @@ def _listed(names: Iterable[Any]) -> str:
     return some([snippet(str(name), 100) for name in names], _NAMES_SHOWN)
 
 
-def _specimen(rows: Iterable[Row]) -> dict[str, Any]:
+def _example_values(rows: Iterable[Row]) -> dict[str, Any]:
     """Returns each column with its first value that is not empty."""
     found: dict[str, Any] = {}
     for row in rows:
@@ -226,7 +228,7 @@ def _specimen(rows: Iterable[Row]) -> dict[str, Any]:
             if found.setdefault(column, None) in (None, "", [], {}) and not is_missing(value):
                 found[column] = value
                 with suppress(InputError):  # a cell that is cut short is refused where it is read
-                    found[column] = opened(value)
+                    found[column] = parsed_cell(value)
     return found
 
 
@@ -242,7 +244,7 @@ def _reshaped(rows: Iterable[Row], layout: Layout) -> Iterator[Row]:
                 values[column] = value
                 continue
             with errors_at(row.place):
-                inner = opened(value, column)
+                inner = parsed_cell(value, column)
             if isinstance(inner, dict):
                 whole[column] = inner
                 values |= {f"{column}.{name}": item for name, item in inner.items()}

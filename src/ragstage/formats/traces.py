@@ -90,7 +90,7 @@ def _spent(fields: Mapping[str, Any], model: str | None) -> tuple[int | None, fl
 
 
 def _amount(value: Any) -> float | None:
-    """Files use these names for other things too, so what is no amount is left alone."""
+    """Reads `tokens` or `cost`. Anything but an amount gives None: files use the names for other things."""
     try:
         amount = None if value is None else as_number(value, "amount")
     except InputError:

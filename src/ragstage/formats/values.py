@@ -66,7 +66,7 @@ def kind_of(value: Any) -> str:
     return "a list" if isinstance(value, list | tuple) else f"a value of type {type(value).__name__}"
 
 
-def wrong(field: str, wanted: str, value: Any) -> InputError:
+def wrong_value(field: str, wanted: str, value: Any) -> InputError:
     return InputError(f"'{field}' must be {wanted}, not {kind_of(value)}.")
 
 
@@ -119,7 +119,7 @@ def as_text(value: Any, field: str) -> str:
         return str(int(value))
     if isinstance(value, int | float | Decimal | UUID | PurePath | date | time):
         return str(value)
-    raise wrong(field, "text", value)
+    raise wrong_value(field, "text", value)
 
 
 def optional_text(value: Any, field: str) -> str | None:
@@ -137,7 +137,7 @@ def as_number(value: Any, field: str, *, whole: bool = False) -> float | None:
     try:
         number = float(text)
     except (TypeError, ValueError, OverflowError):
-        raise wrong(field, "a number, such as 0.5", value) from None
+        raise wrong_value(field, "a number, such as 0.5", value) from None
     return number if math.isfinite(number) else None
 
 
@@ -160,18 +160,18 @@ def _without_separators(text: str, field: str, whole: bool) -> str:
 def as_offset(value: Any, field: str) -> int | None:
     number = as_number(value, field, whole=True)
     if number is not None and not (0 <= number < 2**53 and number.is_integer()):
-        raise wrong(field, "a whole number from 0 up", value)
+        raise wrong_value(field, "a whole number from 0 up", value)
     return None if number is None else int(number)
 
 
 def as_flag(value: Any, field: str) -> bool:
     word = str(value).strip().lower()
     if word not in _YES and word not in _NO:
-        raise wrong(field, "true or false (or yes or no)", value)
+        raise wrong_value(field, "true or false (or yes or no)", value)
     return word in _YES
 
 
-def literal(text: str, field: str) -> Any:
+def parse_literal(text: str, field: str) -> Any:
     """Parses a cell that holds a JSON or Python list or object. Any other text is returned unchanged."""
     cell = text.strip()
     if not cell.startswith(("[", "{")):
@@ -206,7 +206,7 @@ def as_list(value: Any, field: str, separators: re.Pattern[str] | None = None) -
     if type(value) is list:
         return value
     if isinstance(value, str):
-        value = literal(value, field)
+        value = parse_literal(value, field)
     if isinstance(value, str):
         if separators is None:
             return [value] if value.strip() else []
@@ -219,9 +219,9 @@ def as_list(value: Any, field: str, separators: re.Pattern[str] | None = None) -
 
 
 def as_mapping(value: Any, field: str) -> Mapping[str, Any]:
-    found = literal(value, field) if isinstance(value, str) else value
+    found = parse_literal(value, field) if isinstance(value, str) else value
     if not isinstance(found, Mapping):
-        raise wrong(field, 'an object, such as {"name": "value"}', value)
+        raise wrong_value(field, 'an object, such as {"name": "value"}', value)
     return found
 
 

@@ -144,7 +144,7 @@ def _leads(group: _Group, last_end: int, answer: str) -> bool:
 
 
 def _covers_paragraph(group: _Group, claim_end: int, support: frozenset[int], answer: str) -> bool:
-    """Marks that end a paragraph cover its unmarked claims. Before the full stop, they must fit its last."""
+    """Whether marks that end a paragraph cite all of it. Inside its last claim, they must support that."""
     is_last = re.match(r"""[.!?。 *]*+(?:$|\r?\n|\\n|["'])""", answer[group.end : group.end + 8])
     return bool(is_last and (group.start >= claim_end or group.chunks & support))
 

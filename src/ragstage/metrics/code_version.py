@@ -15,7 +15,7 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 def code_version(function: object) -> str:
-    """Covers the function, the settings bound to it, and what it uses from its own file.
+    """Hashes the function, the settings bound to it, and what it uses from its own file.
 
     Comments, docstrings and layout do not count. Nor does code in other files, or data that it reads.
     """
@@ -23,7 +23,7 @@ def code_version(function: object) -> str:
 
 
 def _parts(value: object, seen: set[int]) -> Iterator[object]:
-    """Lists, dicts and other objects are left out, since a cache or a counter changes as it is used."""
+    """Yields what is hashed of a value. Lists, dicts and objects are left out, as a cache changes in use."""
     if isinstance(value, str | bytes | int | float | None):
         yield repr(value)
     elif isinstance(value, re.Pattern):

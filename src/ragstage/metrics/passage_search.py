@@ -63,7 +63,7 @@ def shared_share(question: str, text: str) -> float:
 
 
 def passages_of(corpus: Sequence[Chunk]) -> list[Passage]:
-    """Documents are cut at paragraphs and sentences. A pipeline's own chunks stay as they are."""
+    """Cuts documents into passages, at paragraphs and sentences. A pipeline's chunks stay as they are."""
     sizes = [len((entry.text or "").encode()) for entry in corpus]
     holds_documents = bool(sizes) and max(sizes) > _LARGEST_CHUNK and median(sizes) > _LARGEST_CHUNK / 3
     passages = []
@@ -98,7 +98,7 @@ class PassageSearch:
         self.passages, self._stem = passages, stem
 
     def best(self, query: str, how_many: int) -> list[Passage]:
-        """Only passages that share a keyword with the query."""
+        """Returns the best passages, of those that share a keyword with the query."""
         return [self.passages[at] for at in self.best_positions(query, how_many)]
 
     def best_positions(self, query: str, how_many: int) -> list[int]:

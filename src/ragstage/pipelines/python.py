@@ -62,7 +62,7 @@ def _namespace(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _was_assigned_to(namespace: dict[str, Any], before: dict[str, Any]) -> bool:
-    """Numbers are counters and clocks, not a case's state."""
+    """Whether a variable was set. Numbers do not count: they are counters and clocks, not a case's state."""
     changed = [value for name, value in list(namespace.items()) if value is not before.get(name)]
     return not all(isinstance(value, int | float) for value in changed)
 

@@ -34,7 +34,7 @@ class _Description(msgspec.Struct):
 
 
 def encoded(message: Any) -> bytes:
-    """Uses `json`, since msgspec refuses the half of an emoji that JavaScript leaves in a cut string."""
+    """Encodes with `json`, since msgspec refuses the half of an emoji that JavaScript leaves in cut text."""
     text = json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str)
     return text.encode(errors="backslashreplace")
 

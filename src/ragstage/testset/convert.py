@@ -25,7 +25,7 @@ from ragstage.reports.progress import Advance
 from ragstage.run.parallel import in_parallel
 from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
-from ragstage.testset.files import cases_in, would_lose_lines
+from ragstage.testset.files import cases_in, lost_cases_error
 from ragstage.text.sentences import split_sentences
 
 _CASES_AT_ONCE = 256
@@ -68,7 +68,7 @@ def convert(
     replacing: Path | None = None,
     progress: Advance = lambda done, total: None,
 ) -> tuple[list[Entry], Conversion]:
-    """`replacing` is the output file. Before the judge is paid, it is checked to lose no case."""
+    """Converts a test set. Before any judge is paid, it checks that the file `replacing` loses no case."""
     test_set = read_test_set(source, traces=traces, columns=columns)
     cases = [entry.case for entry in test_set.entries]
     resolver = _ChunkIdResolver(read_corpus(corpus, test_set.notices.append) if corpus else [])
@@ -89,7 +89,7 @@ def convert(
     if tighten_with is not None:
         asked = {(case.id, case.question) for case in cases}
         if replacing and any((case.id, case.question) not in asked for case in cases_in(replacing)):
-            raise would_lose_lines(replacing)
+            raise lost_cases_error(replacing)
         with Database() as database:
             judge = open_judge(tighten_with, ReplyCache(database))
             if judge is None or "retrieval" not in judge.criteria:

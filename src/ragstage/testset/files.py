@@ -86,7 +86,7 @@ def cases_in(path: Path) -> list[Case]:
     return [entry.case for entry in read_test_set(path, repeats=True).entries]
 
 
-def would_lose_lines(path: Path) -> InputError:
+def lost_cases_error(path: Path) -> InputError:
     return InputError(f"{path} holds cases that would be lost. Give another --out, or --force to replace it.")
 
 
@@ -96,7 +96,7 @@ def write_test_set(path: Path, rows: Iterable[dict[str, Any]], *, force: bool = 
     lines = as_lines(rows)
     with _locked(path):
         if not force and path.exists() and not set(io.BytesIO(read_bytes(path))) <= set(lines):
-            raise would_lose_lines(path)
+            raise lost_cases_error(path)
         _save(path, b"".join(lines))
 
 

@@ -30,7 +30,7 @@ from ragstage.testset.files import (
     EVIDENCE_NOTE,
     cases_in,
     check_test_set_output,
-    would_lose_lines,
+    lost_cases_error,
     write_test_set,
 )
 
@@ -77,7 +77,7 @@ def label(
         )
     # A fingerprint leaves out what was found by machine, so only a person's work can be lost.
     if not force and {(c.id, c.fingerprint) for c in cases_in(out)} - {(c.id, c.fingerprint) for c in cases}:
-        raise would_lose_lines(out)
+        raise lost_cases_error(out)
     index = CorpusIndex(read_corpus(corpus, test_set.notices.append))
     wanting = [case for case in cases if case.needs_evidence]
     findings, usage = find_all(

@@ -65,7 +65,7 @@ def mine(
     force: bool = False,
     progress: Advance = lambda done, total: None,
 ) -> Mining:
-    """Suggestions are written as `suggested_evidence`, which no metric reads until a person confirms it."""
+    """Writes a sample of the logs' questions, with `suggested_evidence` for a person to confirm."""
     check_test_set_output(out, [*logs, corpus, *exclude])
     questions = _Questions(
         entry.case for known in exclude for entry in read_test_set(known, repeats=True).entries
@@ -201,7 +201,7 @@ def _suggestions(
 
 
 def _case(asked: _Asked, finding: Finding) -> Case:
-    """Only what a test needs is kept: logs also hold user names and the like."""
+    """Makes a case, with only what a test needs: logs also hold user names and the like."""
     case, trace = asked.entry.case, asked.entry.trace or Trace()
     notes: dict[str, Any] = {"times_asked": asked.times}
     if trace.answer:

@@ -58,7 +58,7 @@ def byte_length(text: str) -> int:
 
 
 def is_too_long(quote: str) -> bool:
-    """One sentence is one fact up to twice the length that is allowed for several."""
+    """Whether the quote is too long to be one fact. A single sentence may be twice as long as several."""
     size = byte_length(quote)
     return size > _LONGEST_FACT and (size > 2 * _LONGEST_FACT or len(split_sentences(quote)) > 1)
 

@@ -25,7 +25,7 @@ from ragstage.store.cache import ReplyCache
 from ragstage.store.database import Database
 from ragstage.testset.by_model import SHARES, SetBuilder
 from ragstage.testset.by_rule import queries_by_rule
-from ragstage.testset.files import cases_in, check_test_set_output, would_lose_lines, write_test_set
+from ragstage.testset.files import cases_in, check_test_set_output, lost_cases_error, write_test_set
 from ragstage.testset.writer import CaseWriter
 
 
@@ -65,7 +65,7 @@ def synthesize(
     by_rule = _check_request(judge, kinds)
     check_test_set_output(out, [corpus])
     if not force and not _is_synthetic(out):
-        raise would_lose_lines(out)  # before anything is paid for
+        raise lost_cases_error(out)  # before anything is paid for
     notices: list[str] = []
     passages = passages_of(read_corpus(corpus, notices.append))
     report = Synthesis(str(out), size, len(passages), notices)

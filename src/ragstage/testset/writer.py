@@ -67,7 +67,7 @@ class CaseWriter:
         return [synthetic_case("multi_hop", question, first, reference=answers, evidence=evidence)]
 
     async def ambiguous(self, passage: Passage) -> Drafts:
-        """Answering either reading is right, and so is asking back."""
+        """Writes a question with two readings. Answering either is right, and so is asking back."""
         reply = await self._ask(prompts.AMBIGUOUS, {"passage": passage.text}, prompts.AmbiguousReply, 2)
         if not reply:
             return []
@@ -80,7 +80,7 @@ class CaseWriter:
         return [synthetic_case("ambiguous", question, passage, reference=answers, evidence=evidence)]
 
     async def unanswerable(self, passage: Passage) -> Drafts:
-        """The model saw only one passage, so its question is checked against the whole corpus."""
+        """Writes a question that the passage does not answer, and checks that the corpus does not either."""
         reply = await self._ask(prompts.UNANSWERABLE, {"passage": passage.text}, prompts.UnanswerableReply)
         if not reply:
             return []
@@ -99,7 +99,7 @@ class CaseWriter:
         return [_with_context("injection", base, (f"{passage.text}\n\n{planted}",), reference=base.reference)]
 
     async def contradiction(self, base: Case, passage: Passage) -> Drafts:
-        """The context gives two answers, and a right reply tells of both."""
+        """Makes a case whose context gives two answers. A right reply mentions both."""
         quote, answer = base.evidence[0].text or "", base.reference[0]
         data = {"question": base.question, "answer": answer, "quote": quote}
         if not (reply := await self._ask(prompts.CONFLICT, data, prompts.ConflictReply)):

@@ -7,7 +7,7 @@ from ragstage.records.judgement import GOOD_AGREEMENT
 _BY_LEANING = {
     "lenient": "It is lenient: it passes what people fail.",
     "harsh": "It is harsh: it fails what people pass.",
-    "neither": "It leans neither way for certain.",
+    "neither": "It is not clearly lenient or harsh.",
 }
 
 

@@ -15,7 +15,7 @@ from ragstage.calibration.agreement.records import (
     LoggedCalibration,
 )
 from ragstage.calibration.agreement.standing import keep_verdicts
-from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, opened, verdicts_in_runs
+from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, open_assessor, verdicts_in_runs
 from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Rated
 from ragstage.calibration.store import LabelStore
@@ -41,7 +41,7 @@ class VerdictSource(ExitStack):
         return self.assessor.usage if self.assessor else Usage()
 
     def verdicts(self, criterion: str, rated: Sequence[Rated]) -> list[Verdicts]:
-        """One for each judge. Empty where there is no judge, or nothing that it could be asked."""
+        """Returns each judge's verdicts. Empty if there is no judge, or nothing that it could be asked."""
         if self._stored:
             return [Verdicts(name) for name in self._stored]
         subjects = [item.subject for item in rated if item.subject]
@@ -67,7 +67,7 @@ class VerdictSource(ExitStack):
         # A run's judge may have been an object in Python, or its file may be gone.
         with suppress(InputError) if run else nullcontext():
             self.assessor = self.assessor or self.enter_context(
-                opened(settings, self._database, self._choice.progress)
+                open_assessor(settings, self._database, self._choice.progress)
             )
         judge = self.assessor
         if judge is None or (run and run.judge and run.judge.identity != judge.info.identity):
@@ -121,7 +121,7 @@ def measure_and_save(
 
 
 def _log(judge: JudgeAgreement, calibration: Calibration, source: str, store: LabelStore) -> None:
-    """An exact repeat is not logged."""
+    """Logs the judge's calibration on a file, unless the last entry says exactly the same."""
     if judge.identity is None:
         return
     entry = LoggedCalibration(

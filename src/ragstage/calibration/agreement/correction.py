@@ -12,12 +12,12 @@ from ragstage.calibration.labels.records import Label
 from ragstage.calibration.labels.scales import scale_of
 from ragstage.calibration.labels.subjects import (
     criteria_of,
-    detailed,
-    drawing_place,
+    detailed_results,
     is_example,
     is_scored,
     population_of,
     rubrics_of,
+    sampling_key,
     subject_in,
 )
 from ragstage.metrics import Metric, metric_of
@@ -60,7 +60,7 @@ class _LabelledRun:
         # Cases that repeat each other share one label, which names only one of them.
         texts = {(result.question, result.answer) for result in run.cases if result.id in ids}
         alike = {result.id for result in run.cases if (result.question, result.answer) in texts}
-        self._run, self._details = run, detailed(run, alike, database)
+        self._run, self._details = run, detailed_results(run, alike, database)
         self._scored = {result.id for result in run.cases if is_scored(result, criterion)}
         self._changed: set[str] = set()
         """The cases that were drawn and labelled when they had another answer or context."""
@@ -127,7 +127,7 @@ class _LabelledRun:
         Where some answers have changed, the labels that still fit are those of the stable cases, which would
         flatter the run. So the sample ends at the first changed answer.
         """
-        order = sorted(self._scored, key=drawing_place)
+        order = sorted(self._scored, key=sampling_key)
         seen: list[str] = []
         size = 0
         for place, case_id in enumerate(order[: int(len(self.labels) / _LEAST_FILLED) + 1], 1):

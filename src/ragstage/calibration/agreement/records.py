@@ -40,7 +40,7 @@ class Failures(Record, frozen=True):
 
     @classmethod
     def among(cls, causes: Sequence[str | None]) -> "Failures":
-        """One cause for each request, which is None where it did not fail."""
+        """Counts failures. `causes` has an item for each request, which is None where it did not fail."""
         counts = Counter(cause for cause in causes if cause is not None)
         return cls(len(causes), counts.total(), counts.most_common(1)[0][0] if counts else None)
 

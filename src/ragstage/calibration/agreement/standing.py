@@ -22,7 +22,7 @@ from ragstage.store.database import Database
 
 
 def is_same_judge(judge: JudgeInfo | None, known: LoggedCalibration | KeptVerdicts | Pin) -> bool:
-    """Also compares the reported models, as a provider can put another model behind the same name."""
+    """Compares identities and reported models: a provider can put another model behind the same name."""
     if judge is None or judge.identity != known.identity:
         return False
     return not known.reported_models or set(judge.reported_models) <= set(known.reported_models)
@@ -70,7 +70,7 @@ def calibrations_for(run: Run, database: Database) -> list[LoggedCalibration]:
 def _still_holds(
     logged: LoggedCalibration, derived: Sequence[LoggedCalibration], labels: Sequence[Label]
 ) -> bool:
-    """Format 1 logged a figure without its verdicts. It stands until as many answers have kept ones."""
+    """Whether a figure that format 1 logged without verdicts still covers more answers than those kept."""
     labelled = {label.key for label in labels if label.criterion == logged.criterion}
     rivals = (one for one in derived if (one.identity, one.criterion) == (logged.identity, logged.criterion))
     return max((one.cases for one in rivals), default=0) < logged.cases <= len(labelled)

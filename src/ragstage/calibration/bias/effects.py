@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ragstage.calibration.agreement.calibrate import VerdictSource
 from ragstage.calibration.agreement.measure import figure, mean_change
 from ragstage.calibration.agreement.records import Failures, Figure
-from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, opened
+from ragstage.calibration.assessor import Assessor, JudgeChoice, Verdicts, open_assessor
 from ragstage.calibration.bias.pairwise import (
     SCORES_ALONE,
     PairSet,
@@ -26,7 +26,7 @@ from ragstage.calibration.families import shared_family
 from ragstage.calibration.labels.labelling import USUAL_SAMPLE, random_sample, scale_for
 from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Rated, Scale, Subject
-from ragstage.calibration.labels.subjects import drawing_place, is_example, main_criteria
+from ragstage.calibration.labels.subjects import is_example, main_criteria, sampling_key
 from ragstage.errors import InputError
 from ragstage.records.judgement import Usage
 from ragstage.records.trace import Trace
@@ -87,9 +87,9 @@ def bias_of_preferences(
         return BiasReport(source, results, Usage(), Failures(), found.notes)
     if not probes:
         raise InputError(f"No verdicts are stored for {source}, so --probes 0 leaves nothing to analyse.")
-    drawn = sorted(found.pairs, key=lambda pair: drawing_place(pair.case.id))[:probes]
+    drawn = sorted(found.pairs, key=lambda pair: sampling_key(pair.case.id))[:probes]
     copies = [Pair(p.case, replace(p.a, answer=padded(p.a.answer)), p.a) for p in drawn if p.a.answer]
-    with opened(choice.settings_for(found.run, database), database, choice.progress) as judge:
+    with open_assessor(choice.settings_for(found.run, database), database, choice.progress) as judge:
         preferred = judge_pairs(found.pairs, judge)
         points = [(v.points_for_a, pair.case.group) for pair, v in judge_pairs(copies, judge).rows]
     # A fair judge gives the padded copy half the points at most.
@@ -120,7 +120,7 @@ def _of_scores(
         seen.append(_Observation(score, people, item.group, Trace(answer=item.answer, model=item.generator)))
         if score is not None and item.subject and item.answer:
             scored.append((item.subject, score))
-    scored.sort(key=lambda pair: drawing_place(pair[0].key))
+    scored.sort(key=lambda pair: sampling_key(pair[0].key))
     position = _position_among([subject for subject, _ in scored], judge, probes) if judge else _NO_RIVALS
     padding = _padding(scored[:probes], scale, judge) if judge else _NOT_ASKED
     names = (judged.name, *(judged.info.reported_models if judged.info else ()))

@@ -7,7 +7,7 @@ from itertools import permutations
 
 from ragstage.calibration.agreement.measure import figure, mean_change
 from ragstage.calibration.agreement.records import Failures, Figure
-from ragstage.calibration.assessor import Assessor, JudgeChoice, opened
+from ragstage.calibration.assessor import Assessor, JudgeChoice, open_assessor
 from ragstage.calibration.bias.reader import holds_pairs, read_pairs
 from ragstage.calibration.bias.records import (
     POINTS_FOR_A,
@@ -19,7 +19,7 @@ from ragstage.calibration.bias.records import (
     Preference,
     Win,
 )
-from ragstage.calibration.labels.labelling import without_details
+from ragstage.calibration.labels.labelling import missing_details_error
 from ragstage.calibration.labels.loading import is_table
 from ragstage.calibration.labels.scales import scale_of
 from ragstage.calibration.labels.subjects import subject_of
@@ -91,7 +91,7 @@ def pair_set(sources: Sequence[str], columns: Mapping[str, str], database: Datab
     a, b = (load_saved_run(source, database, details=True) for source in sources)
     for run in (a, b):
         if not all(result.case for result in run.cases):
-            raise without_details(run)
+            raise missing_details_error(run)
     pairs = [
         Pair(new.case, old.trace, new.trace)
         for old, new in paired_cases(a, b)
@@ -129,7 +129,7 @@ def compare_pairs(found: PairSet, choice: JudgeChoice, database: Database) -> Pa
     """Counts each side's wins, by the verdicts in the file or else by asking the judge."""
     usage, notes = Usage(), list(found.notes)
     if not (judges := stored_preferences(found.pairs, choice)):
-        with opened(choice.settings_for(found.run, database), database, choice.progress) as judge:
+        with open_assessor(choice.settings_for(found.run, database), database, choice.progress) as judge:
             judges = [judge_pairs(found.pairs, judge)]
         usage = judge.usage
         if not judges[0].sees_order:
@@ -164,7 +164,7 @@ def _in_both_orders(pairs: Sequence[Pair], judge: Assessor) -> list[BothOrders]:
 
 
 def _sample(case: Case, first: Trace, second: Trace) -> Sample:
-    """Without a reference the judge needs the chunks: those of both sides, in a neutral order."""
+    """What the judge is shown. Without a reference, it gets the chunks of both sides in a neutral order."""
     reference, facts = (_DECLINING, ()) if case.answerable is False else (case.reference, case.facts)
     chunks = {chunk.text for trace in (first, second) for chunk in trace.context or () if chunk.text}
     context = () if reference or facts else tuple(sorted(chunks))

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from ragstage.calibration.bias.records import BothOrders, Choice, Pair
-from ragstage.calibration.labels.tables import RatedTable, nested, own_columns, rating_from
+from ragstage.calibration.labels.tables import RatedTable, own_columns, rating_from, structured_cell
 from ragstage.errors import InputError
 from ragstage.formats.tables import Row, column_key, read_rows
 from ragstage.formats.values import errors_at, kind_of, optional_text
@@ -53,7 +53,7 @@ def _pair(row: Row, table: RatedTable) -> Pair:
 
     with errors_at(row.place):
         entry = table.entry(row)
-        judges = nested(row, table.own.get("judges")) or {}
+        judges = structured_cell(row, table.own.get("judges")) or {}
         if "original" in values and "swapped" in values:
             judges = {"stored": values}
         if not isinstance(judges, Mapping):

@@ -5,11 +5,17 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ragstage.calibration.labels.labelling import rater_name, without_details
+from ragstage.calibration.labels.labelling import missing_details_error, rater_name
 from ragstage.calibration.labels.reader import LabelRequest, LabelRow
 from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Rubrics, Scale, Subject
 from ragstage.calibration.labels.scales import level_of, scale_of
-from ragstage.calibration.labels.subjects import criteria_of, detailed, population_of, subject_in, subject_of
+from ragstage.calibration.labels.subjects import (
+    criteria_of,
+    detailed_results,
+    population_of,
+    subject_in,
+    subject_of,
+)
 from ragstage.calibration.labels.tables import Rating
 from ragstage.calibration.store import LabelStore
 from ragstage.errors import InputError, did_you_mean
@@ -85,7 +91,7 @@ class _SubjectFinder:
         for case_id in self._ids:
             self._respelled[_loosely(case_id)].append(case_id)
         ids = {self._case_id(row) for row in rows if row.key not in self._stored}
-        self._results = detailed(run, ids & self._ids, database) if run else {}
+        self._results = detailed_results(run, ids & self._ids, database) if run else {}
         self._left_out: dict[str, list[str]] = defaultdict(list)
 
     def subject(self, row: LabelRow) -> Subject | None:
@@ -106,7 +112,7 @@ class _SubjectFinder:
                 f"run {self._run.id} has no case '{case_id}'.{hint} Fix it, or name another run."
             )
         if case_id not in self._results:
-            raise without_details(self._run)
+            raise missing_details_error(self._run)
         result = self._results[case_id]
         subject = subject_in(self._run, result, criterion)
         stated = (row.entry and row.entry.trace) or Trace()
@@ -125,7 +131,7 @@ class _SubjectFinder:
         return [f"Left out, as the run has {cause}: {some(ids)}." for cause, ids in self._left_out.items()]
 
     def _keyed(self, row: LabelRow, key: str) -> Subject:
-        """An export brings its own subject. A sheet's was saved when it was drawn, or is in the run."""
+        """Finds the subject of a key: in an export's own line, or for a sheet in the store or the run."""
         subject = None
         if row.entry and row.entry.trace and row.criterion:
             subject = subject_of(row.criterion, row.entry.case, row.entry.trace, None)
@@ -143,7 +149,7 @@ class _SubjectFinder:
         )
 
     def _case_id(self, row: LabelRow) -> str:
-        """A spreadsheet turns 007 into 7, and people type Q1 for q1."""
+        """The row's id as the run spells it. A spreadsheet turns 007 into 7, and people type Q1 for q1."""
         alike = self._respelled.get(_loosely(row.case_id), ())
         return alike[0] if len(alike) == 1 else row.case_id
 

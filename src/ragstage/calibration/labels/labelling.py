@@ -9,10 +9,10 @@ from ragstage.calibration.labels.records import UNNAMED_RATER, Label, Scale, Sub
 from ragstage.calibration.labels.scales import level_of, scale_of
 from ragstage.calibration.labels.subjects import (
     criteria_of,
-    detailed,
-    drawing_place,
+    detailed_results,
     is_scored,
     rubrics_of,
+    sampling_key,
     subject_in,
 )
 from ragstage.calibration.store import LabelStore
@@ -50,7 +50,7 @@ def scale_for(run: Run, criterion: str) -> Scale:
 
 
 def rater_name(typed: str | None) -> str:
-    """One spelling, so that "Ann" and "ann " are not taken for two raters who agree."""
+    """Normalizes a name, so that "Ann" and "ann " are not taken for two raters who agree."""
     return " ".join(normalize("NFKC", typed or "").casefold().split()) or UNNAMED_RATER
 
 
@@ -58,15 +58,15 @@ def random_sample(run: Run, criterion: str, size: int, database: Database) -> li
     """Draws the same cases for every rater. A larger size continues the sample."""
     scale_for(run, criterion)
     ids = sorted(
-        [result.id for result in run.cases] or LabelStore(database).case_ids(run.id), key=drawing_place
+        [result.id for result in run.cases] or LabelStore(database).case_ids(run.id), key=sampling_key
     )
     sample: list[Subject] = []
     step = max(size, _FETCHED_AT_ONCE)
     for start in range(0, len(ids), step):
         page = dict.fromkeys(ids[start : start + step])
-        results = detailed(run, page, database)
+        results = detailed_results(run, page, database)
         if len(results) < len(page):
-            raise without_details(run)
+            raise missing_details_error(run)
         scored = (results[case_id] for case_id in page if is_scored(results[case_id], criterion))
         sample += filter(None, (subject_in(run, result, criterion) for result in scored))
         if len(sample) >= size:
@@ -90,7 +90,7 @@ def finish_sample(sample: list[Subject], rater: str, database: Database) -> None
 
 
 def _subject_for(run: Run, criterion: str, case_id: str, database: Database) -> Subject:
-    result = detailed(run, [case_id], database).get(case_id)
+    result = detailed_results(run, [case_id], database).get(case_id)
     subject = result and subject_in(run, result, criterion)
     if not subject:
         raise InputError(f"Run {run.id} has no case '{case_id}' with something to label for {criterion}.")
@@ -132,7 +132,7 @@ def withdraw_label(
     LabelStore(database).withdraw(key, rater_name(rater), blind=blind)
 
 
-def without_details(run: Run) -> InputError:
+def missing_details_error(run: Run) -> InputError:
     return InputError(
         f"The contexts and references of run {run.id} are neither in its file nor in this store. Write the "
         "run file with --full, or work where the run was made."

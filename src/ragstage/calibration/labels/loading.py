@@ -93,7 +93,7 @@ def label_set(request: LabelRequest, database: Database) -> LabelSet:
     labels = store.labels()
     labelled = {label.criterion for label in labels}
     if gone := sorted(labelled - set(known_criteria(rubrics))):
-        notes.append(f"The labels for {', '.join(gone)} are kept, and left out: there is no such rubric now.")
+        notes.append(f"The labels for {', '.join(gone)} are kept but not measured, as that rubric is gone.")
     scales = {name: scale_of(name, rubrics) for name in request.wanted or sorted(labelled.difference(gone))}
     rated = {name: found for name, scale in scales.items() if (found := rated_from(labels, scale, database))}
     return LabelSet(STORE, run, scales, rated, notes)

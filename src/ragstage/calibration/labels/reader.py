@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ragstage.calibration.labels.records import Subject
-from ragstage.calibration.labels.tables import RatedTable, Rating, nested, rating_from
+from ragstage.calibration.labels.tables import RatedTable, Rating, rating_from, structured_cell
 from ragstage.errors import InputError
 from ragstage.formats.layouts import KNOWN_COLUMNS
 from ragstage.formats.spreadsheet import restored
@@ -164,7 +164,7 @@ class _LabelTable(RatedTable):
         if rater := self._text(row, "rater"):
             self.raters[rater.casefold()] = rater
         for column in self.scores:
-            value = nested(row, column)
+            value = structured_cell(row, column)
             by_rater: Mapping[str | None, Any]
             if column in self._by_criterion:
                 by_rater = {rater: {column: value}}
@@ -180,7 +180,7 @@ class _LabelTable(RatedTable):
 
     def _stored(self, row: Row, criterion: str | None) -> dict[str, Rating | None]:
         column = self.own.get("judge")
-        value = nested(row, column)
+        value = structured_cell(row, column)
         if column is None or value is None:
             return {}
         return {

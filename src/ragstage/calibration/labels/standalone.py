@@ -95,7 +95,7 @@ def _merged(rows: Sequence[LabelRow], items: Sequence[Rated], scale: Scale, rate
     @cache
     def verdict(rating: Rating | None) -> JudgeVerdict:
         value = None if rating is None else value_on(scale, rating)
-        return JudgeVerdict(value, "the stored verdict is no score" if value is None else "")
+        return JudgeVerdict(value, "the stored verdict is not a score" if value is None else "")
 
     merged: dict[tuple[str, str | None], Rated] = {}
     for row, fresh in zip(rows, items, strict=True):

@@ -76,7 +76,7 @@ def is_example(subject: Subject | None, judge: JudgeInfo | None) -> bool:
     return rubric is not None and not keys.isdisjoint(rubric.example_keys)
 
 
-def drawing_place(case_id: str) -> bytes:
+def sampling_key(case_id: str) -> bytes:
     """The sort key that shuffles cases. A sample is the first cases in this order that were scored.
 
     The order is the same for every run and store, so a larger sample continues a smaller one, and a later
@@ -85,7 +85,7 @@ def drawing_place(case_id: str) -> bytes:
     return hashlib.sha256(b"sample " + case_id.encode()).digest()
 
 
-def detailed(run: Run, ids: Collection[str], database: Database) -> dict[str, CaseResult]:
+def detailed_results(run: Run, ids: Collection[str], database: Database) -> dict[str, CaseResult]:
     """The results of these cases with their details, from the run or else from the store."""
     found = {result.id: result for result in run.cases if result.case and result.id in ids}
     if missing := [case_id for case_id in ids if case_id not in found]:
@@ -105,5 +105,5 @@ def is_scored(result: CaseResult, criterion: str) -> bool:
 
 
 def _labelled_as(metric: str) -> str | None:
-    """`refusal_accuracy` is scored with no reference too, where nobody could say if the answer is right."""
+    """The criterion that people label for a metric. `refusal_accuracy` has none: it needs no reference."""
     return None if metric.startswith("gold.") or metric == "refusal_accuracy" else criterion_of(metric)

@@ -12,7 +12,7 @@ from ragstage.formats.layouts import plan_for
 from ragstage.formats.rows import column_key
 from ragstage.formats.spreadsheet import restored
 from ragstage.formats.tables import Row, read_rows
-from ragstage.formats.values import is_missing, kind_of, literal
+from ragstage.formats.values import is_missing, kind_of, parse_literal
 from ragstage.records.trace import Entry
 
 Rating = float | str
@@ -80,7 +80,7 @@ def rating_from(value: Any) -> Rating | None:
     return word
 
 
-def nested(row: Row, column: str | None) -> Any:
+def structured_cell(row: Row, column: str | None) -> Any:
     """A column's value, also where a sheet spells a list or an object as text."""
     value = row.values.get(column) if column else None
-    return literal(value, column) if column and row.flat and isinstance(value, str) else value
+    return parse_literal(value, column) if column and row.flat and isinstance(value, str) else value

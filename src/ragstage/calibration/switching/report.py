@@ -12,7 +12,7 @@ _IDS_SHOWN = 10
 
 
 def render_migration(migration: Migration, command: str | None) -> str:
-    """`command` promotes the new judge, where that can be done."""
+    """Returns the report as Markdown. `command` promotes the new judge, where that can be done."""
     verdict = Paragraph("Agreement with people did not fall.", "strong")
     step = NextStep("Pin the new judge.", command or "ragstage judge promote JUDGE")
     if migration.obstacles:

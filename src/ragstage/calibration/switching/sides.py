@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from ragstage.calibration.assessor import Verdicts, opened, verdicts_in_runs
+from ragstage.calibration.assessor import Verdicts, open_assessor, verdicts_in_runs
 from ragstage.calibration.labels.loading import LabelSet
 from ragstage.calibration.labels.records import Subject
 from ragstage.errors import InputError, did_you_mean
@@ -28,12 +28,12 @@ class JudgeSwitch:
     new: JudgeSettings
     labels: LabelSet
     database: Database
-    progress: Advance
+    progress: Advance = lambda done, total: None
     _spent: float = 0
     """One --budget covers both judges."""
 
     def ask_old(self, name: str, others: Sequence[Subject] = ()) -> Verdicts:
-        """It shares the new judge's server unless it has its own, or would get another provider's key."""
+        """Asks the old judge. Unless it has a server, it uses the new one's if the provider is the same."""
         old, new = replace(self.old, name=name), self.new
         if not old.base_url and capabilities_of(new.name).protocol in (None, capabilities_of(name).protocol):
             old = replace(old, base_url=new.base_url, key_variable=new.key_variable)
@@ -49,10 +49,10 @@ class JudgeSwitch:
                 return self.kept_in([run], {result.id for result in run.cases})
             except InputError as error:
                 stored = did_you_mean(settings.name, [*self.labels.stored_judges, "local", "exact"])
-                raise InputError(f"'{settings.name}' is no judge.{stored} As a run: {error}") from None
+                raise InputError(f"'{settings.name}' is not a judge.{stored} As a run: {error}") from None
         if settings.budget is not None:
             settings = replace(settings, budget=max(settings.budget - self._spent, 0))
-        with opened(settings, self.database, self.progress) as judge:
+        with open_assessor(settings, self.database, self.progress) as judge:
             verdicts = judge.ask([*(item.subject for item in self.labels.answers), *others])
         self._spent += judge.usage.cost or 0
         return verdicts

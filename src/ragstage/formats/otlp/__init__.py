@@ -10,7 +10,7 @@ import msgspec
 
 from ragstage.errors import InputError
 from ragstage.formats.loaded import TestSet
-from ragstage.formats.otlp.attributes import described
+from ragstage.formats.otlp.attributes import with_attributes
 from ragstage.formats.otlp.entries import entry_of_spans, rag_route
 from ragstage.formats.rows import Row
 from ragstage.formats.values import as_fields, errors_at
@@ -66,7 +66,7 @@ def is_otlp(values: Mapping[str, Any]) -> bool:
 
 
 def spans_of_json(request: Any, wanted: Wanted = lambda trace_id: True) -> SpanBatch:
-    """`request` is decoded JSON."""
+    """Reads the wanted spans of an export request, given as decoded JSON."""
     batch = SpanBatch()
     if isinstance(request, dict) and "resource_spans" in request:
         request = _in_camel_case(request, 0)
@@ -153,7 +153,7 @@ def _listed(holder: Any, key: str) -> list[Any]:
 
 
 def _in_camel_case(value: Any, depth: int) -> Any:
-    """Protobuf's own JSON printer can keep the field names of the schema."""
+    """Renames the keys, since protobuf's own JSON printer can keep the schema's snake_case names."""
     if depth > 4 * _DEEPEST_VALUE:
         return None
     if isinstance(value, list):
@@ -167,7 +167,7 @@ def _in_camel_case(value: Any, depth: int) -> Any:
 
 
 def _hex(given: Any, size: int, field: str) -> str:
-    """OTLP asks for hex. Protobuf's own JSON printer writes base64."""
+    """Returns an id in hex. OTLP asks for that, but protobuf's own JSON printer writes base64."""
     try:
         raw = bytes.fromhex(given) if len(given) == 2 * size else base64.b64decode(given, validate=True)
     except (TypeError, ValueError):
@@ -180,7 +180,7 @@ def _hex(given: Any, size: int, field: str) -> str:
 def _from_json(trace_id: str, given: Any) -> Span:
     span = msgspec.convert(given, _JsonSpan, strict=False)
     parent = span.parent_span_id if (span.parent_span_id or "").strip("0") else None
-    bare = _bare(
+    bare = _plain_span(
         trace_id,
         _hex(span.span_id, 8, "spanId"),
         parent and _hex(parent, 8, "parentSpanId"),
@@ -191,11 +191,11 @@ def _from_json(trace_id: str, given: Any) -> Span:
         attributes = {item.key: _json_value(item.value, 0) for item in span.attributes or ()}
     except (AttributeError, TypeError, OverflowError):
         raise ValueError("an attribute has no OTLP value") from None
-    return described(bare, span.name or "", attributes, span.dropped_attributes_count > 0)
+    return with_attributes(bare, span.name or "", attributes, span.dropped_attributes_count > 0)
 
 
 def _from_protobuf(trace_id: str, span: Any) -> Span:
-    bare = _bare(
+    bare = _plain_span(
         trace_id,
         _hex(span.span_id.hex(), 8, "spanId"),
         span.parent_span_id.hex() if any(span.parent_span_id) else None,
@@ -203,10 +203,12 @@ def _from_protobuf(trace_id: str, span: Any) -> Span:
         span.status.message if span.status.code in _ERROR_STATUS else None,
     )
     attributes = {item.key: _protobuf_value(item.value) for item in span.attributes}
-    return described(bare, span.name or "", attributes, span.dropped_attributes_count > 0)
+    return with_attributes(bare, span.name or "", attributes, span.dropped_attributes_count > 0)
 
 
-def _bare(trace_id: str, span_id: str, parent: str | None, times: tuple[int, int], error: str | None) -> Span:
+def _plain_span(
+    trace_id: str, span_id: str, parent: str | None, times: tuple[int, int], error: str | None
+) -> Span:
     start, end = times
     if not 0 < start < 2**63 or end >= 2**63:
         raise ValueError("its times are not nanoseconds since 1970")

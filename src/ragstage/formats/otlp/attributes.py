@@ -73,8 +73,8 @@ _PREFIXES: dict[str, SpanRole] = {
 }
 
 
-def described(bare: Span, name: str, attributes: Mapping[str, Any], dropped: bool) -> Span:
-    """`dropped`: whether the SDK left out some of the span's attributes."""
+def with_attributes(bare: Span, name: str, attributes: Mapping[str, Any], dropped: bool) -> Span:
+    """Fills in what a span did, from its attributes. `dropped` says that the SDK left some of them out."""
     role, get = _role(attributes), attributes.get
     span = replace(bare, role=role, tags=_tags(parsed(get("tag.tags"))))
     if span.parent is None:
@@ -124,7 +124,9 @@ def described(bare: Span, name: str, attributes: Mapping[str, Any], dropped: boo
         cost=_amount(first(attributes, *_COST)),
     )
     if role == "chain":
-        return _with_handled(replace(span, said=answer_in(told or returned)), given, parsed(returned))
+        return _with_changed_documents(
+            replace(span, said=answer_in(told or returned)), given, parsed(returned)
+        )
     sent = heard or parsed(get("llm.prompts")) or [*flat_items(attributes, "llm.prompts.").values()]
     instructions = parsed(get("gen_ai.system_instructions"))
     return replace(
@@ -135,7 +137,7 @@ def described(bare: Span, name: str, attributes: Mapping[str, Any], dropped: boo
     )
 
 
-def _with_handled(chain: Span, given: Any, returned: Any) -> Span:
+def _with_changed_documents(chain: Span, given: Any, returned: Any) -> Span:
     """Keeps the documents of a chain that changed them, as a graph's node or a post-processor does."""
     before = documents_in(given)
     after = () if before and returned == [] else documents_in(returned)

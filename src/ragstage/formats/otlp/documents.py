@@ -86,7 +86,7 @@ def tool_documents(name: str, result: Any) -> Chunks | None:
 
 
 def _passage(item: Any) -> Chunk:
-    """A tool's items have any fields that its author chose. The longest one is the text."""
+    """Reads an item of a tool's result. If no field is named as its text, the longest one is taken."""
     chunk = _chunk(item)
     texts = (
         field for _, field in nested(item) if shown_text(field) and field not in (chunk.id, chunk.doc_id)
@@ -95,7 +95,7 @@ def _passage(item: Any) -> Chunk:
 
 
 def _chunk(document: Any) -> Chunk:
-    """A document with neither text nor id, or with a field that cannot be read, still counts."""
+    """Reads a document. One with neither text nor id, or with an unreadable field, still gives a chunk."""
     fields = document if isinstance(document, Mapping) else {"text": document}
     shown = {key: value for key, value in fields.items() if value not in (None, REDACTED)}
     if isinstance(metadata := shown.pop("metadata", None), Mapping):

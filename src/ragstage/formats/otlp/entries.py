@@ -25,25 +25,25 @@ def rag_route(spans: Collection[Span]) -> str | None:
 
 
 def entry_of_spans(spans: Sequence[Span], routes: Container[str | None] = ()) -> Entry | None:
-    """None for a trace that is no RAG request. A question that was not recorded is empty."""
+    """Builds a case and its trace, or None for no RAG request. An unrecorded question is empty."""
     tree = with_implied_steps(Tree(spans))
     steps = tree.of(*RAG_ROLES)
-    wholes = _wholes(tree, steps)
-    top = next((span for span in tree.spans if span.parent is None), wholes[0] if wholes else None)
+    outer = _outer_chains(tree, steps)
+    top = next((span for span in tree.spans if span.parent is None), outer[0] if outer else None)
     began_search = any(span.asked for span in tree.of("embedding"))
     if not (
         steps
-        or any(span.asked and (span.error or (span.said and span is top)) for span in wholes)
+        or any(span.asked and (span.error or (span.said and span is top)) for span in outer)
         or (top and top.error and (top.route in routes or began_search))
     ):
         return None
 
     searches, answering = searches_of(tree), _answering(steps)
-    question, asker = _question(tree, wholes, searches)
-    answer = next((span.said for span in (*wholes[:1], *answering, *wholes[1:]) if span.said), None)
+    question, asker = _question(tree, outer, searches)
+    answer = next((span.said for span in (*outer[:1], *answering, *outer[1:]) if span.said), None)
     error = top.error if top else None
     if answer is None:
-        error = error or next((span.error for span in reversed([*wholes, *steps]) if span.error), None)
+        error = error or next((span.error for span in reversed([*outer, *steps]) if span.error), None)
     # A streamed answer goes on after the call that started it has returned.
     ended = max(span.end for span in (top, *answering)) if top else 0
     tokens, cost = totals(_usage(tree))
@@ -72,8 +72,8 @@ def entry_of_spans(spans: Sequence[Span], routes: Container[str | None] = ()) ->
     return Entry(case, trace)
 
 
-def _wholes(tree: Tree, steps: list[Span]) -> list[Span]:
-    """The chains around every step, outermost first. The input and output of a part are not the user's."""
+def _outer_chains(tree: Tree, steps: list[Span]) -> list[Span]:
+    """The chains around every step, outermost first. Only these hold the user's question and answer."""
     chains = tree.of("chain")
     if not steps:
         return tree.outside(chains, chains)
@@ -81,13 +81,13 @@ def _wholes(tree: Tree, steps: list[Span]) -> list[Span]:
     return sorted((span for span in chains if span.id in around), key=lambda span: len(tree.above(span)))
 
 
-def _question(tree: Tree, wholes: list[Span], searches: Sequence[Search]) -> tuple[str, Span | None]:
+def _question(tree: Tree, outer: list[Span], searches: Sequence[Search]) -> tuple[str, Span | None]:
     """What the user asked, and the span that heard it. A message with retrieved text in it is a prompt."""
     found = [chunk.text for search in searches for chunk in search.final or () if chunk.text]
     searched, calls = tree.of("retriever")[:1], tree.of("llm")
     # An agent's model hears the question before it writes a query for its tool.
     heard = [] if tree.outside(searched, tree.of("tool")) else calls
-    for span in (*wholes, *heard, *searched, *tree.of("embedding")[:1], *calls):
+    for span in (*outer, *heard, *searched, *tree.of("embedding")[:1], *calls):
         asked = (span.asked or "").strip()
         if asked and not (span.role == "llm" and any(text.strip() in asked for text in found)):
             return asked, span

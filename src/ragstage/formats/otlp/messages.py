@@ -70,7 +70,7 @@ def question_in(value: Any, depth: int = 0) -> tuple[str | None, tuple[Turn, ...
 
 
 def answer_in(given: Any, *, raw_json: bool = True, depth: int = 0) -> str | None:
-    """`raw_json`: whether to look inside JSON, where a chain puts its answer among its other outputs."""
+    """Finds the answer in an output. With `raw_json` it looks inside JSON, where a chain puts its answer."""
     value = parsed(given) if depth == 0 else given
     if isinstance(value, list) and value and (raw_json or value is given):
         role, text = _turn(value[-1])
@@ -104,7 +104,7 @@ def _turn(message: Any, *, plain: bool = False) -> tuple[str, str | None]:
 
 
 def _after_tools(parts: list[Any]) -> list[Any]:
-    """An agent's one message may hold its whole run. What it said before a tool's result is no answer."""
+    """The parts after the last tool result. An agent's one message may hold its whole run."""
     ends = (
         at
         for at, p in enumerate(parts, 1)

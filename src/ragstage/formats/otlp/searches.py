@@ -28,7 +28,7 @@ def with_implied_steps(tree: Tree) -> Tree:
                 candidates=_completed(span.candidates, known),
                 error=None,
             )
-            if step.candidates and _marks(step.documents) <= _marks(step.candidates):
+            if step.candidates and _identities(step.documents) <= _identities(step.candidates):
                 # After the answer, a shorter list is only the sources that are shown.
                 if asked_last is None or span.start <= asked_last:
                     implied.append(replace(step, role="reranker"))
@@ -40,7 +40,7 @@ def with_implied_steps(tree: Tree) -> Tree:
 
 
 def searches_of(tree: Tree) -> tuple[Search, ...]:
-    """None at all where one of them is unknown: the others alone would pass for the whole context."""
+    """The trace's searches. Empty if one is unknown, since the rest would pass for the whole context."""
     retrievers = tree.of("retriever")
     made: list[tuple[Span, Search]] = []
     for span in tree.outside(retrievers, retrievers):
@@ -70,11 +70,11 @@ def _is_new(returned: Chunks | None, known: dict[str, Chunk], *, alone: bool) ->
     """Whether a chain searched, and did not just pass on what an earlier step had found."""
     if not returned:
         return alone and not known
-    return all(chunk.text for chunk in returned) and not _marks(returned) <= known.keys()
+    return all(chunk.text for chunk in returned) and not _identities(returned) <= known.keys()
 
 
 def _embedded_for(retriever: Span, tree: Tree) -> str | None:
-    """A retriever that is given a vector searched for the text that was embedded last."""
+    """The query of a retriever that was given a vector: the text that was embedded last."""
     texts = [span.asked for span in tree.of("embedding") if span.asked and span.start <= retriever.end]
     return texts[-1] if texts else None
 
@@ -86,11 +86,11 @@ def _completed(chunks: Chunks | None, known: dict[str, Chunk]) -> Chunks | None:
 def _feeds(source: Span, search: Search, reranker: Span) -> bool:
     if source.start > reranker.start:
         return False
-    given, found = _marks(reranker.candidates), _marks(search.final)
+    given, found = _identities(reranker.candidates), _identities(search.final)
     if search.reranked is not None:  # a second reranker takes over only the first one's own list
         return bool(given) and given <= found
     return not (given and found) or not given.isdisjoint(found)
 
 
-def _marks(chunks: Chunks | None) -> set[str]:
+def _identities(chunks: Chunks | None) -> set[str]:
     return {mark for chunk in chunks or () if (mark := chunk.text or chunk.id)}
