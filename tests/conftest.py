@@ -1,14 +1,17 @@
 import compileall
+import gc
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 import ragstage
+from ragstage.cli.main import main
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
@@ -44,18 +47,43 @@ class Finished(subprocess.CompletedProcess):
         return json.loads(self.stdout)
 
 
+def in_a_subprocess(arguments, env):
+    command = [sys.executable, "-m", "ragstage", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | env, timeout=280)
+    return done.returncode, done.stdout, done.stderr
+
+
 @pytest.fixture
-def cli():
+def in_process(capfd):
+    """Makes `cli` call the command's `main` in the test's own process, which spares it every import."""
+
+    def run(arguments, env):
+        capfd.readouterr()
+        thresholds, status = gc.get_threshold(), 0
+        streams = {"stdout": sys.stdout, "stderr": sys.stderr}
+        with patch.multiple(sys, argv=["ragstage", *arguments], **streams), patch.dict(os.environ, env):
+            try:
+                main()
+            except SystemExit as exit:
+                status = exit.code or 0
+            finally:
+                gc.set_threshold(*thresholds)
+                sys.stderr.flush()
+        return status, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def cli(request):
     """Runs the real command, and checks its exit status."""
+    start = request.getfixturevalue("in_process") if "in_process" in request.fixturenames else in_a_subprocess
 
     def run(*arguments, status=0, env=None):
-        command = [sys.executable, "-m", "ragstage", *map(str, arguments)]
-        done = subprocess.run(
-            command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=280
-        )
+        done = Finished(arguments, *start(list(map(str, arguments)), env or {}))
         assert done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
-        return Finished(command, done.returncode, done.stdout, done.stderr)
+        return done
 
     return run
 

@@ -35,7 +35,9 @@ def by(choose):
     return lambda call: {"explanation": "Because.", "verdict": choose(call.data)}
 
 
-def test_a_win_needs_both_orders_and_equal_answers_cost_nothing(cli, two_runs):
+@pytest.mark.usefixtures("in_process")
+def test_a_win_needs_both_orders_and_equal_answers_cost_nothing(cli, two_runs, monkeypatch):
+    monkeypatch.setattr("socketserver.BaseServer.handle_error", lambda *_: None)  # keeps stderr the command's
     with LlmServer(by(lambda data: "first" if "euros" in data["first"] else "second")) as server:
         options = ("--judge", "openai:tiny", "--base-url", server.url)
         (found,) = cli("judge", "pairwise", "previous", "latest", *options, "--json").json["judges"]
@@ -151,6 +153,7 @@ def test_labelled_answers_give_padding_and_position(database, jsonl):
     assert (found.padding.value, found.position.pairs, found.position.to_second) == (1, 8, 8)
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_run_is_analysed_with_no_new_calls(cli, database):
     with LlmServer() as server:
         make_run(database, fee_cases(10), "openai:tiny", server.url, metrics=("correctness",))

@@ -14,6 +14,7 @@ def labelled(how_many=40):
     return [case | {"label": truth(case["answer"])} for case in fee_cases(how_many)]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_one_command_measures_a_judge_and_pays_once(cli, jsonl, database):
     with LlmServer() as server:
         command = (
@@ -38,6 +39,7 @@ def test_one_command_measures_a_judge_and_pays_once(cli, jsonl, database):
     assert LabelStore(database).labels() == []
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_failing_judge_is_incomplete_and_not_logged(cli, jsonl, database):
     done = cli("judge", "calibrate", jsonl("a.jsonl", labelled()), "--judge", "judges.py:broken", status=3)
     assert "failed on 40 of 40" in done.stderr
@@ -62,6 +64,7 @@ def test_the_columns_tell_the_criterion(database, jsonl, row, criterion):
     assert (item.subject.criterion, item.ratings) == (criterion, {"human": found.scales[criterion].bounds[1]})
 
 
+@pytest.mark.usefixtures("in_process")
 def test_one_class_and_one_rater_are_undefined_with_the_reason(cli, jsonl):
     path = jsonl("a.jsonl", [case | {"label": 1} for case in fee_cases(10)])
     screen = " ".join(cli("judge", "calibrate", path, "--judge", "exact").stdout.split())
@@ -129,6 +132,7 @@ def test_verdicts_from_1_to_5_are_not_set_against_pass_and_fail(database):
         calibrated(database, "t.csv")
 
 
+@pytest.mark.usefixtures("in_process")
 def test_the_next_command_reads_the_file_in_the_same_way(cli):
     write_table("my t.csv", [{"id": n, "ann": n % 2, "judge": n % 2} for n in range(10)])
     screen = cli("judge", "calibrate", "my t.csv", "--rater-column", "ann").stdout

@@ -68,6 +68,7 @@ def test_compare_then_promote(cli, database):
     assert LabelStore(database).pinned().judge == "judges.py:perfect"
 
 
+@pytest.mark.usefixtures("in_process")
 def test_the_new_judge_s_server_does_not_get_the_other_protocol_s_key(cli, database):
     label(database, make_run(database, fee_cases(10)))
     with LlmServer() as usual, LlmServer() as named:
@@ -77,6 +78,7 @@ def test_the_new_judge_s_server_does_not_get_the_other_protocol_s_key(cli, datab
     assert {call.is_anthropic for call in named.calls} == {False}
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_models_options_follow_its_judge_from_a_run_to_the_config(cli, jsonl):
     answers = [
         {"id": f"q{n}", "question": f"Fee {n}?", "reference": "1", "answer": str(n % 2)} for n in range(40)
@@ -172,6 +174,7 @@ def misses(database):
     return [check.name for check in checklist(read_config(), database).checks if check.status == "miss"]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_new_set_up_misses_much_and_each_miss_has_a_command(cli, database):
     make_run(database, fee_cases(10))
     checks = cli("checklist", "--json").json["checks"]

@@ -111,6 +111,7 @@ def test_id_labels_give_the_values_of_trec_eval():
         ([{"doc_id": "a.md", "start": 1, "end": 9}], ["some text"], ["a.md", "--corpus"]),
     ],
 )
+@pytest.mark.usefixtures("in_process")
 def test_labels_that_cannot_match_are_an_error(cli, jsonl, evidence, retrieved, shown):
     jsonl("cases.jsonl", [{"question": "q", "evidence": evidence, "retrieved": retrieved}])
     message = cli("run", "cases.jsonl", "--judge", "none", status=2).stderr

@@ -48,6 +48,7 @@ def test_a_bad_line_is_named_with_its_file_and_field(line, message):
 @pytest.mark.parametrize(
     "content", ["", '{"question": "a"}\n{"question": 1, "pinned": 5}', '{"id": 1, "question": "a"}\n' * 2]
 )
+@pytest.mark.usefixtures("in_process")
 def test_bad_input_stops_a_run_before_any_pipeline_call(cli, content):
     Path("cases.jsonl").write_text(content)
     Path("app.py").write_text("def retrieve(query, k):\n    open('called', 'w').close()\n    return []\n")

@@ -82,6 +82,7 @@ def test_a_wrong_name_and_a_damaged_unicode_file_are_refused():
             decode(b"a\n\x81", "f")
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_run_reads_legacy_files_beside_utf8_and_remembers_how(cli):
     save("cases.jsonl", line(ROW))
     save("traces.jsonl", line({"id": "a", "retrieved": [{"id": "old.md"}, {"id": "new.md"}]}), "utf-8")

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from ragstage.stats import detectable_change
 from ragstage.testset.check import check_test_set
 
@@ -61,6 +63,7 @@ def test_only_the_first_stale_quotes_need_their_nearest_text():
     assert [finding.nearest and finding.nearest.text for finding in findings] == [FEE, None]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_it_checks_the_set_that_run_would_use(cli):
     assert "Name the test set" in cli("testset", "check", status=2).stderr
     Path("ours.csv").write_text("Frage\nWarum?\n")
@@ -68,6 +71,7 @@ def test_it_checks_the_set_that_run_would_use(cli):
     assert cli("testset", "check").stdout.startswith("ours.csv: 1 case")
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_near_miss_column_is_said_on_stderr(cli):
     Path("cases.csv").write_text("question;refrence\nWhy?;Because\n")
     done = cli("testset", "check", "cases.csv", "--strict")

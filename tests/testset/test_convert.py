@@ -34,6 +34,7 @@ def test_to_standard_output_and_to_a_file(cli):
     assert read_test_set("ours.jsonl.gz").entries == read_test_set(source).entries
 
 
+@pytest.mark.usefixtures("in_process")
 def test_the_source_is_not_overwritten(cli, jsonl):
     content = Path(jsonl("set.jsonl", [{"user_input": "q"}])).read_bytes()
     assert "an input" in cli("testset", "convert", "set.jsonl", "--out", "set.jsonl", status=2).stderr
@@ -51,6 +52,7 @@ def test_chunk_ids_become_passages():
         convert(rows, corpus=[{"id": 7, "text": "t"}, {"id": 7, "text": "u"}])
 
 
+@pytest.mark.usefixtures("in_process")
 def test_tightened_labels_are_fair_to_a_new_chunker(cli, jsonl):
     rows = [
         ROW | {"evidence": [{"passage": PASSAGE}, {"passage": f"{FEE} We accept cards. And cash."}]},

@@ -77,6 +77,7 @@ class Bot:
 
 
 @pytest.mark.parametrize("judge", ["none", "local"])
+@pytest.mark.usefixtures("in_process")
 def test_each_kind_of_reference_gets_its_sentences_or_a_reason(cli, jsonl, judge):
     given = {"id": "own", "question": "Cards?", "reference": "Yes", "evidence": ["We accept cards."]}
     arguments = (jsonl("cases.jsonl", [*CASES, given]), "--corpus", jsonl("corpus.jsonl", CORPUS))
@@ -226,6 +227,7 @@ def test_a_watched_app_is_searched_deeper_and_answers_each_question_once():
     assert len(answered) == 1 + (result.outcome == "fail")
 
 
+@pytest.mark.usefixtures("in_process")
 def test_an_llms_calls_are_estimated_counted_and_held_to_the_budget(cli, jsonl):
     rows = [case | {"retrieved": [FEE]} for case in CASES[1:2]]
     with LlmServer() as server:

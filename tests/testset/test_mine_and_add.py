@@ -84,6 +84,7 @@ def failed_run(jsonl):
     return ragstage.evaluate(jsonl("recorded.jsonl", rows), judge="none")
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_failure_is_added_once_and_pinned(cli, failed_run):
     SET.write_bytes(kept := b'{"id":"q1",   "question": "Another?"}\r\n\r\n// a note')
     assert "Added case q1-2" in cli("testset", "add", "latest", "q1", "--to", SET).stdout

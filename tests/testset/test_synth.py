@@ -73,6 +73,7 @@ def written(path=OUT):
     return [entry.case for entry in read_test_set(path).entries]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_every_kind_end_to_end_with_bad_replies(cli, docs):
     bad = ["429", "malformed", "truncated", "500", "fenced", "thinking", "dropped"]
     with LlmServer(author, bad) as server:
