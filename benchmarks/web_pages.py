@@ -18,12 +18,14 @@ from collections import defaultdict
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx2
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 from synthetic import write_rows
 
+from ragstage.sharing.records import MOST_RUN_BYTES
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
 
@@ -42,7 +44,11 @@ VISITS = [
         "↳ one case": "/runs/latest/case?id=q7",
         "↳ the report, as a download": "/runs/latest/report",
     },
-    {"Compare": "/compare"},
+    {
+        "Compare": "/compare",
+        "↳ its changed cases": "/compare/cases",
+        "↳ one case, before and after": "/compare/case?id=q7",
+    },
     {"Label": "/label"},
     {
         "Error analysis": "/triage",
@@ -54,6 +60,9 @@ VISITS = [
         "Production": "/monitor",
         "↳ by hour": "/monitor?by=hour",
         "↳ one tag": "/monitor?tag=topic+7",
+        "↳ its list of traces": "/monitor/cases",
+        "↳ traces by text": "/monitor/cases?text=fee+7",
+        "↳ one trace": "/monitor/case?id=t7",
     },
     {"/metrics": "/metrics"},
     {"signing in": SIGN_IN},
@@ -168,7 +177,7 @@ def fill_store(size, runs):
 
 @contextmanager
 def new_server():
-    """Yields a function that gets a page."""
+    """Yields a function that gets a page, and the options that push a run to the server."""
     token = secrets.token_urlsafe()
     options = ["--cases", "mined.jsonl", "--corpus", "corpus.jsonl", "--judge", "none", f"--token={token}"]
     command = [*COMMAND, "serve", "--port", "0", "--json", *options]
@@ -177,16 +186,34 @@ def new_server():
         if path == SIGN_IN:
             assert "Sign in" in client.get("/", headers={"Accept": "text/html"}).text
         else:
-            client.get(path, headers={"Authorization": f"Bearer {token}"}).raise_for_status()
+            headers = {"Authorization": f"Bearer {token}"}
+            client.get(path, headers=headers, follow_redirects=True).raise_for_status()
 
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             address = json.loads(server.stdout.readline())["url"]
             client = httpx2.Client(base_url=address, cookies={"rater": "ann"}, timeout=600, trust_env=False)
             get("/static/app.css")  # waits until the server is up
-            yield get
+            yield get, ["--to", address, f"--token={token}"]
         finally:
             server.terminate()
+
+
+def first_and_again(action):
+    first, *again = (timed(action) for _ in range(4))
+    return [f"{first:.2f} s", f"{statistics.median(again):.2f} s"]
+
+
+def measure_sharing():
+    """Times whole commands, each into an empty store. "Again" finds the run there already."""
+    ragstage("run", "cases.jsonl", "--judge", "exact", "-k", "5", "--out", "run.json", "--full")
+    with patch.dict(os.environ, RAGSTAGE_STORE="imported"):
+        times = {"`ragstage import`": first_and_again(partial(ragstage, "import", "run.json"))}
+    # A run past the limit of a push goes without its details.
+    brief = ["--no-details"] * (Path("run.json").stat().st_size > MOST_RUN_BYTES)
+    with patch.dict(os.environ, RAGSTAGE_STORE="pushed"), new_server() as (_, to):
+        pushing = first_and_again(partial(ragstage, "push", "run.json", *to, *brief))
+    return times | {"`ragstage push`": [cell + " without details" * bool(brief) for cell in pushing]}
 
 
 def measure_app(sizes, runs):
@@ -195,10 +222,11 @@ def measure_app(sizes, runs):
         with scratch():
             fill_store(size, runs)
             for pages in VISITS:
-                with new_server() as get:
+                with new_server() as (get, _):
                     for name, path in pages.items():
-                        first, *again = (timed(partial(get, path)) for _ in range(4))
-                        cells[name] += [f"{first:.2f} s", f"{statistics.median(again):.2f} s"]
+                        cells[name] += first_and_again(partial(get, path))
+            for name, times in measure_sharing().items():
+                cells[name] += times
     columns = " | ".join(f"{size:,} cases, first | again" for size in sizes)
     print(f"| page, with {runs:,} runs in the store | {columns} |\n|---|{'--:|--:|' * len(sizes)}")
     for name, row in cells.items():

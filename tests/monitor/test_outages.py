@@ -134,10 +134,12 @@ def test_a_failing_judge_is_an_alert_and_catching_up_needs_no_log(monitor, jsonl
     assert [call.body["state"] for call in hook.calls] == ["open", "ended"] and "No drift" in screen()
 
 
-def test_a_few_failures_are_no_alert(monitor, jsonl):
+@pytest.mark.parametrize(("one_in", "words"), [(25, "No drift"), (8, "Tested only in part")])
+def test_a_few_failures_are_no_alert(monitor, jsonl, one_in, words):
     Path("judge.py").write_text(FLAKY)
-    rows = [row | {"answer": "It is down."} if at % 25 == 0 else row for at, row in enumerate(steady(9))]
+    rows = [row | {"answer": "It is down."} if at % one_in == 0 else row for at, row in enumerate(steady(9))]
     assert monitor(jsonl("log.jsonl", rows), "--judge", "judge.py:judge", status=3)["alerts"] == []
+    assert words in (shown := screen()) and ("No drift" in shown) == (one_in == 25)
 
 
 def test_a_judge_that_refuses_its_key_is_an_alert(monitor, jsonl, hook):

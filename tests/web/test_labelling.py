@@ -55,6 +55,8 @@ def test_two_raters_label_by_keyboard_and_the_calibration_follows(new_page):
         start(ann, f"{address}/label", "Ann")
         expect(ann.locator(".choices")).to_contain_text("It gives all that was asked for")
         first = ann.locator("#question").inner_text()
+        ann.get_by_label("Note").fill("too short")
+        ann.keyboard.press("Enter")
         ann.keyboard.press("0")
         settle(ann, 1)
         assert [label.value for label in saved_labels()] == [0]
@@ -62,6 +64,7 @@ def test_two_raters_label_by_keyboard_and_the_calibration_follows(new_page):
         settle(ann, 0)
         assert saved_labels() == []
         expect(ann.locator("#question")).to_have_text(first)
+        expect(ann.get_by_label("Note")).to_have_value("too short")
 
         given, judged = {}, []
         for done in range(6):
@@ -115,6 +118,14 @@ def test_a_sample_counts_once_it_is_finished_or_given_up(connect, cli):
     assert "judge, calibrated on correctness (kappa 1.00)" in (shown := label([], 40))
     assert "unfinished" not in shown and ragstage.load_run(run.id).metrics["correctness"].corrected
     assert "may flatter its kappa: 1." in label(sample[:1], 40, value=int(sample[0][1:]) % 2, revised=True)
+
+
+def test_a_sample_that_ends_in_repeats_is_finished(connect):
+    run = recorded_run([recorded_case(n % 2, right=n % 2 == 0, id=f"c{n}") for n in range(6)])
+    for case, value in (("c0", 1), ("c1", 0)):
+        label = {"run": run.id, "criterion": "correctness", "case": case, "rater": "ann", "value": value}
+        connect().post("/label/save", json=label)
+    assert ragstage.load_run(run.id).calibration.kappas == {"correctness": 1}
 
 
 def test_ticked_sentences_give_the_share_that_is_supported(page):

@@ -158,3 +158,9 @@ def test_a_run_without_details_opens_on_every_page(connect):
         assert client.get(path).status_code == 200, path
     assert client.get(f"/triage/case?run={run}&id=bikes").status_code < 500
     assert "--full" in command("checklist", status=2)
+
+
+def test_the_github_workflow_pushes_its_run(cli):
+    cli("init", "--ci", "github")
+    workflow = Path(".github/workflows/ragstage.yml").read_text()
+    assert "ragstage push" in workflow and "secrets.RAGSTAGE_TOKEN" in workflow

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from sklearn.metrics import cohen_kappa_score
 from support.browser import serving
 from support.sample_runs import literal_judge, recorded_case, recorded_run
+from support.traffic import days_of_traffic, ending
 
 import ragstage
 from ragstage.calibration.labels.labelling import random_sample
@@ -22,7 +23,7 @@ TOKEN = "a-token-for-the-tests"
 FACT = "Dogs ride for free on the ferry."
 OWN_LINES = [
     {"id": "dogs", "question": "May dogs ride?", "suggested_evidence": ["Dogs ride"]},
-    {"id": "mayor", "question": "Who is the mayor?"},
+    {"id": "mayor", "question": "Who is the mayor?", "logged_reply": "An undo sends this back. " * 3000},
 ]
 
 
@@ -277,6 +278,22 @@ def test_a_run_in_progress_updates_and_a_lost_session_leads_to_sign_in(team):
     assert page.request.get("/").status == 401
 
 
+def test_a_failing_judge_and_falling_feedback_are_alerts(team, cli, jsonl):
+    def changed(hours, tag, chance):
+        return {"feedback": hours < 192}
+
+    Path("down.py").write_text("def judge(criterion, sample):\n    raise OSError('no route to the judge')")
+    log = jsonl("log.jsonl", ending(0, days_of_traffic(11, changed, 20)))
+    cli("monitor", log, "--judge", "down.py:judge", status=1)
+    page = team.page("Ann")
+    page.goto("/monitor")
+    expect(page.locator("#alert-1, #alert-2").locator("h2")).to_contain_text(
+        ["judge failed", "feedback fell"]
+    )
+    expect(page.locator("main")).to_contain_text("no route to the judge")
+    expect(page.locator("main")).not_to_contain_text("No drift")
+
+
 def test_evidence_is_selected_loosely_marked_unanswerable_and_undone(team):
     def saved():
         return [json.loads(line) for line in team.cases.read_text().splitlines()]
@@ -290,6 +307,8 @@ def test_evidence_is_selected_loosely_marked_unanswerable_and_undone(team):
     page.mouse.up()
     expect(page.locator("#picked")).to_contain_text(FACT)
     page.locator("#question").click()
+    one_letter = "({ firstChild }) => getSelection().setBaseAndExtent(firstChild, 0, firstChild, 1)"
+    page.locator("#passages mark").evaluate(one_letter)
     press(page, "Enter")
     press(page, "n")
     assert saved()[0]["evidence"] == [{"text": FACT, "doc_id": "ferry.md"}]

@@ -14,9 +14,8 @@ from ragstage.compare.report import comparison_next_step
 from ragstage.compare.sections import changes_section
 from ragstage.compare.timeline import usual_baseline
 from ragstage.errors import InputError
-from ragstage.pages.case_lists import CaseFilter, case_page
+from ragstage.pages.case_lists import CaseFilter, case_page, filing_link
 from ragstage.pages.responses import (
-    address,
     database_of,
     download,
     json,
@@ -88,10 +87,8 @@ def _cases(request: Request) -> Response:
 
 def _case(request: Request) -> Response:
     library, case_id, (before, after) = library_of(request), query(request, CaseFilter).id, _pair(request)
-    links = [("File this case under a category of error", address("/triage/case", run=after.id, id=case_id))]
-    return json(
-        case_data(after, library.case(after, case_id), links, (before, library.case(before, case_id)))
-    )
+    earlier = before, library.case(before, case_id)
+    return json(case_data(after, library.case(after, case_id), [filing_link(after, case_id)], earlier))
 
 
 def _report(request: Request) -> Response:

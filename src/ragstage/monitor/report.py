@@ -18,7 +18,7 @@ from ragstage.monitor.records import (
     TagSummary,
     seconds_of,
 )
-from ragstage.monitor.signals import SIGNALS
+from ragstage.monitor.signals import JUDGED, SIGNALS
 from ragstage.records.run import MetricSummary
 from ragstage.reports.blocks import Section, Table
 from ragstage.reports.screen import Screen
@@ -139,14 +139,21 @@ def unknowns(report: MonitorReport) -> list[str]:
         lines.append(f"Not tested, for lack of a reference period: {', '.join(new)}.")
     if stopped := [name for name in report.untested if name in report.references]:
         lines.append(f"Not tested, as the latest traces have no value for them: {', '.join(stopped)}.")
+    if gaps := [name for name, one in report.metrics.items() if name in JUDGED and _has_gaps(one)]:
+        lines.append(f"Tested only in part, as many scores are missing: {', '.join(gaps)}.")
     if not report.tag_is_tested and report.references:
-        lines.append("This tag is not tested on its own: only the 20 busiest are.")
+        lines.append("This tag is not tested on its own: only the busiest tags are.")
     if report.unscored_since:
         lines.append(f"Not tested: traces since {when(report.unscored_since)} wait to be scored.")
     is_silent = any(alert.signal == SILENCE and not alert.ended for alert in report.alerts)
     if report.last_trace and not is_silent and seconds_of(report.last_trace) < time.time() - 1.5 * DAY:
         lines.append(f"Nothing is known after the last trace, of {when(report.last_trace)}.")
     return lines
+
+
+def _has_gaps(summary: MetricSummary) -> bool:
+    """The traces that a judge fails on or skips may be the very ones that got worse."""
+    return summary.scored > 0 and (summary.incomplete or summary.skipped > summary.scored)
 
 
 def drawn_signals(report: MonitorReport) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 from starlette.responses import Response
 
-from ragstage.pages.responses import json
+from ragstage.pages.responses import address, json
 from ragstage.records.base import Record
-from ragstage.records.run import CaseResult
+from ragstage.records.run import CaseResult, Run
 from ragstage.reports.html.case_view import case_row
 
 
@@ -17,6 +17,10 @@ class CaseFilter(Record, frozen=True):
     text: str = ""
     offset: Annotated[int, Meta(ge=0)] = 0
     limit: Annotated[int, Meta(ge=1, le=200)] = 25
+
+
+def filing_link(run: Run, case_id: str) -> tuple[str, str]:
+    return "File this case under a category of error", address("/triage/case", run=run.id, id=case_id)
 
 
 def case_page(results: Sequence[CaseResult], wanted: CaseFilter) -> Response:

@@ -81,13 +81,11 @@ class _MergeForm(Record, frozen=True):
 
 
 def _analysis(request: Request) -> tuple[Run, Analysis]:
-    library = library_of(request)
-    run = library.header(query(request, _CaseAddress).run)
-    return run, analyse(run, library.digest(run).ranking.queue, database_of(request))
+    run = settled_run(request)
+    return run, analyse(run, library_of(request).digest(run).ranking.queue, database_of(request))
 
 
 def _overview(request: Request) -> Response:
-    settled_run(request)
     run, analysis = _analysis(request)
     return page(
         request,

@@ -9,9 +9,8 @@ from starlette.routing import Route
 
 from ragstage.calibration import labelling_state, load_run, with_current_status
 from ragstage.compare.timeline import usual_baseline
-from ragstage.pages.case_lists import CaseFilter, case_page
+from ragstage.pages.case_lists import CaseFilter, case_page, filing_link
 from ragstage.pages.responses import (
-    address,
     database_of,
     download,
     json,
@@ -75,8 +74,7 @@ def _case(request: Request) -> Response:
     library = library_of(request)
     run = library.header(request.path_params["run"])
     result = library.case(run, query(request, CaseFilter).id)
-    filing = address("/triage/case", run=run.id, id=result.id)
-    return json(case_data(run, result, [("File this case under a category of error", filing)]))
+    return json(case_data(run, result, [filing_link(run, result.id)]))
 
 
 def _report(request: Request) -> Response:

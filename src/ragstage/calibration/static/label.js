@@ -6,7 +6,12 @@ history.scrollRestoration = "manual";
 
 const place = embedded("place");
 const { run, criterion, size, skipped, rater } = place;
-const takeBack = (last) => ["/label/save", { ...last, value: null }, address("/label", { run, criterion, size: last.size, skipped: last.skipped })];
+
+function takeBack({ draft, ...last }) {
+  if (draft) localStorage.setItem(...draft); // the note returns with its case
+  return ["/label/save", { ...last, value: null }, address("/label", { run, criterion, size: last.size, skipped: last.skipped })];
+}
+
 const remember = place.revised ? () => {} : undoable(JSON.stringify(["labelled", run, criterion, rater]), takeBack);
 
 function shareSupported(value) {
@@ -20,7 +25,7 @@ for (const choice of document.querySelectorAll("[data-value]")) {
     const value = Number(choice.dataset.value);
     const label = { ...place, value, share: shareSupported(value), note: byId("note").value };
     const next = address("/label", { run, criterion, size, skipped });
-    saveAndGo("/label/save", label, next, () => remember(place));
+    saveAndGo("/label/save", label, next, () => remember({ ...place, draft: [byId("note").dataset.draft, label.note] }));
   });
 }
 

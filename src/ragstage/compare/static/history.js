@@ -7,7 +7,8 @@ async function markFalls() {
     if (!fallen || !row.isConnected) return;
     for (const cell of row.querySelectorAll("[data-metric]")) cell.classList.toggle("fell", fallen.includes(cell.dataset.metric));
     const words = fallen.length > 3 ? counted(fallen.length, "metric") : fallen.join(", ");
-    fill(row.querySelector(".falls"), fallen.length > 0 && el("span.badge.bad", { title: fallen.join(", ") }, `✗ worse on ${words}`));
+    const link = { href: row.dataset.falls.replace("/falls", "/compare"), title: fallen.join(", ") };
+    fill(row.querySelector(".falls"), fallen.length > 0 && el("a.badge.bad", link, `✗ worse on ${words}`));
     delete row.dataset.falls;
   }
 }

@@ -30,8 +30,9 @@ window.navigation?.addEventListener("navigateerror", () => setAwaited("page", fa
 
 /** The reply, or null once the status line has said why there is none. With a body, it is a POST. */
 async function ask(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, keepalive: true };
-  const request = fetch(path, body && { ...post, body: JSON.stringify(body) });
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  // A small request outlives its page. A browser refuses that to a large one.
+  const request = fetch(path, body && { ...post, keepalive: post.body.length < 16_000 });
   let problem;
   setAwaited(request, true);
   try {
@@ -77,6 +78,7 @@ sessionStorage.removeItem("message");
 const drafted = document.querySelectorAll("[data-draft]");
 for (const field of drafted) {
   field.value = localStorage.getItem(field.dataset.draft) ?? field.value;
+  if (field.value === field.defaultValue) localStorage.removeItem(field.dataset.draft);
   field.addEventListener("input", () => localStorage.setItem(field.dataset.draft, field.value));
 }
 

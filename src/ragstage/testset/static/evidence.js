@@ -23,7 +23,7 @@ function selected() {
     return { text: range.toString().trim(), doc_id };
   };
   const [longest] = passages.map(within).sort((one, other) => other.text.length - one.text.length);
-  return longest?.text ? longest : null;
+  return longest?.text.length > 1 ? longest : null; // an unsteady click selects a letter
 }
 
 function tick(words, evidence) {
