@@ -20,9 +20,11 @@ DAY = 86400
 FLAKY = """
 import pathlib
 def judge(criterion, sample):
+    if criterion != "faithfulness":
+        return None
     if "down" in sample.answer and not pathlib.Path("repaired").exists():
         raise OSError("no route to the judge")
-    return True if criterion == "faithfulness" else None
+    return True
 """
 
 
@@ -138,7 +140,8 @@ def test_a_failing_judge_is_an_alert_and_catching_up_needs_no_log(monitor, jsonl
 def test_a_few_failures_are_no_alert(monitor, jsonl, one_in, words):
     Path("judge.py").write_text(FLAKY)
     rows = [row | {"answer": "It is down."} if at % one_in == 0 else row for at, row in enumerate(steady(9))]
-    assert monitor(jsonl("log.jsonl", rows), "--judge", "judge.py:judge", status=3)["alerts"] == []
+    report = monitor(jsonl("log.jsonl", rows), "--judge", "judge.py:judge", status=3 if one_in < 20 else 0)
+    assert report["alerts"] == []
     assert words in (shown := screen()) and ("No drift" in shown) == (one_in == 25)
 
 

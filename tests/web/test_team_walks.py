@@ -287,9 +287,7 @@ def test_a_failing_judge_and_falling_feedback_are_alerts(team, cli, jsonl):
     cli("monitor", log, "--judge", "down.py:judge", status=1)
     page = team.page("Ann")
     page.goto("/monitor")
-    expect(page.locator("#alert-1, #alert-2").locator("h2")).to_contain_text(
-        ["judge failed", "feedback fell"]
-    )
+    expect(page.locator("[id^=alert] h2")).to_contain_text(["judge failed", "feedback fell"])
     expect(page.locator("main")).to_contain_text("no route to the judge")
     expect(page.locator("main")).not_to_contain_text("No drift")
 
