@@ -7,16 +7,14 @@ Later rows read what earlier ones saved, so with --only keep "recorded" and "res
 
 import argparse
 import csv
-import os
-import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
 from synthetic import documents, traces, write_rows
+from timing import environment, measured, python
 
 APP = """
 CHUNKS = [{"id": f"c{n}", "text": f"Fee {n} is {n} euros, and is due within thirty days."} for n in range(99)]
@@ -69,6 +67,7 @@ def steps(folder, size):
     yield "judge bias", "judge bias --judge exact"
     yield "show, with labels", "show"
     yield "Python: load_run", python("import ragstage; ragstage.load_run()")
+    yield "Python: rescore", python("import ragstage; ragstage.rescore(judge='exact')")
     yield "Python: compare", python("import ragstage; ragstage.compare('previous', 'latest')")
 
     write_rows(folder / "plain.jsonl", ({**case, "retrieved": None} for case in traces(size, chunks=2)))
@@ -103,13 +102,12 @@ def shape_steps(folder, size):
     for name, shape in SHAPES.items():
         write_rows(folder / "shape.jsonl", traces(size, **shape))
         yield f"run, {name}", "run shape.jsonl --judge none"
+    write_rows(folder / "shape.jsonl", traces(size, tags=size))
+    yield "run, a tag for each case", "run shape.jsonl --judge none --out tags.json"
+    yield "gate --baseline, a tag for each case", "gate --baseline tags.json --min *:recall@5=0.1"
     for name, shape in HEAVY_SHAPES.items():
         write_rows(folder / "shape.jsonl", traces(size // 10, **shape))
         yield f"run, a tenth of the cases with {name}", "run shape.jsonl --judge none"
-
-
-def python(script):
-    return shlex.join(["-c", script])
 
 
 def live_case(number):
@@ -135,31 +133,9 @@ def fill_in(sheet):
         writer.writerows(rows)
 
 
-def environment(folder):
-    """An installed package has its bytecode, so a checkout must be let to keep some."""
-    return os.environ | {"RAGSTAGE_STORE": str(folder / ".ragstage"), "PYTHONDONTWRITEBYTECODE": ""}
-
-
-def measured(command, folder, cpu):
-    arguments = shlex.split(command if command.startswith("-c") else f"-m ragstage {command}")
-    with (folder / "output").open("w+") as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=folder, env=environment(folder), stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = usage.ru_utime + usage.ru_stime if cpu else time.perf_counter() - started
-        output.seek(0)
-        said = output.read()
-    # 1 is a finding of `testset check`, and a crash too.
-    if os.waitstatus_to_exitcode(status) not in (0, 1) or "Traceback" in said:
-        sys.exit(f"{command}\n{said}")
-    return f"{seconds:.1f} s, {usage.ru_maxrss / 1024:,.0f} MB"
-
-
 def full_store_steps(folder, runs):
     fill = [sys.executable, "-c", FILL_STORE, str(runs)]
-    subprocess.run(fill, cwd=Path(__file__).parent, env=environment(folder), check=True)
+    subprocess.run(fill, cwd=Path(__file__).parent, env=environment(folder / ".ragstage"), check=True)
     yield from steps(folder, 100)
 
 
