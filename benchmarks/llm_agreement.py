@@ -120,9 +120,9 @@ class KeptLocalJudge(LocalJudge):
         )
 
 
-def judges_asking(reply_to, arguments):
+def judges_asking(reply_to, folder, keep):
     llm = llm_asking(reply_to)
-    local = CachingJudge(KeptLocalJudge(arguments.keep), ReplyCache(Database(arguments.folder / "verdicts")))
+    local = CachingJudge(KeptLocalJudge(keep), ReplyCache(Database(folder / "verdicts")))
     return {"LLM": llm, "local": local, "cascade": CascadeJudge(local, llm)}
 
 
@@ -133,7 +133,9 @@ def export(arguments):
     numbers = json.loads(index.read_text()) if index.exists() else {}
     for part in ("prompts", "replies"):
         (folder / part).mkdir(parents=True, exist_ok=True)
-    for name, judge in judges_asking(lambda prompt: prompts.append(prompt) or "", arguments).items():
+    for name, judge in judges_asking(
+        lambda prompt: prompts.append(prompt) or "", folder, arguments.keep
+    ).items():
         for row in rows:
             assess(judge, row)
         by_system, files = defaultdict(list), []
@@ -191,7 +193,7 @@ def score(arguments):
 
     print("| Data | Judge | Rows | Unscored | Good passed | Bad caught | Balanced | Calls | Tokens a row |")
     print("|---" * 9 + "|")
-    for name, judge in judges_asking(reply_to, arguments).items():
+    for name, judge in judges_asking(reply_to, folder, arguments.keep).items():
         pairs = [(row, assess(judge, row)) for row in rows]
         for number, (row, found) in enumerate(pairs, 1):
             if found.status == "failed" or (arguments.misses and passes(row, found) != row["label"]):
