@@ -40,10 +40,10 @@ def flagging(answer, *words):
         Claim(text, "unsupported" if any(word in text for word in words) else "supported", None, start, end)
         for text, start, end in split_sentences(answer)
     )
-    return Sample("Fee?", answer, CONTEXT), Assessment(claims=tuple(claims))
+    return Sample("Fee?", answer, CONTEXT), Assessment(probability=0.3, claims=tuple(claims))
 
 
-def test_a_claim_is_unsupported_only_if_both_judges_say_so():
+def test_the_llm_has_the_last_word_on_doubtful_claims():
     sample, first = flagging(
         "Cards are taken. Invoices are sent monthly. Cheques bounce.", "monthly", "bounce"
     )
@@ -74,14 +74,25 @@ def test_a_flagged_claim_brings_what_it_refers_to_and_only_its_own_verdict_count
 
 
 @pytest.mark.parametrize(
-    ("flagged", "verdicts"), [("supported", 2 * ["supported"]), ("unsupported", ["supported", "unsupported"])]
+    ("weakest", "verdicts", "calls"),
+    [
+        (0.0, ["supported", "unsupported"], 1),
+        (0.55, ["supported", "unsupported"], 1),
+        (0.8, ["supported", "supported"], 0),
+    ],
 )
-def test_a_doubtful_claim_is_checked_only_in_a_flagged_answer(flagged, verdicts):
-    claims = (Claim("Cards are taken.", flagged, 0.6, 0, 16), Claim("Fees double.", "supported", 0.6, 17, 29))
-    sample = Sample("Fee?", "Cards are taken. Fees double.", CONTEXT)
+def test_the_weakest_claim_decides_whether_the_llm_is_asked(weakest, verdicts, calls):
+    claims = (
+        Claim("Cards are taken.", "supported" if weakest > 0.5 else "unsupported", weakest, 0, 16),
+        Claim("Fees double.", "supported", 0.85, 17, 29),
+    )
+    sample, first = (
+        Sample("Fee?", "Cards are taken. Fees double.", CONTEXT),
+        Assessment(probability=weakest, claims=claims),
+    )
     with LlmServer() as server:
-        result = through_cascade("faithfulness", sample, Assessment(claims=claims), server)
-    assert [claim.verdict for claim in result.claims] == verdicts
+        result = through_cascade("faithfulness", sample, first, server)
+    assert ([claim.verdict for claim in result.claims], len(server.calls)) == (verdicts, calls)
 
 
 def test_a_flagged_claim_that_the_llm_could_not_check_fails_the_score():

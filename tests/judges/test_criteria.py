@@ -51,6 +51,14 @@ def test_verdicts_go_by_number_and_in_any_letter_case():
     ]
 
 
+def test_loose_wording_is_supported_and_a_loose_aside_is_no_claim():
+    with replying(
+        sentences=[sentence(1, "loose", [2], "late"), sentence(2, "loose", [], "winter")]
+    ) as server:
+        (claim,) = assess("faithfulness", SAMPLE, server).claims
+    assert (claim.verdict, claim.chunks, claim.unsupported_words) == ("supported", (1,), None)
+
+
 @pytest.mark.parametrize(
     ("sentences", "cause"),
     [

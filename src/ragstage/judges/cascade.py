@@ -1,6 +1,7 @@
 """The cascade: the local judge reads everything, and an LLM gets only what that leaves open.
 
-The two make different mistakes, so an answer is unfaithful only if both say so.
+The two make different mistakes, so an answer is unfaithful only if the local judge doubts it and the LLM
+finds the fault.
 """
 
 import re
@@ -16,10 +17,11 @@ from ragstage.text.excerpts import Excerpt
 from ragstage.text.language import is_foreign
 from ragstage.text.sentences import split_sentences
 
-DOUBTFUL = {"correctness": (0.05, 0.9), "answer_relevance": (0.02, 0.7)}
-"""The LLM decides where the local judge's probability lies between these."""
+DOUBTFUL = {"faithfulness": (0, 0.6), "correctness": (0.05, 0.9), "answer_relevance": (0.02, 0.7)}
+"""The LLM decides where the local judge's probability lies between these. That of an answer's
+faithfulness is its weakest claim's, and is never too low to ask: a right calculation can score near 0."""
 SURE_CLAIM = 0.9
-"""In a flagged answer, the LLM checks each claim below this: the flag is often on the wrong claim."""
+"""In a doubtful answer, the LLM checks each claim below this: the most doubt is often on the wrong claim."""
 _REFERS_BACK = re.compile(r"\b(?:it|its|they|their|them|he|his|she|her|this|these|those)\b", re.IGNORECASE)
 _LEAD_IN = re.compile(r"\A#|:[*_]{0,3}\Z")
 _WORST_FIRST = ("contradicted", "unsupported", "supported")
@@ -50,7 +52,7 @@ class CascadeJudge(Judge):
             result = replace(first, decided_by=self._local.info.name)
         else:
             result = await self._llm.assess(criterion, asked)
-            if first and result.status == "scored" and _flagged(criterion, first):
+            if criterion == "faithfulness" and first and first.status == result.status == "scored":
                 result = _with_second_opinion(first, result, _excerpt(sample.answer, first))
             name = self._llm.info.name
             reason = f"{result.reason} (decided by {name})" if result.status == "scored" else result.reason
@@ -90,14 +92,12 @@ def _left_open(criterion: str, sample: Sample, first: Assessment | None) -> Samp
     """What the LLM is asked, or None if the local judge's verdict stands."""
     if first is None or first.status != "scored":
         return sample
-    if _flagged(criterion, first):
-        return replace(sample, answer=_excerpt(sample.answer, first).text)
     low, high = DOUBTFUL.get(criterion, (0, 0))
-    return sample if first.probability is not None and low < first.probability < high else None
-
-
-def _flagged(criterion: str, first: Assessment) -> bool:
-    return criterion == "faithfulness" and any(claim.verdict != "supported" for claim in first.claims)
+    if first.probability is None or not low <= first.probability < high:
+        return None
+    return (
+        replace(sample, answer=_excerpt(sample.answer, first).text) if criterion == "faithfulness" else sample
+    )
 
 
 def _is_open(claim: Claim) -> bool:
@@ -143,5 +143,5 @@ def _with_second_opinion(first: Assessment, second: Assessment, excerpt: Excerpt
             passage = claim.passage if worst.verdict != "supported" else None
             claims.append(replace(worst, text=claim.text, start=claim.start, end=claim.end, passage=passage))
     agreed = any(claim.verdict != "supported" for claim in claims)
-    reason = second.reason if agreed or not claims else "no flagged claim is unsupported"
+    reason = second.reason if agreed or not claims else "no doubtful claim is unsupported"
     return replace(second, reason=reason, label=None if claims else second.label, claims=tuple(claims))

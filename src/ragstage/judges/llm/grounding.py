@@ -12,16 +12,19 @@ from ragstage.text.folding import squeeze
 from ragstage.text.sentences import Sentence, split_sentences
 
 FAITHFULNESS = """\
-Check each numbered sentence of an answer against the numbered chunks alone, not your own knowledge. Look \
-for invented or altered facts that would mislead a reader, not for loose wording. Give exactly one verdict \
-per sentence:
-supported: its facts are in the chunks, or are a fair paraphrase, summary, calculation or plain inference
-contradicted: it changes a fact of the chunks, or says that they lack what they hold
-unsupported: it adds a fact (a name, number, event, cause, step or property) that no chunk gives, even a \
-true one; null in data gives nothing
+Check each numbered sentence of an answer against the numbered chunks, not your own knowledge. Look for \
+invented or altered facts that would mislead a reader. Give exactly one verdict per sentence:
+supported: its facts are in the chunks, or are a fair paraphrase, summary, rounding, calculation or inference
+loose: it rests on the chunks, and strays only in ways that change nothing that matters to a reader: a \
+characterisation, generalisation or conclusion that fits them, imprecise wording, one reading of an unclear \
+chunk, an aside that is obvious or common knowledge. Never a new name, number or date
+contradicted: it clearly changes a fact (who, what, when, how many, whether), or says that the chunks lack \
+what they hold
+unsupported: it adds a specific fact (a name, number, event, cause, step or feature) that no chunk gives, \
+even a true one; null in data means unknown, not no
 declines: only says that it cannot answer, or rightly that the chunks do not mention something
-filler: has no fact to check (greeting, heading, lead-in, question, remark on the sources, advice to take \
-care or ask further)
+filler: has no fact to check (greeting, heading, lead-in, question, remark on the sources, general advice \
+or caveat)
 In unsupported_words, quote the words that lack support, else "". In chunks, list every chunk that supports \
 the sentence. Explain in one short sentence."""
 
@@ -42,7 +45,12 @@ class _SentenceVerdict(Struct):
     n: int
     unsupported_words: str
     chunks: list[int]
-    verdict: Literal["supported", "contradicted", "unsupported", "declines", "filler"]
+    verdict: Literal["supported", "loose", "contradicted", "unsupported", "declines", "filler"]
+
+    def __post_init__(self) -> None:
+        # A verdict of its own lets the model note harmless wording without failing the sentence.
+        if self.verdict == "loose":
+            self.verdict, self.unsupported_words = "supported" if self.chunks else "filler", ""
 
 
 class FaithfulnessReply(Struct):
