@@ -1,6 +1,6 @@
 """Times features through the command line, Python and pytest, at three sizes a factor of ten apart.
 
-python benchmarks/features.py [--only WORD ...] [--steps 3] [--cpu]
+python benchmarks/features.py [--only WORD ...] [--factors 1 10 100] [--cpu]
 """
 
 import argparse
@@ -182,11 +182,11 @@ def addresses(command, store):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=[""], help="rows whose name holds one of these words")
-    parser.add_argument("--steps", type=int, default=3, help="how many sizes")
+    parser.add_argument("--factors", type=int, nargs="+", default=[1, 10, 100], help="of each row's n")
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a machine that is busy")
     options = parser.parse_args()
     os.environ["OPENAI_API_KEY"] = "none"
-    factors, stores = [10**step for step in range(options.steps)], (f"store{n}" for n in count())
+    factors, stores = options.factors, (f"store{n}" for n in count())
     print(f"| Feature | Through | n | {' | '.join(f'{factor} × n cases' for factor in factors)} |")
     print(f"|---|---|{'--:|' * (len(factors) + 1)}")
     with tempfile.TemporaryDirectory() as root:

@@ -52,6 +52,7 @@ _LABELLED = re.compile(
     rf"""(?i)((?:{_CREDENTIAL}|key(?==))\\?["']?\ ?[:=]\ ?\\?["']?(?!bearer|basic)|\b(?:bearer|basic)\ )"""
     r"""((?![$<{\[(])[^\s"'\\&,;]*[^\s"'\\&,;.:)}\]])"""
 )
+_FAILURE = re.compile(rb'"failed"(?!:0[,}])')
 _RARE_TO_COMMON = b"QXZJKVYUGOLFRNDEHBPMWCISAT/zjqx-98765432_10kvbpygfwmucldrhsnioate.,: "
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -215,7 +216,8 @@ def holds_secret(encoded: bytes) -> bool:
 
 def may_need_redaction(encoded: bytes) -> bool:
     """A quick look at the JSON of records, which spares nearly all of them the slow walk."""
-    return b'"error"' in encoded or b'"failed"' in encoded or holds_secret(encoded)
+    has_failure = b'"failed"' in encoded and _FAILURE.search(encoded) is not None
+    return has_failure or b'"error"' in encoded or holds_secret(encoded)
 
 
 def redact(value: T) -> T:

@@ -69,9 +69,18 @@ def compare_runs(
             if len(both := rows[scored[name][rows]])
         }
 
+    known: dict[object, Change] = {}
+
+    def change(paired: Paired, level: float) -> Change:
+        """Among thousands of small tags, most have the same scores as another."""
+        if paired.groups is not None:
+            return change_of(paired, level)
+        key = paired.metric, level, paired.before.tobytes(), paired.after.tobytes()
+        return known.get(key) or known.setdefault(key, change_of(paired, level))
+
     def changes(tests: Mapping[str, Paired], rows: NDArray[np.intp]) -> dict[str, Change]:
         return {
-            name: _with_lost(change_of(paired, next(levels) / among), int(lost[name][rows].sum()))
+            name: _with_lost(change(paired, next(levels) / among), int(np.count_nonzero(lost[name][rows])))
             for name, paired in tests.items()
         }
 
@@ -148,9 +157,8 @@ def _headline(names: Sequence[str], recall: str) -> str | None:
 
 def _with_lost(change: Change, lost: int) -> Change:
     """A metric that lost scores is not known to be the same."""
-    return replace(
-        change, lost=lost, verdict="unclear" if lost and change.verdict == "same" else change.verdict
-    )
+    verdict = "unclear" if change.verdict == "same" else change.verdict
+    return replace(change, lost=lost, verdict=verdict) if lost else change
 
 
 def _same_basis(

@@ -23,6 +23,8 @@ from ragstage.records.run import (
 from ragstage.stats import inputs, mean_interval
 
 _ABSENT = Score("skipped")
+_FEW_CASES = 8
+"""Where a run has thousands of tags this small, most have the same scores as another."""
 
 
 class ScoreTable:
@@ -36,6 +38,7 @@ class ScoreTable:
         }
         """NaN where a case is not scored."""
         self.groups = group_numbers(results)
+        self._known: dict[object, MetricSummary] = {}
 
     def summary(self, metric: Metric, rows: NDArray[np.intp]) -> MetricSummary:
         name = metric.name
@@ -57,7 +60,13 @@ class ScoreTable:
 
     def slice(self, metrics: Iterable[Metric], rows: Sequence[int]) -> Slice:
         picked = np.asarray(rows, dtype=np.intp)
-        summaries = {metric.name: self.summary(metric, picked) for metric in metrics}
+        is_small = len(rows) <= (_FEW_CASES if self.groups is None else 1)
+        summaries = {}
+        for metric in metrics:
+            key = (metric.name, *map(self._scores[metric.name].__getitem__, rows)) if is_small else None
+            summaries[metric.name] = self._known.get(key) or self.summary(metric, picked)
+            if key:
+                self._known[key] = summaries[metric.name]
         return Slice(len(picked), int(self._passed[picked].sum()), summaries)
 
 

@@ -62,7 +62,7 @@ def levels_for(families: Sequence[Sequence[Floats]], alphas: Sequence[float]) ->
     """
     seen, smallest = set[bytes](), []
     for tests in families:
-        moves = {key: len(t) for t in tests if (key := t.round(9).tobytes()) not in seen}
+        moves = {key: len(t) for t in tests if len(t) and (key := t.round(9).tobytes()) not in seen}
         seen.update(moves)
         smallest.append(0.5 ** (np.array(list(moves.values()), dtype=np.float64) + 1))
     total = sum(alphas)

@@ -1,7 +1,7 @@
 """Holding a run to fixed limits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from ragstage.metrics import Metric
 from ragstage.metrics.names import checked_name, metric_of
 from ragstage.records.run import MOST_FAILED_SHARE, CaseResult, Estimate, Run
 from ragstage.reports.wording import interval, number
+from ragstage.run.summarize import rows_by
 from ragstage.stats import mean_interval
 
 _ROUNDING = 1e-9
@@ -38,15 +39,18 @@ def check_rule(rule: Rule, run: Run, settings: GateSettings) -> Iterator[Check]:
     if not metrics:
         yield Check(_name(rule, rule.metric, rule.tag), "skipped", "the run has no 1-5 rubric")
     together = [metrics] if rule.share_at_or_under is not None and metrics else [[name] for name in metrics]
-    for tag in _tags(rule, run):
-        cases = [result for result in run.cases if tag in (None, *result.tags)]
+    too_small = []
+    for tag, cases in _cases_by_tag(rule, run).items():
         for names in together:
             measured = _measure(rule, run, names, tag, cases)
             required = settings.cases_required(measured.in_scope)
             if rule.tag == "*" and len(measured.values) < required and not measured.lacking:
-                yield Check(measured.name, "skipped", f"only {len(measured.values)} scored")
+                too_small.append(Check(measured.name, "skipped", f"only {len(measured.values)} scored"))
             else:
                 yield _judge(rule, measured, required)
+    yield from too_small[:_MOST_NAMED]
+    if more := len(too_small[_MOST_NAMED:]):
+        yield Check(_name(rule, rule.metric, rule.tag), "skipped", f"too few scored in {more:,} more tags")
 
 
 def _metrics(rule: Rule, run: Run) -> list[str]:
@@ -65,14 +69,16 @@ def _metrics(rule: Rule, run: Run) -> list[str]:
     return [name]
 
 
-def _tags(rule: Rule, run: Run) -> list[str | None]:
-    known = sorted({tag for result in run.cases for tag in result.tags}) if rule.tag else []
-    if rule.tag and not (known if rule.tag == "*" else rule.tag in known):
+def _cases_by_tag(rule: Rule, run: Run) -> dict[str | None, Sequence[CaseResult]]:
+    if not rule.tag:
+        return {None: run.cases}
+    known = rows_by(result.tags for result in run.cases)
+    if not (known if rule.tag == "*" else rule.tag in known):
         raise InputError(
             f"The gate has a rule for the tag '{rule.tag}', which no case of run {run.id} "
             f"has.{did_you_mean(rule.tag, known)}"
         )
-    return [*known] if rule.tag == "*" else [rule.tag]
+    return {tag: [run.cases[row] for row in rows] for tag, rows in known.items() if rule.tag in ("*", tag)}
 
 
 def _name(rule: Rule, metric: str, tag: str | None) -> str:
@@ -83,7 +89,7 @@ def _name(rule: Rule, metric: str, tag: str | None) -> str:
 
 
 def _measure(
-    rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: list[CaseResult]
+    rule: Rule, run: Run, metrics: list[str], tag: str | None, cases: Sequence[CaseResult]
 ) -> _RuleValues:
     cut = rule.share_at_or_under
     values, groups, lacking = {}, [], 0
