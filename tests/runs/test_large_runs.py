@@ -112,3 +112,22 @@ def test_a_spooled_run_holds_little_of_its_chunks(small_memory):
     finally:
         tracemalloc.stop()
     assert 4 * held < sum(len(chunk.text) for result in run.cases for chunk in result.trace.retrieved)
+
+
+def test_many_small_tags_each_get_their_own_figures():
+    def run(shift):
+        rows = [
+            case(n + shift) | {"id": f"q{n}", "question": "Fee?", "tags": [f"t{n // 2}"]} for n in range(60)
+        ]
+        return ragstage.evaluate(rows, judge=None, metrics="recall@5", progress=False)
+
+    before, after = run(0), run(1)
+    gate = ragstage.gate(after, min={"*:recall@5": 0.1}, baseline=before, progress=False)
+    for tag, part in after.tags.items():
+        old, new = ([c.value("recall@5") for c in one.cases if tag in c.tags] for one in (before, after))
+        found, expected = part.metrics["recall@5"], ragstage.stats.mean_interval(new)
+        assert (found.mean, found.low, found.high) == (expected.mean, expected.low, expected.high)
+        found, expected = gate.comparison.tags[tag]["recall@5"], ragstage.stats.paired_difference(old, new)
+        assert (found.mean, found.low, found.high) == (expected.mean, expected.low, expected.high)
+    skipped = [check.reason for check in gate.checks if check.status == "skipped"]
+    assert skipped == ["only 2 scored"] * 20 + ["too few scored in 10 more tags"]

@@ -1,5 +1,7 @@
 """A run cut down to what a gate needs, so that it can be committed."""
 
+from functools import cache
+
 from msgspec.structs import replace
 
 from ragstage.diagnosis.gaps import shortfall
@@ -21,17 +23,14 @@ def as_baseline(run: Run) -> Run:
         for name, summary in run.metrics.items()
         if metric_of(run, name).repeatable
     }
+    bare = cache(lambda score: Score(score.status, score.value, as_returned=score.as_returned))
     cases = [
         CaseResult(
             result.id,
             result.outcome,
             result.stage,
             result.detail,
-            {
-                name: Score(score.status, score.value, as_returned=score.as_returned)
-                for name, score in result.scores.items()
-                if name in metrics
-            },
+            {name: bare(score) for name, score in result.scores.items() if name in metrics},
             result.basis,
             result.inferred,
             fingerprint=result.fingerprint,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,24 +21,39 @@ def evidence_scores(
     metrics: Mapping[str, Metric], cases: Sequence[tuple[EvidenceMap, Trace]]
 ) -> list[dict[str, Score]]:
     """For each case, its scores on those of the metrics that need evidence labels."""
-    scores: list[dict[str, Score]] = [{} for _ in cases]
-    labelled = [any(item.grade > 0 for item in evidence.items) for evidence, _ in cases]
-    by_list: dict[str, tuple[FoundRanks, list[Score | None]]] = {}
-    for name in metrics:
-        if (metric := metrics[name].ranking) is None:
-            continue
-        if metric.list not in by_list:
-            unscored = [
-                _why_unscored(metric.list, evidence, trace) if has_labels else _NO_EVIDENCE
-                for (evidence, trace), has_labels in zip(cases, labelled, strict=True)
-            ]
-            by_list[metric.list] = _found_ranks([evidence for evidence, _ in cases], metric.list), unscored
-        found_ranks, unscored = by_list[metric.list]
-        values = MEASURES[metric.measure](found_ranks, metric.k).tolist()
-        known = {value: _score(metric, value) for value in set(values)}
-        for case_scores, value, instead in zip(scores, values, unscored, strict=True):
-            case_scores[name] = instead or known[value]
+    ranking = {name: metric.ranking for name, metric in metrics.items() if metric.ranking}
+    scores = [dict.fromkeys(ranking, _NO_EVIDENCE) for _ in cases]
+    labelled = [at for at, (found, _) in enumerate(cases) if any(item.grade > 0 for item in found.items)]
+    for chunks in {metric.list for metric in ranking.values()} if labelled else ():
+        of_list = {name: metric for name, metric in ranking.items() if metric.list == chunks}
+        ranks = tuple(_ranks_in(cases[at][0], chunks) for at in labelled)
+        rows = (_cached_rows if len(ranks) == 1 else _rows)(tuple(of_list.values()), ranks)
+        for at, row in zip(labelled, rows, strict=True):
+            instead = _why_unscored(chunks, *cases[at])
+            scores[at].update(dict.fromkeys(of_list, instead) if instead else zip(of_list, row, strict=True))
     return scores
+
+
+class _CaseRanks(NamedTuple):
+    """All that the formulas read of one case in one list."""
+
+    returned: int = 0
+    ranks: tuple[float, ...] = ()
+    gains: tuple[float, ...] = ()
+    credits: tuple[int, ...] = ()
+
+
+def _rows(metrics: Sequence[RankingMetric], cases: Sequence[_CaseRanks]) -> list[tuple[Score, ...]]:
+    found, columns = _found_ranks(cases), []
+    for metric in metrics:
+        values = MEASURES[metric.measure](found, metric.k).tolist()
+        known = {value: _score(metric, value) for value in set(values)}
+        columns.append(map(known.__getitem__, values))
+    return list(zip(*columns, strict=True))
+
+
+_cached_rows = lru_cache(maxsize=4096)(_rows)
+"""NumPy is slow on one case, and a live pipeline's cases come alone, most with the same ranks as another."""
 
 
 def _why_unscored(name: str, evidence: EvidenceMap, trace: Trace) -> Score | None:
@@ -58,29 +74,25 @@ def _score(metric: RankingMetric, value: float) -> Score:
     return Score("scored", value, f"{'only some' if value else 'no'} evidence is in the {where}")
 
 
-def _found_ranks(cases: Sequence[EvidenceMap], name: str) -> FoundRanks:
-    returned, query, rank, gain, useful_query, useful_rank = [], [], [], [], [], []
-    for number, evidence in enumerate(cases):
-        seen = evidence.lists.get(name)
-        returned.append(len(seen.ranked.chunks) if seen else 0)
-        if seen is None:
-            continue
-        for at, item in enumerate(evidence.items):
-            query.append(number)
-            rank.append(seen.rank(at) or math.inf)
-            gain.append(max(item.grade, 0))
-        for credited in _credits(evidence, seen):
-            useful_query.append(number)
-            useful_rank.append(credited)
-    gains = np.array(gain, dtype=np.float64)
+def _ranks_in(evidence: EvidenceMap, name: str) -> _CaseRanks:
+    if (seen := evidence.lists.get(name)) is None:
+        return _CaseRanks()
+    ranks = tuple(seen.ranked.rank(match) or math.inf for match in seen.matches)
+    gains = tuple(max(item.grade, 0) for item in evidence.items)
+    return _CaseRanks(len(seen.ranked.chunks), ranks, gains, tuple(_credits(evidence, seen)))
+
+
+def _found_ranks(cases: Sequence[_CaseRanks]) -> FoundRanks:
+    gains = np.array([gain for case in cases for gain in case.gains], dtype=np.float64)
+    numbers = np.arange(len(cases), dtype=np.int64)
     return FoundRanks(
-        returned=np.array(returned, dtype=np.int64),
-        query=np.array(query, dtype=np.int64),
-        rank=np.array(rank, dtype=np.float64),
+        returned=np.array([case.returned for case in cases], dtype=np.int64),
+        query=numbers.repeat([len(case.ranks) for case in cases]),
+        rank=np.array([rank for case in cases for rank in case.ranks], dtype=np.float64),
         gain=gains,
         relevant=gains > 0,
-        useful_query=np.array(useful_query, dtype=np.int64),
-        useful_rank=np.array(useful_rank, dtype=np.float64),
+        useful_query=numbers.repeat([len(case.credits) for case in cases]),
+        useful_rank=np.array([rank for case in cases for rank in case.credits], dtype=np.float64),
     )
 
 

@@ -13,7 +13,8 @@ _VARIABLE = re.compile(r"[A-Z_][A-Z\d_]*|[a-z_]+")
 
 def redact_run(run: Run) -> Run:
     """The settings come first, since their secrets may be repeated in the results."""
-    return redact(replace(run, settings=redact_settings(run.settings)))
+    header = redact(replace(run, settings=redact_settings(run.settings), cases=[]))
+    return replace(header, cases=[redact(result) for result in run.cases])  # singly, which takes less memory
 
 
 def redact_settings(settings: RunSettings) -> RunSettings:
