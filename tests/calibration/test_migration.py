@@ -222,7 +222,7 @@ def test_thin_or_unversioned_rubrics_and_a_kindred_judge_are_missed(database):
     missed = {
         check.name: check.finding for check in checklist(read_config(), database).checks if check.command
     }
-    assert missed["versioned rubrics, 3 examples a level"] == (
+    assert missed["rubrics have a version, and 3 examples for each level"] == (
         "'tone' has too few examples for fail, pass; 'tone' was edited and is still 1.0.0: edit its file"
     )
     assert missed["the judge is of another family than the generator"] == "openai:gpt-5 judges gpt-4o"
