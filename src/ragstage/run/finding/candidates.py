@@ -59,21 +59,23 @@ class FactSearch:
             for words in searches
             for at in library.search.best_positions(words.replace("_", " "), _PASSAGES_A_SEARCH)
         )
-        self._lines = [line for at in dict.fromkeys(found) for line in library.lines(at)]
+        lines = (line for at in dict.fromkeys(found) for line in library.lines(at))
+        self._shares = {line: share_of(self._said, line.terms) for line in lines}
+        """The lines of those passages, each with the share of the fact that it holds."""
 
     def candidates(self) -> list[Candidate]:
         """The best first. No two have the same first line."""
-        alone = sorted((self._weighed((line,)) for line in self._lines), key=lambda one: -one.score)
+        alone = sorted((self._weighed((line,)) for line in self._shares), key=lambda one: -one.score)
         return sorted(map(self._grown, alone[:_MOST_CANDIDATES]), key=lambda one: -one.score)
 
     def _grown(self, candidate: Candidate) -> Candidate:
         """Adds lines for as long as one holds a real part of what is still missing."""
         first = candidate.lines[0]
-        lesser = [line for line in self._lines if self._gain(line, ()) <= self._gain(first, ())]
+        lesser = [line for line, share in self._shares.items() if share <= self._shares[first]]
         while len(lines := candidate.lines) < _MOST_LINES:
-            gains = {}
-            for line in lesser:
-                added, gain = self._said.keys() & line.terms - _held(lines), self._gain(line, lines)
+            gains, missing = {}, self._said.keys() - _held(lines)
+            for line in (line for line in lesser if not missing.isdisjoint(line.terms)):
+                gain = share_of(self._said, added := missing & line.terms)
                 is_telling = len(added) > 1 or added & self._numbers or added == line.terms or self.is_short
                 if (
                     line.passage == first.passage
@@ -87,9 +89,6 @@ class FactSearch:
                 break
             candidate = self._weighed((*lines, max(gains, key=gains.__getitem__)))
         return candidate
-
-    def _gain(self, line: Line, others: Iterable[Line]) -> float:
-        return share_of(self._said, line.terms - _held(others))
 
     def _is_related(self, line: Line, first: Line) -> bool:
         passages = self._library.passages
