@@ -179,7 +179,7 @@ def _sources(verdicts: list[Verdict]) -> tuple[int, ...]:
 
 def _claim(sentence: Sentence, verdicts: list[_SentenceVerdict], has_context: bool) -> Claim | None:
     strongest = min(verdicts, key=lambda given: _STRONGEST_FIRST.index(given.verdict))
-    if strongest.verdict == "declines" or strongest.verdict == "filler":
+    if strongest.verdict not in ("supported", "contradicted", "unsupported"):
         return None
     verdict = strongest.verdict if has_context else "unsupported"
     return Claim(
