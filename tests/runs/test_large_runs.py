@@ -64,6 +64,8 @@ def test_a_spooled_run_equals_one_in_memory(small_memory, jsonl, apart):
 def test_a_spooled_run_needs_neither_its_store_nor_its_folder(small_memory, workspace):
     whole = ragstage.evaluate(CASES, **QUIET)
     small_memory()
+    ragstage.save_run(whole, "verdicts.json")
+    assert ragstage.load_run("verdicts.json").cases == whole.cases
     run = ragstage.load_run()
     shutil.rmtree(".ragstage")
     (workspace / "elsewhere").mkdir()

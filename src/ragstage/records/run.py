@@ -259,9 +259,8 @@ class ResultSpool:
     def restored(self, result: CaseResult) -> CaseResult:
         return replace(result, **spooled()) if (spooled := self._details.get(result.id)) else result
 
-    def whole(self, lightened: Iterable[CaseResult]) -> Sequence[CaseResult]:
-        results = list(lightened)
-        return _SpooledResults(results, self) if self._details else results
+    def whole(self, lightened: list[CaseResult]) -> Sequence[CaseResult]:
+        return _SpooledResults(lightened, self) if self._details else lightened
 
 
 class _SpooledResults(Sequence[CaseResult]):

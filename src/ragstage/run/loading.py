@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ragstage.errors import InputError, did_you_mean
 from ragstage.formats.run_file import read_run
-from ragstage.records.run import STAGES, CaseResult, Outcome, ResultSpool, Run, skimmed
+from ragstage.records.run import STAGES, CaseResult, Outcome, Run, skimmed
 from ragstage.run.summarize import summarized
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
@@ -65,9 +65,11 @@ def with_details(run: Run, database: Database, only: Collection[str] | None = No
     """A run file holds no details unless asked to, but the store that it came from does."""
     if all(result.case for result in run.cases):
         return run
-    stored, spool = RunStore(database).results(run.id, details=True, only=only), ResultSpool()
-    detailed = {result.id: spool.lightened(result) for result in stored}
-    return replace(run, cases=spool.whole(detailed.get(result.id, result) for result in run.cases))
+    stored = replace(run, cases=RunStore(database).results(run.id, details=True, only=only))
+    if [result.id for result in skimmed(stored).cases] == [result.id for result in run.cases]:
+        return stored
+    detailed = {result.id: result for result in stored.cases}
+    return replace(run, cases=[detailed.get(result.id, result) for result in run.cases])
 
 
 def _read_or_find(source: RunSource, store: RunStore) -> Run:

@@ -167,7 +167,8 @@ class RunStore(Tables):
             for rows in pages:
                 page = [decode_result(row[0][:-1] + b"," + row[1][1:] if details else row[0]) for row in rows]
                 _share_scores(page)
-                results += map(spool.lightened, self._with_texts(page)) if details else page
+                page = self._with_texts(page) if details else page
+                results += map(spool.lightened, page) if details and only is None else page
         return spool.whole(results)
 
     def _with_texts(self, results: list[CaseResult]) -> list[CaseResult]:
