@@ -87,7 +87,7 @@ def test_outcomes_on_different_bases_are_not_counted(cli, judges):
     assert (found["outcomes_compared"], found["broke"], found["fixed"], found["stages"]) == (0, [], [], {})
     for text in renderings(cli):
         assert "Passes and failures are not compared" in text and "Not compared: correctness" in text
-        assert "cases broke" not in text and "No overall change" not in text
+        assert "cases broke" not in text and "No metric changed" not in text
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,8 @@ def test_cases_that_are_no_longer_checked_are_stated(cli, damage, field, sentenc
     assert found["metrics"]["correctness"]["verdict"] == "unclear"
     assert len(found["broke"]) == (18 if field == "crashed" else 0)
     for text in renderings(cli):
-        assert sentence in text and "18 of correctness" in text and "No overall change" not in text
+        assert sentence in text and "No metric changed" not in text
+        assert ("18 of correctness" in text) == (field != "crashed")
 
 
 def test_a_wrong_answer_that_goes_missing_is_not_fixed():
