@@ -71,6 +71,8 @@ def group_numbers(groups: Groups | None, cases: int) -> Ints | None:
         numbered = [numbers.setdefault(label, len(numbers)) for label in labels]
     except TypeError as error:
         raise InputError(f"groups must hold names, numbers or None: {error}.") from None
+    if numbers.keys() <= {None}:
+        return None
     found = np.array(numbered, dtype=np.intp)
     missing = [number for label, number in numbers.items() if _is_missing(label)]
     if missing:
