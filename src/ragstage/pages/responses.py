@@ -105,7 +105,8 @@ class NoRunsError(NotFoundError):
 def require_runs(request: Request) -> None:
     """A sweep's trials are in no count, yet an address may name one."""
     store, named = RunStore(database_of(request)), {**request.query_params, **request.path_params}
-    if not (store.count() or any(store.find(named.get(key, "")) for key in ("run", "before", "after"))):
+    names = filter(None, map(named.get, ("run", "before", "after")))
+    if not (store.count() or any(map(store.find, names))):
         raise NoRunsError("The store has no runs yet. Make some: ragstage demo")
 
 
