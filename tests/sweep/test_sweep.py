@@ -283,3 +283,14 @@ def test_a_build_function_may_return_a_framework_app(app, cases):
     found = sweep(cases[:24], build, {"k": [6]})
     assert (found.baseline.params, found.best.params, found.best.recall) == ({"k": 2}, {"k": 6}, 1)
     assert found.improved and found.best.tokens > found.baseline.tokens
+
+
+def test_a_setting_that_was_stopped_early_is_not_on_the_frontier(app, cases):
+    more = [
+        {"question": f"Item {n} has which code?", "evidence": [f"The code of item {n} is x{n}x."]}
+        for n in range(48, 160)
+    ]
+    found = ragstage.sweep(cases + more, app.build, vary={"k": [1, 6]}, k=2, judge=None)
+    cheapest = min(found.trials, key=lambda trial: trial.tokens)
+    assert cheapest.cases < found.best.cases and not cheapest.on_frontier
+    assert found.best.on_frontier
