@@ -12,7 +12,7 @@ from ragstage.judges.local import matching, relevance, support
 from ragstage.judges.local.judge import without_models
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.probes import Words, own_words
-from ragstage.judges.local.statements import pieces, polarity, statements_of
+from ragstage.judges.local.statements import polarity, statements_of
 from ragstage.records.judgement import Sample
 from ragstage.run.answers import as_read
 from ragstage.text.numbers import respell
@@ -78,7 +78,9 @@ def claims_of(source, row, models):
         return []
     read = read_answer(row["answer"], question)
     statements = [one for one in statements_of(read.text, question) if not context.copies_of(one.words)]
-    lookups = [support.look_up(piece, context) for statement in statements for piece in pieces(statement)]
+    lookups = [
+        one for statement in statements for one in support.lookups_of(statement, context, respell(question))
+    ]
     spans = row.get("unsupported_spans")
     told = set(terms(respell(f"{question} {read.text}")))
     examples = []

@@ -1,12 +1,15 @@
 """Turns Markdown, HTML, tables and JSON into the plain sentences that a language model was trained on."""
 
+import csv
 import html
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
+from ragstage.text.quantities import UNITS
 from ragstage.text.sentences import FENCE, LIST_MARKER, Sentence, split_sentences
 
 _INLINE = (
@@ -23,6 +26,12 @@ _HTML = (
 )
 _RULE = re.compile(r"[\s|:=_*+-]*")
 _HEADING = re.compile(r"#{1,6}\s.*|\*\*[^*]+[^*.!?]\*\*:?")
+# Prose has a space after its commas, and CSV has none.
+_CSV_LINES = re.compile(
+    r"(?m)(?:^(?=.*?[^\d\s],\S|.*?\d,[^\d\s]|[\d.-]+(?:,[\d.-]*)+$)[^|=;\n]*(?:\n|\Z)){2,}"
+)
+_UNIT_NAMES = frozenset(("usd", "eur", "gbp", "percent", *UNITS))
+_NAMES_NO_AMOUNT = re.compile(r"(?i)\b(?:per \w+|[ap]m|second|minute|min|hour|day|week|month|year)$")
 _DEEPEST = 20
 
 
@@ -46,7 +55,7 @@ def strip_inline(text: str) -> str:
 
 
 def document_lines(text: str) -> list[PlainLine]:
-    """Splits Markdown, HTML or JSON into plain lines. Their offsets do not refer to `text`."""
+    """Splits Markdown, HTML, CSV or JSON into plain lines. Their offsets do not refer to `text`."""
     if text.lstrip().startswith(("{", "[")):
         records = _json_values(text)
         if records is not None:
@@ -57,7 +66,8 @@ def document_lines(text: str) -> list[PlainLine]:
         for pattern, replacement in _HTML:
             text = pattern.sub(replacement, text)
         text = html.unescape(text)
-    return markdown_lines(re.sub(r"(?m)^(\S[^\t\n]*\t\S.*)$", lambda row: _with_bars(row[0]), text))
+    text = re.sub(r"(?m)^(\S[^\t\n]*\t\S.*)$", lambda row: _with_bars(row[0].split("\t")), text)
+    return markdown_lines(_CSV_LINES.sub(_from_csv, text))
 
 
 def markdown_lines(text: str) -> list[PlainLine]:
@@ -91,8 +101,17 @@ def markdown_lines(text: str) -> list[PlainLine]:
     return lines
 
 
-def _with_bars(row: str) -> str:
-    return "| " + row.replace("\t", " | ") + " |"
+def _with_bars(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _from_csv(lines: re.Match[str]) -> str:
+    """The lines as a Markdown table, if each has the same number of cells."""
+    with suppress(csv.Error):
+        rows = list(csv.reader(lines[0].splitlines()))
+        if len(set(map(len, rows))) == 1:
+            return "".join(f"\n{_with_bars(row)}" for row in rows) + "\n\n"
+    return lines[0]
 
 
 def _cells(text: str) -> list[str]:
@@ -104,8 +123,17 @@ def _cells(text: str) -> list[str]:
 def _row(header: list[str], cells: list[str]) -> str:
     if len(header) != len(cells) or len(cells) < 2:
         return ", ".join(filter(None, cells)) + "."
-    facts = [f"{name} is {cell}" for name, cell in zip(header[1:], cells[1:], strict=True) if cell]
-    return f"For {header[0].lower()} {cells[0]}, the {', '.join(facts)}."
+    names = [_spaced(name) if "_" in name else name for name in header]
+    facts = [_fact(name, cell) for name, cell in zip(names[1:], cells[1:], strict=True) if cell]
+    return f"For {f'{names[0].lower()} {cells[0]}'.strip()}, the {', '.join(facts)}."
+
+
+def _fact(name: str, value: str) -> str:
+    """A unit that ends the name goes to the number: "the fee is 175 gbp", and not "the fee gbp is 175"."""
+    rest, _, unit = name.rpartition(" ")
+    is_unit = unit.lower().removesuffix("s") in _UNIT_NAMES and not _NAMES_NO_AMOUNT.search(name)
+    is_measured = rest and is_unit and re.fullmatch(r"-?[\d.,]+", value)
+    return f"{rest} is {value} {unit}" if is_measured else f"{name} is {value}"
 
 
 def _json_values(text: str) -> object | None:
@@ -150,7 +178,7 @@ def _field(names: list[str], value: object) -> Iterator[str]:
         if len(sentences) > 1 or not name:
             yield from sentences
         elif sentences:
-            yield f"The {name} is {sentences[0].rstrip('.')}."
+            yield f"The {_fact(name, sentences[0].rstrip('.'))}."
 
 
 def _spaced(key: str) -> str:

@@ -62,6 +62,9 @@ _BEFORE_DIGITS = [
 # Only with a last group such as 000, since "120 135" may be two numbers.
 _SPACED_THOUSANDS = re.compile(r"(?<![\w.,])(?<!\d\s)[1-9]\d{0,2}(?:\s\d{3})*\s0\d\d(?!\w|\s\d)")
 _SCALED = re.compile(rf"([$€£¥] ?)?({DIGITS})(?:[ -]((?i:{SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
+_LABEL = re.compile(
+    r"(?i)\b(?:flat|apartment|room|seat|gate|unit|suite|platform|form|section|class|figure|table|route) $"
+)
 _CLOCK = re.compile(
     r"(?<![\d:.])([01]?\d|2[0-3])(?:(?:[:.]([0-5]\d))? ?([ap])(?:\.m\.|m\b)|:([0-5]\d|0)(?![\d:]))",
     re.IGNORECASE,
@@ -142,8 +145,9 @@ def _from_numeric_date(found: re.Match[str]) -> str:
 
 def _from_digits(found: re.Match[str]) -> str:
     currency, digits, scale, suffix = found.groups()
-    if suffix == "m" and not currency:
-        return found[0]  # metres or minutes
+    before = found.string[max(found.start() - 12, 0) : found.start()]
+    if suffix and not currency and (suffix == "m" or _LABEL.search(before)):
+        return found[0]  # metres or minutes, or a name such as "Flat 3B"
     factor = SCALES.get((scale or "").lower()) or _SUFFIXES.get((suffix or "").lower(), 1)
     value = Decimal(digits.replace(",", "")) * factor
     for name in ("trillion", "billion", "million"):

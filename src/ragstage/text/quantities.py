@@ -56,10 +56,10 @@ _UNIT_TABLE: tuple[tuple[str, int | Decimal, str], ...] = (
     ("morning", 1, "am"),
     ("afternoon", 1, "pm"),
 )
-_UNITS = {name: (kind, size) for kind, size, names in _UNIT_TABLE for name in names.split()}
+UNITS = {name: (kind, size) for kind, size, names in _UNIT_TABLE for name in names.split()}
 _QUANTITY = re.compile(
     rf"([$€£¥])? ?((?:(?<![^\s(])(?<!\d )[-−])?{DIGITS})(?::(\d\d))?(?: ({SCALE})\b)?"
-    rf"(?:[ -]?(?:degrees )?({'|'.join(sorted(_UNITS, key=len, reverse=True))})s?(?![a-z]))?",
+    rf"(?:[ -]?(?:degrees )?({'|'.join(sorted(UNITS, key=len, reverse=True))})s?(?![a-z]))?",
     re.IGNORECASE,
 )
 
@@ -81,7 +81,7 @@ def quantities(respelled: str) -> Iterator[Quantity]:
         currency, digits, minutes, scale, unit = found.groups()
         value = Decimal(digits.replace(",", "").replace("−", "-")) * SCALES.get((scale or "").lower(), 1)
         number = plain_digits(value) + (f":{minutes}" if minutes and minutes != "00" else "")
-        kind, size = _UNITS.get((unit or "").lower(), ("", 1))
+        kind, size = UNITS.get((unit or "").lower(), ("", 1))
         size_in_kind = value * size + Decimal(minutes or 0) / 60
         start, end = found.start(1 if currency else 2), found.end()
         yield Quantity(number, currency or kind, size_in_kind, respelled[start:end], start, end)

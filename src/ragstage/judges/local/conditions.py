@@ -6,7 +6,7 @@ from ragstage.judges.local.passages import Context
 from ragstage.text.terms import terms
 
 _CONDITION = re.compile(
-    r"(?:\b(?:only (?:if|when|for|to|with|on)|provided that|as long as|unless|if) "
+    r"(?:\b(?:only (?:if|when|for|to|with|on)|provided that|(?<!or )as long as|unless|(?<!even )if) "
     r"|\b(?:for|on) (?=\w+ (?:over|above|under|below) [$€£]?\d)"
     r"|^For (?!example|instance)(?=[^,\d]{1,40},)"
     r"|(?:\b(?:on|with|under|for) |^)(?=(?:the )?\w+ (?:plan|tier)s?[ ]?[,:.]))([^,;:]+)",

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.probes import own_words
-from ragstage.judges.local.statements import Statement, pieces, statements_of
+from ragstage.judges.local.statements import Statement, statements_of
 from ragstage.judges.local.support import (
     Lookup,
     claim_features,
-    look_up,
+    lookups_of,
     read_all,
     rival_number,
 )
@@ -66,17 +66,18 @@ def weigh_all(
 ) -> list[SupportFinding]:
     if not context.passages:
         return [SupportFinding(0.0, []) for _ in statements]
+    question = respell(question)
     lookups = [
         []
         if context.copies_of(statement.words) and not statement.is_denial
-        else [look_up(piece, context) for piece in pieces(statement)]
+        else lookups_of(statement, context, question)
         for statement in statements
     ]
-    told = set(terms(" ".join([respell(question), *(one.words for one in statements)])))
+    told = set(terms(" ".join([question, *(one.words for one in statements)])))
     readings = iter(read_all([lookup for parts in lookups for lookup in parts], models))
     return [
         min(
-            (_weigh(lookup, next(readings), context, respell(question), told, heads) for lookup in parts),
+            (_weigh(lookup, next(readings), context, question, told, heads) for lookup in parts),
             key=lambda finding: finding.probability,
         )
         if parts

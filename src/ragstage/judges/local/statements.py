@@ -60,6 +60,13 @@ _ANNOUNCEMENT = re.compile(
     r"|(?:sources?|references?|citations?|word count):.*|\(?\d+ words\)?\.?$",
     re.IGNORECASE,
 )
+# A remark on what the sources leave out, which no passage could support.
+_ABSENCE = re.compile(
+    r"(?:[\w'’-]+ ){1,6}(?:is|are)(?: not|n['’]t) (?:stated|specified|mentioned|listed)\.?$"
+    r"|(?:they|it|(?:the|this) (?:\w+ )?\w+) (?:does|do)(?: not|n['’]t) "
+    r"(?:say|mention|specify|state)\b[^,;]*$",
+    re.IGNORECASE,
+)
 _AUXILIARY = r"(?:is|are|was|were|has|have|had|can|cannot|could|will|would|must|should|may|does|do|did)"
 _HAS_VERB = re.compile(rf"\b{_AUXILIARY}(?:n['’]t)?\b", re.IGNORECASE)
 # The "it" of "it is wise to" and "it seems" stands for nothing.
@@ -117,6 +124,10 @@ def unframed(text: str) -> str:
     return text
 
 
+def has_verb(words: str) -> bool:
+    return bool(_HAS_VERB.search(words) or re.search(r"(?i)\b(?:it|that|there)['’]s\b", words))
+
+
 def is_fragment(words: str) -> bool:
     """Whether the words need the question to mean anything."""
     count = len(words.split())
@@ -161,9 +172,9 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
         is_entry = line.kind == "item" and _completes(lead, words)
         if pronoun and _agrees(pronoun[1].lower(), subject):
             hypothesis = subject + words[pronoun.end() :]
-        elif is_entry and terms(lead):
+        elif is_entry and (terms(lead) or NEGATION.search(lead)):
             hypothesis = f"{lead.rstrip(':')}: {words}"
-        elif is_entry or (not statements and (pronoun or is_fragment(words))):
+        elif ": " not in words and (is_entry or (not statements and (pronoun or is_fragment(words)))):
             hypothesis = asked(question, words)
         else:
             hypothesis = words
@@ -186,7 +197,7 @@ def pieces(statement: Statement) -> list[Statement]:
 
 
 def _asserts(line: PlainLine, words: str, question: str) -> bool:
-    if line.kind == "heading" or words.endswith("?") or _ANNOUNCEMENT.match(words):
+    if line.kind == "heading" or words.endswith("?") or _ANNOUNCEMENT.match(words) or _ABSENCE.match(words):
         return False
     found = terms(words)
     if words.endswith(":"):
@@ -197,7 +208,12 @@ def _asserts(line: PlainLine, words: str, question: str) -> bool:
 
 def _completes(lead: str, item: str) -> bool:
     """Whether a list item finishes the sentence that opened its list, and is not one of its own."""
-    if NEGATION.search(lead) and not _HAS_VERB.search(item):
+    is_labelled = 0 < len(lead.split()) <= 3 and not item.endswith(".")
+    if (
+        is_labelled
+        or (NEGATION.search(lead) and not _HAS_VERB.search(item))
+        or (lead and _HAS_VERB.match(item))
+    ):
         return True
     return is_fragment(item) and (len(item.split()) < 4 or not item.endswith("."))
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated
+from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context
-from ragstage.judges.local.statements import Statement, is_fragment
-from ragstage.text.quantities import quantities
-from ragstage.text.terms import terms
+from ragstage.judges.local.statements import Statement, has_verb, pieces
+from ragstage.text.quantities import Quantity, quantities
+from ragstage.text.terms import NEGATION, terms
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Entailment, Models
@@ -29,6 +30,8 @@ class Lookup(NamedTuple):
     """The share of its terms that the best passage holds."""
     is_mention: bool
     """Whether it is a short reply whose words stand only in chunks that have no word of the question."""
+    calculated: tuple[Quantity, ...] = ()
+    """Its amounts that follow from others. The premise ends with the calculation."""
 
 
 def look_up(statement: Statement, context: Context) -> Lookup:
@@ -44,9 +47,26 @@ def look_up(statement: Statement, context: Context) -> Lookup:
     return Lookup(statement, hypothesis, cover, around, context.premise(around), closeness, bool(mentions))
 
 
+def lookups_of(statement: Statement, context: Context, question: str) -> list[Lookup]:
+    """A lookup for each piece of an answer's statement."""
+    return [_with_calculations(look_up(piece, context), context, question) for piece in pieces(statement)]
+
+
+def _with_calculations(lookup: Lookup, context: Context, question: str) -> Lookup:
+    words = restated(lookup.statement.words, context.quantities, question)
+    stated, known = list(quantities(words)), list(quantities(lookup.premise))
+    asked = list(quantities(question))
+    named = [*asked, *(one for one in stated if not is_unknown(one, known, ""))]
+    for one in stated:
+        if is_unknown(one, [*asked, *context.quantities], "") and (step := worked_out(one, named, known)):
+            lookup = lookup._replace(premise=f"{lookup.premise} {step}", calculated=(*lookup.calculated, one))
+            named.append(one)
+    return lookup
+
+
 def _mentions(hypothesis: str, context: Context) -> dict[int, float]:
     question, _, reply = hypothesis.rpartition("? ")
-    if not (terms(question) and is_fragment(reply)):
+    if not terms(question) or len(reply.split()) > 4 or has_verb(reply) or NEGATION.search(reply):
         return {}
     holding = context.ranked(terms(reply))
     on_topic = {
@@ -64,7 +84,8 @@ def claim_features(
 ) -> dict[str, float]:
     """`told` holds the terms of the question and of the whole answer."""
     words = restated(lookup.statement.words, context.quantities, question)
-    given, stated = set(terms(question)), list(quantities(words))
+    given = {*terms(question), *(one.number for one in lookup.calculated)}
+    stated = [one for one in quantities(words) if one.number not in given or one.number in context.holding]
     new = [term for term in terms(words) if term not in context.holding and term not in given]
     new_numbers = [one for one in stated if one.number in new and is_unknown(one, context.quantities, words)]
     amounts = terms(" ".join(one.text for one in stated))
@@ -84,7 +105,8 @@ def claim_features(
         "new_words": math.log1p(len(new)),
         "new_number": float(bool(new_numbers)),
         "veto_other_number": float(
-            is_replaced or any(has_other_unit(one, context.quantities) for one in stated)
+            is_replaced
+            or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
         "veto_mention": float(lookup.is_mention and reading.entailed < 0.35),
         "veto_condition": float(
