@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-SCENARIOS, ASSISTANTS = (Path(__file__).with_name(name) for name in ("scenarios.txt", "assistants.txt"))
+SCENARIOS = Path(__file__).with_name("scenarios.txt")
+ANSWERS = sorted(Path(__file__).with_name("answers").glob("*.txt"))
 _MARKED = re.compile(r"<([^<>]*)>")
 
 

@@ -24,9 +24,9 @@ CLAIM_ROWS = {
     "ragtruth_qa": 265,
     "ragtruth_summary": 126,
     "wice": 160,
-    "q2": 240,
-    "expertqa": 100,
-    "ragtruth_tables": 24,
+    "q2": 400,
+    "expertqa": 300,
+    "ragtruth_tables": 100,
 }
 
 
@@ -66,7 +66,7 @@ def claim_examples(folder, models):
     }
     sources |= {
         path.stem: list(contrast.faithfulness_rows(path))
-        for path in (contrast.ASSISTANTS, contrast.SCENARIOS)
+        for path in (*contrast.ANSWERS, contrast.SCENARIOS)
     }
     rows = [(source, row) for source, members in sources.items() for row in members]
     return [one for found in each(lambda both: claims_of(*both, models), rows, "Claims") for one in found]

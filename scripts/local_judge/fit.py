@@ -7,6 +7,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+import contrast
 import msgspec
 import numpy as np
 from readings import KeptModels
@@ -16,19 +17,19 @@ from sklearn.linear_model import LogisticRegression
 import examples
 from ragstage.judges.local.heads import HEADS_FILE, Head, fitted_heads
 
-# How much one example of each source counts. Whole answers with marked spans are the nearest to real use.
+# How much one example of each source counts. People's marks on whole answers are the nearest to real use.
 CLAIM_WEIGHTS = {
-    "ragtruth_qa": 1,
-    "ragtruth_summary": 1,
-    "assistants": 1,
-    "ragtruth_tables": 0.5,
-    "wice": 0.5,
+    "ragtruth_qa": 2,
+    "ragtruth_summary": 2,
+    "wice": 1,
+    "q2": 1,
     "scenarios": 1,
-    "expertqa": 0.3,
-    "q2": 0.3,
-}
-PROBE_SOURCES = ("ragtruth_qa", "ragtruth_summary", "ragtruth_tables", "scenarios", "assistants")
-WORD_PENALTY = 30_000
+    "expertqa": 0.5,
+    "ragtruth_tables": 0.5,
+} | {path.stem: 0.5 for path in contrast.ANSWERS}
+# These label whole claims, and mark no words.
+UNMARKED = ("wice", "q2", "expertqa")
+WORD_PENALTY = 10_000
 CLAIM_PENALTY = 300
 FAULT_WEIGHT = 4
 
@@ -76,7 +77,7 @@ def by_answer(members, sources):
 
 def fit_probes(claims):
     """The heads' two probes. Each claim gets its features from probes that were fitted on the other folds."""
-    marked = [one for one in claims if one.faults is not None and one.source in PROBE_SOURCES]
+    marked = [one for one in claims if one.faults is not None and one.source not in UNMARKED]
     by_word = ridge(
         marked,
         lambda one: (one.words.states, one.faults, np.where(one.faults, FAULT_WEIGHT, 1)),

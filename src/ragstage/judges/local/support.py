@@ -96,12 +96,9 @@ def claim_features(
         and share(about, context.terms_of(nearest)) > 0.7
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
-    # The model is most to be believed on a short claim.
-    shortness = math.exp(-len(terms(words)) / 8)
     return {
         "log_entailed": max(float(reading.log_probabilities[0]), -8),
         "log_contradicted": max(float(reading.log_probabilities[2]), -8),
-        "short_denial": shortness * reading.contradicted,
         "new_words": math.log1p(len(new)),
         "new_number": float(bool(new_numbers)),
         "veto_other_number": float(
