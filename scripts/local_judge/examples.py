@@ -8,7 +8,7 @@ import contrast
 import numpy as np
 from readings import each, grouped_sample, load
 
-from ragstage.judges.local import matching, relevance, support
+from ragstage.judges.local import completeness, matching, relevance, support
 from ragstage.judges.local.judge import without_models
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.probes import Words, own_words
@@ -65,8 +65,7 @@ def claim_examples(folder, models):
         for name, size in CLAIM_ROWS.items()
     }
     sources |= {
-        path.stem: list(contrast.faithfulness_rows(path))
-        for path in (*contrast.ANSWERS, contrast.SCENARIOS)
+        path.stem: list(contrast.faithfulness_rows(path)) for path in (*contrast.ANSWERS, contrast.SCENARIOS)
     }
     rows = [(source, row) for source, members in sources.items() for row in members]
     return [one for found in each(lambda both: claims_of(*both, models), rows, "Claims") for one in found]
@@ -130,6 +129,36 @@ def _with_sentence_references(rows):
         and len(statements_of(row["answer"])) == 1
     }
     return [row | {"reference": [sentences[row["group"]]]} for row in rows if row["group"] in sentences]
+
+
+def point_examples(models, heads):
+    """The weighty points of complete answers, and of each incomplete answer the point that it gives least."""
+    rows = [
+        (sign, one | {"answer": answer})
+        for path in contrast.ANSWERS
+        for one in contrast.scenarios(path)
+        for sign in "+?"
+        for answer in [text for mark, text, _ in one["answers"] if mark == sign][:1]
+    ]
+
+    def examples(both):
+        sign, row = both
+        question, points = row["question"], completeness.points_of(row["references"][0])
+        context = Context([read_answer(row["answer"], question).text])
+        lookups = [
+            support.look_up(point, context)
+            for point, weight in zip(points, completeness.weights_of(points, question), strict=True)
+            if weight >= 0.7
+        ]
+        found = [
+            completeness.point_features(lookup, reading, context, question, heads)
+            for lookup, reading in zip(lookups, support.read_all(lookups, models), strict=True)
+        ]
+        if sign == "?":
+            found = sorted(found, key=lambda one: one["words_found"] + one["entailed"])[: len(found) > 1]
+        return [Example(sign, row, int(sign == "+"), features) for features in found]
+
+    return [one for found in each(examples, rows, "Points") for one in found]
 
 
 def relevance_examples(folder, models):

@@ -4,6 +4,7 @@ python scripts/local_judge/fit.py DATA [--keep readings.db] [--only PART]...
 """
 
 import argparse
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,6 +33,8 @@ UNMARKED = ("wice", "q2", "expertqa")
 WORD_PENALTY = 10_000
 CLAIM_PENALTY = 300
 FAULT_WEIGHT = 4
+# Our own answers paraphrase more than real ones do, and would fit this at 0. People's labels favour it.
+NEW_WORDS_WEIGHT = -0.35
 
 
 def fit_head(members, weights=None, strength=0.1, names=None):
@@ -113,12 +116,20 @@ def ridge(members, rows_of, penalty):
 
 def fit_support(claims, names=None):
     head = fit_head(claims, CLAIM_WEIGHTS, names=names)
+    if "new_words" in head.weights:
+        head.weights["new_words"] = NEW_WORDS_WEIGHT
     return balanced(head, by_answer(claims, set(CLAIM_WEIGHTS) - {"ragtruth_tables", "expertqa"}))
 
 
 def fit_match(matches, names=None):
     head = fit_head(matches, {"evouna_nq": 1, "sentences": 1, "scenarios": 2}, strength=0.3, names=names)
     return balanced(head, by_answer(matches, ("evouna_nq", "sentences", "scenarios")))
+
+
+def fit_point(points):
+    """Given and missing points count equally, though there are more of the first."""
+    counts = Counter(one.source for one in points)
+    return fit_head(points, {source: len(points) / count for source, count in counts.items()})
 
 
 def fit_grade(chunks, grade):
@@ -141,9 +152,11 @@ def relevance_heads(data, models):
 
 
 PARTS = {
-    "faithfulness": lambda data, models: faithfulness_heads(examples.claim_examples(data, models)),
-    "correctness": lambda data, models: {"match": fit_match(examples.match_examples(data, models))},
-    "relevance": relevance_heads,
+    "faithfulness": lambda data, models, _: faithfulness_heads(examples.claim_examples(data, models)),
+    "correctness": lambda data, models, _: {"match": fit_match(examples.match_examples(data, models))},
+    # After faithfulness, whose word probe it reads.
+    "completeness": lambda _, models, heads: {"point": fit_point(examples.point_examples(models, heads))},
+    "relevance": lambda data, models, _: relevance_heads(data, models),
 }
 
 
@@ -155,7 +168,7 @@ def main():
     arguments = parser.parse_args()
     models, heads = KeptModels(arguments.keep), fitted_heads()
     for name in arguments.only or PARTS:
-        heads = msgspec.structs.replace(heads, **PARTS[name](arguments.data, models))
+        heads = msgspec.structs.replace(heads, **PARTS[name](arguments.data, models, heads))
     HEADS_FILE.write_bytes(msgspec.json.format(msgspec.json.encode(heads), indent=1) + b"\n")
     print(f"Wrote {HEADS_FILE}")
 

@@ -39,3 +39,16 @@ def test_one_wrong_point_among_right_ones_makes_the_answer_wrong(assess, days, l
         answer=f"Sure. {text.format(days)}",
     )
     assert found.label == label
+
+
+@pytest.mark.parametrize(("verb", "label"), [("did not cover", "correct"), ("easily covered", "wrong")])
+def test_a_point_that_is_denied_in_other_words_makes_the_answer_wrong(assess, verb, label):
+    assessment = assess(
+        "correctness",
+        question="Describe what the biochar trial found.",
+        answer=f"Maize yield rose by 14% on sandy soil. At current prices the extra yield {verb} the cost.",
+        reference=[
+            "Biochar raised maize yield by 14% on sandy soil. The gain in yield did not cover the cost."
+        ],
+    )
+    assert assessment.label == label

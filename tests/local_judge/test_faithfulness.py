@@ -135,3 +135,40 @@ def test_a_score_does_not_depend_on_its_batch_mates_or_their_order():
 
     alone = [asyncio.run(judge.assess("faithfulness", sample)) for sample in samples]
     assert asyncio.run(together(samples[::-1] * 2)) == alone[::-1] * 2
+
+
+PET = json.dumps({"name": "Biscuit", "species": "dog", "adoption_fee_gbp": 175})
+ORDERS = 'channel,spend_usd,orders\nSearch,"18,000",720\nSocial,12000,300'
+DEDUCTIBLE = "Water damage is covered. A deductible of $750 is taken from each claim."
+CARDS = "A credit card builds your credit history. Debit cards do not build credit."
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "context", "is_faithful"),
+    [
+        ("", "The adoption fee is £175.", PET, True),
+        ("", "The adoption fee is £157.", PET, False),
+        ("", "The adoption fee is £175. His age isn't stated.", PET, True),
+        ("", "Search brought 720 orders on a spend of $18,000.", ORDERS, True),
+        ("", "Social brought 720 orders.", ORDERS, False),
+        (
+            "My water damage is $4,000. What is paid?",
+            "$3,250 is paid, after the deductible.",
+            DEDUCTIBLE,
+            True,
+        ),
+        (
+            "My water damage is $4,000. What is paid?",
+            "$3,350 is paid, after the deductible.",
+            DEDUCTIBLE,
+            False,
+        ),
+        ("What is the late fee?", "The late fee is 15%.", "The late fee is 10%. Members save 5%.", False),
+        ("", "Debit cards:\n- Don't build credit", CARDS, True),
+        ("", "A credit card:\n- Doesn't build credit", CARDS, False),
+        ("", "The alarm is reset on exit.", "The alarm is reset on exit, even if a fault occurs.", True),
+    ],
+)
+def test_records_calculations_and_lists(assess, question, answer, context, is_faithful):
+    found = verdicts(assess("faithfulness", question=question, answer=answer, context=[context]))
+    assert (set(found) == {"supported"}) == is_faithful

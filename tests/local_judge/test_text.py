@@ -164,3 +164,12 @@ def test_real_questions_are_sorted_by_language(public_data, language, lowest, hi
     lines = (public_data / "xquad" / language / "cases.jsonl").read_text("utf-8").splitlines()
     share = sum(is_foreign(json.loads(line)["question"]) for line in lines) / len(lines)
     assert lowest <= share <= highest
+
+
+def test_a_name_with_a_letter_is_no_amount():
+    assert respell("Flat 3B has 2B users") == "Flat 3B has 2 billion users"
+
+
+@pytest.mark.parametrize("text", ["We sold 1,200 units\nThen 3,400 units", "x = f(a,b)\ny = g(c,d)"])
+def test_prose_and_code_with_commas_are_no_table(text):
+    assert [line.plain for line in document_lines(text)] == text.splitlines()

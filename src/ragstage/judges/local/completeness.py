@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ragstage.judges.local.filler import FILLER
+from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.passages import Context
+from ragstage.judges.local.probes import own_words
 from ragstage.judges.local.statements import ASKS_YES_OR_NO, Statement, is_fragment, pieces, statements_of
 from ragstage.judges.local.support import Lookup, look_up, read_all, rival_number, share
 from ragstage.records.judgement import Point
@@ -13,7 +15,7 @@ from ragstage.text.numbers import respell
 from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
-    from ragstage.judges.local.models import Models
+    from ragstage.judges.local.models import Entailment, Models
 
 _MARKER = re.compile(r"(?:(?:^|(?<=[.:;!] ))\(?\d\d?[.)] |(?<=\n)-)(?=[A-Z])")
 _ASKS_FOR_A_FACT = re.compile(
@@ -28,6 +30,9 @@ _ASKS_FOR_ALL = re.compile(
 # A longer reference shows that its question wants more than a fact, however it is worded.
 _MOST_POINTS_OF_A_FACT = 4
 _ASIDE_WEIGHT = 0.15
+_RISKY = 0.4
+# Under 1% of the right answers in the fitting data reach these log odds.
+_SURE_DENIAL = 3.5
 
 
 class Coverage(NamedTuple):
@@ -66,37 +71,59 @@ def asked_for(points: Sequence[Statement], question: str) -> list[int]:
     )
 
 
-def coverage(points: Sequence[Statement], question: str, answer: str, models: "Models") -> Coverage:
-    context, asked = Context([answer]), set(terms(respell(question)))
+def coverage(
+    points: Sequence[Statement], question: str, answer: str, models: "Models", heads: Heads
+) -> Coverage:
+    context = Context([answer])
     if not context.passages:
         return Coverage([Point(point.source.text, 0.0) for point in points], [])
-    lookups, main = [look_up(point, context) for point in points], asked_for(points, question)
-    news = [set(terms(point.words)) - asked for point in points]
-    weights = [min(len(new - FILLER), 3) / 3 * len(new - FILLER) / max(len(new), 1) for new in news]
-    if main or not any(weights):
-        weights = [
-            1.0 if index in main or not main else weight * _ASIDE_WEIGHT
-            for index, weight in enumerate(weights)
-        ]
+    lookups = [look_up(point, context) for point in points]
     found = Coverage([], [])
-    for lookup, reading, weight in zip(lookups, read_all(lookups, models), weights, strict=True):
-        own = set(terms(lookup.hypothesis))
-        # The model misses a point that is spread over sentences, and words miss a paraphrase.
-        given = max(reading.entailed, share(sorted(own - asked - FILLER or own), set(context.holding)))
-        if weight and reading.contradicted > 0.9 and _is_denied(lookup, context, models):
+    for lookup, reading, weight in zip(
+        lookups, read_all(lookups, models), weights_of(points, question), strict=True
+    ):
+        probability = heads.point.probability(point_features(lookup, reading, context, question, heads))
+        # A point that is surely given, or surely not, counts as a whole one or as none.
+        given = min(max((probability - 0.1) / 0.8, 0.0), 1.0)
+        if weight and _is_denied(lookup, reading, context, models):
             given = 0
             found.contradicted.append(lookup.statement.source.text)
-        given = min(max((given - 0.1) / 0.75, 0.0), 1.0)
         found.points.append(Point(lookup.statement.source.text, round(given, 3), round(weight, 3)))
     return found
 
 
-def _is_denied(lookup: Lookup, context: Context, models: "Models") -> bool:
-    """The model takes other points for denials, so the one sentence on this point must deny it alone."""
-    rival = rival_number(lookup, context)
-    if lookup.closeness < (0.7 if rival is None else 0.5) or (
-        rival is None and is_fragment(lookup.statement.words)
-    ):
+def weights_of(points: Sequence[Statement], question: str) -> list[float]:
+    """How much each point adds to the question, from 0 for filler to 1."""
+    asked, main = set(terms(respell(question))), asked_for(points, question)
+    news = [set(terms(point.words)) - asked for point in points]
+    weights = [min(len(new - FILLER), 3) / 3 * len(new - FILLER) / max(len(new), 1) for new in news]
+    if any(weights) and not main:
+        return weights
+    return [
+        1.0 if index in main or not main else weight * _ASIDE_WEIGHT for index, weight in enumerate(weights)
+    ]
+
+
+def point_features(
+    lookup: Lookup, reading: "Entailment", context: Context, question: str, heads: Heads
+) -> dict[str, float]:
+    """The model misses a point that is spread over sentences, and words miss a paraphrase."""
+    own = set(terms(lookup.hypothesis))
+    telling = own - set(terms(respell(question))) - FILLER or own
+    return {
+        "words_found": share(sorted(telling), set(context.holding)),
+        "words_unsupported": float((own_words(lookup, reading).risks(heads.word_probe) > _RISKY).mean()),
+        "entailed": reading.entailed,
+    }
+
+
+def _is_denied(lookup: Lookup, reading: "Entailment", context: Context, models: "Models") -> bool:
+    """The model takes other points for denials, so it also reads the one nearest sentence, both ways."""
+    if reading.contradicted < 0.3 or lookup.closeness < 0.3:
         return False
-    (reading,) = models.read([(context.premise(lookup.cover[:1]), lookup.hypothesis)])
-    return reading.contradicted > 0.9
+    if is_fragment(lookup.statement.words) and rival_number(lookup, context) is None:
+        return False
+    nearest = context.premise(lookup.cover[:1])
+    readings = [reading, *models.read([(nearest, lookup.hypothesis), (lookup.hypothesis, nearest)])]
+    log_odds = [float(one.log_probabilities[2] - one.log_probabilities[:2].max()) for one in readings]
+    return sum(log_odds) / len(log_odds) > _SURE_DENIAL

@@ -112,7 +112,7 @@ class _AnswerMatcher:
         """The answer needs the fact that was asked for, or else enough of the reference's points."""
         if polarity(reference) is not None and polarity(self.answer) == (not polarity(reference)):
             return _TargetMatch(0.0, reference, is_contradicted=True)
-        found = coverage(parts, self.question, self.whole_answer, self.models)
+        found = coverage(parts, self.question, self.whole_answer, self.models, self.heads)
         points = found.points
         if main := {
             index: self.with_part(parts[index].hypothesis) for index in asked_for(parts, self.question)

@@ -34,6 +34,8 @@ class Heads(Record, frozen=True):
     """The same on the mean state of a claim's words: how unsupported the claim is."""
     support: Head
     match: Head
+    point: Head
+    """Whether an answer gives one point of a long reference."""
     answer_relevance: Head
     chunk_on_topic: Head
     chunk_answers: Head
