@@ -151,6 +151,7 @@ CARDS = "A credit card builds your credit history. Debit cards do not build cred
         ("", "The adoption fee is £175. His age isn't stated.", PET, True),
         ("", "Search brought 720 orders on a spend of $18,000.", ORDERS, True),
         ("", "Social brought 720 orders.", ORDERS, False),
+        ("", "Social brought 720 orders for $12,000.", ORDERS, False),
         (
             "My water damage is $4,000. What is paid?",
             "$3,250 is paid, after the deductible.",

@@ -100,7 +100,7 @@ def _weigh(
     return SupportFinding(
         heads.support.probability(features),
         lookup.cover,
-        denial > 0.5 or bool(features["veto_other_number"]),
+        denial > 0.5 or bool(features["veto_other_number"] or features["veto_misplaced_number"]),
         words.riskiest_words(heads.word_probe),
         rival,
     )

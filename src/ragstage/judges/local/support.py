@@ -96,6 +96,7 @@ def claim_features(
         and share(about, context.terms_of(nearest)) > 0.7
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
+    is_misplaced = reading.contradicted > 0.5 and _is_misplaced(stated, about, lookup.around, context)
     return {
         "log_entailed": max(float(reading.log_probabilities[0]), -8),
         "log_contradicted": max(float(reading.log_probabilities[2]), -8),
@@ -105,11 +106,21 @@ def claim_features(
             is_replaced
             or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
+        "veto_misplaced_number": float(is_misplaced),
         "veto_mention": float(lookup.is_mention and reading.entailed < 0.35),
         "veto_condition": float(
             drops_condition(lookup.hypothesis, lookup.cover[0], lookup.around, context, told)
         ),
     }
+
+
+def _is_misplaced(stated: list[Quantity], about: list[str], around: list[int], context: Context) -> bool:
+    """Whether the passages most on the claim's subject have other amounts: its own is from another row."""
+    shares = {index: share(about, context.terms_of(context.with_lead(index))) for index in around}
+    best = max(shares.values())
+    held = [one for index in around if shares[index] == best for one in context.passages[index].quantities]
+    unused = {one.kind for one in held if is_unknown(one, stated, "")}
+    return best >= 0.6 and any(one.kind in unused and is_unknown(one, held, "") for one in stated)
 
 
 def rival_number(lookup: Lookup, context: Context) -> int | None:
