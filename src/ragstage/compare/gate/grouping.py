@@ -19,7 +19,8 @@ def grouped_as_in(baseline: Run, run: Run) -> Run:
     known = {tag for result in baseline.cases for tag in result.tags}
 
     def grouped(new: CaseResult) -> CaseResult:
-        if (old := earlier.get(new.id)) is None:
+        old = earlier.get(new.id)
+        if old is None or (old.tags, old.group, old.pinned) == (new.tags, new.group, new.pinned):
             return new
         tags = (*old.tags, *(tag for tag in new.tags if tag not in known))
         return replace(new, tags=tags, group=old.group, pinned=old.pinned or new.pinned)
