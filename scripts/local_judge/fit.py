@@ -30,6 +30,12 @@ CLAIM_WEIGHTS = {
 } | {path.stem: 0.5 for path in contrast.ANSWERS}
 # These label whole claims, and mark no words.
 UNMARKED = ("wice", "q2", "expertqa")
+# The other features serve the rules. In the regression they did harm on a data set that was left out.
+MATCH_FEATURES = (
+    *("any_found", "near_recall", "several_quoted", "number_missing", "other_unit", "sentence"),
+    *("gives_log", "gives_denied", "gives_denied_log", "follows"),
+    *("short_denied", "sentence_denied", "sentence_follows"),
+)
 WORD_PENALTY = 10_000
 CLAIM_PENALTY = 300
 FAULT_WEIGHT = 4
@@ -121,7 +127,8 @@ def fit_support(claims, names=None):
     return balanced(head, by_answer(claims, set(CLAIM_WEIGHTS) - {"ragtruth_tables", "expertqa"}))
 
 
-def fit_match(matches, names=None):
+def fit_match(matches, names=MATCH_FEATURES):
+    names = [*names, *(name for name in matches[0].features if name.startswith("veto_"))]
     head = fit_head(matches, {"evouna_nq": 1, "sentences": 1, "scenarios": 2}, strength=0.3, names=names)
     return balanced(head, by_answer(matches, ("evouna_nq", "sentences", "scenarios")))
 

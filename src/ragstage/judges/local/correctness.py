@@ -81,13 +81,13 @@ class _AnswerMatcher:
         if self.answer.casefold().rstrip(".") in {target.casefold().rstrip(".") for target in plain}:
             return _TargetMatch(1.0, shown)
         features = match_features(self.question, self.answer, plain, self.models)
-        is_denied = min(features["gives_denied"], features["follows_denied"]) > 0.5
+        is_denied = features["both_denied"] > 0.5
         probability = self.heads.match.probability(features)
         if all(polarity(target) is not None and len(words(target)) == 1 for target in plain):
             # A bare yes or no has no words to share with an answer that spells it out.
             probability = max(features["gives"], features["follows"]) * (1 - features["gives_denied"])
         elif said is not None and all(map(_is_plain_yes_or_no, plain)) and not features["number_missing"]:
-            probability = max(probability, 1 - max(features["gives_denied"], features["follows_denied"]))
+            probability = max(probability, 1 - features["either_denied"])
         return _TargetMatch(
             probability,
             shown,

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 from rapidfuzz import fuzz
@@ -16,7 +15,7 @@ from ragstage.text.markup import markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.quantities import quantities
 from ragstage.text.refusals import asserted_part
-from ragstage.text.terms import NEGATION, terms, words
+from ragstage.text.terms import terms, words
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Models
@@ -70,25 +69,25 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
         [(asked(question, target), asked(question, core) if is_fragment(core) else core)]
     )
     features = by_words[target]
-    for name, reading in (("gives", forward), ("follows", backward)):
-        features |= {
-            name: reading.entailed,
-            f"{name}_log": max(float(reading.log_probabilities[0]), -8),
-            f"{name}_denied": reading.contradicted,
-            f"{name}_denied_log": max(float(reading.log_probabilities[2]), -8),
-        }
-    denies = bool(NEGATION.search(core)) != bool(NEGATION.search(target))
-    both_denied = min(forward.contradicted, backward.contradicted)
+    features |= {
+        "gives": forward.entailed,
+        "gives_log": max(float(forward.log_probabilities[0]), -8),
+        "gives_denied": forward.contradicted,
+        "gives_denied_log": max(float(forward.log_probabilities[2]), -8),
+        "follows": backward.entailed,
+        "both_denied": min(forward.contradicted, backward.contradicted),
+        "either_denied": max(forward.contradicted, backward.contradicted),
+    }
     # A long answer often mentions other things that the model takes for a contradiction. A short one cannot.
     shortness = math.exp(-len(answer.split()) / 12)
     lacks_item = features["item_missing"] and forward.entailed < 0.1
     is_amount = len(terms(target)) == 1 and re.search(r"[$€£%]|\d\.\d", target)
-    is_short = features["answer_length"] <= math.log1p(4)
+    is_short = features["answer_length"] <= 4
     has_other_number = not features["number_found"] and (
         features["number_missing"] if is_amount else features["number_replaced"] and is_short
     )
     return features | {
-        "veto_short_list": float(lacks_item and features["target_length"] <= math.log1p(5)),
+        "veto_short_list": float(lacks_item and features["target_length"] <= 5),
         "veto_other_number": float(has_other_number),
         "veto_guesses": float(guesses(question, answer, targets)),
         "veto_other_name": float(
@@ -101,18 +100,11 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
             and max(forward.entailed, features["near_recall"]) < 0.7
             and backward.entailed < 0.05
         ),
-        "denies": denies * features["near_recall"],
-        "both_denied": both_denied,
         # The model takes one acceptable answer to deny another.
-        "mixed_several_quoted": float(sum(found["quoted"] for found in by_words.values()) > 1),
-        "mixed_negated": denies * features["near_recall"] * forward.contradicted,
-        "mixed_short_denied": shortness * features["any_found"] * forward.contradicted,
-        "mixed_short_both_denied": shortness * features["any_found"] * both_denied,
-        "mixed_short_follows_denied": shortness * features["all_found"] * backward.contradicted,
-        "mixed_item_missing": features["item_missing"] * (1 - forward.entailed),
-        "mixed_sentence_gives": features["sentence"] * forward.entailed,
-        "mixed_sentence_denied": features["sentence"] * forward.contradicted,
-        "mixed_sentence_follows": features["sentence"] * backward.entailed,
+        "several_quoted": float(sum(found["quoted"] for found in by_words.values()) > 1),
+        "short_denied": shortness * features["any_found"] * features["both_denied"],
+        "sentence_denied": features["sentence"] * forward.contradicted,
+        "sentence_follows": features["sentence"] * backward.entailed,
     }
 
 
@@ -155,37 +147,20 @@ def _word_features(question: str, answer: str, target: str) -> dict[str, float]:
     ]
     spoken, quoted = f" {' '.join(words(answer))} ", f" {' '.join(words(target))} "
     is_sentence = len(target.split()) > 3 and (target.endswith(".") or not is_fragment(target))
-    initials = "".join(word[0] for word in re.findall(r"\b[A-Z][a-z]+", answer)).lower()
     return {
-        "recall": sum(term in held for term in key) / len(key),
         "near_recall": sum(nearness) / len(key),
         "all_found": float(min(nearness) > 0),
         "any_found": float(max(nearness) > 0),
-        "last_found": nearness[-1],
         "quoted": float(quoted.strip() != "" and quoted in spoken),
-        "joined": float(len(quoted) > 6 and quoted.replace(" ", "") in spoken.replace(" ", "")),
-        "initials": float(len(key) == 1 and len(key[0]) > 1 and key[0] in initials),
-        "precision": sum(_nearness(term, set(expected)) for term in added) / len(added),
-        "answer_length": math.log1p(len(added)),
-        "target_length": math.log1p(len(key)),
+        "answer_length": len(added),
+        "target_length": len(key),
         "sentence": float(is_sentence),
-        "numeric": float(bool(wanted)),
         "number_missing": float(bool(missing)),
         "number_replaced": float(bool(missing and others)),
         "number_found": float(len(missing) < len(wanted)),
         "other_unit": float(any(has_other_unit(quantity, stated) for quantity in wanted)),
-        "reordered": _reordering(expected, said),
         "item_missing": float(_misses_an_item(target, held, given)),
-        "sentence_recall": is_sentence * sum(nearness) / len(key),
-        "sentence_number_replaced": float(is_sentence and bool(missing and others)),
     }
-
-
-def _reordering(first: Sequence[str], second: Sequence[str]) -> float:
-    """The share of pairs of shared terms that stand in the opposite order, as when roles are swapped."""
-    places = [second.index(term) for term in dict.fromkeys(first) if term in second]
-    pairs = list(combinations(places, 2))
-    return sum(left > right for left, right in pairs) / len(pairs) if pairs else 0.0
 
 
 def _misses_an_item(target: str, held: set[str], given: set[str]) -> bool:
