@@ -140,6 +140,7 @@ def test_a_score_does_not_depend_on_its_batch_mates_or_their_order():
 PET = json.dumps({"name": "Biscuit", "species": "dog", "adoption_fee_gbp": 175})
 ORDERS = 'channel,spend_usd,orders\nSearch,"18,000",720\nSocial,12000,300'
 DEDUCTIBLE = "Water damage is covered. A deductible of $750 is taken from each claim."
+YEARS = "(in millions)\n| Year | Revenue |\n|---|---|\n| 2023 | 4,512 |\n| 2022 | 3,980 |"
 CARDS = "A credit card builds your credit history. Debit cards do not build credit."
 
 
@@ -165,6 +166,8 @@ CARDS = "A credit card builds your credit history. Debit cards do not build cred
             False,
         ),
         ("What is the late fee?", "The late fee is 15%.", "The late fee is 10%. Members save 5%.", False),
+        ("", "Revenue was about $4.5 billion in 2023.", YEARS, True),
+        ("", "Revenue was about $4.0 billion in 2023.", YEARS, False),
         ("", "Debit cards:\n- Don't build credit", CARDS, True),
         ("", "A credit card:\n- Doesn't build credit", CARDS, False),
         ("", "The alarm is reset on exit.", "The alarm is reset on exit, even if a fault occurs.", True),

@@ -9,6 +9,7 @@ from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import Statement, has_verb, pieces
+from ragstage.judges.local.tables import YEAR
 from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import NEGATION, terms
 
@@ -116,6 +117,8 @@ def claim_features(
 
 def _is_misplaced(stated: list[Quantity], about: list[str], around: list[int], context: Context) -> bool:
     """Whether the passages most on the claim's subject have other amounts: its own is from another row."""
+    # A year names a row, as a word does.
+    about = [*about, *(one.number for one in stated if YEAR.fullmatch(one.text))]
     shares = {index: share(about, context.terms_of(context.with_lead(index))) for index in around}
     best = max(shares.values())
     held = [one for index in around if shares[index] == best for one in context.passages[index].quantities]

@@ -7,7 +7,7 @@ from ragstage.judges.local.amounts import stated_scale
 from ragstage.text.markup import PlainLine, document_lines
 from ragstage.text.quantities import DIGITS, SCALES
 
-_YEAR = re.compile(r"(?:FY ?)?(?:19|20)\d\d")
+YEAR = re.compile(r"(?:FY ?)?(?:19|20)\d\d")
 _CELL = re.compile(rf"[$€£]?\(?[$€£-]?{DIGITS}\)?%?|FY\d{{4}}|[—–-]")
 _FIGURE = re.compile(rf"(?<= )[$€£]?(?:\([$€£]?{DIGITS}\)|-?{DIGITS})(?=\.?$)")
 _NOT_SCALED = re.compile(
@@ -35,7 +35,7 @@ def _scale(label: str, inherited: int | None) -> int | None:
 
 def _scaled(cell: str, scale: int | None) -> str:
     def with_scale(found: re.Match[str]) -> str:
-        if not scale or _YEAR.fullmatch(found[0]):
+        if not scale or YEAR.fullmatch(found[0]):
             return found[0]
         return re.sub(r"\d(?=\)?$)", rf"\g<0> {_SCALE_NAMES[scale]}", found[0])
 
@@ -59,7 +59,7 @@ def _with_rows_rebuilt(chunk: str) -> str:
     for lines, label, cells in rows:
         text = "".join(lines)
         figures = [_scaled(f" {cell}", _scale(label, caption)) for cell in cells]
-        if len(cells) > 1 and all(map(_YEAR.fullmatch, cells)):
+        if len(cells) > 1 and all(map(YEAR.fullmatch, cells)):
             years, caption = cells, stated_scale(label) or caption
             text = f"{label} {' '.join(cells)}\n\n"
         elif years and len(cells) == len(years):
