@@ -152,6 +152,21 @@ def left_out(data, models):
         print(f"| the mean of those, without {part or 'nothing'} | | | {np.mean(figures):.1f} | |")
 
 
+def matches_left_out(data, models):
+    """Short references: EVOUNA under a head fitted on the scenarios, and the other way round."""
+    matches = examples.match_examples(data, models)
+    for without in (None, *fit.MATCH_FEATURES):
+        names, figures = [name for name in fit.MATCH_FEATURES if name != without], []
+        for source in ("evouna_nq", "scenarios"):
+            others = [one for one in matches if (one.source == "scenarios") != (source == "scenarios")]
+            head, tested = fit.fit_match(others, names), [one for one in matches if one.source == source]
+            decisions = [head.probability(one.features) >= 0.5 for one in tested]
+            figures.append(f"{source} {figure([one.row for one in tested], decisions)}")
+        print(
+            f"| correctness, left out of the fit, without {without or 'nothing'} | | | {', '.join(figures)} | |"
+        )
+
+
 def completeness(data, models):
     """Pearson's r between each person's preference and the difference of the two answers' scores."""
     rows = load(data, "correctness/fit/ragchecker_pairs")
@@ -210,7 +225,8 @@ def retrieval(data, models):
 
 def main():
     parts = {
-        part.__name__: part for part in (minimal_changes, left_out, completeness, long_answers, retrieval)
+        part.__name__: part
+        for part in (minimal_changes, left_out, matches_left_out, completeness, long_answers, retrieval)
     }
     criteria = {name: criterion for criterion, names in REPORTED.items() for name in names}
     parser = argparse.ArgumentParser(description=__doc__)

@@ -77,7 +77,7 @@ def test_a_flagged_claim_brings_what_it_refers_to_and_only_its_own_verdict_count
     ("weakest", "verdicts", "calls"),
     [
         (0.0, ["supported", "unsupported"], 1),
-        (0.55, ["supported", "unsupported"], 1),
+        (0.45, ["supported", "unsupported"], 1),
         (0.8, ["supported", "supported"], 0),
     ],
 )

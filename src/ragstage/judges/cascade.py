@@ -1,6 +1,6 @@
 """The cascade: the local judge reads everything, and an LLM gets only what that leaves open.
 
-The two make different mistakes, so an answer is unfaithful only if the local judge doubts it and the LLM
+The two make different mistakes, so an answer is unfaithful only if the local judge flags it and the LLM
 finds the fault.
 """
 
@@ -17,7 +17,7 @@ from ragstage.text.excerpts import Excerpt
 from ragstage.text.language import is_foreign
 from ragstage.text.sentences import split_sentences
 
-DOUBTFUL = {"faithfulness": (0, 0.6), "correctness": (0.05, 0.9), "answer_relevance": (0.02, 0.7)}
+DOUBTFUL = {"faithfulness": (0, 0.5), "correctness": (0.05, 0.9), "answer_relevance": (0.02, 0.7)}
 """The LLM decides where the local judge's probability lies between these. That of an answer's
 faithfulness is its weakest claim's, and is never too low to ask: a right calculation can score near 0."""
 SURE_CLAIM = 0.9

@@ -45,7 +45,7 @@ class Coverage(NamedTuple):
         """How much more the answer gives than it must. The longer a reference, the more of it is detail."""
         weighed = [point for point in self.points if point.weight]
         given = sum(point.weight * point.given for point in weighed) / sum(point.weight for point in weighed)
-        return given - min(0.45 + 0.75 / len(weighed), 0.7)
+        return given - min(0.45 + 1 / len(weighed), 0.7)
 
 
 def points_of(reference: str) -> list[Statement]:
