@@ -162,9 +162,7 @@ def matches_left_out(data, models):
             head, tested = fit.fit_match(others, names), [one for one in matches if one.source == source]
             decisions = [head.probability(one.features) >= 0.5 for one in tested]
             figures.append(f"{source} {figure([one.row for one in tested], decisions)}")
-        print(
-            f"| correctness, left out of the fit, without {without or 'nothing'} | | | {', '.join(figures)} | |"
-        )
+        print(f"| correctness, left out, without {without or 'nothing'} | | | {', '.join(figures)} | |")
 
 
 def completeness(data, models):
