@@ -4,15 +4,16 @@ Objects such as SQLite connections work only on the thread that made them. So th
 for the user's code alone, and the run has another thread, where a slow step holds up no judge and no timer.
 """
 
+import _signal  # type: ignore[import-not-found]
 import asyncio
 import ctypes
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ragstage.errors import IncompleteError
 
@@ -49,23 +50,20 @@ class UserThread:
             if self.is_stuck:
                 raise IncompleteError(STUCK)
             call = _BlockingCall(function)
-            ended: asyncio.Future[T] = asyncio.wrap_future(call.outcome)
             self._loop.call_soon_threadsafe(self._make, call, context=self.context)
             try:
-                if (await asyncio.wait([ended], timeout=timeout))[0]:
-                    return ended.result()
+                if await call.ends_within(timeout):
+                    return call.outcome.result()
                 for _ in range(_MOST_INTERRUPTS):
                     call.interrupt()
-                    if (await asyncio.wait([ended], timeout=_SECONDS_BETWEEN_INTERRUPTS))[0]:
+                    if await call.ends_within(_SECONDS_BETWEEN_INTERRUPTS):
                         break
                 else:
                     self.is_stuck = True
                 raise OutOfTime
             finally:
-                if ended.cancel():
+                if not call.outcome.cancel():
                     call.interrupt()
-                elif not ended.cancelled():
-                    ended.exception()  # or asyncio would log that nobody looked at it
 
     async def wait_for(self, work: Awaitable[T]) -> T:
         """Awaits `work` on that thread's loop."""
@@ -78,7 +76,7 @@ class UserThread:
         running = self.context.copy().run(asyncio.run_coroutine_threadsafe, awaited(), self._loop)
         return await asyncio.wrap_future(running)
 
-    def _make(self, call: "_BlockingCall") -> None:
+    def _make(self, call: "_BlockingCall[Any]") -> None:
         try:
             with outside_the_running_loop():
                 call.make()
@@ -87,11 +85,11 @@ class UserThread:
         self.is_stuck = False
 
 
-class _BlockingCall:
+class _BlockingCall(Generic[T]):
     """A blocking call that another thread can interrupt."""
 
-    def __init__(self, function: Callable[[], Any]) -> None:
-        self.outcome: Future[Any] = Future()
+    def __init__(self, function: Callable[[], T]) -> None:
+        self.outcome: Future[T] = Future()
         self._function = function
         self._running_on: int | None = None
         self._by_signal = False
@@ -119,6 +117,19 @@ class _BlockingCall:
         else:
             self.outcome.set_result(result)
 
+    async def ends_within(self, seconds: float | None) -> bool:
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(ended.set)
+
+        self.outcome.add_done_callback(wake)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await ended.wait()
+        return self.outcome.done()
+
     def interrupt(self) -> None:
         with self._lock:
             if (thread := self._running_on) is None:
@@ -141,16 +152,17 @@ class _BlockingCall:
             return
         self._by_signal = True
         handlers: dict[int, Any] = {_SIGNAL: self._on_signal}
+        # `signal` wraps `_signal`, and takes longer than a quick step to look for each handler in an enum.
         # asyncio's handler of Ctrl-C only cancels a task, which a call that blocks would never notice.
-        on_ctrl_c = getattr(signal.getsignal(signal.SIGINT), "func", None)
+        on_ctrl_c = getattr(_signal.getsignal(signal.SIGINT), "func", None)
         if isinstance(getattr(on_ctrl_c, "__self__", None), asyncio.Runner):
             handlers[signal.SIGINT] = signal.default_int_handler
-        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+        before = {number: _signal.signal(number, handler) for number, handler in handlers.items()}
         try:
             yield
         finally:
             for number, handler in before.items():
-                signal.signal(number, handler or signal.SIG_DFL)
+                _signal.signal(number, handler or _signal.SIG_DFL)
 
     def _on_signal(self, *_: object) -> None:
         if self._interrupted and self._running_on:
