@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from ragstage.judges.capabilities import EXACT
 from ragstage.judges.protocol import Judge
@@ -18,7 +19,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _MARKS = "".join(chr(code) for code in range(0x300, 0xE00) if unicodedata.category(chr(code))[0] == "M")
 _WORD = re.compile(
     rf"(?:(?<![^\W{_UNSPACED}])[-.])?\d+(?:[.,:]\d+)*"  # 10 is no part of 10.5, 10,000 or -10
-    rf"|[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+[+#]*|[%$€£¥₹<>=]"
+    rf"|[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]++|[{_MARKS}])++[+#]*|[%$€£¥₹<>=]"
 )
 
 
@@ -63,6 +64,7 @@ def _share(points: tuple[Point, ...]) -> float:
     return sum(point.given for point in points) / max(len(points), 1)
 
 
+@lru_cache(maxsize=16)
 def _words(text: str) -> str:
     """Joins the words with spaces around each, so that a substring matches only whole words."""
     folded = fold(text)

@@ -1,7 +1,8 @@
 """Finds an answer's citation marks and its list of sources."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ragstage.text.excerpts import Span
@@ -21,6 +22,8 @@ _BRACKETS = re.compile(
     rf"|\b(?P<subject>{_LABEL} \d{{1,2}})(?= (?:says|states|notes|mentions))",
     re.IGNORECASE,
 )
+_MAY_HAVE_MARK = re.compile(r"[\[【［(¹²³⁴-⁹\d<]|\.\w")
+"""Each form of `_BRACKETS` holds one of these, which are far quicker to look for."""
 _NUMBERED = re.compile(
     rf"(?:\^|#|(?P<label>{_LABEL}|[sd](?=\d))(?: id)?[ _:#-]{{0,2}})?(?P<first>\d{{1,3}})"
     r"(?: ?[-–] ?(?P<last>\d{1,2}))?(?:†.*)?",
@@ -58,12 +61,13 @@ class CitationMark(NamedTuple):
 
 
 class Citations(NamedTuple):
-    marks: list[CitationMark]
-    listed: list[tuple[str, str]]
+    marks: Sequence[CitationMark]
+    listed: Sequence[tuple[str, str]]
     """The entries of a list of sources: the number or footnote, if there is one, and the text."""
-    list_spans: list[Span]
+    list_spans: Sequence[Span]
 
 
+@lru_cache(maxsize=64)
 def find_citations(answer: str) -> Citations:
     hidden = CODE.sub(lambda code: "`" * len(code[0]), answer)
     listed, spans = _source_list(answer, hidden)
@@ -95,7 +99,7 @@ def names_in(text: str) -> tuple[str, ...]:
 
 def _marks(text: str) -> Iterator[CitationMark]:
     value_end = -1
-    for found in _BRACKETS.finditer(text):
+    for found in _BRACKETS.finditer(text) if _MAY_HAVE_MARK.search(text) else ():
         form = "square" if found["square"] else found.lastgroup or ""
         inside, link = found[form], found["link"] or ""
         if form == "power":

@@ -1,6 +1,7 @@
 """Recognizes English greetings, thanks, sympathy and offers of more help, which assert nothing."""
 
 import re
+from collections.abc import Iterator
 
 from ragstage.text.excerpts import Span
 
@@ -21,6 +22,7 @@ _CUE = re.compile(
     r"|of service|you know where|bear with|does (?:this|that)|got it|understood|okay|alright"
     r"|as an ai)\b"
 )
+_CUE_OR_WORD = re.compile(rf"{_CUE.pattern}|(\w+)")
 _SMALL_TALK = frozenset(
     """a about above additional again ahead all along alright also always am an and answer answered answers
     any anything anytime anywhere appreciated are around as ask asked asking assist assistance at away awful
@@ -77,6 +79,7 @@ _CHECKABLE = re.compile(
     r"|only|(?:the|our) \w+est(?<!rest)|most \w+|(?<!know )(?<!me )which|who|that (?:the|y?our|we|all)"
     r"|will be|(?:has|have) been|two|three|ten|\w+days?(?<!today)|caused by|due to|but not|except)\b"
 )
+_INNER_WORDS = re.compile(r"\w(?:.*\w)?")
 _SMILES = re.compile("[\U0001f600-\U0001f64f ]+")
 _BREAK = re.compile(r"[,;:!?(—–]| - | (?:and|but|so|or)(?= (?:i|we|you|the|our|your|it|please|let|have)\b)")
 _CONTRACTIONS = [
@@ -99,16 +102,19 @@ _CONTRACTIONS = [
 def spelled_out(text: str) -> str:
     """The text in lower case, with single spaces and without contractions."""
     text = " ".join(text.lower().replace("’", "'").replace("_", " ").replace("*", "").split())
-    for short, full in _CONTRACTIONS if re.search(r"'|nt\b|cannot", text) else ():
+    for short, full in _CONTRACTIONS if "'" in text or "cannot" in text or re.search(r"nt\b", text) else ():
         text = short.sub(full, text)
     return text
 
 
 def is_courtesy(text: str, *, assent: bool = True) -> bool:
     """Whether all of a sentence is courtesy. `assent` is False where "Of course" answers the question."""
-    parts = (re.sub(r"^\W+|(?<!\W)\W+$", "", part) for part in _BREAK.split(spelled_out(text)))
-    kinds = [_kind(clause, assent) for clause in parts if clause]
-    return "courtesy" in kinds and "assertion" not in kinds
+    kinds = set()
+    for clause in filter(None, map(_INNER_WORDS.search, _BREAK.split(spelled_out(text)))):
+        kinds.add(_kind(clause[0], assent))
+        if "assertion" in kinds:
+            return False
+    return "courtesy" in kinds
 
 
 def courtesy_spans(sentence: str, *, assent: bool) -> list[Span]:
@@ -128,20 +134,27 @@ def courtesy_spans(sentence: str, *, assent: bool) -> list[Span]:
 def _kind(clause: str, assent: bool) -> str:
     if _ASSENT.fullmatch(clause):
         return "courtesy" if assent else "assertion"
-    others = set(re.findall(r"\w+", _CUE.sub("", clause))) - _SMALL_TALK
-    if not others and _CUE.search(clause):
+    is_small_talk = not any(_other_words(clause))
+    if is_small_talk and _CUE.search(clause):
         return "courtesy"
-    if _CHECKABLE.search(clause.replace("feel free", "")):
+    opening, is_condition = _ABOUT_A_TOPIC.match(clause), _CONDITION.match(clause)
+    may_be_polite = is_small_talk or opening or is_condition or " if " in clause
+    if not may_be_polite or _CHECKABLE.search(clause.replace("feel free", "")):
         return "assertion"
-    if opening := _ABOUT_A_TOPIC.match(clause):
+    if opening:
         # A long topic says something of its own: "I hope you enjoy the heated rooftop pool".
         most = 3 if re.search(r"thank|sorry|apolog|hope|apprec|must|sounds", opening[0]) else 5
-        return "courtesy" if len(others - set(opening[0].split())) <= most else "assertion"
+        return "courtesy" if len(set(_other_words(clause)) - set(opening[0].split())) <= most else "assertion"
     offer, _, condition = clause.partition(" if ")
     if _CONDITION.match(f"if {condition}") and " if " not in condition and _kind(offer, assent) == "courtesy":
         return "courtesy"
     # With no comma after it, a condition ends in its offer: "if you want the prices just ask".
-    if _CONDITION.match(clause):
+    if is_condition:
         return "courtesy" if clause.endswith(("let me know", "just ask")) else "condition"
-    is_aside = not others and re.match(r"(?:just|please|ask|reach|get|either|there$|again|well$)", clause)
+    is_aside = is_small_talk and re.match(r"(?:just|please|ask|reach|get|either|there$|again|well$)", clause)
     return "aside" if is_aside else "assertion"
+
+
+def _other_words(clause: str) -> Iterator[str]:
+    """The words that are neither part of a cue nor small talk."""
+    return (found[1] for found in _CUE_OR_WORD.finditer(clause) if found[1] and found[1] not in _SMALL_TALK)

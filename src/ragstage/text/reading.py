@@ -1,7 +1,7 @@
 """Reads an answer as a judge should see it: what it says, without what only surrounds that."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from ragstage.text.citations import find_citations
@@ -25,11 +25,11 @@ def read_answer(answer: str, question: str = "", *, keep_names: bool = False) ->
     `keep_names` keeps marks such as "(terms.md)", which may be what the question asks for.
     """
     read = unwrap(answer).answer
-    read = _unless_empty(read, list(_citation_spans(read.text, keep_names)))
-    return _unless_empty(read, list(_courtesies(read.text, not _ASKS_YES_OR_NO.search(question))))
+    read = _unless_empty(read, _citation_spans(read.text, keep_names))
+    return _unless_empty(read, _courtesies(read.text, not _ASKS_YES_OR_NO.search(question)))
 
 
-def _unless_empty(read: Excerpt, spans: list[Span]) -> Excerpt:
+def _unless_empty(read: Excerpt, spans: Iterable[Span]) -> Excerpt:
     rest = read.without(spans)
     return rest if re.search(r"\w", rest.text) else read
 
@@ -49,7 +49,9 @@ def _citation_spans(text: str, keep_names: bool) -> Iterator[Span]:
             last = end
 
 
-def _courtesies(text: str, assent: bool) -> Iterator[Span]:
+@lru_cache(maxsize=64)
+def _courtesies(text: str, assent: bool) -> tuple[Span, ...]:
+    spans = []
     code = {at for found in CODE.finditer(text) for at in range(*found.span())}
     for sentence in split_sentences(text):
         # List items, table rows and quotations are content, whatever they say.
@@ -57,7 +59,6 @@ def _courtesies(text: str, assent: bool) -> Iterator[Span]:
             continue
         for start, end in courtesy_spans(sentence.text, assent=assent):
             is_whole = end - start == len(sentence.text)
-            yield (
-                sentence.start + start,
-                sentence.start + end + (is_whole and text.startswith(" ", sentence.end)),
-            )
+            takes_space = is_whole and text.startswith(" ", sentence.end)
+            spans.append((sentence.start + start, sentence.start + end + takes_space))
+    return tuple(spans)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import sentencex
@@ -12,8 +13,9 @@ _TABLE_ROW = re.compile(r"\s*\|.*\|\s*$|[^|]+(?: \| [^|]+){2}")
 _CLOSED = re.compile(r"""(?:[.!?:;。！？：；{}\[\]]|\*\*)["'”’)]*$""")
 _OPEN = re.compile(r"(?:,|\b(?:a|an|and|at|by|for|from|in|is|of|on|or|than|the|to|with|within))$")
 _CITATIONS = re.compile(r"(?:\s*\[\^?\d+(?:[,–-] ?\d+)*\](?!\())+\.?")
-_CITED_STOP = re.compile(r"(?<=[a-z)][.!?])(?:\[\d+\])+(?=\s)")
-_UNIT_STOP = re.compile(r"[a-zA-Z]/[hsl]\.(?= [A-Z])")  # sentencex takes the h of km/h for an initial
+# These two start with a fixed character and look back from it, which makes the search quick.
+_CITED_STOP = re.compile(r"\[(?<=[a-z)][.!?]\[)\d+\](?:\[\d+\])*(?=\s)")
+_UNIT_STOP = re.compile(r"/(?<=[a-zA-Z]/)[hsl]\.(?= [A-Z])")  # sentencex takes the h of km/h for an initial
 _ABBREVIATED = re.compile(r"\b(?:tsp|tbsp|oz|lbs?|approx|min|max|ft|incl|Inc|Ltd|Co)\. [a-z\d(]|-St\. ")
 # As in openai.APIError. A word that starts sentences shows that a space was lost.
 _DOTTED_NAME = re.compile(r"\.(?!(?:A|An|The|Th[ie]se?|That|There|They|It|He|She|We|You|I[nf]?|But)\s)[A-Z]")
@@ -35,6 +37,11 @@ def split_sentences(text: str) -> list[Sentence]:
 
     A sentence that was wrapped over several lines stays whole, and keeps its list marker and citation marks.
     """
+    return list(_sentences(text))
+
+
+@lru_cache(maxsize=16)  # each reader of an answer splits it
+def _sentences(text: str) -> list[Sentence]:
     spans: list[tuple[int, int]] = []
     for start, end, is_prose in _blocks(text):
         spans += _prose_spans(text, start, end) if is_prose else [(start, end)]
@@ -79,7 +86,7 @@ def _continues(previous: str, line: str) -> bool:
 def _prose_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     marker = LIST_MARKER.match(text, start, end)
     body = marker.end() if marker else start
-    flat = re.sub(r"\s", " ", text[body:end].encode(errors="replace").decode())
+    flat = re.sub(r"[^\S ]", " ", text[body:end].encode(errors="replace").decode())
     cuts = {found.end() for stop in (_CITED_STOP, _UNIT_STOP) for found in stop.finditer(flat)}
     for position in _sentence_ends(flat):
         marks = _CITATIONS.match(flat, position)

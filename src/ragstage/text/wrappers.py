@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from ragstage.text.excerpts import Excerpt, Span
@@ -12,12 +13,13 @@ _THOUGHT = (
     r"|reflection|(?:inner|internal)[_ -](?:monologue|thoughts?)|chain[_ -]of[_ -]thought|plan(?:ning)?)"
 )
 _TAG = re.compile(
-    rf"(?P<open><(?:\w{{1,12}}:)?{_THOUGHT}(?: [^<>\n]{{0,80}})?>|\[THINK(?:ING)?\]|◁think▷"
+    r"(?=[<\[◁]|\A|assistantf|\.\.\.)"  # how each tag starts, which rules out most places at once
+    rf"(?:(?P<open><(?:\w{{1,12}}:)?{_THOUGHT}(?: [^<>\n]{{0,80}})?>|\[THINK(?:ING)?\]|◁think▷"
     r"|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel\|>analysis|\Aanalysis(?=(?-i:[A-Z][a-z]))"
     r"|\AThinking\.\.\.(?=\n))"
     rf"|(?P<close></(?:\w{{1,12}}:)?{_THOUGHT}>|\[/THINK(?:ING)?\]|◁/think▷|assistantfinal"
     r"|<\|(?:end_of_thought|end_thinking)\|>|<\|channel\|>final<\|message\|>|\.\.\.done thinking\.)"
-    r"|</?(?:(?:final_?)?answer|response|output)>|<\|\w{1,24}\|>",
+    r"|</?(?:(?:final_?)?answer|response|output)>|<\|\w{1,24}\|>)",
     re.IGNORECASE,
 )
 _OPENING_BLOCK = re.compile(
@@ -72,6 +74,7 @@ class _Field(NamedTuple):
     """Where the object that holds it starts."""
 
 
+@lru_cache(maxsize=64)
 def unwrap(answer: str) -> Unwrapped:
     """The answer without its reasoning, and as plain lines if it is a JSON object."""
     shown = without_reasoning(answer)
