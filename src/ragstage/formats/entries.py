@@ -92,7 +92,10 @@ class Fields:
 
     def column(self, field: str) -> str:
         """Returns the name of the column that holds a field, for messages."""
-        return next((column for column, ours in self.plan.fields.items() if ours == field), field)
+        for column, ours in self.plan.fields.items():
+            if ours == field:
+                return column
+        return field
 
     def text(self, field: str) -> str | None:
         value = self.values.get(field)

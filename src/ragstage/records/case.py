@@ -45,7 +45,7 @@ class Evidence(Record, frozen=True):
     @property
     def alternatives(self) -> tuple["Evidence", ...]:
         """The plain items of which one must be found."""
-        return tuple(plain for item in self.any for plain in item.alternatives) or (self,)
+        return tuple(plain for item in self.any for plain in item.alternatives) if self.any else (self,)
 
     def describe(self) -> str:
         return self._words() + " (found by machine)" * self.by_machine

@@ -62,8 +62,8 @@ class AnswerScorer:
         self._info = judge.info if judge else None
 
     async def assess(self, criteria: Collection[str], case: Case, trace: Trace) -> dict[str, Assessment]:
-        if not criteria:
-            return {}
+        if len(criteria) < 2:
+            return {criterion: await self._assess(criterion, case, trace) for criterion in criteria}
         # If one ends the run, the others still finish: they are paid for, and the cache keeps them.
         results = await asyncio.gather(
             *(self._assess(c, case, trace) for c in criteria), return_exceptions=True

@@ -250,9 +250,13 @@ def _entries_of(run: Run) -> list[Entry]:
     def trace_at(position: int) -> Trace | None:
         return run.cases[position].trace
 
-    return [
-        SpooledEntry(r.case, read_trace=partial(trace_at, at)) for at, r in enumerate(run.cases) if r.case
-    ]
+    cases = [result.case for result in run.cases if result.case and result.trace]
+    if not cases or len(cases) < len(run.cases):
+        raise InputError(
+            f"The traces of run {run.id} are not in this store or in its run file, so it cannot be scored "
+            "again. Use the store that made it or a run file written with --full, or run its commit again."
+        )
+    return [SpooledEntry(case, read_trace=partial(trace_at, at)) for at, case in enumerate(cases)]
 
 
 def _corpus(job: Job, *otherwise: Any) -> CorpusIndex | None:

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from ragstage.errors import InputError
 from ragstage.formats.encoding import named_encoding
 from ragstage.judges.registry import turns_judging_off
 from ragstage.metrics.own import stored_names
@@ -17,11 +16,6 @@ def rescoring(
 ) -> Job:
     """The job that makes a new run from the traces, and the probes' answers, of a saved one."""
     run = load_saved_run(source, database, details=True)
-    if not run.cases or not all(result.case and result.trace for result in run.cases):
-        raise InputError(
-            f"The traces of run {run.id} are not in this store or in its run file, so it cannot be scored "
-            "again. Use the store that made it or a run file written with --full, or run its commit again."
-        )
     settings = replace(
         run.settings,
         judge=judge,
