@@ -20,6 +20,7 @@ from ragstage.text.reading import read_answer
 from ragstage.text.terms import terms, words
 
 FOLDS = 5
+# More rows of the larger sets did no better on a set that was left out.
 CLAIM_ROWS = {
     "ragtruth_qa": 265,
     "ragtruth_summary": 126,
