@@ -4,7 +4,6 @@ Objects such as SQLite connections work only on the thread that made them. So th
 for the user's code alone, and the run has another thread, where a slow step holds up no judge and no timer.
 """
 
-import _signal  # type: ignore[import-not-found]
 import asyncio
 import ctypes
 import signal
@@ -152,17 +151,16 @@ class _BlockingCall(Generic[T]):
             return
         self._by_signal = True
         handlers: dict[int, Any] = {_SIGNAL: self._on_signal}
-        # `signal` wraps `_signal`, and takes longer than a quick step to look for each handler in an enum.
         # asyncio's handler of Ctrl-C only cancels a task, which a call that blocks would never notice.
-        on_ctrl_c = getattr(_signal.getsignal(signal.SIGINT), "func", None)
+        on_ctrl_c = getattr(signal.getsignal(signal.SIGINT), "func", None)
         if isinstance(getattr(on_ctrl_c, "__self__", None), asyncio.Runner):
             handlers[signal.SIGINT] = signal.default_int_handler
-        before = {number: _signal.signal(number, handler) for number, handler in handlers.items()}
+        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         try:
             yield
         finally:
             for number, handler in before.items():
-                _signal.signal(number, handler or _signal.SIG_DFL)
+                signal.signal(number, handler or signal.SIG_DFL)
 
     def _on_signal(self, *_: object) -> None:
         if self._interrupted and self._running_on:
