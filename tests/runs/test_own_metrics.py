@@ -134,7 +134,7 @@ def test_a_stored_run_needs_no_code_and_a_changed_definition_is_not_compared(cli
     second = json.loads(cli(*command).stdout)["id"]
     with pytest.raises(InputError, match=r"(?s)definition of Words.*-m mine\.py:words"):
         ragstage.gate(second, baseline=first)
-    assert "M a metric's definition changed" in cli("history").stdout
+    assert "M = a metric's definition changed" in " ".join(cli("history").stdout.split())
     again = ragstage.rescore(first, judge="none", metrics="mine.py:words")
     assert ragstage.compare(again, second).metrics["Words"].verdict == "same"
 

@@ -99,7 +99,8 @@ def test_a_person_signs_in_once(new_page):
         expect(page.locator("#status")).to_have_text("That is not this server's token.")
         page.get_by_label("Token").fill(TOKEN)
         page.keyboard.press("Enter")
-        expect(page.locator("h1")).to_have_text("Nothing to compare yet")
+        expect(page.locator("h1")).to_have_text("No runs yet")
+        assert page.url == f"{address}/compare"
         (cookie,) = page.context.cookies()
         assert cookie["httpOnly"]
         assert TOKEN not in cookie["value"]
