@@ -116,6 +116,20 @@ def test_a_spooled_run_holds_little_of_its_chunks(small_memory):
     assert 4 * held < sum(len(chunk.text) for result in run.cases for chunk in result.trace.retrieved)
 
 
+def test_labels_do_not_bring_a_spooled_runs_details_into_memory(small_memory, jsonl, cli, monkeypatch):
+    rows = [case(number) | {"answer": f"It is {10 + number % 2}%."} for number in range(60)]
+    ragstage.evaluate(rows, **QUIET)
+    labels = [{"id": row["id"], "correctness": number % 2} for number, row in enumerate(rows[-4:])]
+    assert cli("judge", "calibrate", jsonl("labels.jsonl", labels)).returncode == 0
+    whole = ragstage.load_run(progress=False)
+    small_memory()
+    read, reads = spool._TemporaryFile.read, []
+    monkeypatch.setattr(spool._TemporaryFile, "read", lambda *where: reads.append(where) or read(*where))
+    run = ragstage.load_run(progress=False)
+    assert (run.calibration, run.metrics) == (whole.calibration, whole.metrics)
+    assert 0 < len(reads) <= 4 * len(labels)
+
+
 def test_many_small_tags_each_get_their_own_figures():
     def run(shift):
         rows = [

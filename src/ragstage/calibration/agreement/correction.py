@@ -21,7 +21,7 @@ from ragstage.calibration.labels.subjects import (
     subject_in,
 )
 from ragstage.metrics import Metric, metric_of
-from ragstage.records.run import CaseResult, Estimate, Run
+from ragstage.records.run import CaseResult, Estimate, Run, skimmed
 from ragstage.stats import corrected_mean
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
@@ -58,10 +58,11 @@ class _LabelledRun:
         drawn = {label.case_id for label in labels if label.drawn}
         ids = {label.case_id for label in labels}
         # Cases that repeat each other share one label, which names only one of them.
-        texts = {(result.question, result.answer) for result in run.cases if result.id in ids}
-        alike = {result.id for result in run.cases if (result.question, result.answer) in texts}
-        self._run, self._details = run, detailed_results(run, alike, database)
-        self._scored = {result.id for result in run.cases if is_scored(result, criterion)}
+        self._run = skimmed(run)
+        texts = {(result.question, result.answer) for result in self._run.cases if result.id in ids}
+        alike = {result.id for result in self._run.cases if (result.question, result.answer) in texts}
+        self._details = detailed_results(run, alike, database)
+        self._scored = {result.id for result in self._run.cases if is_scored(result, criterion)}
         self._changed: set[str] = set()
         """The cases that were drawn and labelled when they had another answer or context."""
         self.labels: dict[str, list[Label]] = {}

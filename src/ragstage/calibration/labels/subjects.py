@@ -11,7 +11,7 @@ from ragstage.metrics.names import criterion_of
 from ragstage.records.base import digest
 from ragstage.records.case import Case
 from ragstage.records.judgement import Assessment, JudgeInfo
-from ragstage.records.run import CaseResult, Run
+from ragstage.records.run import CaseResult, Run, skimmed
 from ragstage.records.trace import Trace
 from ragstage.store.database import Database
 from ragstage.store.runs import RunStore
@@ -87,7 +87,8 @@ def sampling_key(case_id: str) -> bytes:
 
 def detailed_results(run: Run, ids: Collection[str], database: Database) -> dict[str, CaseResult]:
     """The results of these cases with their details, from the run or else from the store."""
-    found = {result.id: result for result in run.cases if result.case and result.id in ids}
+    wanted = (run.cases[at] for at, result in enumerate(skimmed(run).cases) if result.id in ids)
+    found = {result.id: result for result in wanted if result.case}
     if missing := [case_id for case_id in ids if case_id not in found]:
         found |= {r.id: r for r in RunStore(database).results(run.id, details=True, only=missing)}
     return found
