@@ -17,8 +17,8 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-START = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
 DAYS = 10
+START = time.time() - DAYS * 86400  # a report leaves out traces that are dated ahead
 WORDS = ["the", "a", "late", "fee", "invoice", "is", "due", "within", "thirty", "days", "refund", "station"]
 
 
