@@ -50,6 +50,7 @@ _WANTS = r"(?:would like|like|want|need|wish|prefer|require|have|are (?:\w+ )?(?
 _HELPS = (
     r"(?:help|assist|explain|walk|go (?:over|into|through)|look|elaborate|narrow|compare|summari[sz]e|dig"
     r"|break|show|try|check|clarify|answer|outline|list|draft|expand|put (?:this|that|it) in"
+    r"|pull up|find|fetch|suggest|recommend|write|rewrite|prepare|calculate|work out|convert|translate"
     r"|(?:share|give|provide)(?: you)? (?:more|further))"
 )
 # These go on to name a topic in any words.
@@ -70,6 +71,7 @@ _ABOUT_A_TOPIC = re.compile(
     r"|i (?:\w+ ){0,2}(?:understand|know|see|imagine|reali[sz]e) (?:your|why you|how \w+(?:ing|ful|ant"
     r"|ent)))\b"
 )
+_OFFER = re.compile(rf"(?:i (?:can|could|will)|shall i|(?:.* )?me to) (?:also )?{_HELPS}")
 _CONDITION = re.compile(
     rf"(?:if|should|whenever|in case) (?:you (?:\w+ )?(?:{_WANTS}|run into|get stuck)|there is|anything|any"
     r"|(?:that|this|it) (?:would|is|does|helps)|(?:needed|helpful|useful)$)"
@@ -139,7 +141,9 @@ def _kind(clause: str, assent: bool) -> str:
         return "courtesy"
     opening, is_condition = _ABOUT_A_TOPIC.match(clause), _CONDITION.match(clause)
     may_be_polite = is_small_talk or opening or is_condition or " if " in clause
-    if not may_be_polite or _CHECKABLE.search(clause.replace("feel free", "")):
+    # "I can look up the Saturday hours" says nothing of Saturday.
+    said = re.sub(r"\bthe \w+day\b", "the", clause) if _OFFER.match(clause) else clause
+    if not may_be_polite or _CHECKABLE.search(said.replace("feel free", "")):
         return "assertion"
     if opening:
         # A long topic says something of its own: "I hope you enjoy the heated rooftop pool".

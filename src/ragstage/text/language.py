@@ -35,7 +35,7 @@ _DOUBTFUL_WORDS = "los las les des del della van von con hay dan yang aux una da
 _DOUBTFUL = frozenset(_DOUBTFUL_WORDS.split())
 _PARTICLES = frozenset(("de", "del", "della", "der", "di", "da", "du", "el", "la", "le", "van", "von", "y"))
 _NOT_PROSE = re.compile(
-    r"```.*?```|`[^`\n]*`|(?<=\w )\([^()]*\)|(?<![!-~])[!-~]*(?:\w[/@_=.\\]\w|://)[!-~]*",
+    r"```.*?```|`[^`\n]*`|</?\w[^<>]*>|(?<=\w )\([^()]*\)|(?<![!-~])[!-~]*(?:\w[/@_=.\\]\w|://)[!-~]*",
     re.DOTALL | re.ASCII,
 )
 _WORD = re.compile(r"[^\W\d_]+")

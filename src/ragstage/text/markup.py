@@ -21,8 +21,13 @@ _INLINE = (
 _HTML = (
     (re.compile(r"(?:(?<!\s)\s++)?<tr\b[^<>]*>\s*", re.IGNORECASE), "\n| "),
     (re.compile(r"</t[dh]>\s*", re.IGNORECASE), " | "),
-    (re.compile(r"</(?:p|div|li|h\d|table)>|<br ?/?>", re.IGNORECASE), "\n\n"),
-    (re.compile(r"</?(?:p|div|li|[uo]l|h\d|t[dhr]|table|tbody|thead|span|a|b|i|em|strong)\b[^<>]*>"), ""),
+    (re.compile(r"</(?:p|div|li|h\d|table|caption)>|<br ?/?>", re.IGNORECASE), "\n\n"),
+    (
+        re.compile(
+            r"</?(?:p|div|li|[uo]l|h\d|t[dhr]|table|caption|tbody|thead|span|a|b|i|em|strong)\b[^<>]*>"
+        ),
+        "",
+    ),
 )
 _RULE = re.compile(r"[\s|:=_*+-]*")
 _HEADING = re.compile(r"#{1,6}\s.*|\*\*[^*]+[^*.!?]\*\*:?")
@@ -30,6 +35,8 @@ _HEADING = re.compile(r"#{1,6}\s.*|\*\*[^*]+[^*.!?]\*\*:?")
 _CSV_LINES = re.compile(
     r"(?m)(?:^(?=.*?[^\d\s],\S|.*?\d,[^\d\s]|[\d.-]+(?:,[\d.-]*)+$)[^|=;\n]*(?:\n|\Z)){2,}"
 )
+_SEMICOLON_LINES = re.compile(r"(?m)(?:^[^;=|\n]++(?:;[^\s;=|][^;=|\n]*+)++(?:\n|\Z)){2,}")
+_FIGURE = re.compile(r"(?!(?:19|20)\d\d$)[$€£(-]*\d[\d.,]*[%)]?")
 _UNIT_NAMES = frozenset(("usd", "eur", "gbp", "percent", *UNITS))
 _NAMES_NO_AMOUNT = re.compile(r"(?i)\b(?:per \w+|[ap]m|second|minute|min|hour|day|week|month|year)$")
 _DEEPEST = 20
@@ -67,6 +74,7 @@ def document_lines(text: str) -> list[PlainLine]:
             text = pattern.sub(replacement, text)
         text = html.unescape(text)
     text = re.sub(r"(?m)^(\S[^\t\n]*\t\S.*)$", lambda row: _with_bars(row[0].split("\t")), text)
+    text = _SEMICOLON_LINES.sub(lambda lines: _from_csv(lines, ";"), text)
     return markdown_lines(_CSV_LINES.sub(_from_csv, text))
 
 
@@ -84,10 +92,13 @@ def markdown_lines(text: str) -> list[PlainLine]:
         elif _RULE.fullmatch(sentence.text):
             continue
         elif cells := _cells(sentence.text):
-            if header is None and following and "|" in following.text:
+            has_figures = cells[1:] and all(map(_FIGURE.fullmatch, cells[1:]))
+            is_ruled = following and _RULE.fullmatch(following.text)
+            if header is None and following and "|" in following.text and (is_ruled or not has_figures):
                 header = cells
             else:
-                lines.append(PlainLine(_row(header or [], cells), sentence, "row", introduction or heading))
+                header = header or []
+                lines.append(PlainLine(_row(header, cells), sentence, "row", introduction or heading))
         elif _HEADING.fullmatch(sentence.text):
             header, heading, introduction = None, len(lines), None
             lines.append(PlainLine(strip_inline(sentence.text), sentence, "heading"))
@@ -105,10 +116,10 @@ def _with_bars(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _from_csv(lines: re.Match[str]) -> str:
+def _from_csv(lines: re.Match[str], separator: str = ",") -> str:
     """The lines as a Markdown table, if each has the same number of cells."""
     with suppress(csv.Error):
-        rows = list(csv.reader(lines[0].splitlines()))
+        rows = list(csv.reader(lines[0].splitlines(), delimiter=separator))
         if len(set(map(len, rows))) == 1:
             return "".join(f"\n{_with_bars(row)}" for row in rows) + "\n\n"
     return lines[0]

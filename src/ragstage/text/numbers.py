@@ -56,7 +56,14 @@ _BEFORE_DIGITS = [
         (rf"(?<![\d,.])(\d{{1,3}}),(?=\d\d? ?(?:%|€|(?:{SCALE})\b))", r"\1."),
         (r"\b(?:12 )?(?:noon|midday)\b", "12 pm"),
         (r"\b(at|until|by|after|before|to|from) (?:12 )?midnight\b", r"\1 12 am"),
+        (r"\bFY ?['’]?(?=[0-4]\d\b(?![/-]\d))", "FY 20"),
         (r"\bFY(?=\d)", "FY "),
+        (r"\b(?:US|CA?|AU?|NZ|HK|SG?)\$", "$"),
+        (r"₹ ?", "INR "),
+        (r"(?<![^\s(])[-−]([$€£¥])(?=\d)", r"\1-"),
+        (r"(?<=\d\s)(lakh|crore)s\b", r"\1"),
+        (r"([$€£¥] ?[\d.,]{1,20}) ?(?:mm|mil|mn|mio)\b", r"\1 million"),
+        (r"([$€£¥] ?[\d.,]{1,20}) (m|k|bn|b)\b(?!-)", r"\1\2"),
     )
 ]
 # Only with a last group such as 000, since "120 135" may be two numbers.
@@ -76,6 +83,11 @@ _DAY = r"([0-3]?\d)(?:st|nd|rd|th)?\b"
 _DAY_FIRST = re.compile(rf"\b(?:the )?{_DAY}(?: of)? ({_MONTH})\b(?:\.?,? (\d{{4}})\b)?")
 _MONTH_FIRST = re.compile(rf"\b({_MONTH})\.? {_DAY}(?:,? (\d{{4}})\b)?")
 _PERCENT = re.compile(r"(?<=\d) ?(?:%|per ?cent\b)", re.IGNORECASE)
+_BASIS_POINTS = re.compile(rf"({DIGITS})[ -]?(?:basis[ -]points?|bp)\b", re.IGNORECASE)
+_PENCE = re.compile(r"(?<![\w.:£])(\d\d?(?:\.\d{1,3})?)(?:p| pence)\b(?!\.m)")
+_SCALED_RANGE = re.compile(
+    r"(?<![\w.,])(\d{1,3}(?:\.\d{1,3})?)(?=(?: ?[-–] ?| to )[$€£]?(\d{1,3}(?:\.\d{1,3})?)( [mb]illion)\b)"
+)
 _DEGREES = re.compile(r"(?<=\d) ?(?:[°º]|degrees) ?([CF])\b")
 _CURRENCIES = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£"}
 _AMOUNT = rf"{DIGITS}(?: (?:{SCALE}))?"
@@ -96,7 +108,10 @@ def respell(text: str) -> str:
     text = _ISO_DATE.sub(lambda found: _date(MONTHS[int(found[2]) - 1], found[3], found[1]) + " ", text)
     text = _MONTH_FIRST.sub(lambda found: _date(found[1], found[2], found[3]), text)
     text = _DAY_FIRST.sub(lambda found: _date(found[2], found[1], found[3]), text)
+    text = _SCALED_RANGE.sub(lambda found: found[1] + found[3] * (float(found[1]) < float(found[2])), text)
     text = _SCALED.sub(_from_digits, _CLOCK.sub(_time, text))
+    text = _BASIS_POINTS.sub(lambda found: f"{plain_digits(Decimal(found[1]) / 100)} percentage points", text)
+    text = _PENCE.sub(lambda found: f"£{plain_digits(Decimal(found[1]) / 100)}", text)
     text = _DEGREES.sub(lambda found: " degrees " + ("Celsius" if found[1] == "C" else "Fahrenheit"), text)
     text = _MONEY.sub(
         lambda found: _CURRENCIES[(found[2] or found[3]).lower()] + (found[1] or found[4]), text

@@ -40,6 +40,9 @@ _TOKEN = re.compile(
 _ESCAPE = re.compile(r"""\\u[dD][89abAB]\w\w\\u[dD][c-fC-F][\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\["'\\/nrt]""")
 _ANSWER_KEY = re.compile(r"(?:final|short|long|direct|full)?(?:answer|response|reply|output)(?:text)?")
 _PROSE_KEY = re.compile(r"results?|text|content|message|summary|explanation|details?|claims?|statements?")
+# These hold an answer only where their value is prose.
+_RESULT_KEYS = ("result", "text", "content")
+_SENTENCE = re.compile(r"(?:\S+\s+){3}.*[.!?]", re.DOTALL)
 _SOURCE_KEY = re.compile(
     r"(?:used|cited|supporting|relevant)?(?:source|citation|reference|ref|doc|document|chunk|passage)s?"
     r"(?:ids?|used|documents?|files?|urls?)?"
@@ -72,6 +75,8 @@ class _Field(NamedTuple):
     is_literal: bool
     record: int
     """Where the object that holds it starts."""
+    is_listed: bool
+    """Whether that object is one of a list."""
 
 
 @lru_cache(maxsize=64)
@@ -83,6 +88,7 @@ def unwrap(answer: str) -> Unwrapped:
     has_answer = any(
         any(map(_ANSWER_KEY.fullmatch, field.keys))
         or (field.keys, field.value.text) == (["role"], "assistant")
+        or (field.keys[0] in _RESULT_KEYS and _SENTENCE.fullmatch(field.value.text))
         for field in fields
     )
     rest = shown.part(end, len(shown.text))
@@ -90,13 +96,18 @@ def unwrap(answer: str) -> Unwrapped:
         return Unwrapped(shown)  # JSON that is shown as code is the answer itself
     lines: list[Excerpt] = []
     sources: dict[int, str] = {}
+    last = None
     for field in fields:
         if any(map(_SOURCE_KEY.fullmatch, field.keys)):
-            is_listed = _SOURCE_KEY.fullmatch(field.keys[-1])
-            if is_listed or re.search(r"id$|file|name|title|url|path", field.keys[-1]):
-                sources.setdefault(-len(sources) - 1 if is_listed else field.record, field.value.text)
+            is_name = _SOURCE_KEY.fullmatch(field.keys[-1])
+            if is_name or re.search(r"id$|file|name|title|url|path", field.keys[-1]):
+                sources.setdefault(-len(sources) - 1 if is_name else field.record, field.value.text)
         elif line := _line(field, has_answer):
+            # In a list of records, a value means nothing apart from the others of its record.
+            if field.is_listed and field.record == last and len(line) > 1:
+                lines[-1] = Excerpt.added(", ", line[0].starts[0])
             lines += [*line, Excerpt.added("\n\n", line[-1].ends[-1])]
+            last = field.record if len(line) > 1 else None
     if not (lines or has_answer):
         return Unwrapped(shown)
     fence = re.match(r"\s*+(?:```)?\s*+", rest.text)
@@ -159,7 +170,11 @@ def _fields(shown: Excerpt, position: int) -> tuple[list[_Field], int]:
                 levels[-1] = (value, levels[-1][1])
             elif names := [name for name, _ in levels if name.text]:
                 keys = [re.sub(r"[\W_]", "", name.text[:60].lower()) for name in names]
-                fields.append(_Field(keys, names[-1].part(0, 60), value, not token["string"], levels[-1][1]))
+                key, record = levels[-1]
+                is_listed = bool(key.text) and len(levels) > 1 and not levels[-2][0].text
+                fields.append(
+                    _Field(keys, names[-1].part(0, 60), value, not token["string"], record, is_listed)
+                )
     return ([] if shown.text[position:].strip() else fields), position
 
 
@@ -185,6 +200,8 @@ def _line(field: _Field, has_answer: bool) -> list[Excerpt]:
     is_null = field.is_literal and value.text in ("null", "None")
     if _ANSWER_KEY.fullmatch(key) or _PROSE_KEY.fullmatch(key):
         return [Excerpt.added("No answer.", value.starts[0]) if is_null else value]
+    if is_null:
+        return []
     if has_answer and not _ANSWER_KEY.fullmatch(field.keys[0]):
         is_flag = field.is_literal and value.text.isalpha()
         if is_flag or any(map(_ENVELOPE_KEY.fullmatch, field.keys)):

@@ -8,10 +8,16 @@ from typing import NamedTuple
 from ragstage.text.quantities import SCALES, Quantity, quantities
 
 _SCALE_SIGNS = {"k": 10**3, "000": 10**3, "m": 10**6, "mm": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9}
-_CURRENCY = r"(?:(?:US ?)?[$€£¥]|USD|EUR|GBP|CHF|dollars|euros)"
+_CODES = "USD EUR GBP CHF JPY CNY RMB INR KRW CAD AUD NZD HKD SGD SEK NOK DKK PLN ZAR BRL MXN".replace(
+    " ", "|"
+)
+_CURRENCY = rf"(?:(?:US ?)?[$€£¥₹]|\b(?:{_CODES})|dollars|euros)"
+_CURRENCY_NAMES = {"$": r"\$|\b(?:usd|dollars)\b", "€": r"€|\beur(?:os)?\b", "£": r"£|\b(?:gbp|sterling)\b"}
+_SCALE_WORD = r"(thousand|lakh|million|crore|billion)"
 _STATED_SCALE = re.compile(
-    rf"(?:\b(?:in|how many) (?:{_CURRENCY} ?)?|{_CURRENCY} ?|\()(thousand|million|billion)s?\b"
-    rf"|(?<!\d)(?<!\d ){_CURRENCY} ?(?:in )?['’]?(k|000|mm?|[mb]n|b)s?\b|\((?:in )?['’]?(000|[mb]n)s?\)",
+    rf"(?:\b(?:in|how many) (?:{_CURRENCY} ?)?|(?<!\d ){_CURRENCY} ?|\(|, (?=\w+s of )){_SCALE_WORD}s?\b"
+    rf"|(?<!\d)(?<!\d ){_CURRENCY}(?: ?(?:in )?['’]?)(k|000|mm?|[mb]n|b)s?\b(?!,\d)"
+    r"|\((?:in )?['’]?(000|k|[mb]n)s?\)",
     re.IGNORECASE,
 )
 _CALCULATED = re.compile(r"\b(?:round(?:ed)?|calculate|compute|estimate|ratio)\b", re.IGNORECASE)
@@ -23,6 +29,12 @@ _FRACTION = re.compile(
     re.IGNORECASE,
 )
 _ROUGHLY = re.compile(r"\b(?:about|around|approximately|roughly|nearly|almost|over|under|than) $")
+# The factor between two kinds' smallest units, and where the first has the second's zero.
+_TO_METRIC = {
+    ("imperial length", "length"): (Decimal("25.4"), 0),
+    ("imperial mass", "mass"): (Decimal(28_349_523), 0),
+    ("fahrenheit", "celsius"): (Decimal(5) / 9, 32),
+}
 # 5.4 rounds to 5, but nobody would call them the same amount.
 _MOST_ROUNDING = Decimal("0.035")
 # A calculation that rounds its steps ends a little off.
@@ -49,6 +61,12 @@ def stated_scale(text: str) -> int | None:
     return (SCALES | _SCALE_SIGNS)[found[found.lastindex or 0].lower()] if found else None
 
 
+def stated_currency(text: str) -> str:
+    """The sign of the one currency that words such as "(EUR m)" name, or nothing."""
+    signs = [sign for sign, names in _CURRENCY_NAMES.items() if re.search(names, text, re.IGNORECASE)]
+    return signs[0] if len(signs) == 1 else ""
+
+
 def restated(text: str, known: Sequence[Quantity], question: str = "", *, is_reference: bool = False) -> str:
     """The text with each amount written as `known` has it: "2 weeks" as "14 days", "0.415" as "41.5%".
 
@@ -64,14 +82,20 @@ def restated(text: str, known: Sequence[Quantity], question: str = "", *, is_ref
         return is_close or ours.is_rounded(theirs) or (is_reference and theirs.is_rounded(ours))
 
     text = with_fractions(text, known)
+    is_priced = any(other.kind in _CURRENCY_NAMES for other in known)
     for one in reversed(list(quantities(text))):
-        if any(
-            other.number == one.number and (other.size == one.size or not (one.kind and other.kind))
+        same = (other for other in known if other.number != one.number)
+        same = (other for other in same if any(agree(*both) for both in _comparable(one, other, scale)))
+        if equal := [
+            other
             for other in known
-        ):
-            continue
-        others = (other for other in known if other.number != one.number)
-        same = (other for other in others if any(agree(*both) for both in _comparable(one, other, scale)))
+            if other.number == one.number and (other.size == one.size or not (one.kind and other.kind))
+        ]:
+            # The model takes "210" to contradict "€210", and the other way round.
+            kinds = {other.kind for other in equal}
+            lacks_sign = not one.kind and kinds <= set(_CURRENCY_NAMES)
+            adds_sign = one.kind in _CURRENCY_NAMES and kinds == {""} and not is_priced
+            same = (other for other in equal if (lacks_sign or adds_sign) and not is_reference)
         if other := next(same, None):
             text = text[: one.start] + other.text + text[one.end :]
     return text
@@ -100,6 +124,10 @@ def _comparable(one: Quantity, other: Quantity, scale: int | None) -> Iterator[t
     if one.kind == other.kind:
         yield first.times(one.size / first.size), second.times(other.size / second.size)
     elif one.kind and other.kind:
+        if (size := _converted(other, one.kind)) is not None:
+            # A conversion is rounded, so its last zeros are not meant.
+            step = Decimal(10) ** int(first.size.normalize().as_tuple().exponent)
+            yield first._replace(step=step), _Value(size * first.size / one.size, Decimal(0))
         return
     else:
         yield first, second
@@ -107,6 +135,14 @@ def _comparable(one: Quantity, other: Quantity, scale: int | None) -> Iterator[t
         yield (first, second.times(100)) if one.kind else (first.times(100), second)
     elif scale:
         yield from ((first.times(scale), second), (first, second.times(scale)))
+
+
+def _converted(quantity: Quantity, kind: str) -> Decimal | None:
+    """Its size in the other system of units, if `kind` is of that system."""
+    if found := _TO_METRIC.get((quantity.kind, kind)):
+        return (quantity.size - found[1]) * found[0]
+    found = _TO_METRIC.get((kind, quantity.kind))
+    return quantity.size / found[0] + found[1] if found else None
 
 
 def _value(quantity: Quantity) -> _Value:
@@ -123,6 +159,19 @@ def is_unknown(quantity: Quantity, known: Sequence[Quantity], text: str) -> bool
         other.number == quantity.number or (is_rough and abs(other.size - quantity.size) * 10 <= other.size)
         for other in known
     )
+
+
+def has_other_scale(one: Quantity, other: Quantity) -> bool:
+    """Whether it has the other's digits at another power of ten, which the model seldom notices."""
+    if ":" in one.number + other.number or other.kind not in (one.kind, ""):
+        return False
+    ours, theirs = _value(one), _value(other)
+    power = ours.size.adjusted() - theirs.size.adjusted()
+    # A single digit matches by chance, and a bare figure may be meant in thousands or millions.
+    is_unscaled = power % 3 == 0 and not (other if power > 0 else one).kind
+    if is_unscaled or len(ours.size.normalize().as_tuple().digits) < 2:
+        return False
+    return bool(power) and ours.is_rounded(theirs.times(Decimal(10) ** power))
 
 
 def has_other_unit(quantity: Quantity, known: Sequence[Quantity]) -> bool:

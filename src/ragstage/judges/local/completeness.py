@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ragstage.judges.local.amounts import is_unknown, restated
+from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.filler import FILLER
 from ragstage.judges.local.heads import Heads
 from ragstage.judges.local.passages import Context
@@ -12,6 +14,7 @@ from ragstage.judges.local.statements import ASKS_YES_OR_NO, Statement, is_fragm
 from ragstage.judges.local.support import Lookup, look_up, read_all, rival_number, share
 from ragstage.records.judgement import Point
 from ragstage.text.numbers import respell
+from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
@@ -78,6 +81,7 @@ def coverage(
     if not context.passages:
         return Coverage([Point(point.source.text, 0.0) for point in points], [])
     lookups = [look_up(point, context) for point in points]
+    known = list(quantities(" ".join([respell(question), *(point.words for point in points)])))
     found = Coverage([], [])
     for lookup, reading, weight in zip(
         lookups, read_all(lookups, models), weights_of(points, question), strict=True
@@ -85,7 +89,9 @@ def coverage(
         probability = heads.point.probability(point_features(lookup, reading, context, question, heads))
         # A point that is surely given, or surely not, counts as a whole one or as none.
         given = min(max((probability - 0.1) / 0.8, 0.0), 1.0)
-        if weight and _is_denied(lookup, reading, context, models):
+        if weight and (
+            _has_other_amount(lookup, reading, context, known) or _is_denied(lookup, reading, context, models)
+        ):
             given = 0
             found.contradicted.append(lookup.statement.source.text)
         found.points.append(Point(lookup.statement.source.text, round(given, 3), round(weight, 3)))
@@ -115,6 +121,16 @@ def point_features(
         "words_unsupported": float((own_words(lookup, reading).risks(heads.word_probe) > _RISKY).mean()),
         "entailed": reading.entailed,
     }
+
+
+def _has_other_amount(lookup: Lookup, reading: "Entailment", context: Context, known: list[Quantity]) -> bool:
+    """Whether the answer has, in place of the point's amount, one that the reference cannot explain."""
+    if reading.contradicted < 0.9:
+        return False
+    point, said = lookup.hypothesis, restated(context.passages[lookup.cover[0]].text, known)
+    missing = {one.kind for one in quantities(point) if is_unknown(one, context.quantities, point)}
+    others = (one for one in quantities(said) if one.kind in missing and is_unknown(one, known, said))
+    return any(not worked_out(one, list(quantities(point)), known) for one in others)
 
 
 def _is_denied(lookup: Lookup, reading: "Entailment", context: Context, models: "Models") -> bool:

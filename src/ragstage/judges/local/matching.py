@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _WHOLE_ANSWER = 90
 _MOST_REFERENCES = 3
+_IN_BRACKETS = re.compile(r"([$€£]?)\(([$€£]?)(?!(?:19|20)\d\d\))(\d[\d.]*(?: [a-z]+|%)?)\)((?: [a-z]+|%)?)")
+_MULTIPLE = re.compile(r"(?<=\.\d)[x×]$|(?<=\.\d\d)[x×]$")
 _FALLS = re.compile(r"(?i)\b(?:decreas|declin|drop|f[ae]ll|los[st]|down|negative|minus|shr[ai]nk)")
 
 
@@ -44,8 +46,8 @@ def plain_text(text: str) -> str:
 def match_features(question: str, answer: str, targets: Sequence[str], models: "Models") -> dict[str, float]:
     """The features of the target that the answer comes nearest to. Both are `plain_text`."""
     answer = with_fractions(answer, list(quantities(" ".join(targets))))
-    if _FALLS.search(answer):  # "fell by 3%" gives "-3%"
-        targets = [re.sub(r"^[-−](?=[$€£]?\d)", "", target) for target in targets]
+    sign = "" if _FALLS.search(answer) else "-"  # "fell by 3%" gives "-3%"
+    targets = [_MULTIPLE.sub("", _signed(target, sign)) for target in targets]
     stated = list(quantities(answer))
     targets = sorted(restated(target, stated, question, is_reference=True) for target in targets)
     by_words = {target: _word_features(question, answer, target) for target in targets}
@@ -106,6 +108,13 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
         "sentence_denied": features["sentence"] * forward.contradicted,
         "sentence_follows": features["sentence"] * backward.entailed,
     }
+
+
+def _signed(target: str, sign: str) -> str:
+    """A target that is a negative amount, as in "-3%" or the accountant's "$(3) million", with this sign."""
+    if found := _IN_BRACKETS.fullmatch(target):
+        return respell(f"{found[1] or found[2]}{sign}{found[3]}{found[4]}")
+    return target if sign else re.sub(r"^[-−](?=[$€£]?\d)", "", target)
 
 
 def _excerpt(answer: str, target: str, question: str) -> str:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from ragstage.judges.local.tables import lines_of
+from ragstage.judges.local.tables import is_caption, lines_of
 from ragstage.text.numbers import respell
 from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import terms
@@ -36,10 +36,10 @@ class ContextPassage(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _passages(chunk: str) -> tuple[ContextPassage, ...]:
+def _passages(chunk: str, caption: str) -> tuple[ContextPassage, ...]:
     passages: list[ContextPassage] = []
     places: list[int] = []
-    for line in lines_of(chunk):
+    for line in lines_of(chunk, caption):
         places.append(len(passages))
         words = respell(line.plain).split()
         is_long = len(words) > _LONGEST_PASSAGE
@@ -70,7 +70,8 @@ class Context:
         self.holding: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = {}
         for number, chunk in enumerate(chunks):
-            for passage in _passages(chunk):
+            before = chunks[number - 1] if number else ""
+            for passage in _passages(chunk, before if len(before) < 200 and is_caption(before) else ""):
                 for term in dict.fromkeys(passage.terms):
                     self.holding[term].append(len(self.passages))
                 self._by_text.setdefault(_bare(passage.text), []).append(len(self.passages))

@@ -13,13 +13,22 @@ if TYPE_CHECKING:
     from ragstage.judges.local.models import Models
 
 _MAYBE = r"(?i:maybe|perhaps|possibly|(?:it )?(?:could|might|may) (?:also )?be|alternatively,?)"
-_OR = rf"(?:[,.]? [Oo]r(?: {_MAYBE})?|[,.;] (?:but )?{_MAYBE})(?: (?:in|on|at|the))? "
-_NAME = r"[A-Z][\w'’-]{0,30}+(?: [A-Z][\w'’-]{0,30}+){0,4}"
+_OTHERS = r"(?:and |while )?(?:still |yet )?(?:others?|another)(?: \w+)??(?: (?:say|give|suggest|claim)s?)?"
+_OR = (
+    rf"(?:(?:[,.?]? [Oo]r(?: {_MAYBE})?|[,.;?] (?:but )?(?:{_MAYBE}|{_OTHERS})|\?| /)(?: (?:in|on|at|the))? )"
+)
+_NAME = rf"(?!{_MAYBE} )[A-Z][\w'’-]{{0,30}}+(?: [A-Z][\w'’-]{{0,30}}+){{0,4}}"
 _AMOUNT = r"(?:[A-Z][a-z]+ )?[$€£]?\d[\d.:]{0,20}(?<![.:])(?:%| [a-z]+)?"
 _CHOICES = [
     re.compile(rf"(?<![\w.]){one}(?:, {one}){{0,9}}(?:{_OR}{one}){{1,9}}")
-    for one in (_AMOUNT, _NAME, "[a-z]{3,20}+")
+    for one in (_AMOUNT, _NAME, "[a-z]{3,20}+(?: [A-Z]\\w{0,3}\\b)?")
 ]
+# After these words a plain list holds guesses, and so do names with slashes between them.
+_CANDIDATES = re.compile(
+    r"(?i:\b(?:possibilities|possible answers|candidates|guesses|one of (?:these|the following))"
+    r"(?: are| include)?:? )(?P<listed>[^.,]{1,80}(?:,| or) [^.]{1,200})"
+    r"|^(?P<slashed>[A-Z][\w ]++(?:/[A-Z][\w ]++){2,})"
+)
 _DOUBT = re.compile(
     r"\b(?:either|maybe|perhaps|possibly|probably|could|might|may be|one of|not sure)\b", re.IGNORECASE
 )
@@ -32,15 +41,20 @@ def guesses(question: str, answer: str, targets: Sequence[str]) -> bool:
     """Whether the answer offers the target only as one of several candidates: "5%, 10% or 15%"."""
     if any(" or " in target for target in targets) or not _ASKS_FOR_ONE.match(question):
         return False
-    wanted = set(terms(" ".join(targets)))
-    for found in (found for pattern in _CHOICES for found in pattern.finditer(answer)):
-        options = re.split(rf"{_OR}|, ", found[0])
+    named = set(terms(" ".join(targets)))
+    for found in (found for pattern in (*_CHOICES, _CANDIDATES) for found in pattern.finditer(answer)):
+        listed = found[found.lastgroup] if found.lastgroup else None
+        options = re.split(r", | and | or |/", listed) if listed else re.split(rf"{_OR}|, ", found[0])
+        # A word that all share, as in "vitamin D or vitamin B12", tells none from another.
+        wanted = named - set.intersection(*(set(terms(option)) for option in options))
         right = [option for option in options if not wanted.isdisjoint(_key(option))]
         known = list(quantities(" ".join(right)))
         wrong = [option for option in options if wanted.isdisjoint(_key(restated(option, known)))]
         is_settled = wanted <= set(terms(answer[: found.start()] + answer[found.end() :]))
         # "10 km or 6 miles", and often "Mumbai, or Bombay", name one thing twice.
-        if known:
+        if listed:
+            is_choice = True
+        elif known:
             is_choice = len({one.kind for one in quantities(found[0])} - {""}) < 2
         else:
             is_hedged = _DOUBT.search(answer, max(found.start() - 20, 0), found.end())
@@ -62,8 +76,11 @@ def names_another(question: str, answer: str, target: str, models: "Models") -> 
     Most longer names are the same thing in full. The model knows many, such as Thomas Alva Edison.
     """
     name = target.rstrip(".")
-    if not re.fullmatch(r"\w?[A-Z][\w'’-]*(?: [A-Z\d][\w'’-]*){0,3}", name):
+    if not re.fullmatch(r"\w?[A-Z][\w'’-]*(?: (?:of )?[A-Z\d][\w'’-]*){0,3}", name):
         return False
+    # "Oxford University" is "University of Oxford".
+    if " of " in name and name not in answer:
+        name = " ".join(reversed(name.split(" of ")))
     first, _, rest = name.partition(" ")
     with_middle = rf"|{first}(?: [A-Z][a-z]+)+ {rest}" if rest else ""
     found = list(re.finditer(rf"\b(?:[A-Z][a-z]+ )?(?:{name}{with_middle})\b(?: [A-Z][a-z]+)?", answer))

@@ -10,6 +10,7 @@ from ragstage.text.numbers import respell
 from ragstage.text.refusals import SOURCE_NOUN, asserted_part
 from ragstage.text.sentences import Sentence, split_sentences
 from ragstage.text.terms import NEGATION, terms
+from ragstage.text.wrappers import unwrap
 
 _NUMBERS = r"(?:ID )?#?\d+(?:(?:,| and| &|, and|-) ?\d+)*"
 _SOURCE = (
@@ -86,15 +87,18 @@ _PHRASE = re.compile(
 _SHORT_SENTENCE = re.compile(r"(?>.*? [a-z]{2,}?(?:ed|[^su]s) (?!and|or|of|per|a )\S).*\.")
 ASKS_YES_OR_NO = re.compile(rf"(?:^|[,.?] )(?:{_AUXILIARY}|am)(?:n['’]t)?\b", re.IGNORECASE)
 _YES_OR_NO = re.compile(
-    r"\W*(?:(?:th(?:at|is|e)(?: statement| claim)?|it)(?: is|['’]s) )?"
+    r"\W*(?:(?:(?:final|short) )?(?:answer|verdict)(?: is)?\W+"
+    r"|(?:th(?:at|is|e)(?: statement| claim| answer)?|it)(?: is|['’]s) \**)?"
     r"(yes|no|yep|nope|(?:not )?true|false|(?:in)?correct)\**\s*(?:[,.!;:–—\n]|- |$)",
     re.IGNORECASE,
 )
 _TRUE_OR_FALSE = re.compile(
-    r"(?:is (?:it|this|the following)(?: statement)? )?\btrue(?: or |/)false\b(?: that)?\W*"
+    r"(?:is (?:it|this|the following)(?: statement)? )?\b(?:true(?: or | ?/ ?)false|t ?/ ?f|right or wrong)\b"
+    r"(?: that)?\W*"
     r"|^is it true that ",
     re.IGNORECASE,
 )
+_FIELD = re.compile(r"([a-z][A-Za-z ]{0,40}): (.+)")
 _LONGEST_CLAIM = 90
 
 
@@ -108,6 +112,8 @@ class Statement(NamedTuple):
     """Words nearby that help to find its evidence."""
     is_denial: bool = False
     """Whether the answer says that the hypothesis is false."""
+    is_whole: bool = False
+    """Whether it is all that the answer says."""
 
 
 def polarity(text: str) -> bool | None:
@@ -148,7 +154,7 @@ def asked(question: str, words: str) -> str:
 
 def statements_of(answer: str, question: str = "") -> list[Statement]:
     lines = _with_code_joined(markdown_lines(answer), answer)
-    said = [respell(unframed(asserted_part(line.plain))) for line in lines]
+    said = [_as_prose(respell(unframed(asserted_part(line.plain)))) for line in lines]
     kept = [index for index, line in enumerate(lines) if _asserts(line, said[index], question)]
     if said and polarity(said[0]) is not None and 0 not in kept and ASKS_YES_OR_NO.match(question):
         kept.insert(0, 0)
@@ -159,7 +165,8 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
         if re.search(r"\w", words) and not _ANNOUNCEMENT.match(words)
     ]
     statements: list[Statement] = []
-    proposition, verdict = respell(_TRUE_OR_FALSE.sub(" ", question).strip(" ?:,(")), polarity(answer)
+    proposition = respell(max(_TRUE_OR_FALSE.split(question), key=len).strip(" ?:,("))
+    verdict = polarity(answer)
     if verdict is not None and proposition and _TRUE_OR_FALSE.search(question):
         hypothesis = proposition[0].upper() + proposition[1:]
         statements.append(Statement(lines[0].source, proposition, hypothesis, is_denial=not verdict))
@@ -182,18 +189,32 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
             found = _SUBJECT.match(words)
             subject = found[1].strip() if found else ""
         topic = f"{question} {lead} {statements[-1].words if statements and pronoun else ''}"
-        statements.append(Statement(line.source, words, hypothesis[0].upper() + hypothesis[1:], topic))
+        hypothesis = hypothesis[0].upper() + hypothesis[1:]
+        statements.append(Statement(line.source, words, hypothesis, topic, is_whole=len(lines) == 1))
     return statements
 
 
 def pieces(statement: Statement) -> list[Statement]:
-    """The statement itself, or the parts of one that is too long for the model to read at once."""
+    """The statement itself, or its parts: the fields of JSON, or what the model can read at once."""
+    fields = unwrap(statement.words).answer.text.split("\n\n") if statement.words[:1] in "{[" else []
+    if fields and fields != [statement.words]:
+        parts = (_as_prose(field) for field in fields if field.strip())
+        return [statement._replace(words=part, hypothesis=part) for part in parts] or [statement]
     words = statement.words.split()
     if len(words) <= _LONGEST_CLAIM:
         return [statement]
     size = -(-len(words) // -(-len(words) // _LONGEST_CLAIM))
     parts = (" ".join(words[start : start + size]) for start in range(0, len(words), size))
     return [statement._replace(words=part, hypothesis=part) for part in parts]
+
+
+def _as_prose(words: str) -> str:
+    """The model takes "inStock: false" to say that something is in stock."""
+    if not (field := _FIELD.fullmatch(words)):
+        return words
+    name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", field[1])
+    flag = {"true": "it is", "false": "it is not"}.get(field[2].lower())
+    return f"{flag} {name.lower()}" if flag else f"{name}: {field[2]}"
 
 
 def _asserts(line: PlainLine, words: str, question: str) -> bool:

@@ -1,10 +1,11 @@
 """What the model and the words say about whether a context supports a statement."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated
+from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_unknown, restated
 from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context
@@ -15,6 +16,8 @@ from ragstage.text.terms import NEGATION, terms
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Entailment, Models
+
+_ASKS_FOR_A_THING = re.compile(r"\b(?:wh(?:o|om|at|ich|en|ere)|how (?!do|did|to|can|should))", re.IGNORECASE)
 
 
 class Lookup(NamedTuple):
@@ -29,8 +32,8 @@ class Lookup(NamedTuple):
     premise: str
     closeness: float
     """The share of its terms that the best passage holds."""
-    is_mention: bool
-    """Whether it is a short reply whose words stand only in chunks that have no word of the question."""
+    is_bare: bool
+    """Whether it is a reply of a few words. To find those words in the context then shows nothing."""
     calculated: tuple[Quantity, ...] = ()
     """Its amounts that follow from others. The premise ends with the calculation."""
 
@@ -39,13 +42,18 @@ def look_up(statement: Statement, context: Context) -> Lookup:
     hypothesis = restated(statement.hypothesis, context.quantities, statement.topic)
     wanted = terms(hypothesis)
     # Beside other chunks on the question's topic, the model would take a mention for an answer.
-    mentions = _mentions(hypothesis, context)
+    question, _, reply = hypothesis.rpartition("? ")
+    is_short = (
+        bool(terms(question)) and len(reply.split()) < 5 and not (has_verb(reply) or NEGATION.search(reply))
+    )
+    mentions = _mentions(question, reply, context) if is_short else {}
     ranked = mentions or context.ranked(wanted, terms(statement.topic))
     cover = context.cover(wanted, ranked)
     around = context.widened(cover, ranked)
     cover = cover or around[:1]
     closeness = share(wanted, context.terms_of(context.with_lead(cover[0])))
-    return Lookup(statement, hypothesis, cover, around, context.premise(around), closeness, bool(mentions))
+    is_bare = bool(mentions) or (is_short and statement.is_whole and bool(_ASKS_FOR_A_THING.search(question)))
+    return Lookup(statement, hypothesis, cover, around, context.premise(around), closeness, is_bare)
 
 
 def lookups_of(statement: Statement, context: Context, question: str) -> list[Lookup]:
@@ -65,10 +73,8 @@ def _with_calculations(lookup: Lookup, context: Context, question: str) -> Looku
     return lookup
 
 
-def _mentions(hypothesis: str, context: Context) -> dict[int, float]:
-    question, _, reply = hypothesis.rpartition("? ")
-    if not terms(question) or len(reply.split()) > 4 or has_verb(reply) or NEGATION.search(reply):
-        return {}
+def _mentions(question: str, reply: str, context: Context) -> dict[int, float]:
+    """The passages with the reply's words, if they stand only in chunks that have no word of the question."""
     holding = context.ranked(terms(reply))
     on_topic = {
         context.chunk_of[index] for term in terms(question) for index in context.holding.get(term, ())
@@ -97,6 +103,12 @@ def claim_features(
         and share(about, context.terms_of(nearest)) > 0.7
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
+    unused = [
+        one
+        for index in lookup.cover
+        for one in context.passages[index].quantities
+        if is_unknown(one, stated, "")
+    ]
     is_misplaced = reading.contradicted > 0.5 and _is_misplaced(stated, about, lookup.around, context)
     return {
         "log_entailed": max(float(reading.log_probabilities[0]), -8),
@@ -105,12 +117,13 @@ def claim_features(
         "new_number": float(bool(new_numbers)),
         "veto_other_number": float(
             is_replaced
+            or any(has_other_scale(one, other) for one in new_numbers for other in unused)
             or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
         "veto_misplaced_number": float(is_misplaced),
-        "veto_mention": float(lookup.is_mention and reading.entailed < 0.35),
+        "veto_mention": float(lookup.is_bare and not lookup.calculated and reading.entailed < 0.35),
         "veto_condition": float(
-            drops_condition(lookup.hypothesis, lookup.cover[0], lookup.around, context, told)
+            drops_condition(lookup.statement, lookup.cover[0], lookup.around, context, told)
         ),
     }
 
