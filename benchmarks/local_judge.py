@@ -4,6 +4,7 @@ Usage: python benchmarks/local_judge.py DATA [--keep FILE] [--rows N] [--only PA
 """
 
 import argparse
+import random
 import sys
 from pathlib import Path
 
@@ -206,6 +207,37 @@ def long_answers(_, models):
         print(f"| long answers, {name} | {len(right)} | | {100 * right.mean():.1f} | |")
 
 
+def answer_kinds(_, models):
+    """Kinds of answer that mislead a judge which goes by words. Half of each kind are right."""
+    rows = [row | {"label": int(row["ok"])} for row in load(Path(__file__).parent, "answer_kinds")]
+    for kind in sorted({row["kind"] for row in rows}):
+        members = [row for row in rows if row["kind"] == kind]
+        show_counts(kind, members, passes(members[0]["metric"], members, models))
+
+
+def short_replies(data, models):
+    """XQuAD's answers against their paragraph, and in their place another question's answer from it."""
+    cases, rows = load(data, "xquad/en/cases"), []
+    paragraphs = [part for one in load(data, "xquad/en/corpus") for part in one["text"].split("\n\n")]
+    for case in random.Random(1).sample(cases, 200):
+        paragraph = next(text for text in paragraphs if case["evidence"][0]["text"] in text)
+        right, row = case["reference"], {"question": case["question"], "context": [paragraph]}
+        others = (one["reference"] for one in cases if one["group"] == case["group"])
+        alike = [one for one in others if one in paragraph and one[0].isdigit() == right[0].isdigit()]
+        wrong = [one for one in alike if one not in right and right not in one]
+        rows += [row | {"answer": one, "label": int(one == right)} for one in (right, *wrong[:1])]
+    show_counts("short replies, xquad", rows, passes("faithfulness", rows, models))
+
+
+def show_counts(name, rows, decisions):
+    good, bad = (
+        [passed == label for row, passed in zip(rows, decisions, strict=True) if row["label"] == label]
+        for label in (1, 0)
+    )
+    counts = f"passes {sum(good)} of {len(good)}, catches {sum(bad)} of {len(bad)}"
+    print(f"| {name} | {len(rows)} | {decisions.count(None)} | {counts} | |")
+
+
 def retrieval(data, models):
     rows = [row | {"label": int(row["grade"] >= 2)} for row in load(data, "relevance/dl19_pairs")]
     judged = [
@@ -224,7 +256,10 @@ def retrieval(data, models):
 def main():
     parts = {
         part.__name__: part
-        for part in (minimal_changes, left_out, matches_left_out, completeness, long_answers, retrieval)
+        for part in (
+            *(minimal_changes, left_out, matches_left_out, completeness, long_answers),
+            *(answer_kinds, short_replies, retrieval),
+        )
     }
     criteria = {name: criterion for criterion, names in REPORTED.items() for name in names}
     parser = argparse.ArgumentParser(description=__doc__)

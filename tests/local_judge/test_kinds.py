@@ -2,6 +2,8 @@
 
 import pytest
 
+from ragstage.judges.local.replies import declarative
+
 MILLIONS = "What were Brindle's 2023 net sales (in USD millions)?"
 WORKED = """To find the ratio, we divide current assets by current liabilities.
 
@@ -42,6 +44,35 @@ RATIO = "What is Brindle's FY2020 working capital ratio? Round your answer to tw
         ("Which state is it in?", "Virginia", "It is in Virginia.", "It is in West Virginia."),
         ("Which phone?", "iPhone 15", "The Apple iPhone 15.", "The iPhone 15 Pro."),
         ("Who wrote the theses?", "Martin Luther", "Doctor Martin Luther", "Martin Luther King"),
+        (
+            "Where did he study?",
+            "University of Michigan",
+            "Michigan University",
+            "Western Michigan University",
+        ),
+        ("Who signed?", "Lena Park", "Lena Park, before Tim Wu.", "Possible answers:\n- Tim Wu\n- Lena Park"),
+        ("Which day?", "Tuesday", "Tuesday, not Monday or Friday.", "Monday/Tuesday/Wednesday"),
+        ("Which year?", "1912", "Some say 1911, but it was 1912.", "Some sources say 1911, others 1912."),
+        ("Which vitamin?", "Vitamin B12", "It was vitamin B12.", "Either vitamin D or vitamin B12."),
+        (
+            "How far did the rate rise?",
+            "0.25 percentage points",
+            "By 25 basis points.",
+            "By 52 basis points.",
+        ),
+        ("What was the result?", "$(3.2) million", "A loss of $3.2 million.", "A loss of $2.3 million."),
+        ("What was the cash flow?", "-€450k", "Negative €450,000.", "€450,000."),
+        ("How large was the round?", "$40MM", "40 million dollars", "40 thousand dollars"),
+        ("How many users, in lakhs?", "3.5", "350,000 users", "35,000 users"),
+        ("What is the dividend?", "£0.35", "35p a share.", "53p a share."),
+        ("What is the current ratio?", "1.5x", "1.48", "1.84"),
+        ("How long is the road?", "10 miles", "16 km", "10 km"),
+        (
+            "How do I dispute a charge?",
+            "Freeze the card in the app. Dispute the charge within 60 days. You get a provisional credit.",
+            "Freeze the card, and dispute it within 60 days. A provisional credit follows.",
+            "Freeze the card in the app. You have 45 days to dispute it. You get a provisional credit.",
+        ),
         ("True or false: cats bark.", "False", "That statement is false.", "That is correct."),
         (
             "What is the catch with campus printers?",
@@ -69,6 +100,16 @@ SPACED = (
 )
 BARRED = "| Region | Sales ($m) | Shops |\n|---|---|---|\n| North | 420 | 31 |\n| South | 275 | 18 |"
 PLANS = ["Starter plan: backups are kept for 7 days.", "Enterprise plan: backups are kept for 90 days."]
+STOCK = [
+    "In thousands of euros\n| Item | 2024 | 2023 |\n|---|---|---|\n| Inventory | 18,450 | 16,020 |",
+    "| €'000 | FY24 | FY23 |\n|---|---|---|\n| Inventory | 18,450 | 16,020 |",
+    "Item;2024 (EUR m);2023 (EUR m)\nInventory;18.45;16.02",
+    "| Item | 2024 | 2023 |\n|---|---|---|\n| Inventory | 18.45 | 16.02 |\n\nNote: amounts are in € millions.",
+    "<table><caption>€ thousand</caption><tr><th></th><th>2024</th><th>2023</th></tr>"
+    "<tr><td>Inventory</td><td>18,450</td><td>16,020</td></tr></table>",
+]
+HEADS = '[{{"name": "Rosa Imber", "department": "{}"}}, {{"name": "Karl Denny", "department": "{}"}}]'
+ROLE = '```json\n{{"location": "Tallinn", "remote": {}, "salary": null}}\n```'
 MUSEUM = ["The museum is closed on Mondays."]
 
 
@@ -92,7 +133,54 @@ MUSEUM = ["The museum is closed on Mondays."]
             "A quarter of staff work remotely.",
             "Half of the staff work remotely.",
         ),
+        *(
+            ("", [table], "Inventory was €18.45 million in 2024.", f"Inventory was {wrong} in 2024.")
+            for table in STOCK
+            for wrong in ("€16.02 million", "€18.5 billion")
+        ),
+        ("", ["Amounts in EUR millions", "Sales   2,860"], "Sales were €2.86 billion.", "Sales were €2,860."),
+        ("", ["Garnet employs 1,200 people."], '{"employee_count": 1200}', '{"employee_count": 12000}'),
+        ("", ["Heat it to 165°F."], "Heat it to 165°F (74°C).", "Heat it to 165°F (94°C)."),
+        (
+            "",
+            ["Rosa Imber heads engineering.", "Karl Denny heads sales."],
+            HEADS.format("engineering", "sales"),
+            HEADS.format("sales", "engineering"),
+        ),
+        (
+            "",
+            ["The role is in Tallinn. Remote work is not offered."],
+            ROLE.format("false"),
+            ROLE.format("true"),
+        ),
         ("True or false: the museum is open on Mondays.", MUSEUM, "False", "True"),
+        (
+            "State whether T/F: the museum is open on Mondays.",
+            MUSEUM,
+            "Answer: False",
+            "The claim is **true**.",
+        ),
+        ("", ["Parking is free on weekends."], "Parking is free at the weekend.", "Parking is free."),
+        ("", ["Speeds reach up to 500 Mbps."], "The top speed is 500 Mbps.", "Speeds are 500 Mbps."),
+        (
+            "",
+            ["Employees who have completed five years of service receive 30 days of leave."],
+            "After five years, employees receive 30 days of leave.",
+            "All employees receive 30 days of leave.",
+        ),
+        (
+            "",
+            ["Files smaller than 25 MB are scanned for viruses. Larger files skip the scan."],
+            "Files under 25 MB are scanned.",
+            "Files are scanned for viruses.",
+        ),
+        (
+            "What does it treat?",
+            ["It relieves migraine. Some people get nausea from it."],
+            "Migraine",
+            "Nausea",
+        ),
+        ("When was the firm founded?", ["The firm started in 1998, and moved in 2004."], "1998", "2004"),
         ("The museum is shut on Mondays. True or false?", MUSEUM, "True.", "That is false."),
         ("Is it true that the museum is open on Mondays?", MUSEUM, "No. It is closed on Mondays.", "Yes."),
         (
@@ -141,6 +229,33 @@ def test_a_condition_that_the_question_states_need_not_be_repeated(assess):
         "faithfulness", question=question, context=PLANS, answer="They are kept for 90 days."
     ).claims
     assert claim.verdict == "supported"
+
+
+def test_an_asker_may_meet_a_condition_in_other_words(assess):
+    (claim,) = assess(
+        "faithfulness",
+        question="Is parking free if I arrive at 8 pm?",
+        context=["Parking at Holloway Mall is free after 6 pm."],
+        answer="Parking at Holloway Mall is free then.",
+    ).claims
+    assert claim.verdict == "supported"
+
+
+@pytest.mark.parametrize(
+    ("question", "reply", "statement"),
+    [
+        ("Who approved the budget", "Nina Rao", "Nina Rao approved the budget."),
+        ("When was the firm founded", "2004.", "The firm was founded in 2004."),
+        ("How many sacks did Allen have", "136", "Allen have 136 sacks."),
+        ("What's the default port", "8443", "The default port is 8443."),
+        ("In which city do I change", "Graz", "You change in Graz."),
+        ("It was designed by which architect", "Saranza", "It was designed by Saranza."),
+        ("How do I reset it", "Hold the button", None),
+        ("Why did it fail", "Rust", None),
+    ],
+)
+def test_a_short_reply_takes_the_place_of_the_question_word(question, reply, statement):
+    assert declarative(question, reply) == statement
 
 
 def test_years_at_the_end_of_a_line_are_not_lost_as_a_header(assess):

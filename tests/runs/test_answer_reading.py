@@ -71,6 +71,11 @@ def test_fields_that_can_be_checked_stay():
     assert read_answer("Of course! Bring a leash.", "Are dogs allowed?").text == "Of course! Bring a leash."
 
 
+def test_a_listed_record_is_one_line_and_an_unknown_field_says_nothing():
+    answer = '[{"name": "Rosa", "team": "sales", "age": null}, {"name": "Karl", "team": "legal"}]'
+    assert read_answer(answer).text == "name: Rosa, team: sales\n\nname: Karl, team: legal"
+
+
 def test_each_character_that_is_read_knows_its_place():
     parts = [
         "<think>",

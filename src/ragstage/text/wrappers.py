@@ -42,7 +42,7 @@ _ANSWER_KEY = re.compile(r"(?:final|short|long|direct|full)?(?:answer|response|r
 _PROSE_KEY = re.compile(r"results?|text|content|message|summary|explanation|details?|claims?|statements?")
 # These hold an answer only where their value is prose.
 _RESULT_KEYS = ("result", "text", "content")
-_SENTENCE = re.compile(r"(?:\S+\s+){3}.*[.!?]", re.DOTALL)
+_SENTENCE = re.compile(r"\A(?:\S++\s++){3}.*[.!?]", re.DOTALL)
 _SOURCE_KEY = re.compile(
     r"(?:used|cited|supporting|relevant)?(?:source|citation|reference|ref|doc|document|chunk|passage)s?"
     r"(?:ids?|used|documents?|files?|urls?)?"

@@ -73,7 +73,10 @@ def _reference_claims(sample: Sample, models: "Models", heads: Heads) -> tuple[C
     alternatives = [sample.facts] if sample.facts else [(reference,) for reference in sample.reference]
     best: tuple[Claim, ...] = ()
     for texts in alternatives:
-        statements = [statement for text in texts for statement in statements_of(text, sample.question)]
+        # A reference is known to be right, so a short one needs less proof than a short answer does.
+        statements = [
+            one._replace(is_reply=False) for text in texts for one in statements_of(text, sample.question)
+        ]
         claims = check(statements, sample, models, heads)
         if not best or _share_supported(claims) > _share_supported(best):
             best = claims

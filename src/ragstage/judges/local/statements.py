@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ragstage.judges.local.filler import FILLER
+from ragstage.judges.local.replies import declarative
 from ragstage.text.markup import PlainLine, markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.refusals import SOURCE_NOUN, asserted_part
@@ -112,8 +113,8 @@ class Statement(NamedTuple):
     """Words nearby that help to find its evidence."""
     is_denial: bool = False
     """Whether the answer says that the hypothesis is false."""
-    is_whole: bool = False
-    """Whether it is all that the answer says."""
+    is_reply: bool = False
+    """Whether it is a reply of a few words, which the context must give and not only mention."""
 
 
 def polarity(text: str) -> bool | None:
@@ -189,9 +190,17 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
             found = _SUBJECT.match(words)
             subject = found[1].strip() if found else ""
         topic = f"{question} {lead} {statements[-1].words if statements and pronoun else ''}"
-        hypothesis = hypothesis[0].upper() + hypothesis[1:]
-        statements.append(Statement(line.source, words, hypothesis, topic, is_whole=len(lines) == 1))
-    return statements
+        statements.append(Statement(line.source, words, hypothesis[0].upper() + hypothesis[1:], topic))
+    return [_with_question(statements[0])] if len(statements) == 1 else statements
+
+
+def _with_question(statement: Statement) -> Statement:
+    """A reply of a few words, as the statement that it makes with its question."""
+    question, _, reply = statement.hypothesis.rpartition("? ")
+    is_short = len(reply.split()) < 5 and not (has_verb(reply) or NEGATION.search(reply))
+    if is_short and polarity(reply) is None and (whole := declarative(question, reply)):
+        return statement._replace(words=whole, hypothesis=whole, is_reply=True)
+    return statement
 
 
 def pieces(statement: Statement) -> list[Statement]:

@@ -1,7 +1,6 @@
 """What the model and the words say about whether a context supports a statement."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,15 +8,13 @@ from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_un
 from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context
-from ragstage.judges.local.statements import Statement, has_verb, pieces
+from ragstage.judges.local.statements import Statement, pieces
 from ragstage.judges.local.tables import YEAR
 from ragstage.text.quantities import Quantity, quantities
-from ragstage.text.terms import NEGATION, terms
+from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Entailment, Models
-
-_ASKS_FOR_A_THING = re.compile(r"\b(?:wh(?:o|om|at|ich|en|ere)|how (?!do|did|to|can|should))", re.IGNORECASE)
 
 
 class Lookup(NamedTuple):
@@ -32,8 +29,6 @@ class Lookup(NamedTuple):
     premise: str
     closeness: float
     """The share of its terms that the best passage holds."""
-    is_bare: bool
-    """Whether it is a reply of a few words. To find those words in the context then shows nothing."""
     calculated: tuple[Quantity, ...] = ()
     """Its amounts that follow from others. The premise ends with the calculation."""
 
@@ -41,19 +36,12 @@ class Lookup(NamedTuple):
 def look_up(statement: Statement, context: Context) -> Lookup:
     hypothesis = restated(statement.hypothesis, context.quantities, statement.topic)
     wanted = terms(hypothesis)
-    # Beside other chunks on the question's topic, the model would take a mention for an answer.
-    question, _, reply = hypothesis.rpartition("? ")
-    is_short = (
-        bool(terms(question)) and len(reply.split()) < 5 and not (has_verb(reply) or NEGATION.search(reply))
-    )
-    mentions = _mentions(question, reply, context) if is_short else {}
-    ranked = mentions or context.ranked(wanted, terms(statement.topic))
+    ranked = context.ranked(wanted, terms(statement.topic))
     cover = context.cover(wanted, ranked)
     around = context.widened(cover, ranked)
     cover = cover or around[:1]
     closeness = share(wanted, context.terms_of(context.with_lead(cover[0])))
-    is_bare = bool(mentions) or (is_short and statement.is_whole and bool(_ASKS_FOR_A_THING.search(question)))
-    return Lookup(statement, hypothesis, cover, around, context.premise(around), closeness, is_bare)
+    return Lookup(statement, hypothesis, cover, around, context.premise(around), closeness)
 
 
 def lookups_of(statement: Statement, context: Context, question: str) -> list[Lookup]:
@@ -71,15 +59,6 @@ def _with_calculations(lookup: Lookup, context: Context, question: str) -> Looku
             lookup = lookup._replace(premise=f"{lookup.premise} {step}", calculated=(*lookup.calculated, one))
             named.append(one)
     return lookup
-
-
-def _mentions(question: str, reply: str, context: Context) -> dict[int, float]:
-    """The passages with the reply's words, if they stand only in chunks that have no word of the question."""
-    holding = context.ranked(terms(reply))
-    on_topic = {
-        context.chunk_of[index] for term in terms(question) for index in context.holding.get(term, ())
-    }
-    return holding if on_topic.isdisjoint(context.chunk_of[index] for index in holding) else {}
 
 
 def read_all(lookups: Sequence[Lookup], models: "Models") -> list["Entailment"]:
@@ -121,7 +100,7 @@ def claim_features(
             or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
         "veto_misplaced_number": float(is_misplaced),
-        "veto_mention": float(lookup.is_bare and not lookup.calculated and reading.entailed < 0.35),
+        "veto_mention": float(lookup.statement.is_reply and not lookup.calculated and reading.entailed < 0.5),
         "veto_condition": float(
             drops_condition(lookup.statement, lookup.cover[0], lookup.around, context, told)
         ),
