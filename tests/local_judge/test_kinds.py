@@ -104,7 +104,7 @@ STOCK = [
     "In thousands of euros\n| Item | 2024 | 2023 |\n|---|---|---|\n| Inventory | 18,450 | 16,020 |",
     "| €'000 | FY24 | FY23 |\n|---|---|---|\n| Inventory | 18,450 | 16,020 |",
     "Item;2024 (EUR m);2023 (EUR m)\nInventory;18.45;16.02",
-    "| Item | 2024 | 2023 |\n|---|---|---|\n| Inventory | 18.45 | 16.02 |\n\nNote: amounts are in € millions.",
+    "| Item | 2024 | 2023 |\n|---|---|---|\n| Inventory | 18.45 | 16.02 |\n\nAmounts are in € millions.",
     "<table><caption>€ thousand</caption><tr><th></th><th>2024</th><th>2023</th></tr>"
     "<tr><td>Inventory</td><td>18,450</td><td>16,020</td></tr></table>",
 ]
@@ -256,6 +256,15 @@ def test_an_asker_may_meet_a_condition_in_other_words(assess):
 )
 def test_a_short_reply_takes_the_place_of_the_question_word(question, reply, statement):
     assert declarative(question, reply) == statement
+
+
+def test_prose_in_another_chunk_gives_a_table_no_scale(assess):
+    context = ["Our lamps shine in thousands of homes.", "| Shop | Lamps |\n|---|---|\n| Leeds | 45 |"]
+    found = [
+        assess("faithfulness", context=context, answer=f"The Leeds shop has {count} lamps.").claims[0].verdict
+        for count in ("45", "45,000")
+    ]
+    assert [verdict == "supported" for verdict in found] == [True, False]
 
 
 def test_years_at_the_end_of_a_line_are_not_lost_as_a_header(assess):

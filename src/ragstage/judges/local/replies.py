@@ -16,7 +16,8 @@ _PREPOSITION = r"(?:in|on|at|for|to|by|from|with|within|after|before|until|durin
 _PARTICIPLE = r"(?:[a-z]{2,}ed|born|built|made|held|sold|paid|kept|sent|due|known|given|written|taken|found)"
 # A verb before its subject, as in "(which gas) does the cell make".
 _INVERTED = re.compile(
-    r"(?P<noun>(?: [\w'’-]+){0,4}?)(?: (?P<be>is|are|was|were)|['’]s| do(?:es)?| did| can| will| must| should)"
+    r"(?P<noun>(?: [\w'’-]+){0,4}?)(?: (?P<be>is|are|was|were)|['’]s"
+    r"| do(?:es)?| did| can| will| must| should)"
     rf" (?!(?:{_PARTICIPLE}|{_PREPOSITION}|\w+ing|be|not)\b)(?P<rest>.+)"
 )
 _ASKER = re.compile(r"(?<![\w'’-])(?:(my|our)|I|i|we)(?= [a-z])")
