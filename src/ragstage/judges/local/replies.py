@@ -20,15 +20,27 @@ _INVERTED = re.compile(
     r"| do(?:es)?| did| can| will| must| should)"
     rf" (?!(?:{_PARTICIPLE}|{_PREPOSITION}|\w+ing|be|not)\b)(?P<rest>.+)"
 )
-_ASKER = re.compile(r"(?<![\w'’-])(?:(my|our)|I|i|we)(?= [a-z])")
+# The context could not support the asker's own words around the question.
+_LEAD_IN = re.compile(
+    rf"^(?:(?!{_PREPOSITION}\b).*[,:;] |.*\b(?:tell (?:me|us)|know|wonder\w*|ask\w*|explain|confirm|check) )?"
+    r"(?:(?:and|but|so) )?",
+    re.IGNORECASE,
+)
+_RIDER = re.compile(r"[,;] | and (?=wh|how)| please$")
+_UNSUITED = re.compile(r"\bwhat (?:about|if|happens?)\b|, .* or ", re.IGNORECASE)
+_ASKER = re.compile(r"(?<![\w'’-])(?:I|i|we)(?= [a-z])")
 _VERB = re.compile(rf"(?<= )(?:{_PARTICIPLE}\b|{_PREPOSITION}$)|$")
 
 
 def declarative(question: str, reply: str) -> str | None:
-    """The reply in the place of the question word, or None if the question asks for no one thing."""
-    if not (asking := _QUESTION_WORD.search(question)):
+    """The reply in the place of the question word, or None if that would make no sound statement."""
+    asking = _QUESTION_WORD.search(question)
+    if not asking or _UNSUITED.search(question):
         return None
-    before, after, reply = question[: asking.start()], question[asking.end() :], reply.rstrip(".!")
+    before, after = _LEAD_IN.sub("", question[: asking.start()]), _RIDER.split(question[asking.end() :])[0]
+    if re.search(r"(?i)\b(?:my|our)\b", before + after):  # no document knows of "my invoice from March"
+        return None
+    reply = reply.rstrip(".!")
     is_led = re.search(rf"(?i)\b{_PREPOSITION} $", before)
     is_span = asking[0].lower() == "how long" and not re.search(
         r"\b(?:takes?|need|have)\b|^ (?:is|was) ", after
@@ -46,8 +58,6 @@ def declarative(question: str, reply: str) -> str | None:
     elif before and len(after.split()) == 1 and asking[0].lower() in ("what", "which"):
         after = ""  # the noun of "built by which firm"
     # Documents call the one who asks "you".
-    before, after = (
-        _ASKER.sub(lambda found: "your" if found[1] else "you", part) for part in (before, after)
-    )
+    before, after = (_ASKER.sub("you", part) for part in (before, after))
     text = " ".join(f"{before}{reply}{after}.".split())
     return text[0].upper() + text[1:]

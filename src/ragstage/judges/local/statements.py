@@ -198,7 +198,9 @@ def _with_question(statement: Statement) -> Statement:
     """A reply of a few words, as the statement that it makes with its question."""
     question, _, reply = statement.hypothesis.rpartition("? ")
     is_short = len(reply.split()) < 5 and not (has_verb(reply) or NEGATION.search(reply))
-    if is_short and polarity(reply) is None and (whole := declarative(question, reply)):
+    # One that repeats the question's words, as "Refunds take 14 days" does, is a statement already.
+    is_bare = len(set(terms(reply)).intersection(terms(question))) < 2 and polarity(reply) is None
+    if is_short and is_bare and (whole := declarative(question, reply)):
         return statement._replace(words=whole, hypothesis=whole, is_reply=True)
     return statement
 
