@@ -27,7 +27,7 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _RIDER = re.compile(r"[,;] | and (?=wh|how)| please$")
-_UNSUITED = re.compile(r"\bwhat (?:about|if|happens?)\b|, .* or ", re.IGNORECASE)
+_UNSUITED = re.compile(r"\bwhat (?:about|if|happens?)\b|, [^,]{1,80} or ", re.IGNORECASE)
 _ASKER = re.compile(r"(?<![\w'’-])(?:I|i|we)(?= [a-z])")
 _VERB = re.compile(rf"(?<= )(?:{_PARTICIPLE}\b|{_PREPOSITION}$)|$")
 
