@@ -2,6 +2,7 @@
 
 import pytest
 
+from ragstage.judges.local.passages import Context
 from ragstage.judges.local.replies import declarative
 
 MILLIONS = "What were Brindle's 2023 net sales (in USD millions)?"
@@ -270,6 +271,19 @@ def test_prose_in_another_chunk_gives_a_table_no_scale(assess):
         for count in ("45", "45,000")
     ]
     assert [verdict == "supported" for verdict in found] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("chunk", "amounts"),
+    [
+        ("($ millions)\n| Unit | Profit |\n|---|---|\n| Retail | -22 |", [("-22000000", "$")]),
+        ("The result was -$45M.", [("-45000000", "$")]),
+        ("It costs 5€-10€.", [("5", ""), ("10", "")]),
+        ("Each read is 150 bp long.", [("150", "")]),
+    ],
+)
+def test_an_amount_keeps_its_sign_and_size(chunk, amounts):
+    assert [(one.number, one.kind) for one in Context([chunk]).quantities] == amounts
 
 
 def test_years_at_the_end_of_a_line_are_not_lost_as_a_header(assess):

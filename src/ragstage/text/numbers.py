@@ -60,7 +60,7 @@ _BEFORE_DIGITS = [
         (r"\bFY(?=\d)", "FY "),
         (r"\b(?:US|CA?|AU?|NZ|HK|SG?)\$", "$"),
         (r"₹ ?", "INR "),
-        (r"(?<![^\s(])[-−]([$€£¥])(?=\d)", r"\1-"),
+        (r"(?<![^\s(])(?:[-−]|negative )([$€£¥])(?=\d)", r"\1-"),
         (r"(?<=\d\s)(lakh|crore)s\b", r"\1"),
         (r"([$€£¥] ?[\d.,]{1,20}) ?(?:mm|mil|mn|mio)\b", r"\1 million"),
         (r"([$€£¥] ?[\d.,]{1,20}) (m|k|bn|b)\b(?!-)", r"\1\2"),
@@ -83,7 +83,7 @@ _DAY = r"([0-3]?\d)(?:st|nd|rd|th)?\b"
 _DAY_FIRST = re.compile(rf"\b(?:the )?{_DAY}(?: of)? ({_MONTH})\b(?:\.?,? (\d{{4}})\b)?")
 _MONTH_FIRST = re.compile(rf"\b({_MONTH})\.? {_DAY}(?:,? (\d{{4}})\b)?")
 _PERCENT = re.compile(r"(?<=\d) ?(?:%|per ?cent\b)", re.IGNORECASE)
-_BASIS_POINTS = re.compile(rf"({DIGITS})[ -]?(?:basis[ -]points?|bp)\b", re.IGNORECASE)
+_BASIS_POINTS = re.compile(rf"({DIGITS})[ -]?basis[ -]points?\b", re.IGNORECASE)
 _PENCE = re.compile(r"(?<![\w.:£])(\d\d?(?:\.\d{1,3})?)(?:p| pence)\b(?!\.m)")
 _SCALED_RANGE = re.compile(
     r"(?<![\w.,])(\d{1,3}(?:\.\d{1,3})?)(?=(?: ?[-–] ?| to )[$€£]?(\d{1,3}(?:\.\d{1,3})?)( [mb]illion)\b)"

@@ -60,7 +60,7 @@ _UNIT_TABLE: tuple[tuple[str, int | Decimal, str], ...] = (
 )
 UNITS = {name: (kind, size) for kind, size, names in _UNIT_TABLE for name in names.split()}
 _QUANTITY = re.compile(
-    rf"([$€£¥])? ?((?:(?<![^\s(])(?<!\d )[-−])?{DIGITS})(?::(\d\d))?(?: ({SCALE})\b)?"
+    rf"([$€£¥])? ?((?:(?<![^\s($€£¥])(?<!\d )(?<!\d[$€£¥])[-−])?{DIGITS})(?::(\d\d))?(?: ({SCALE})\b)?"
     rf"(?:[ -]?(?:degrees )?({'|'.join(sorted(UNITS, key=len, reverse=True))})s?(?![a-z]))?",
     re.IGNORECASE,
 )

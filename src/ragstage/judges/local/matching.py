@@ -114,7 +114,7 @@ def _signed(target: str, sign: str) -> str:
     """A target that is a negative amount, as in "-3%" or the accountant's "$(3) million", with this sign."""
     if found := _IN_BRACKETS.fullmatch(target):
         return respell(f"{found[1] or found[2]}{sign}{found[3]}{found[4]}")
-    return target if sign else re.sub(r"^[-−](?=[$€£]?\d)", "", target)
+    return target if sign else re.sub(r"^([$€£¥]?)[-−](?=\d)", r"\1", target)
 
 
 def _excerpt(answer: str, target: str, question: str) -> str:
