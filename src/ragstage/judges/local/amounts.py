@@ -8,9 +8,7 @@ from typing import NamedTuple
 from ragstage.text.quantities import SCALES, Quantity, quantities
 
 _SCALE_SIGNS = {"k": 10**3, "000": 10**3, "m": 10**6, "mm": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9}
-_CODES = "USD EUR GBP CHF JPY CNY RMB INR KRW CAD AUD NZD HKD SGD SEK NOK DKK PLN ZAR BRL MXN".replace(
-    " ", "|"
-)
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|KRW|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|ZAR|BRL|MXN"
 _CURRENCY = rf"(?:(?:US ?)?[$€£¥₹]|\b(?:{_CODES})|dollars|euros)"
 _CURRENCY_NAMES = {"$": r"\$|\b(?:usd|dollars)\b", "€": r"€|\beur(?:os)?\b", "£": r"£|\b(?:gbp|sterling)\b"}
 _SCALE_WORD = r"(thousand|lakh|million|crore|billion)"

@@ -9,8 +9,8 @@ from ragstage.text.terms import terms
 
 _CONDITION = re.compile(
     r"(?:\b(?:only (?:if|when|for|to|with|on|in|at|during|after|before|once|while)|provided|providing"
-    r"|(?<!or )[as][so] long as|on condition|unless|except|excluding|other than|apart from|(?<=, )subject to"
-    r"|(?<!even )if(?! you (?:choose|want|wish|need|would like) to| that | this )) "
+    r"|(?<!or )(?:as|so) long as|on condition|unless|except|excluding|other than|apart from"
+    r"|(?<=, )subject to|(?<!even )if(?! you (?:choose|want|wish|need|would like) to| that | this )) "
     r"|\b(?:for|on) (?=\w+ (?:over|above|under|below|of at least) [$€£]?\d)"
     r"|^For (?!example|instance)(?=[^,\d]{1,40},)"
     r"|(?:\b(?:on|with|under|for) |^)(?=(?:the )?\w+ (?:plan|tier)s?[ ]?[,:.]))(?P<terms>[^,;:]+)",

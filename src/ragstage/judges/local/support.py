@@ -82,12 +82,12 @@ def claim_features(
         and share(about, context.terms_of(nearest)) > 0.7
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
-    unused = [
-        one
+    is_rescaled = any(
+        has_other_scale(one, other) and is_unknown(other, stated, "")
+        for one in new_numbers
         for index in lookup.cover
-        for one in context.passages[index].quantities
-        if is_unknown(one, stated, "")
-    ]
+        for other in context.passages[index].quantities
+    )
     is_misplaced = reading.contradicted > 0.5 and _is_misplaced(stated, about, lookup.around, context)
     return {
         "log_entailed": max(float(reading.log_probabilities[0]), -8),
@@ -96,7 +96,7 @@ def claim_features(
         "new_number": float(bool(new_numbers)),
         "veto_other_number": float(
             is_replaced
-            or any(has_other_scale(one, other) for one in new_numbers for other in unused)
+            or is_rescaled
             or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
         "veto_misplaced_number": float(is_misplaced),

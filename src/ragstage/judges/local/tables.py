@@ -48,9 +48,9 @@ def lines_of(chunk: str, before: str = "") -> Iterator[PlainLine]:
 
 def is_caption(text: str) -> bool:
     """Whether the text states a scale and holds no figures, so that it must be about figures elsewhere."""
-    is_about_figures = stated_currency(text) or re.search(r"(?i)\b(?:amounts|figures|values|numbers)\b", text)
-    has_figures = re.search(r"[1-9|\t]|\S[,;]\S", YEAR.sub("", text))
-    return bool(stated_scale(text) and is_about_figures and not has_figures)
+    if not stated_scale(text) or re.search(r"[1-9|\t]|\S[,;]\S", YEAR.sub("", text)):
+        return False
+    return bool(stated_currency(text) or re.search(r"(?i)\b(?:amounts|figures|values|numbers)\b", text))
 
 
 def _caption(text: str, earlier: _Unit) -> _Unit:
