@@ -65,6 +65,7 @@ RATIO = "What is Brindle's FY2020 working capital ratio? Round your answer to tw
         ("What was the cash flow?", "-€450k", "Negative €450,000.", "€450,000."),
         ("How large was the round?", "$40MM", "40 million dollars", "40 thousand dollars"),
         ("How many users, in lakhs?", "3.5", "350,000 users", "35,000 users"),
+        ("What is the fare?", "₹450", "450 rupees", "$450"),
         ("What is the dividend?", "£0.35", "35p a share.", "53p a share."),
         ("What is the current ratio?", "1.5x", "1.48", "1.84"),
         ("How long is the road?", "10 miles", "16 km", "10 km"),
@@ -278,6 +279,8 @@ def test_prose_in_another_chunk_gives_a_table_no_scale(assess):
     [
         ("($ millions)\n| Unit | Profit |\n|---|---|\n| Retail | -22 |", [("-22000000", "$")]),
         ("The result was -$45M.", [("-45000000", "$")]),
+        ("(₹ millions)\n| Unit | Profit |\n|---|---|\n| Retail | ₹22 |", [("22000000", "₹")]),
+        ("It lost -₹4.5k, or 900 yen.", [("-4500", "₹"), ("900", "¥")]),
         ("It costs 5€-10€.", [("5", ""), ("10", "")]),
         ("Each read is 150 bp long.", [("150", "")]),
     ],

@@ -6,7 +6,7 @@ calibration and cached verdict of that judge. tests/judges/test_versions.py fail
 
 from ragstage.records.base import digest
 
-VERSIONS = {"exact": 1, "local": 4, "llm": 3, "cascade": 2}
+VERSIONS = {"exact": 1, "local": 5, "llm": 3, "cascade": 2}
 READING = 2
 """The version of `text.reading` and `text.refusals`. It is part of every judge's identity, a user's too."""
 

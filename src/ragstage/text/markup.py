@@ -9,7 +9,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-from ragstage.text.quantities import UNITS
+from ragstage.text.quantities import CURRENCIES, UNITS
 from ragstage.text.sentences import FENCE, LIST_MARKER, Sentence, split_sentences
 
 _INLINE = (
@@ -36,7 +36,7 @@ _CSV_LINES = re.compile(
     r"(?m)(?:^(?=.*?[^\d\s],\S|.*?\d,[^\d\s]|[\d.-]+(?:,[\d.-]*)+$)[^|=;\n]*(?:\n|\Z)){2,}"
 )
 _SEMICOLON_LINES = re.compile(r"(?m)(?:^[^;=|\n]++(?:;[^\s;=|][^;=|\n]*+)++(?:\n|\Z)){2,}")
-_FIGURE = re.compile(r"(?!(?:19|20)\d\d$)[$€£(-]*\d[\d.,]*[%)]?")
+_FIGURE = re.compile(rf"(?!(?:19|20)\d\d$)[{CURRENCIES}(-]*\d[\d.,]*[%)]?")
 _UNIT_NAMES = frozenset(("usd", "eur", "gbp", "percent", *UNITS))
 _NAMES_NO_AMOUNT = re.compile(r"(?i)\b(?:per \w+|[ap]m|second|minute|min|hour|day|week|month|year)$")
 _DEEPEST = 20
@@ -55,7 +55,10 @@ class PlainLine(NamedTuple):
 
 def strip_inline(text: str) -> str:
     marker = LIST_MARKER.match(text)
-    text = text[marker.end() :] if marker else text
+    return _without_markup(text[marker.end() :] if marker else text)
+
+
+def _without_markup(text: str) -> str:
     for pattern, replacement in _INLINE:
         text = pattern.sub(replacement, text)
     return text.strip()
@@ -128,7 +131,9 @@ def _from_csv(lines: re.Match[str], separator: str = ",") -> str:
 def _cells(text: str) -> list[str]:
     if not (text.startswith("|") and text.endswith("|")) and text.count(" | ") < 2:
         return []
-    return [strip_inline(cell) for cell in text.strip("|").split("|")]
+    # No cell starts a list: "(45)" is a figure. A dash alone marks an empty one.
+    cells = map(_without_markup, text.strip("|").split("|"))
+    return ["" if cell in ("-", "–") else cell for cell in cells]
 
 
 def _row(header: list[str], cells: list[str]) -> str:

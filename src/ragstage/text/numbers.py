@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from itertools import pairwise
 
-from ragstage.text.quantities import DIGITS, SCALE, SCALES, plain_digits, quantities
+from ragstage.text.quantities import CURRENCIES, DIGITS, SCALE, SCALES, plain_digits, quantities
 
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
@@ -52,23 +52,23 @@ _BEFORE_DIGITS = [
         (r"\bone(?= and a half\b)", "1"),
         # Not in "$9 a year", where it means each.
         (rf"(^|\b(?:for|within|lasts?|lasted|takes?|took|than|up to) )an? (?={_SPAN}(?!-))", r"\g<1>1 "),
-        (r"(?<![^\s($€£])\.(?=\d)", "0."),
+        (rf"(?<![^\s({CURRENCIES}])\.(?=\d)", "0."),
         (rf"(?<![\d,.])(\d{{1,3}}),(?=\d\d? ?(?:%|€|(?:{SCALE})\b))", r"\1."),
         (r"\b(?:12 )?(?:noon|midday)\b", "12 pm"),
         (r"\b(at|until|by|after|before|to|from) (?:12 )?midnight\b", r"\1 12 am"),
         (r"\bFY ?['’]?(?=[0-4]\d\b(?![/-]\d))", "FY 20"),
         (r"\bFY(?=\d)", "FY "),
         (r"\b(?:US|CA?|AU?|NZ|HK|SG?)\$", "$"),
-        (r"₹ ?", "INR "),
-        (r"(?<![^\s(])(?:[-−]|negative )([$€£¥])(?=\d)", r"\1-"),
+        (rf"(?<![^\s(])(?:[-−]|negative )([{CURRENCIES}])(?=\d)", r"\1-"),
+        (rf"([{CURRENCIES}])\(({DIGITS})\)", r"\1-\2"),
         (r"(?<=\d\s)(lakh|crore)s\b", r"\1"),
-        (r"([$€£¥] ?[\d.,]{1,20}) ?(?:mm|mil|mn|mio)\b", r"\1 million"),
-        (r"([$€£¥] ?[\d.,]{1,20}) (m|k|bn|b)\b(?!-)", r"\1\2"),
+        (rf"([{CURRENCIES}] ?[\d.,]{{1,20}}) ?(?:mm|mil|mn|mio)\b", r"\1 million"),
+        (rf"([{CURRENCIES}] ?[\d.,]{{1,20}}) (m|k|bn|b)\b(?!-)", r"\1\2"),
     )
 ]
 # Only with a last group such as 000, since "120 135" may be two numbers.
 _SPACED_THOUSANDS = re.compile(r"(?<![\w.,])(?<!\d\s)[1-9]\d{0,2}(?:\s\d{3})*\s0\d\d(?!\w|\s\d)")
-_SCALED = re.compile(rf"([$€£¥] ?)?({DIGITS})(?:[ -]((?i:{SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
+_SCALED = re.compile(rf"([{CURRENCIES}] ?)?({DIGITS})(?:[ -]((?i:{SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
 _LABEL = re.compile(
     r"(?i)\b(?:flat|apartment|room|seat|gate|unit|suite|platform|form|section|class|figure|table|route) $"
 )
@@ -86,12 +86,16 @@ _PERCENT = re.compile(r"(?<=\d) ?(?:%|per ?cent\b)", re.IGNORECASE)
 _BASIS_POINTS = re.compile(rf"({DIGITS})[ -]?basis[ -]points?\b", re.IGNORECASE)
 _PENCE = re.compile(r"(?<![\w.:£])(\d\d?(?:\.\d{1,3})?)(?:p| pence)\b(?!\.m)")
 _SCALED_RANGE = re.compile(
-    r"(?<![\w.,])(\d{1,3}(?:\.\d{1,3})?)(?=(?: ?[-–] ?| to )[$€£]?(\d{1,3}(?:\.\d{1,3})?)( [mb]illion)\b)"
+    rf"(?<![\w.,])(\d{{1,3}}(?:\.\d{{1,3}})?)"
+    rf"(?=(?: ?[-–] ?| to )[{CURRENCIES}]?(\d{{1,3}}(?:\.\d{{1,3}})?)( [mb]illion)\b)"
 )
 _DEGREES = re.compile(r"(?<=\d) ?(?:[°º]|degrees) ?([CF])\b")
-_CURRENCIES = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£"}
+_CODES = {"usd": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
+_SIGNS = _CODES | {"dollar": "$", "euro": "€", "yen": "¥", "rupee": "₹"}
 _AMOUNT = rf"{DIGITS}(?: (?:{SCALE}))?"
-_MONEY = re.compile(rf"({_AMOUNT}) (dollar|usd|euro|eur|gbp)s?\b|\b(usd|eur|gbp) ({_AMOUNT})", re.IGNORECASE)
+_MONEY = re.compile(
+    rf"({_AMOUNT}) ({'|'.join(_SIGNS)})s?\b|\b({'|'.join(_CODES)}) ({_AMOUNT})", re.IGNORECASE
+)
 
 
 def respell(text: str) -> str:
@@ -113,9 +117,7 @@ def respell(text: str) -> str:
     text = _BASIS_POINTS.sub(lambda found: f"{plain_digits(Decimal(found[1]) / 100)} percentage points", text)
     text = _PENCE.sub(lambda found: f"£{plain_digits(Decimal(found[1]) / 100)}", text)
     text = _DEGREES.sub(lambda found: " degrees " + ("Celsius" if found[1] == "C" else "Fahrenheit"), text)
-    text = _MONEY.sub(
-        lambda found: _CURRENCIES[(found[2] or found[3]).lower()] + (found[1] or found[4]), text
-    )
+    text = _MONEY.sub(lambda found: _SIGNS[(found[2] or found[3]).lower()] + (found[1] or found[4]), text)
     return re.sub(r" +(?=[ .,](?!\w))| (?= )", "", _PERCENT.sub("%", text)).strip()
 
 

@@ -16,6 +16,7 @@ SCALES = {
     "trillion": 10**12,
 }
 SCALE = "|".join(SCALES)
+CURRENCIES = "$€£¥₹"
 DIGITS = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d{1,20})(?:\.\d{1,12})?(?!\d|\.\d)"
 
 # Each unit's kind, its size in that kind's smallest unit, and its spellings.
@@ -60,7 +61,8 @@ _UNIT_TABLE: tuple[tuple[str, int | Decimal, str], ...] = (
 )
 UNITS = {name: (kind, size) for kind, size, names in _UNIT_TABLE for name in names.split()}
 _QUANTITY = re.compile(
-    rf"([$€£¥])? ?((?:(?<![^\s($€£¥])(?<!\d )(?<!\d[$€£¥])[-−])?{DIGITS})(?::(\d\d))?(?: ({SCALE})\b)?"
+    rf"([{CURRENCIES}])? ?((?:(?<![^\s({CURRENCIES}])(?<!\d )(?<!\d[{CURRENCIES}])[-−])?{DIGITS})"
+    rf"(?::(\d\d))?(?: ({SCALE})\b)?"
     rf"(?:[ -]?(?:degrees )?({'|'.join(sorted(UNITS, key=len, reverse=True))})s?(?![a-z]))?",
     re.IGNORECASE,
 )

@@ -5,12 +5,19 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from ragstage.text.quantities import SCALES, Quantity, quantities
+from ragstage.judges.local.signs import may_be_negative
+from ragstage.text.quantities import CURRENCIES, SCALES, Quantity, quantities
 
 _SCALE_SIGNS = {"k": 10**3, "000": 10**3, "m": 10**6, "mm": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9}
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|KRW|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|ZAR|BRL|MXN"
-_CURRENCY = rf"(?:(?:US ?)?[$€£¥₹]|\b(?:{_CODES})|dollars|euros)"
-_CURRENCY_NAMES = {"$": r"\$|\b(?:usd|dollars)\b", "€": r"€|\beur(?:os)?\b", "£": r"£|\b(?:gbp|sterling)\b"}
+_CURRENCY = rf"(?:(?:US ?)?[{CURRENCIES}]|\b(?:{_CODES})|dollars|euros)"
+_CURRENCY_NAMES = {
+    "$": r"\$|\b(?:usd|dollars)\b",
+    "€": r"€|\beur(?:os)?\b",
+    "£": r"£|\b(?:gbp|sterling)\b",
+    "¥": r"¥|\b(?:jpy|yen)\b",
+    "₹": r"₹|\b(?:inr|rupees)\b",
+}
 _SCALE_WORD = r"(thousand|lakh|million|crore|billion)"
 _STATED_SCALE = re.compile(
     rf"(?:\b(?:in|how many) (?:{_CURRENCY} ?)?|(?<!\d ){_CURRENCY} ?|\(|, (?=\w+s of )){_SCALE_WORD}s?\b"
@@ -82,8 +89,15 @@ def restated(text: str, known: Sequence[Quantity], question: str = "", *, is_ref
     text = with_fractions(text, known)
     is_priced = any(other.kind in _CURRENCY_NAMES for other in known)
     for one in reversed(list(quantities(text))):
-        same = (other for other in known if other.number != one.number)
-        same = (other for other in same if any(agree(*both) for both in _comparable(one, other, scale)))
+        readings = [one]
+        if not is_reference and one.size > 0 and may_be_negative(one, text):
+            readings.append(one._replace(number=f"-{one.number}", size=-one.size))
+        same = (
+            other
+            for reading in readings
+            for other in known
+            if other.number != one.number and any(agree(*both) for both in _comparable(reading, other, scale))
+        )
         if equal := [
             other
             for other in known

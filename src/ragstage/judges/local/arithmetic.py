@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from ragstage.text.quantities import Quantity
+from ragstage.text.quantities import CURRENCIES, Quantity
 
 _MOST_AMOUNTS = 30
 
@@ -31,5 +31,5 @@ def _steps(one: Quantity, other: Quantity) -> Iterator[tuple[Decimal, str, str]]
         yield one.size - other.size, one.kind, f"The difference between {one.text} and {other.text}"
     elif one.kind == "share":
         yield one.size * other.size / 100, other.kind, f"{one.text} of {other.text}"
-    elif other.kind in ("$", "€", "£", "¥"):
+    elif other.kind in tuple(CURRENCIES):
         yield Decimal(one.number) * other.size, other.kind, f"{one.text} at {other.text} each"

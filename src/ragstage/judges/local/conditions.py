@@ -4,14 +4,14 @@ import re
 
 from ragstage.judges.local.passages import Context, ContextPassage
 from ragstage.judges.local.statements import Statement
-from ragstage.text.quantities import quantities
+from ragstage.text.quantities import CURRENCIES, quantities
 from ragstage.text.terms import terms
 
 _CONDITION = re.compile(
     r"(?:\b(?:only (?:if|when|for|to|with|on|in|at|during|after|before|once|while)|provided|providing"
     r"|(?<!or )(?:as|so) long as|on condition|unless|except|excluding|other than|apart from"
     r"|(?<=, )subject to|(?<!even )if(?! you (?:choose|want|wish|need|would like) to| that | this )) "
-    r"|\b(?:for|on) (?=\w+ (?:over|above|under|below|of at least) [$€£]?\d)"
+    rf"|\b(?:for|on) (?=\w+ (?:over|above|under|below|of at least) [{CURRENCIES}]?\d)"
     r"|^For (?!example|instance)(?=[^,\d]{1,40},)"
     r"|(?:\b(?:on|with|under|for) |^)(?=(?:the )?\w+ (?:plan|tier)s?[ ]?[,:.]))(?P<terms>[^,;:]+)",
     re.IGNORECASE,
@@ -40,7 +40,7 @@ _DETAILS = [
         r"\b(?:when|during|after|on (?=week|\w+ ?(?:holi)?days\b)|in (?=select|some|certain|participating))"
         r"(?P<terms>[^,;:]+)",
         r"^(?:for|on|in|where|should|below|above)\b(?P<terms>[^,;:]+),",
-        r"\b(?:\w+er than|more than|less than|over|under|below|above) (?P<terms>[$€£]?\d\S*)",
+        rf"\b(?:\w+er than|more than|less than|over|under|below|above) (?P<terms>[{CURRENCIES}]?\d\S*)",
         r"\bwith (?P<terms>(?:[\w'’-]+ ){0,4}(?:approval|permission|consent|receipt|proof|prescription"
         r"|subscription|membership|permit|purchase)[^,;:]*)",
         rf"\b(?:for|to) (?P<terms>(?:[\w-]+ ){{0,2}}{_GROUP}[^,;:]*)",

@@ -10,10 +10,11 @@ from rapidfuzz import fuzz
 from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated, with_fractions
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.rivals import guesses, names_another
+from ragstage.judges.local.signs import FALLS
 from ragstage.judges.local.statements import asked, is_fragment, polarity, unframed
 from ragstage.text.markup import markdown_lines
 from ragstage.text.numbers import respell
-from ragstage.text.quantities import quantities
+from ragstage.text.quantities import CURRENCIES, quantities
 from ragstage.text.refusals import asserted_part
 from ragstage.text.terms import terms, words
 
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 
 _WHOLE_ANSWER = 90
 _MOST_REFERENCES = 3
-_IN_BRACKETS = re.compile(r"([$€£]?)\(([$€£]?)(?!(?:19|20)\d\d\))(\d[\d.]*(?: [a-z]+|%)?)\)((?: [a-z]+|%)?)")
+_IN_BRACKETS = re.compile(
+    rf"([{CURRENCIES}]?)\(([{CURRENCIES}]?)(?!(?:19|20)\d\d\))(\d[\d.]*(?: [a-z]+|%)?)\)((?: [a-z]+|%)?)"
+)
 _MULTIPLE = re.compile(r"(?<=\.\d)[x×]$|(?<=\.\d\d)[x×]$")
-_FALLS = re.compile(r"(?i)\b(?:decreas|declin|drop|f[ae]ll|los[st]|down|negative|minus|shr[ai]nk)")
 
 
 def plain_text(text: str) -> str:
@@ -46,7 +48,7 @@ def plain_text(text: str) -> str:
 def match_features(question: str, answer: str, targets: Sequence[str], models: "Models") -> dict[str, float]:
     """The features of the target that the answer comes nearest to. Both are `plain_text`."""
     answer = with_fractions(answer, list(quantities(" ".join(targets))))
-    sign = "" if _FALLS.search(answer) else "-"  # "fell by 3%" gives "-3%"
+    sign = "" if FALLS.search(answer) else "-"  # "fell by 3%" gives "-3%"
     targets = [_MULTIPLE.sub("", _signed(target, sign)) for target in targets]
     stated = list(quantities(answer))
     targets = sorted(restated(target, stated, question, is_reference=True) for target in targets)
@@ -83,7 +85,7 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
     # A long answer often mentions other things that the model takes for a contradiction. A short one cannot.
     shortness = math.exp(-len(answer.split()) / 12)
     lacks_item = features["item_missing"] and forward.entailed < 0.1
-    is_amount = len(terms(target)) == 1 and re.search(r"[$€£%]|\d\.\d", target)
+    is_amount = len(terms(target)) == 1 and re.search(rf"[{CURRENCIES}%]|\d\.\d", target)
     is_short = features["answer_length"] <= 4
     has_other_number = not features["number_found"] and (
         features["number_missing"] if is_amount else features["number_replaced"] and is_short
@@ -114,7 +116,7 @@ def _signed(target: str, sign: str) -> str:
     """A target that is a negative amount, as in "-3%" or the accountant's "$(3) million", with this sign."""
     if found := _IN_BRACKETS.fullmatch(target):
         return respell(f"{found[1] or found[2]}{sign}{found[3]}{found[4]}")
-    return target if sign else re.sub(r"^([$€£¥]?)[-−](?=\d)", r"\1", target)
+    return target if sign else re.sub(rf"^([{CURRENCIES}]?)[-−](?=\d)", r"\1", target)
 
 
 def _excerpt(answer: str, target: str, question: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ragstage.judges.local.amounts import restated
 from ragstage.judges.local.statements import asked
-from ragstage.text.quantities import quantities
+from ragstage.text.quantities import CURRENCIES, quantities
 from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _OR = (
     rf"(?:(?:[,.?]? [Oo]r(?: {_MAYBE})?|[,.;?] (?:but )?(?:{_MAYBE}|{_OTHERS})|\?| /)(?: (?:in|on|at|the))? )"
 )
 _NAME = rf"(?!{_MAYBE} )[A-Z][\w'’-]{{0,30}}+(?: [A-Z][\w'’-]{{0,30}}+){{0,4}}"
-_AMOUNT = r"(?:[A-Z][a-z]+ )?[$€£]?\d[\d.:]{0,20}(?<![.:])(?:%| [a-z]+)?"
+_AMOUNT = rf"(?:[A-Z][a-z]+ )?[{CURRENCIES}]?\d[\d.:]{{0,20}}(?<![.:])(?:%| [a-z]+)?"
 _CHOICES = [
     re.compile(rf"(?<![\w.]){one}(?:, {one}){{0,9}}(?:{_OR}{one}){{1,9}}")
     for one in (_AMOUNT, _NAME, "[a-z]{3,20}+(?: [A-Z]\\w{0,3}\\b)?")

@@ -8,6 +8,7 @@ from ragstage.judges.local.filler import FILLER
 from ragstage.judges.local.replies import declarative
 from ragstage.text.markup import PlainLine, markdown_lines
 from ragstage.text.numbers import respell
+from ragstage.text.quantities import CURRENCIES
 from ragstage.text.refusals import SOURCE_NOUN, asserted_part
 from ragstage.text.sentences import Sentence, split_sentences
 from ragstage.text.terms import NEGATION, terms
@@ -233,7 +234,7 @@ def _asserts(line: PlainLine, words: str, question: str) -> bool:
         return False
     found = terms(words)
     if words.endswith(":"):
-        return len(found) > 12 or bool(re.search(r"\d\d|\d%|[$€£]\d", words))
+        return len(found) > 12 or bool(re.search(rf"\d\d|\d%|[{CURRENCIES}]\d", words))
     is_comment = line.kind == "prose" and FILLER.issuperset(found) and set(found).isdisjoint(terms(question))
     return bool(found) and not (is_comment and not NEGATION.search(words))
 

@@ -8,6 +8,7 @@ from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_un
 from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context
+from ragstage.judges.local.signs import is_profit_called_loss
 from ragstage.judges.local.statements import Statement, pieces
 from ragstage.judges.local.tables import YEAR
 from ragstage.text.quantities import Quantity, quantities
@@ -15,6 +16,9 @@ from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Entailment, Models
+
+# At 0.9, more right claims than wrong ones in the fitting data would be rejected.
+_SURE = 0.98
 
 
 class Lookup(NamedTuple):
@@ -83,12 +87,20 @@ def claim_features(
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
     is_rescaled = any(
-        has_other_scale(one, other) and is_unknown(other, stated, "")
+        (has_other_scale(one, other) or one.size == -other.size) and is_unknown(other, stated, "")
         for one in new_numbers
         for index in lookup.cover
         for other in context.passages[index].quantities
     )
+    is_inverted = any(
+        all(is_profit_called_loss(one, words, context.premise([index])) for index in holding)
+        for one in stated
+        if one.kind and (holding := context.holding.get(one.number))
+    )
     is_misplaced = reading.contradicted > 0.5 and _is_misplaced(stated, about, lookup.around, context)
+    # A row holds every column's amount, so only the model can tell that the claim took the wrong one.
+    unused = {one.kind for one in context.passages[lookup.cover[0]].quantities if is_unknown(one, stated, "")}
+    is_misplaced |= reading.contradicted > _SURE and any(one.kind and one.kind in unused for one in stated)
     return {
         "log_entailed": max(float(reading.log_probabilities[0]), -8),
         "log_contradicted": max(float(reading.log_probabilities[2]), -8),
@@ -97,6 +109,7 @@ def claim_features(
         "veto_other_number": float(
             is_replaced
             or is_rescaled
+            or is_inverted
             or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
         "veto_misplaced_number": float(is_misplaced),

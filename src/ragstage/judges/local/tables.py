@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from ragstage.judges.local.amounts import stated_currency, stated_scale
 from ragstage.text.markup import PlainLine, document_lines
-from ragstage.text.quantities import DIGITS, SCALES
+from ragstage.text.quantities import CURRENCIES, DIGITS, SCALES
 
 YEAR = re.compile(r"(?:FY ?)?(?:19|20)\d\d|FY\d\d")
-_CELL = re.compile(rf"[$€£]?\(?[$€£-]?{DIGITS}\)?%?|FY\d{{2,4}}|[—–-]")
-_FIGURE = re.compile(rf"(?:^|(?<= ))[$€£]?(?:\([$€£]?{DIGITS}\)|-?{DIGITS})(?=\.?$)")
+_CELL = re.compile(rf"[{CURRENCIES}]?\(?[{CURRENCIES}-]?{DIGITS}\)?%?|FY\d{{2,4}}|[—–-]")
+_FIGURE = re.compile(rf"(?:^|(?<= ))[{CURRENCIES}]?(?:\([{CURRENCIES}]?{DIGITS}\)|-?{DIGITS})(?=\.?$)")
+# A figure in brackets is negative where it is all of its cell, and no year.
+_NEGATIVE = re.compile(
+    rf"(^ ?| is )([{CURRENCIES}]?)\(([{CURRENCIES}]?)(?!(?:19|20)\d\d\))({DIGITS})(%?)\)(?=%?\.?$)"
+)
 # From "the 2024 is 5, 2023 is 4" the model cannot tell which figure is which year's.
 _DATED = re.compile(
     rf"^(?:the )?((?:[QH]\d )?(?:{YEAR.pattern}))(?: \([^()]*\))? is (.+?)(?=\.?$)", re.IGNORECASE
@@ -70,17 +74,17 @@ def _in_unit(cell: str, unit: _Unit) -> str:
             figure = re.sub(r"\d(?=\)?$)", rf"\g<0> {_SCALE_NAMES[unit.scale]}", figure)
         return figure if stated_currency(figure) else re.sub(r"(?=-?\d)", unit.currency, figure, count=1)
 
-    return _FIGURE.sub(written, cell)
+    return _FIGURE.sub(written, _NEGATIVE.sub(r"\1\2\3-\4\5", cell))
 
 
 def _with_rows_rebuilt(chunk: str, caption: _Unit) -> str:
     """Writes a sentence for each figure in rows that follow a row of years, or have a cell to a line."""
     rows: list[tuple[list[str], str, list[str]]] = []
     for line in chunk.splitlines(keepends=True):
-        parts, cells = re.sub(r"([$€£]) +", r"\1", line).split(), list[str]()
-        while parts and (_CELL.fullmatch(parts[-1]) or parts[-1] in "$€£%"):
+        parts, cells = re.sub(rf"([{CURRENCIES}]) +", r"\1", line).split(), list[str]()
+        while parts and (_CELL.fullmatch(parts[-1]) or parts[-1] in f"{CURRENCIES}%"):
             cells.append(parts.pop())
-        cells = [cell for cell in reversed(cells) if cell not in "$€£%"]
+        cells = [cell for cell in reversed(cells) if cell not in f"{CURRENCIES}%"]
         if parts or not rows:
             rows.append(([line], " ".join(parts), cells))
         else:

@@ -1,0 +1,35 @@
+"""Negative amounts, which prose gives without their sign: "a loss of $45 million", "fell by 3%"."""
+
+import re
+
+from ragstage.text.quantities import Quantity
+
+_FALLS = r"decreas|declin|drop|f[ae]ll|los[st]|down|negative|minus|shr[ai]nk"
+FALLS = re.compile(rf"\b(?:{_FALLS})", re.IGNORECASE)
+# Accounts also put a minus before what is paid out.
+_OUTGOING = re.compile(
+    rf"\b(?:{_FALLS}|deficit|below zero|outflow|spen[dt]|paid|expen|cost|capex|(?:re)?purchas|dividend)",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"[,;:] | (?:and|but|while|although|despite|after|as|so) ")
+_LOSS = re.compile(r"(?<!\()\b(?:loss(?:es)?|lost|deficit)\b", re.IGNORECASE)
+_PROFIT = re.compile(r"\b(?:profits?|income|earnings|gains?|surplus)\b", re.IGNORECASE)
+
+
+def _clause(amount: Quantity, text: str) -> str:
+    before = _CLAUSE_END.split(text[max(amount.start - 80, 0) : amount.start])[-1]
+    return f"{before} {_CLAUSE_END.split(text[amount.end : amount.end + 80])[0]}"
+
+
+def may_be_negative(amount: Quantity, text: str) -> bool:
+    """Whether its clause gives it as a loss, a fall or an outlay. What something fell to is none of them."""
+    is_level = text.endswith((" to ", " from "), 0, amount.start)
+    return not is_level and bool(_OUTGOING.search(_clause(amount, text)))
+
+
+def is_profit_called_loss(amount: Quantity, claim: str, passage: str) -> bool:
+    """For a passage that has the same amount. In "income (loss)", a loss would have a minus."""
+    clause = _clause(amount, claim)
+    is_called_loss = _LOSS.search(clause) and not _PROFIT.search(clause)
+    is_profit = amount.size > 0 and _PROFIT.search(passage) and not _LOSS.search(passage)
+    return bool(is_called_loss and is_profit and not FALLS.search(re.sub(r"\(loss\w*\)", "", passage)))
