@@ -29,12 +29,33 @@ ACCOUNTS = """(in $ millions)
             "Capital expenditures were $157 million in 2023.",
             "Capital expenditures were $130 million in 2023.",
         ),
+        ("Net income was -$45m in 2023.", "Net income was -$12m in 2022."),
+        (
+            "It went from a $12 million profit to a $45 million loss.",
+            "It went from a $45 million profit to a loss.",
+        ),
         ("The margin fell 2.4% in 2023.", "The margin rose 2.4% in 2023."),
     ],
 )
 def test_a_claim_must_keep_the_sign(assess, context, faithful, unfaithful):
     found = [assess("faithfulness", context=[context], answer=one) for one in (faithful, unfaithful)]
     assert [one.claims[0].verdict == "supported" for one in found] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("context", "faithful", "unfaithful"),
+    [
+        (
+            "Velmora made a loss of €7.2 million.",
+            "Its result was -€7.2 million.",
+            "Its result was -€2.7 million.",
+        ),
+        ("2024 2023\nEPS $ (0.47 ) $ 1.09", "EPS was -$0.47 in 2024.", "EPS was $0.47 in 2024."),
+        ("2024 2023\nMargin (2.7%) 5.2%", "The margin was -2.7% in 2024.", "The margin was 2.7% in 2024."),
+    ],
+)
+def test_signs_in_prose_and_in_text_from_a_pdf(assess, context, faithful, unfaithful):
+    test_a_claim_must_keep_the_sign(assess, context, faithful, unfaithful)
 
 
 def test_every_figure_of_a_table_is_read_with_its_sign_scale_and_currency():

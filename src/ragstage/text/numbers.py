@@ -59,7 +59,6 @@ _BEFORE_DIGITS = [
         (r"\bFY ?['’]?(?=[0-4]\d\b(?![/-]\d))", "FY 20"),
         (r"\bFY(?=\d)", "FY "),
         (r"\b(?:US|CA?|AU?|NZ|HK|SG?)\$", "$"),
-        (rf"(?<![^\s(])(?:[-−]|negative )([{CURRENCIES}])(?=\d)", r"\1-"),
         (rf"([{CURRENCIES}])\(({DIGITS})\)", r"\1-\2"),
         (r"(?<=\d\s)(lakh|crore)s\b", r"\1"),
         (rf"([{CURRENCIES}] ?[\d.,]{{1,20}}) ?(?:mm|mil|mn|mio)\b", r"\1 million"),
@@ -69,6 +68,7 @@ _BEFORE_DIGITS = [
 # Only with a last group such as 000, since "120 135" may be two numbers.
 _SPACED_THOUSANDS = re.compile(r"(?<![\w.,])(?<!\d\s)[1-9]\d{0,2}(?:\s\d{3})*\s0\d\d(?!\w|\s\d)")
 _SCALED = re.compile(rf"([{CURRENCIES}] ?)?({DIGITS})(?:[ -]((?i:{SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
+_MINUS_FIRST = re.compile(rf"(?<![^\s(])(?:[-−]|[Nn]egative )([{CURRENCIES}])(?=\d)")
 _LABEL = re.compile(
     r"(?i)\b(?:flat|apartment|room|seat|gate|unit|suite|platform|form|section|class|figure|table|route) $"
 )
@@ -114,6 +114,7 @@ def respell(text: str) -> str:
     text = _DAY_FIRST.sub(lambda found: _date(found[2], found[1], found[3]), text)
     text = _SCALED_RANGE.sub(lambda found: found[1] + found[3] * (float(found[1]) < float(found[2])), text)
     text = _SCALED.sub(_from_digits, _CLOCK.sub(_time, text))
+    text = _MINUS_FIRST.sub(r"\1-", text)
     text = _BASIS_POINTS.sub(lambda found: f"{plain_digits(Decimal(found[1]) / 100)} percentage points", text)
     text = _PENCE.sub(lambda found: f"£{plain_digits(Decimal(found[1]) / 100)}", text)
     text = _DEGREES.sub(lambda found: " degrees " + ("Celsius" if found[1] == "C" else "Fahrenheit"), text)

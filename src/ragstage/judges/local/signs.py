@@ -2,29 +2,38 @@
 
 import re
 
-from ragstage.text.quantities import Quantity
+from ragstage.text.quantities import Quantity, quantities
 
 _FALLS = r"decreas|declin|drop|f[ae]ll|los[st]|down|negative|minus|shr[ai]nk"
 FALLS = re.compile(rf"\b(?:{_FALLS})", re.IGNORECASE)
 # Accounts also put a minus before what is paid out.
 _OUTGOING = re.compile(
-    rf"\b(?:{_FALLS}|deficit|below zero|outflow|spen[dt]|paid|expen|cost|capex|(?:re)?purchas|dividend)",
+    rf"\b(?:{_FALLS}|contracted|deficit|shortfall|overdra|unfavou?rable|adverse|below (?:0|zero)\b"
+    r"|outflow|used|spen[dt]|paid|expen|cost|capex|(?:re)?purchas|dividend)",
     re.IGNORECASE,
 )
-_CLAUSE_END = re.compile(r"[,;:] | (?:and|but|while|although|despite|after|as|so) ")
+_CLAUSE_END = re.compile(r"[.,;:] | (?:and|but|while|although|despite|after|as|so) ")
 _LOSS = re.compile(r"(?<!\()\b(?:loss(?:es)?|lost|deficit)\b", re.IGNORECASE)
 _PROFIT = re.compile(r"\b(?:profits?|income|earnings|gains?|surplus)\b", re.IGNORECASE)
 
 
 def _clause(amount: Quantity, text: str) -> str:
     before = _CLAUSE_END.split(text[max(amount.start - 80, 0) : amount.start])[-1]
-    return f"{before} {_CLAUSE_END.split(text[amount.end : amount.end + 80])[0]}"
+    after = _CLAUSE_END.split(text[amount.end : amount.end + 80])[0]
+    return f"{before} {after.partition(' to ')[0]}"
 
 
 def may_be_negative(amount: Quantity, text: str) -> bool:
     """Whether its clause gives it as a loss, a fall or an outlay. What something fell to is none of them."""
     is_level = text.endswith((" to ", " from "), 0, amount.start)
     return not is_level and bool(_OUTGOING.search(_clause(amount, text)))
+
+
+def is_loss_in_words(amount: Quantity, passage: str) -> bool:
+    """Whether the passage gives this negative amount with a word in place of its sign."""
+    return amount.size < 0 and any(
+        other.size == -amount.size and may_be_negative(other, passage) for other in quantities(passage)
+    )
 
 
 def is_profit_called_loss(amount: Quantity, claim: str, passage: str) -> bool:

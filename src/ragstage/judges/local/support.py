@@ -8,7 +8,7 @@ from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_un
 from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context
-from ragstage.judges.local.signs import is_profit_called_loss
+from ragstage.judges.local.signs import is_loss_in_words, is_profit_called_loss
 from ragstage.judges.local.statements import Statement, pieces
 from ragstage.judges.local.tables import YEAR
 from ragstage.text.quantities import Quantity, quantities
@@ -76,6 +76,7 @@ def claim_features(
     words = restated(lookup.statement.words, context.quantities, question)
     given = {*terms(question), *(one.number for one in lookup.calculated)}
     stated = [one for one in quantities(words) if one.number not in given or one.number in context.holding]
+    stated = [one for one in stated if not is_loss_in_words(one, lookup.premise)]
     new = [term for term in terms(words) if term not in context.holding and term not in given]
     new_numbers = [one for one in stated if one.number in new and is_unknown(one, context.quantities, words)]
     amounts = terms(" ".join(one.text for one in stated))
@@ -83,19 +84,15 @@ def claim_features(
     nearest = context.with_lead(lookup.cover[0])
     is_replaced = (
         bool(new_numbers and about)
-        and share(about, context.terms_of(nearest)) > 0.7
+        # The model takes any negative amount for the loss that a passage speaks of.
+        and (share(about, context.terms_of(nearest)) > 0.7 or any(one.size < 0 for one in new_numbers))
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
     is_rescaled = any(
-        (has_other_scale(one, other) or one.size == -other.size) and is_unknown(other, stated, "")
+        has_other_scale(one, other) and is_unknown(other, stated, "")
         for one in new_numbers
         for index in lookup.cover
         for other in context.passages[index].quantities
-    )
-    is_inverted = any(
-        all(is_profit_called_loss(one, words, context.premise([index])) for index in holding)
-        for one in stated
-        if one.kind and (holding := context.holding.get(one.number))
     )
     is_misplaced = reading.contradicted > 0.5 and _is_misplaced(stated, about, lookup.around, context)
     # A row holds every column's amount, so only the model can tell that the claim took the wrong one.
@@ -109,7 +106,8 @@ def claim_features(
         "veto_other_number": float(
             is_replaced
             or is_rescaled
-            or is_inverted
+            or any(one.size == -other.size for one in new_numbers for other in quantities(lookup.premise))
+            or any(_calls_profit_loss(one, words, context) for one in stated)
             or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
         "veto_misplaced_number": float(is_misplaced),
@@ -118,6 +116,13 @@ def claim_features(
             drops_condition(lookup.statement, lookup.cover[0], lookup.around, context, told)
         ),
     }
+
+
+def _calls_profit_loss(amount: Quantity, words: str, context: Context) -> bool:
+    holding = context.holding.get(amount.number, []) if amount.kind else []
+    return bool(holding) and all(
+        is_profit_called_loss(amount, words, context.premise([at])) for at in holding
+    )
 
 
 def _is_misplaced(stated: list[Quantity], about: list[str], around: list[int], context: Context) -> bool:

@@ -9,7 +9,7 @@ from ragstage.text.markup import PlainLine, document_lines
 from ragstage.text.quantities import CURRENCIES, DIGITS, SCALES
 
 YEAR = re.compile(r"(?:FY ?)?(?:19|20)\d\d|FY\d\d")
-_CELL = re.compile(rf"[{CURRENCIES}]?\(?[{CURRENCIES}-]?{DIGITS}\)?%?|FY\d{{2,4}}|[—–-]")
+_CELL = re.compile(rf"[{CURRENCIES}]?\(?[{CURRENCIES}-]?{DIGITS}%?\)?%?|FY\d{{2,4}}|[—–-]")
 _FIGURE = re.compile(rf"(?:^|(?<= ))[{CURRENCIES}]?(?:\([{CURRENCIES}]?{DIGITS}\)|-?{DIGITS})(?=\.?$)")
 # A figure in brackets is negative where it is all of its cell, and no year.
 _NEGATIVE = re.compile(
@@ -19,6 +19,7 @@ _NEGATIVE = re.compile(
 _DATED = re.compile(
     rf"^(?:the )?((?:[QH]\d )?(?:{YEAR.pattern}))(?: \([^()]*\))? is (.+?)(?=\.?$)", re.IGNORECASE
 )
+_LOOSE_SPACE = re.compile(rf"(?<=[{CURRENCIES}]) +|(?<=\d) +(?=\))")
 _LONGEST_LABEL = 8
 _NOT_SCALED = re.compile(
     r"\bper\b|%|\b(?:EPS|percent|margin|ratio|rate|employees|staff|headcount)\b", re.IGNORECASE
@@ -81,7 +82,7 @@ def _with_rows_rebuilt(chunk: str, caption: _Unit) -> str:
     """Writes a sentence for each figure in rows that follow a row of years, or have a cell to a line."""
     rows: list[tuple[list[str], str, list[str]]] = []
     for line in chunk.splitlines(keepends=True):
-        parts, cells = re.sub(rf"([{CURRENCIES}]) +", r"\1", line).split(), list[str]()
+        parts, cells = _LOOSE_SPACE.sub("", line).split(), list[str]()
         while parts and (_CELL.fullmatch(parts[-1]) or parts[-1] in f"{CURRENCIES}%"):
             cells.append(parts.pop())
         cells = [cell for cell in reversed(cells) if cell not in f"{CURRENCIES}%"]
