@@ -34,6 +34,7 @@ ACCOUNTS = """(in $ millions)
             "It went from a $12 million profit to a $45 million loss.",
             "It went from a $45 million profit to a loss.",
         ),
+        ("It lost $45 million in 2023.", "Net income after expenses was $45 million in 2023."),
         ("The margin fell 2.4% in 2023.", "The margin rose 2.4% in 2023."),
     ],
 )

@@ -12,9 +12,9 @@ _OUTGOING = re.compile(
     r"|outflow|used|spen[dt]|paid|expen|cost|capex|(?:re)?purchas|dividend)",
     re.IGNORECASE,
 )
-_CLAUSE_END = re.compile(r"[.,;:] | (?:and|but|while|although|despite|after|as|so) ")
+_CLAUSE_END = re.compile(r"[.,;:] | (?:and|but|while|although|despite|as|so) ")
 _LOSS = re.compile(r"(?<!\()\b(?:loss(?:es)?|lost|deficit)\b", re.IGNORECASE)
-_PROFIT = re.compile(r"\b(?:profits?|income|earnings|gains?|surplus)\b", re.IGNORECASE)
+_PROFIT = re.compile(r"\b(?:profits?|income(?! tax)|earnings|gains?|surplus)\b", re.IGNORECASE)
 
 
 def _clause(amount: Quantity, text: str) -> str:
@@ -26,7 +26,9 @@ def _clause(amount: Quantity, text: str) -> str:
 def may_be_negative(amount: Quantity, text: str) -> bool:
     """Whether its clause gives it as a loss, a fall or an outlay. What something fell to is none of them."""
     is_level = text.endswith((" to ", " from "), 0, amount.start)
-    return not is_level and bool(_OUTGOING.search(_clause(amount, text)))
+    clause = _clause(amount, text)
+    # "Income after expenses" is no outlay.
+    return not is_level and bool((FALLS if _PROFIT.search(clause) else _OUTGOING).search(clause))
 
 
 def is_loss_in_words(amount: Quantity, passage: str) -> bool:
