@@ -215,6 +215,17 @@ MUSEUM = ["The museum is closed on Mondays."]
             "In Porto.",
             "Lisbon",
         ),
+        ("", ["The annual fee is £450."], "You pay 450 pounds a year.", "You pay 450 euros a year."),
+        ("", ["A parcel may weigh up to 70 lb."], "The limit is 70 pounds.", "The limit is 70 kg."),
+        ("", ["The deposit is 1.250,00 €."], "The deposit is €1,250.", "The deposit is €1.25."),
+        ("", ["The hall seats 12\u202f500 people."], "It has 12,500 seats.", "It has 500 seats."),
+        ("", ["The loan is capped at Rs. 5,00,000."], "The cap is ₹5 lakh.", "The cap is ₹50 lakh."),
+        (
+            "",
+            ["Store the vials at –20 °C."],
+            "Keep the vials at minus 20 degrees C.",
+            "Keep the vials at 20 °C.",
+        ),
     ],
 )
 def test_faithfulness(assess, question, context, faithful, unfaithful):
@@ -281,7 +292,7 @@ def test_prose_in_another_chunk_gives_a_table_no_scale(assess):
         ("The result was -$45M.", [("-45000000", "$")]),
         ("(₹ millions)\n| Unit | Profit |\n|---|---|\n| Retail | ₹22 |", [("22000000", "₹")]),
         ("It lost -₹4.5k, or 900 yen.", [("-4500", "₹"), ("900", "¥")]),
-        ("It costs 5€-10€.", [("5", ""), ("10", "")]),
+        ("It costs 5€-10€.", [("5", "€"), ("10", "€")]),
         ("Each read is 150 bp long.", [("150", "")]),
     ],
 )

@@ -44,6 +44,12 @@ NUMBER_PARTS = [
         ("March 21, 2021", "03/21/2021", "21.03.2021", "the twenty-first of March 2021"),
         ("16th century", "sixteenth century", "Sixteenth century"),
         ("Henry 8", "Henry VIII"),
+        ("1234567", "12,34,567", "1'234'567", "1\u202f234\u202f567", r"1{,}234{,}567", r"1\,234\,567"),
+        ("€1234.50", "1.234,50 €", "1 234,50 €", "€ 1,234.50", "1\xa0234,50 euros"),
+        ("It is -20", "It is −20", "It is –20", "It is minus 20", "It is negative 20", "It is ‑20"),
+        ("£450", "£ 450", "450 £", "450 pounds sterling", "450 British pounds"),
+        ("₹500", "Rs. 500", "Rs500", "500 rupees"),
+        ("$12 × 5 ≈ 15%", r"\(\$12 \times 5 \approx \boxed{15\%}\)", r"$$\text{\$12} \cdot 5 \approx 15\%$$"),
         ("World War 1, stage 4, Super Bowl 49", "World War I, stage IV, Super Bowl XLIX"),
     ],
 )
@@ -56,6 +62,18 @@ def test_each_value_has_one_spelling(spellings):
     [
         *("one of them", "version 1.2.3", "10.0.0.1", "5m wide", "COVID-19", "May I?", "24/7", "1/2/2020"),
         *("$9 a year", "IV fluids in size XL", "the part I like", "v1.2.2020", "rooms 2 100", "1,2,3"),
+        *(
+            "pages 10–20",
+            "10 –20",
+            "the price minus 5%",
+            "192.168.100.200",
+            "2023 € million",
+            r"C:\times\left.txt",
+            r"\(\d+\)",
+            "RS232",
+            "rs12345",
+            "It was negative 3 days later",
+        ),
     ],
 )
 def test_what_is_not_an_amount_stays(text):

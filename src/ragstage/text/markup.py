@@ -9,14 +9,14 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-from ragstage.text.quantities import CURRENCIES, UNITS
+from ragstage.text.quantities import CURRENCIES, DIGIT_SPACES, UNITS
 from ragstage.text.sentences import FENCE, LIST_MARKER, Sentence, split_sentences
 
 _INLINE = (
     (re.compile(r"!?\[([^\[\]]+)\]\([^()\s]*\)"), r"\1"),
     (re.compile(r"\*{2,3}|`+|~~|(?<!\w)__|__(?!\w)"), ""),
     (re.compile(r"(?<!\w)([*_])(?=\S)([^*_]+)\1(?!\w)"), r"\2"),
-    (re.compile(r"\s+"), " "),
+    (re.compile(rf"(?!(?<=\d)[{DIGIT_SPACES}]\d{{3}})\s+"), " "),
 )
 _HTML = (
     (re.compile(r"(?:(?<!\s)\s++)?<tr\b[^<>]*>\s*", re.IGNORECASE), "\n| "),

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from itertools import pairwise
 
-from ragstage.text.quantities import CURRENCIES, DIGITS, SCALE, SCALES, plain_digits, quantities
+from ragstage.text.quantities import CURRENCIES, DIGIT_SPACES, DIGITS, SCALE, SCALES, plain_digits, quantities
 
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
@@ -44,16 +44,50 @@ _ROMAN = re.compile(
 _SPAN = r"(?:minute|hour|day|week|month|year|decade)\b"
 _FRACTION = re.compile(r"(?<![\w/.:-])(?:(\d{1,3})[ -])?([1357])/([248])(?![\w/]|[.,:]\d)")
 _FRACTION_SIGNS = str.maketrans({"½": " 1/2", "¼": " 1/4", "¾": " 3/4"})
+_TEX_SIGNS = {"times": "×", "cdot": "×", "div": "÷", "approx": "≈", "left": "", "right": ""}
+# Paths and patterns have backslashes too.
+_HAS_TEX = re.compile(
+    r"\d\{,\}\d|\d\\[,%]|\\[$(\[] ?-?\d|\\(?:[dt]?frac|text|math|boxed)\w{0,2}\{"
+    r"|[\d ]\\(?:times|cdot|div|approx)"
+)
+_TEX = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\{,\}|(?<=\d)\\,(?=\d)", ","),
+        (r"\\(?:text(?:bf)?|math(?:bf|rm))\{([^{}]*)\}", r"\1"),
+        (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2"),
+        (r"\\boxed\{([^{}]*)\}", r"\1"),
+        (rf"\\({'|'.join(_TEX_SIGNS)})(?![a-z])", lambda found: _TEX_SIGNS[found[1]]),
+        (r"\\[()\[\],;]|\$\$|\\(?=[%$ ])", ""),
+    )
+]
+# India, Switzerland and most of Europe each group digits in a way that can mean nothing else.
+_GROUPED = re.compile(
+    rf"(?<![\w.,'’])(\d\d?(?:,\d\d){{1,4}},\d{{3}}|\d{{1,3}}(?:['’{DIGIT_SPACES}]\d{{3}}){{1,4}}"
+    r"|\d{1,3}(?:\.\d{3}){1,2}\.000|\d{1,3}(?:\.\d{3}){1,4}(?=,\d\d\b)"
+    r"|\d{1,3}(?: \d{3}){1,4}(?=(?:,\d\d)? ?€(?! ?\d)))"
+    r"(,\d\d|)(?![\w'’]|,\d)"
+)
 _BEFORE_DIGITS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
+        ("[‐‑−]", "-"),
+        (rf"(?<![^\s({CURRENCIES}])(?<![\d%] )–(?=[{CURRENCIES}]?\.?\d)", "-"),
+        # Not in "the price minus 5%", or "the test was negative 3 days later".
+        (
+            r"(^|\b(?:is|are|was|were|at|of|to|about|around|below|above) )(?:minus|negative) "
+            r"(?=\d++(?! (?:hour|day|week|month|year|time)))",
+            r"\1-",
+        ),
+        (rf"(?<=[{CURRENCIES}]) (?=\d)", ""),
+        (r"\b(?-i:Rs)\.? ?(?=\d)", "₹"),
         (rf"\ban? ({_SPAN}) and a half\b", r"1.5 \1s"),
         (rf"\bhalf an? (?=(?:{SCALE}|cup|teaspoon|tablespoon|mile|inch|pound)\b|{_SPAN})", "0.5 "),
         (r"\bone(?= and a half\b)", "1"),
         # Not in "$9 a year", where it means each.
         (rf"(^|\b(?:for|within|lasts?|lasted|takes?|took|than|up to) )an? (?={_SPAN}(?!-))", r"\g<1>1 "),
         (rf"(?<![^\s({CURRENCIES}])\.(?=\d)", "0."),
-        (rf"(?<![\d,.])(\d{{1,3}}),(?=\d\d? ?(?:%|€|(?:{SCALE})\b))", r"\1."),
+        (rf"(?<![\d,.])(\d{{1,9}}),(?=\d\d? ?(?:%|€|(?:{SCALE})\b))", r"\1."),
         (r"\b(?:12 )?(?:noon|midday)\b", "12 pm"),
         (r"\b(at|until|by|after|before|to|from) (?:12 )?midnight\b", r"\1 12 am"),
         (r"\bFY ?['’]?(?=[0-4]\d\b(?![/-]\d))", "FY 20"),
@@ -68,7 +102,7 @@ _BEFORE_DIGITS = [
 # Only with a last group such as 000, since "120 135" may be two numbers.
 _SPACED_THOUSANDS = re.compile(r"(?<![\w.,])(?<!\d\s)[1-9]\d{0,2}(?:\s\d{3})*\s0\d\d(?!\w|\s\d)")
 _SCALED = re.compile(rf"([{CURRENCIES}] ?)?({DIGITS})(?:[ -]((?i:{SCALE}))\b|([kKmMB]|bn|mn|tn)\b)?")
-_MINUS_FIRST = re.compile(rf"(?<![^\s(])(?:[-−]|[Nn]egative )([{CURRENCIES}])(?=\d)")
+_MINUS_FIRST = re.compile(rf"(?<![^\s(])(?:-|[Nn]egative )([{CURRENCIES}])(?=\d)")
 _LABEL = re.compile(
     r"(?i)\b(?:flat|apartment|room|seat|gate|unit|suite|platform|form|section|class|figure|table|route) $"
 )
@@ -91,15 +125,21 @@ _SCALED_RANGE = re.compile(
 )
 _DEGREES = re.compile(r"(?<=\d) ?(?:[°º]|degrees) ?([CF])\b")
 _CODES = {"usd": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
-_SIGNS = _CODES | {"dollar": "$", "euro": "€", "yen": "¥", "rupee": "₹"}
+_SIGNS = _CODES | {"dollar": "$", "us dollar": "$", "euro": "€", "yen": "¥", "rupee": "₹"}
+_SIGNS |= {"pounds sterling": "£", "british pound": "£"}
 _AMOUNT = rf"{DIGITS}(?: (?:{SCALE}))?"
 _MONEY = re.compile(
     rf"({_AMOUNT}) ({'|'.join(_SIGNS)})s?\b|\b({'|'.join(_CODES)}) ({_AMOUNT})", re.IGNORECASE
 )
+# Not the sign of the next amount, of a heading such as "2023 € million", or a dollar that closes a formula.
+_SIGN_AFTER = re.compile(rf"(?<![{CURRENCIES}])({_AMOUNT}) ?([€£¥₹])(?!\w|(?<= .)[(-]| (?:{SCALE}))")
 
 
 def respell(text: str) -> str:
     """Writes numbers in digits, and amounts, dates and times each in one style."""
+    for pattern, replacement in _TEX if _HAS_TEX.search(text) else ():
+        text = pattern.sub(replacement, text)
+    text = _GROUPED.sub(lambda found: re.sub(r"\D", "", found[1]) + found[2].replace(",", "."), text)
     for pattern, replacement in _BEFORE_DIGITS:
         text = pattern.sub(replacement, text)
     text = _IN_WORDS.sub(_from_words, _ORDINAL.sub(_from_ordinal, _ROMAN.sub(_from_roman, text)))
@@ -114,7 +154,7 @@ def respell(text: str) -> str:
     text = _DAY_FIRST.sub(lambda found: _date(found[2], found[1], found[3]), text)
     text = _SCALED_RANGE.sub(lambda found: found[1] + found[3] * (float(found[1]) < float(found[2])), text)
     text = _SCALED.sub(_from_digits, _CLOCK.sub(_time, text))
-    text = _MINUS_FIRST.sub(r"\1-", text)
+    text = _MINUS_FIRST.sub(r"\1-", _SIGN_AFTER.sub(r"\2\1", text))
     text = _BASIS_POINTS.sub(lambda found: f"{plain_digits(Decimal(found[1]) / 100)} percentage points", text)
     text = _PENCE.sub(lambda found: f"£{plain_digits(Decimal(found[1]) / 100)}", text)
     text = _DEGREES.sub(lambda found: " degrees " + ("Celsius" if found[1] == "C" else "Fahrenheit"), text)

@@ -17,6 +17,8 @@ SCALES = {
 }
 SCALE = "|".join(SCALES)
 CURRENCIES = "$€£¥₹"
+DIGIT_SPACES = "\xa0\u2009\u202f"
+"""The spaces with which typesetters group digits."""
 DIGITS = r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d{1,20})(?:\.\d{1,12})?(?!\d|\.\d)"
 
 # Each unit's kind, its size in that kind's smallest unit, and its spellings.
@@ -43,7 +45,7 @@ _UNIT_TABLE: tuple[tuple[str, int | Decimal, str], ...] = (
     ("mass", 10**9, "kilogram kilo kg"),
     ("mass", 10**12, "tonne ton"),
     ("imperial mass", 1, "ounce oz"),
-    ("imperial mass", 16, "lb"),
+    ("imperial mass", 16, "pound lb"),
     ("volume", 1, "milliliter millilitre ml"),
     ("volume", 1000, "liter litre l"),
     ("spoon", 1, "teaspoon tsp"),

@@ -86,7 +86,7 @@ def restated(text: str, known: Sequence[Quantity], question: str = "", *, is_ref
         is_close = abs(ours.size - theirs.size) <= abs(ours.size) * slack and min(ours.step, theirs.step) != 1
         return is_close or ours.is_rounded(theirs) or (is_reference and theirs.is_rounded(ours))
 
-    text = with_fractions(text, known)
+    text = _with_pounds(with_fractions(text, known), known)
     is_priced = any(other.kind in _CURRENCY_NAMES for other in known)
     for one in reversed(list(quantities(text))):
         readings = [one]
@@ -126,6 +126,20 @@ def with_fractions(text: str, known: Sequence[Quantity]) -> str:
         return found[0]
 
     return _FRACTION.sub(written, text)
+
+
+def _with_pounds(text: str, known: Sequence[Quantity]) -> str:
+    """Pounds are money or weight. The text with its own written as `known` has them."""
+    prices = {other.number for other in known if other.kind == "£"}
+    weighs = any(other.kind.endswith("mass") for other in known)
+    is_in_words = not prices and any("pound" in other.text for other in known)
+    for one in reversed(list(quantities(text))):
+        amount, pound, _ = one.text.partition(" pound")
+        if pound and (one.number in prices or (prices and not weighs)):
+            text = f"{text[: one.start]}£{amount}{text[one.end :]}"
+        elif one.kind == "£" and is_in_words:
+            text = f"{text[: one.start]}{amount[1:]} pounds{text[one.end :]}"
+    return text
 
 
 def _comparable(one: Quantity, other: Quantity, scale: int | None) -> Iterator[tuple[_Value, _Value]]:
