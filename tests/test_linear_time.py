@@ -8,7 +8,9 @@ from support.pumping import cpu_limit, grows_too_fast, patterns, slow_text
 
 from ragstage.judges.llm.answers import RefusalReply
 from ragstage.judges.llm.shapes import parse_reply
+from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import statements_of
+from ragstage.judges.local.support import lookups_of
 from ragstage.text.markup import document_lines
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences
@@ -40,6 +42,10 @@ def test_a_slow_pattern_is_found(source):
     assert slow_text(re.compile(source), {"search"}, ROUNDS)
 
 
+def follow_workings(text):
+    lookups_of(statements_of(text), Context(["It has 12 rooms and 13 beds."]), "")
+
+
 def read_reply(text):
     with suppress(ValueError):
         parse_reply(text, RefusalReply)
@@ -63,6 +69,7 @@ def read_reply(text):
         (statements_of, "```\n", "x = y\n"),
         (statements_of, "", "1,"),
         (read_reply, "", "<think>"),
+        (follow_workings, "", "12 + 13 = 25, so 26 in total.\n"),
     ],
 )
 def test_long_texts_take_linear_time(function, lead, unit):

@@ -77,10 +77,8 @@ def claims_of(source, row, models):
     if not context.passages:
         return []
     read = read_answer(row["answer"], question)
-    statements = [one for one in statements_of(read.text, question) if not context.copies_of(one.words)]
-    lookups = [
-        one for statement in statements for one in support.lookups_of(statement, context, respell(question))
-    ]
+    by_statement = support.lookups_of(statements_of(read.text, question), context, respell(question))
+    lookups = [one for pieces in by_statement for one in pieces]
     spans = row.get("unsupported_spans")
     told = set(terms(respell(f"{question} {read.text}")))
     examples = []

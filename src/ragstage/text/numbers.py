@@ -55,7 +55,7 @@ _TEX = [
     for pattern, replacement in (
         (r"\{,\}|(?<=\d)\\,(?=\d)", ","),
         (r"\\(?:text(?:bf)?|math(?:bf|rm))\{([^{}]*)\}", r"\1"),
-        (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2"),
+        (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", lambda found: "/".join(map(_bracketed, found.groups()))),
         (r"\\boxed\{([^{}]*)\}", r"\1"),
         (rf"\\({'|'.join(_TEX_SIGNS)})(?![a-z])", lambda found: _TEX_SIGNS[found[1]]),
         (r"\\[()\[\],;]|\$\$|\\(?=[%$ ])", ""),
@@ -160,6 +160,12 @@ def respell(text: str) -> str:
     text = _DEGREES.sub(lambda found: " degrees " + ("Celsius" if found[1] == "C" else "Fahrenheit"), text)
     text = _MONEY.sub(lambda found: _SIGNS[(found[2] or found[3]).lower()] + (found[1] or found[4]), text)
     return re.sub(r" +(?=[ .,](?!\w))| (?= )", "", _PERCENT.sub("%", text)).strip()
+
+
+def _bracketed(term: str) -> str:
+    return (
+        f"({term})" if re.search(r"\S ?(?:[-−+*/]|\\times|\\cdot|\\div) ", term) and "|" not in term else term
+    )
 
 
 def _from_words(found: re.Match[str]) -> str:

@@ -130,7 +130,7 @@ def _has_other_amount(lookup: Lookup, reading: "Entailment", context: Context, k
     point, said = lookup.hypothesis, restated(context.passages[lookup.cover[0]].text, known)
     missing = {one.kind for one in quantities(point) if is_unknown(one, context.quantities, point)}
     others = (one for one in quantities(said) if one.kind in missing and is_unknown(one, known, said))
-    return any(not worked_out(one, list(quantities(point)), known) for one in others)
+    return any(not worked_out(one, list(quantities(point)), known, set()) for one in others)
 
 
 def _is_denied(lookup: Lookup, reading: "Entailment", context: Context, models: "Models") -> bool:

@@ -67,12 +67,7 @@ def weigh_all(
     if not context.passages:
         return [SupportFinding(0.0, []) for _ in statements]
     question = respell(question)
-    lookups = [
-        []
-        if context.copies_of(statement.words) and not statement.is_denial
-        else lookups_of(statement, context, question)
-        for statement in statements
-    ]
+    lookups = lookups_of(statements, context, question)
     told = set(terms(" ".join([question, *(one.words for one in statements)])))
     readings = iter(read_all([lookup for parts in lookups for lookup in parts], models))
     return [

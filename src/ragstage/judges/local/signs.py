@@ -6,6 +6,7 @@ from ragstage.text.quantities import Quantity, quantities
 
 _FALLS = r"decreas|declin|drop|f[ae]ll|los[st]|down|negative|minus|shr[ai]nk"
 FALLS = re.compile(rf"\b(?:{_FALLS})", re.IGNORECASE)
+_RISES = re.compile(r"(?i)\b(?:increas|r[io]s(?:e|ing)|gr[eo]w|up\b(?! to)|climb|jump|higher|gain)")
 # Accounts also put a minus before what is paid out.
 _OUTGOING = re.compile(
     rf"\b(?:{_FALLS}|contracted|deficit|shortfall|overdra|unfavou?rable|adverse|below (?:0|zero)\b"
@@ -29,6 +30,12 @@ def may_be_negative(amount: Quantity, text: str) -> bool:
     clause = _clause(amount, text)
     # "Income after expenses" is no outlay.
     return not is_level and bool((FALLS if _PROFIT.search(clause) else _OUTGOING).search(clause))
+
+
+def direction(amount: Quantity, text: str) -> int:
+    """1 if its clause gives it as a rise, -1 if as a fall, and 0 if as neither or both."""
+    clause = _clause(amount, text)
+    return bool(_RISES.search(clause)) - bool(FALLS.search(clause) or " lower" in clause)
 
 
 def is_loss_in_words(amount: Quantity, passage: str) -> bool:

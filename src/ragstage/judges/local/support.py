@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_unknown, restated
-from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.passages import Context
+from ragstage.judges.local.periods import is_misdated, is_reversed
 from ragstage.judges.local.signs import is_loss_in_words, is_profit_called_loss
 from ragstage.judges.local.statements import Statement, pieces
 from ragstage.judges.local.tables import YEAR
+from ragstage.judges.local.workings import Calculation, Workings
 from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import terms
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # At 0.9, more right claims than wrong ones in the fitting data would be rejected.
 _SURE = 0.98
+# An answer may count for itself, as in "there are 2 reasons".
+_LARGEST_COUNT = 12
 
 
 class Lookup(NamedTuple):
@@ -33,8 +36,7 @@ class Lookup(NamedTuple):
     premise: str
     closeness: float
     """The share of its terms that the best passage holds."""
-    calculated: tuple[Quantity, ...] = ()
-    """Its amounts that follow from others. The premise ends with the calculation."""
+    calculation: Calculation = Calculation()
 
 
 def look_up(statement: Statement, context: Context) -> Lookup:
@@ -48,21 +50,22 @@ def look_up(statement: Statement, context: Context) -> Lookup:
     return Lookup(statement, hypothesis, cover, around, context.premise(around), closeness)
 
 
-def lookups_of(statement: Statement, context: Context, question: str) -> list[Lookup]:
-    """A lookup for each piece of an answer's statement."""
-    return [_with_calculations(look_up(piece, context), context, question) for piece in pieces(statement)]
+def lookups_of(statements: Sequence[Statement], context: Context, question: str) -> list[list[Lookup]]:
+    """A lookup for each piece of each of an answer's statements, or none if the context has its words."""
+    workings, found = Workings(context, question), []
+    for statement in statements:
+        is_copy = context.copies_of(statement.words) and not statement.is_denial
+        found.append([] if is_copy else [_worked(piece, context, workings) for piece in pieces(statement)])
+        workings.note(statement)
+    return found
 
 
-def _with_calculations(lookup: Lookup, context: Context, question: str) -> Lookup:
-    words = restated(lookup.statement.words, context.quantities, question)
-    stated, known = list(quantities(words)), list(quantities(lookup.premise))
-    asked = list(quantities(question))
-    named = [*asked, *(one for one in stated if not is_unknown(one, known, ""))]
-    for one in stated:
-        if is_unknown(one, [*asked, *context.quantities], "") and (step := worked_out(one, named, known)):
-            lookup = lookup._replace(premise=f"{lookup.premise} {step}", calculated=(*lookup.calculated, one))
-            named.append(one)
-    return lookup
+def _worked(statement: Statement, context: Context, workings: Workings) -> Lookup:
+    lookup = look_up(statement, context)
+    calculation = workings.follow(statement, lookup.cover[0], lookup.around)
+    if calculation.is_bare:
+        return lookup._replace(premise=calculation.steps, hypothesis=statement.words, calculation=calculation)
+    return lookup._replace(premise=f"{lookup.premise} {calculation.steps}".rstrip(), calculation=calculation)
 
 
 def read_all(lookups: Sequence[Lookup], models: "Models") -> list["Entailment"]:
@@ -74,8 +77,9 @@ def claim_features(
 ) -> dict[str, float]:
     """`told` holds the terms of the question and of the whole answer."""
     words = restated(lookup.statement.words, context.quantities, question)
-    given = {*terms(question), *(one.number for one in lookup.calculated)}
+    given = {*terms(question), *(one.number for one in lookup.calculation.amounts)}
     stated = [one for one in quantities(words) if one.number not in given or one.number in context.holding]
+    stated = [one for one in stated if is_unknown(one, lookup.calculation.amounts, "")]
     stated = [one for one in stated if not is_loss_in_words(one, lookup.premise)]
     new = [term for term in terms(words) if term not in context.holding and term not in given]
     new_numbers = [one for one in stated if one.number in new and is_unknown(one, context.quantities, words)]
@@ -98,6 +102,8 @@ def claim_features(
     # A row holds every column's amount, so only the model can tell that the claim took the wrong one.
     unused = {one.kind for one in context.passages[lookup.cover[0]].quantities if is_unknown(one, stated, "")}
     is_misplaced |= reading.contradicted > _SURE and any(one.kind and one.kind in unused for one in stated)
+    around = [context.passages[index].text for index in lookup.around]
+    is_misplaced |= is_misdated(words, around) or is_reversed(words, lookup.calculation.amounts, around)
     return {
         "log_entailed": max(float(reading.log_probabilities[0]), -8),
         "log_contradicted": max(float(reading.log_probabilities[2]), -8),
@@ -105,17 +111,44 @@ def claim_features(
         "new_number": float(bool(new_numbers)),
         "veto_other_number": float(
             is_replaced
+            or any(_stands_in_for_another(one, words, lookup, context) for one in new_numbers)
+            or lookup.calculation.is_wrong
             or is_rescaled
             or any(one.size == -other.size for one in new_numbers for other in quantities(lookup.premise))
             or any(_calls_profit_loss(one, words, context) for one in stated)
             or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
         ),
+        "veto_stray_amount": float(lookup.calculation.has_stray_amount),
         "veto_misplaced_number": float(is_misplaced),
-        "veto_mention": float(lookup.statement.is_reply and not lookup.calculated and reading.entailed < 0.5),
+        "veto_mention": float(
+            lookup.statement.is_reply and not lookup.calculation.amounts and reading.entailed < 0.5
+        ),
         "veto_condition": float(
             drops_condition(lookup.statement, lookup.cover[0], lookup.around, context, told)
         ),
     }
+
+
+def _stands_in_for_another(amount: Quantity, words: str, lookup: Lookup, context: Context) -> bool:
+    """Whether the claim leaves out an amount that is nearly this one, or that stands beside the same word."""
+    if not amount.kind and amount.size <= _LARGEST_COUNT:
+        return False
+    stated, beside = list(quantities(words)), _neighbours(amount, words)
+    return any(
+        abs(other.size - amount.size) * 10 <= abs(other.size)
+        or beside & _neighbours(other, context.passages[index].text)
+        or (index in lookup.cover and lookup.closeness >= 0.5)
+        for index in lookup.around
+        for other in context.passages[index].quantities
+        if other.kind == amount.kind
+        and is_unknown(other, stated, "")
+        and bool(YEAR.fullmatch(other.text)) == bool(YEAR.fullmatch(amount.text))
+    )
+
+
+def _neighbours(amount: Quantity, text: str) -> set[tuple[int, str]]:
+    sides = terms(text[: amount.start])[-1:], terms(text[amount.end :])[:1]
+    return {(side, term) for side, found in enumerate(sides) for term in found}
 
 
 def _calls_profit_loss(amount: Quantity, words: str, context: Context) -> bool:
