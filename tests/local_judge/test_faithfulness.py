@@ -150,6 +150,7 @@ CARDS = "A credit card builds your credit history. Debit cards do not build cred
         ("", "The adoption fee is £175.", PET, True),
         ("", "The adoption fee is £157.", PET, False),
         ("", "The adoption fee is £175. His age isn't stated.", PET, True),
+        ("", "The adoption fee is £175. It does not give any details on his age.", PET, True),
         ("", "Search brought 720 orders on a spend of $18,000.", ORDERS, True),
         ("", "Social brought 720 orders.", ORDERS, False),
         ("", "Social brought 720 orders for $12,000.", ORDERS, False),

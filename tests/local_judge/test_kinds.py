@@ -216,6 +216,13 @@ MUSEUM = ["The museum is closed on Mondays."]
             "Lisbon",
         ),
         ("", ["The annual fee is £450."], "You pay 450 pounds a year.", "You pay 450 euros a year."),
+        ("", ["It sells for £249.", "The cover is 25 pounds."], "The cover is £25.", "The cover is £35."),
+        (
+            "",
+            ["We close at 4 pm.", "The pool is 4.2 km away."],
+            "The pool is about 4 km away.",
+            "The pool is 4.2 miles away.",
+        ),
         ("", ["A parcel may weigh up to 70 lb."], "The limit is 70 pounds.", "The limit is 70 kg."),
         ("", ["The deposit is 1.250,00 €."], "The deposit is €1,250.", "The deposit is €1.25."),
         ("", ["The hall seats 12\u202f500 people."], "It has 12,500 seats.", "It has 500 seats."),
@@ -293,6 +300,10 @@ def test_prose_in_another_chunk_gives_a_table_no_scale(assess):
         ("(₹ millions)\n| Unit | Profit |\n|---|---|\n| Retail | ₹22 |", [("22000000", "₹")]),
         ("It lost -₹4.5k, or 900 yen.", [("-4500", "₹"), ("900", "¥")]),
         ("It costs 5€-10€.", [("5", "€"), ("10", "€")]),
+        (
+            "(EUR thousands)\n| Store | 2024 | Change pct |\n|---|---|---|\n| Mill | 2000 | 5 |",
+            [("2000000", "€"), ("2024", ""), ("5", "")],
+        ),
         ("Each read is 150 bp long.", [("150", "")]),
     ],
 )

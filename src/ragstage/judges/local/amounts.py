@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from ragstage.judges.local.signs import may_be_negative
@@ -40,6 +41,7 @@ _TO_METRIC = {
     ("imperial mass", "mass"): (Decimal(28_349_523), 0),
     ("fahrenheit", "celsius"): (Decimal(5) / 9, 32),
 }
+_CLOCK = ("morning", "afternoon")
 # 5.4 rounds to 5, but nobody would call them the same amount.
 _MOST_ROUNDING = Decimal("0.035")
 # A calculation that rounds its steps ends a little off.
@@ -132,12 +134,12 @@ def _with_pounds(text: str, known: Sequence[Quantity]) -> str:
     """Pounds are money or weight. The text with its own written as `known` has them."""
     prices = {other.number for other in known if other.kind == "£"}
     weighs = any(other.kind.endswith("mass") for other in known)
-    is_in_words = not prices and any("pound" in other.text for other in known)
+    in_words = {other.number for other in known if "pound" in other.text}
     for one in reversed(list(quantities(text))):
         amount, pound, _ = one.text.partition(" pound")
         if pound and (one.number in prices or (prices and not weighs)):
             text = f"{text[: one.start]}£{amount}{text[one.end :]}"
-        elif one.kind == "£" and is_in_words:
+        elif one.kind == "£" and (one.number in in_words - prices or (in_words and not prices)):
             text = f"{text[: one.start]}{amount[1:]} pounds{text[one.end :]}"
     return text
 
@@ -171,6 +173,7 @@ def _converted(quantity: Quantity, kind: str) -> Decimal | None:
     return quantity.size / found[0] + found[1] if found else None
 
 
+@lru_cache(maxsize=8192)
 def _value(quantity: Quantity) -> _Value:
     size = Decimal(quantity.number)
     step = Decimal(10) ** int(size.normalize().as_tuple().exponent)
@@ -201,7 +204,9 @@ def has_other_scale(one: Quantity, other: Quantity) -> bool:
 
 
 def has_other_unit(quantity: Quantity, known: Sequence[Quantity]) -> bool:
-    same = [other for other in known if other.number == quantity.number]
+    # "4 pm" says nothing about "4 km".
+    like = [one for one in known if not one.kind or (one.kind in _CLOCK) == (quantity.kind in _CLOCK)]
+    same = [other for other in like if other.number == quantity.number]
     return bool(quantity.kind and same) and all(
         other.kind and (other.kind, other.size) != (quantity.kind, quantity.size) for other in same
     )

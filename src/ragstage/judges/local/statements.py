@@ -67,7 +67,8 @@ _ANNOUNCEMENT = re.compile(
 _ABSENCE = re.compile(
     r"(?:[\w'’-]+ ){1,6}(?:is|are)(?: not|n['’]t) (?:stated|specified|mentioned|listed)\.?$"
     r"|(?:they|it|(?:the|this) (?:\w+ )?\w+) (?:does|do)(?: not|n['’]t) "
-    r"(?:say|mention|specify|state)\b[^,;]*$",
+    r"(?:say|mention|specify|state|(?:provide|give|include|contain) (?:any )?(?:information|details))"
+    r"\b[^,;]*$",
     re.IGNORECASE,
 )
 _AUXILIARY = r"(?:is|are|was|were|has|have|had|can|cannot|could|will|would|must|should|may|does|do|did)"

@@ -92,11 +92,12 @@ def claim_features(
         and (share(about, context.terms_of(nearest)) > 0.7 or any(one.size < 0 for one in new_numbers))
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
+    covered = [one for index in lookup.cover for one in context.passages[index].quantities]
+    everywhere = [*context.quantities, *quantities(question)]
     is_rescaled = any(
         has_other_scale(one, other) and is_unknown(other, stated, "")
         for one in new_numbers
-        for index in lookup.cover
-        for other in context.passages[index].quantities
+        for other in covered
     )
     is_misplaced = reading.contradicted > 0.5 and _is_misplaced(stated, about, lookup.around, context)
     # A row holds every column's amount, so only the model can tell that the claim took the wrong one.
@@ -116,7 +117,7 @@ def claim_features(
             or is_rescaled
             or any(one.size == -other.size for one in new_numbers for other in quantities(lookup.premise))
             or any(_calls_profit_loss(one, words, context) for one in stated)
-            or any(has_other_unit(one, [*context.quantities, *quantities(question)]) for one in stated)
+            or any(has_other_unit(one, covered) and has_other_unit(one, everywhere) for one in stated)
         ),
         "veto_stray_amount": float(lookup.calculation.has_stray_amount),
         "veto_misplaced_number": float(is_misplaced),

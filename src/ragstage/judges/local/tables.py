@@ -22,7 +22,7 @@ _DATED = re.compile(
 _LOOSE_SPACE = re.compile(rf"(?<=[{CURRENCIES}]) +|(?<=\d) +(?=\))")
 _LONGEST_LABEL = 8
 _NOT_SCALED = re.compile(
-    r"\bper\b|%|\b(?:EPS|percent|margin|ratio|rate|employees|staff|headcount)\b", re.IGNORECASE
+    r"\bper\b|%|\b(?:EPS|percent|pct|margin|ratio|rate|employees|staff|headcount)\b", re.IGNORECASE
 )
 _SCALE_NAMES = {factor: name for name, factor in SCALES.items()}
 
@@ -69,7 +69,8 @@ def _unit(label: str, inherited: _Unit) -> _Unit:
 
 def _in_unit(cell: str, unit: _Unit) -> str:
     def written(found: re.Match[str]) -> str:
-        if YEAR.fullmatch(figure := found[0]):
+        # In a year's own column, 2000 is an amount.
+        if YEAR.fullmatch(figure := found[0]) and not _DATED.match(cell):
             return figure
         if unit.scale:
             figure = re.sub(r"\d(?=\)?$)", rf"\g<0> {_SCALE_NAMES[unit.scale]}", figure)
