@@ -69,9 +69,9 @@ def seconds(python, role, *arguments):
 
 def pairs_of(criterion, sample):
     from ragstage.judges.local.completeness import points_of
+    from ragstage.judges.local.lookups import look_up
     from ragstage.judges.local.passages import Context
     from ragstage.judges.local.statements import statements_of
-    from ragstage.judges.local.support import look_up
 
     if criterion == "faithfulness":
         statements, context = statements_of(sample.answer, sample.question), Context(sample.context)

@@ -8,9 +8,9 @@ from support.pumping import cpu_limit, grows_too_fast, patterns, slow_text
 
 from ragstage.judges.llm.answers import RefusalReply
 from ragstage.judges.llm.shapes import parse_reply
+from ragstage.judges.local.lookups import lookups_of
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import statements_of
-from ragstage.judges.local.support import lookups_of
 from ragstage.text.markup import document_lines
 from ragstage.text.refusals import is_refusal
 from ragstage.text.sentences import split_sentences

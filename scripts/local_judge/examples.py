@@ -10,6 +10,7 @@ from readings import each, grouped_sample, load
 
 from ragstage.judges.local import completeness, matching, relevance, support
 from ragstage.judges.local.judge import without_models
+from ragstage.judges.local.lookups import look_up, lookups_of, read_all
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.probes import Words, own_words
 from ragstage.judges.local.statements import polarity, statements_of
@@ -77,12 +78,12 @@ def claims_of(source, row, models):
     if not context.passages:
         return []
     read = read_answer(row["answer"], question)
-    by_statement = support.lookups_of(statements_of(read.text, question), context, respell(question))
+    by_statement = lookups_of(statements_of(read.text, question), context, respell(question))
     lookups = [one for pieces in by_statement for one in pieces]
     spans = row.get("unsupported_spans")
     told = set(terms(respell(f"{question} {read.text}")))
     examples = []
-    for lookup, reading in zip(lookups, support.read_all(lookups, models), strict=True):
+    for lookup, reading in zip(lookups, read_all(lookups, models), strict=True):
         features = support.claim_features(lookup, reading, context, respell(question), told)
         own = own_words(lookup, reading)
         example = Example(source, row, row["label"] or (0 if len(lookups) == 1 else None), features, own)
@@ -145,13 +146,13 @@ def point_examples(models, heads):
         question, points = row["question"], completeness.points_of(row["references"][0])
         context = Context([read_answer(row["answer"], question).text])
         lookups = [
-            support.look_up(point, context)
+            look_up(point, context)
             for point, weight in zip(points, completeness.weights_of(points, question), strict=True)
             if weight >= 0.7
         ]
         found = [
             completeness.point_features(lookup, reading, context, question, heads)
-            for lookup, reading in zip(lookups, support.read_all(lookups, models), strict=True)
+            for lookup, reading in zip(lookups, read_all(lookups, models), strict=True)
         ]
         if sign == "?":
             found = sorted(found, key=lambda one: one["words_found"] + one["entailed"])[: len(found) > 1]

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ragstage.judges.local.equations import equations
+from ragstage.judges.local.lookups import lookups_of
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.statements import statements_of
-from ragstage.judges.local.support import lookups_of
 from ragstage.text.numbers import respell
 
 

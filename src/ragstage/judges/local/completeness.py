@@ -8,10 +8,11 @@ from ragstage.judges.local.amounts import is_unknown, restated
 from ragstage.judges.local.arithmetic import worked_out
 from ragstage.judges.local.filler import FILLER
 from ragstage.judges.local.heads import Heads
+from ragstage.judges.local.lookups import Lookup, look_up, read_all, share
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.probes import own_words
 from ragstage.judges.local.statements import ASKS_YES_OR_NO, Statement, is_fragment, pieces, statements_of
-from ragstage.judges.local.support import Lookup, look_up, read_all, rival_number, share
+from ragstage.judges.local.support import rival_number
 from ragstage.records.judgement import Point
 from ragstage.text.numbers import respell
 from ragstage.text.quantities import Quantity, quantities

@@ -1,64 +1,89 @@
 """Whether a claim states for everyone, or without limit, what its source says only of some."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from ragstage.judges.local.lookups import Lookup
 from ragstage.judges.local.passages import Context, ContextPassage
 from ragstage.judges.local.statements import Statement
+from ragstage.text.numbers import respell
 from ragstage.text.quantities import CURRENCIES, quantities
 from ragstage.text.terms import terms
 
-_CONDITION = re.compile(
-    r"(?:\b(?:only (?:if|when|for|to|with|on|in|at|during|after|before|once|while)|provided|providing"
-    r"|(?<!or )(?:as|so) long as|on condition|unless|except|excluding|other than|apart from"
-    r"|(?<=, )subject to|(?<!even )if(?! you (?:choose|want|wish|need|would like) to| that | this )) "
-    rf"|\b(?:for|on) (?=\w+ (?:over|above|under|below|of at least) [{CURRENCIES}]?\d)"
-    r"|^For (?!example|instance)(?=[^,\d]{1,40},)"
-    r"|(?:\b(?:on|with|under|for) |^)(?=(?:the )?\w+ (?:plan|tier)s?[ ]?[,:.]))(?P<terms>[^,;:]+)",
-    re.IGNORECASE,
+
+def _patterns(*sources: str) -> list[re.Pattern[str]]:
+    return [re.compile(source, re.IGNORECASE) for source in sources]
+
+
+_REST = r"(?P<terms>[^,;:]+)"
+_CONDITIONS = _patterns(
+    r"\b(?:only (?:if|when|for|to(?! have| the| be)|with|on|in|at|by|under|during|after|before|once|while)"
+    r"|provided(?! (?:by|at|to|for|with|in)\b)|(?<!or )(?:as|so) long as|on condition|unless|except|excluding"
+    rf"|(?<!^)(?:other than|apart from)|(?<=, )(?:subject to|providing(?= that| you))) {_REST}",
+    rf"\b(?:for|on) (?=\w+ (?:over|above|under|below|of at least) [{CURRENCIES}]?\d){_REST}",
+    rf"(?:\b(?:on|with|under|for) |^)(?=(?:the )?\w+ (?:plan|tier)s?[ ]?[,:.]){_REST}",
 )
-# A detail of an event may be left out. Where a sentence grants something, or the next one turns to the
-# other cases, these details are conditions too.
+_IF = re.compile(rf"(?i)\b(?<!even )if (?!you (?:choose|want|wish|need|would|prefer) |that |this ){_REST}")
+_BENEFIT = (
+    r"(?:free|waived|entitled|eligible|allowed|permitted|covered|included|available|exempt|refund\w+"
+    r"|reimbursed|accepted|safe|stable|valid|offered|awarded|granted|provided|paid|supported|renewed)"
+)
 _GRANT = (
-    r"(?:may|can|must|should|gets?|receives?|earns?|qualif(?:y|ies)|free|(?:is|are) (?:\w+ )?(?:free|waived"
-    r"|entitled|eligible|allowed|permitted|covered|included|available|exempt|refund\w+|reimbursed|accepted"
-    r"|safe|stable|valid|offered))\b"
+    rf"(?:(?:is|are) (?:\S+ )??(?:\w+-)?{_BENEFIT}|(?:will )?(?:get|receive|earn|pay|cover|refund|waive)s?"
+    r"(?! offer)|qualif(?:y|ies)|reimburses|free|no (?:\w+ ){0,3}(?:charge|fee|permit))\b"
 )
-_GRANTS = re.compile(rf"\b(?!must|should){_GRANT}", re.IGNORECASE)
+_VERB = rf"(?:{_GRANT}|(?:may|can|will|(?:allow|let|provide|offer|grant|lend)s?)\b)"
+_GROUP = (
+    r"(?:(?:customer|member|user|employee|worker|subscriber|student|resident|guest|patient|adult|senior"
+    r"|holder|passenger|tenant|admin|manager|account|order|plan|item|ticket)s|staff|children|people|those"
+    r"|families)\b"
+)
+# A detail of an event may be left out. A sentence is a rule, whose details are conditions too, if it grants
+# something, if the next one turns to the other cases, or if the asker wants a yes or a no.
+_GRANTS = re.compile(rf"\b(?:{_GRANT}|{_GROUP}.{{0,60}} (?:may|can)\b)", re.IGNORECASE)
 _OTHER_CASES = re.compile(
-    r"(?:(?:^|; )(?:(?:for|on|in|at|all) )?(?:the )?|\b(?:for|on|in) )"
-    r"(?:others?(?! hand)|otherwise|rest|\w+ else"
+    r"(?:(?:^|; )(?:(?:for|on|in|at|all|any) ){0,2}(?:the )?|\b(?:for|on|in) )"
+    r"(?:others?(?! hand)|otherwise|rest|\w+ else|(?:those|\w+s) (?:above|below)"
     r"|(?:larg|small|long|short|high|low|old|young|lat|earli|heavi|light)er(?! than))\b",
     re.IGNORECASE,
 )
-_GROUP = (
-    r"(?:(?:customer|member|user|employee|worker|subscriber|student|resident|guest|patient|adult|senior"
-    r"|holder|passenger|tenant|admin|manager|account|order|plan|item|ticket)s|staff|children|people)\b"
+_WANTS_YES_OR_NO = re.compile(r"(?i)(?:^|[.?] )(?:can|may|am|is|are|do|does|will) ")
+_PAST = re.compile(r"\b(?:was|were|had|came|said)\b")
+_DETAILS = _patterns(
+    r"\b(?:(?:when|where|once|during|after|outside) (?!which)|on (?=week|\w+ ?(?:holi)?days\b)"
+    rf"|in (?=select|some|certain|participating)){_REST}",
+    rf"^(?:for(?! example| instance)|on|in(?! addition| general| fact)|should|below|above) {_REST},",
+    r"\b(?:(?:\w+er|more|less) than|over|under|below|above|at least|within(?= \d+ (?:mile|k)))"
+    rf" (?P<terms>[{CURRENCIES}]?\d\S*(?: (?:day|week|month|year)s?)?)",
+    r"\b(?:with|on) (?P<terms>(?:[\w'’-]+ ){0,4}(?:approval|permission|consent|receipt|proof|prescription"
+    r"|referral|subscription|membership|permit|purchase)[^,;:]*)",
+    rf"\b(?:for|to) (?P<terms>(?:[\w-]+ ){{1,2}}(?={_GROUP})|{_GROUP})",
+    rf"\b(?:(?:for|to) {_GROUP} (?:in|on|with|at|of)|{_GROUP} \w+(?:ed|ing)|(?<=\w )who(?:se)?"
+    rf"|(?<=[a-z]s )that) {_REST}",
+    rf"^(?:[\w-]+ ){{1,3}}(?:who|whose|with|aged|on|in|of|\w+ing) (?P<terms>[^,;:]+?) (?={_VERB})",
+    rf"^(?:only )?(?P<terms>(?:[\w-]+ ){{1,2}})(?={_GROUP} {_VERB})",
 )
-_DETAILS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"\b(?:when|during|after|on (?=week|\w+ ?(?:holi)?days\b)|in (?=select|some|certain|participating))"
-        r"(?P<terms>[^,;:]+)",
-        r"^(?:for|on|in|where|should|below|above)\b(?P<terms>[^,;:]+),",
-        rf"\b(?:\w+er than|more than|less than|over|under|below|above) (?P<terms>[{CURRENCIES}]?\d\S*)",
-        r"\bwith (?P<terms>(?:[\w'’-]+ ){0,4}(?:approval|permission|consent|receipt|proof|prescription"
-        r"|subscription|membership|permit|purchase)[^,;:]*)",
-        rf"\b(?:for|to) (?P<terms>(?:[\w-]+ ){{0,2}}{_GROUP}[^,;:]*)",
-        rf"^(?:[\w-]+ ){{1,3}}(?:who|whose|with|aged|on|in|of) (?P<terms>[^,;:]+?) (?={_GRANT})",
-        rf"^(?:only )?(?P<terms>(?:[\w-]+ ){{1,2}})(?={_GROUP} {_GRANT})",
-    )
-]
+# A sentence that takes some cases out of the one before it.
+_EXCEPTIONS = _patterns(
+    r"\b(?:does|do|is|are)(?: not|n['’]t) (?:apply|extend|available|valid|offered|made) (?:to|for|on|in) "
+    + _REST,
+    rf"^no \w+ is \w+ for {_REST}",
+    rf"^{_REST} (?:is|are) (?:excluded|not (?:eligible|covered|included))\b",
+)
+_CLAUSE_END = re.compile(
+    r"; |\.(?=[A-Z])|, which |,? (?:and|but) (?=(?:is|are|can|may|it|they|your?|we|the)\b)"
+)
+_LONGEST_CLAUSE = 45
+# With such a word, an answer may give the condition in its own words.
 _HEDGED = re.compile(
-    r"\b(?:if|when|unless|only|provided|as long as|except|might|some\w*|certain|depend\w*|eligible"
-    r"|qualifying|usually|generally|most)\b",
+    r"\b(?:if|when|unless|only|provid(?:ed|ing)|(?:as|so) long as|except|might|some\w*|certain|depend\w*"
+    r"|eligible|qualif\w+|usually|generally|most|once|who|requir\w+|must|needs? to|ha(?:ve|s) to|condition"
+    r"|subject to|appl(?:y|ies) to|catch|however|though|otherwise)\b",
     re.IGNORECASE,
 )
 # The asker's own case, as in "I arrive at 8 pm", may meet a condition in other words.
-_OWN_CASE = re.compile(r"\d|\b(?:I|[Ww]e)(?:['’](?:m|ve|re)| am| are| have been)\b|\b[Ii]f\b")
-_UNIVERSAL = re.compile(
-    r"\b(?:all|any(?:one|body|thing| \w+)?|every(?:one|body|thing| day)?|always|regardless.*|no matter.*)\b",
-    re.IGNORECASE,
-)
+_OWN_CASE = re.compile(r"\d|\b(?:I|[Ww]e)(?:['’](?:m|ve|re)| am| are| have been| was| were)\b|\b[Ii]f\b")
 _BOUND = re.compile(
     r"\b(?:(?<!for )up to|as (?:much|high|low|little) as|starting (?:at|from)|not exceeding) $", re.IGNORECASE
 )
@@ -69,37 +94,55 @@ _BOUNDED = re.compile(
 )
 
 
-def drops_condition(
-    statement: Statement, source: int, nearby: list[int], context: Context, told: set[str]
-) -> bool:
-    """`source` is the claim's passage, and `told` holds the terms of the question and the whole answer."""
-    held = context.terms_of(context.with_lead(source))
-    own = {*terms(_UNIVERSAL.sub(" ", statement.words)), *held.intersection(terms(statement.hypothesis))}
-    if _HEDGED.search(statement.words) or len(own - held) > max(len(own) / 4, 1):
+class _Condition(NamedTuple):
+    terms: set[str]
+    governed: set[str]
+    """The other terms of its clause."""
+    is_loose: bool
+    """Whether it is an "if" outside a rule, which binds only a claim that is nearly the clause itself."""
+
+    def binds(self, claim: set[str]) -> bool:
+        needed = 0.75 * len(self.governed) if self.is_loose else min(len(self.governed), len(claim)) / 2
+        return len(self.governed & claim) >= max(needed, 2)
+
+
+def drops_condition(lookup: Lookup, context: Context, told: set[str]) -> bool:
+    """`told` holds the terms of the question and the whole answer."""
+    statement, source = lookup.statement, lookup.cover[0]
+    if _HEDGED.search(statement.words):
         return False
-    best, *following = context.passages[source : source + 2]
-    conditions = list(_CONDITION.finditer(best.text))
-    if not _OWN_CASE.search(statement.topic):
-        conditions += _limiting_details(best.text, " ".join(one.text for one in following))
-    return (
-        any(_is_omitted(found, best.text, own, told) for found in conditions)
-        or _omits_bound(best, statement)
-        or any(_omits_name(source, index, context, own, told) for index in nearby)
+    claim = set(terms(statement.hypothesis))
+    if not _HEDGED.search(lookup.beside) and any(
+        condition.terms and told.isdisjoint(condition.terms) and condition.binds(claim)
+        for index in lookup.cover
+        for condition in _conditions(index, context, respell(statement.topic))
+    ):
+        return True
+    held = context.terms_of(context.with_lead(source))
+    own = {*terms(statement.words), *(held & claim)}
+    return len(own - held) <= max(len(own) / 4, 1) and (
+        _omits_bound(context.passages[source], statement)
+        or any(_omits_name(source, index, context, own, told) for index in lookup.around)
     )
 
 
-def _limiting_details(source: str, following: str) -> list[re.Match[str]]:
-    has_other_cases = _OTHER_CASES.search(source) or _OTHER_CASES.match(following)
-    clauses = (clause for clause in source.split("; ") if has_other_cases or _GRANTS.search(clause))
-    return [found for clause in clauses for pattern in _DETAILS for found in pattern.finditer(clause)]
-
-
-def _is_omitted(found: re.Match[str], source: str, own: set[str], told: set[str]) -> bool:
-    """Whether the claim is its source's sentence, less the words of this condition."""
-    rest = set(terms(source.replace(found["terms"], " ")))
-    condition = set(terms(found["terms"])) - rest - {"plan", "tier"}
-    rest -= set(terms(found[0])) - own
-    return bool(condition) and told.isdisjoint(condition) and len(rest & own) >= 0.75 * len(rest)
+def _conditions(index: int, context: Context, question: str) -> Iterator[_Condition]:
+    sentence = context.passages[index].text
+    is_last = context.chunk_of[index + 1 : index + 2] != [context.chunk_of[index]]
+    following = "" if is_last else context.passages[index + 1].text
+    decides = (
+        _OTHER_CASES.search(sentence) or _OTHER_CASES.match(following) or _WANTS_YES_OR_NO.search(question)
+    )
+    for clause in (one for one in _CLAUSE_END.split(sentence) if len(one.split()) <= _LONGEST_CLAUSE):
+        is_rule = (decides or _GRANTS.search(clause)) and not (
+            _OWN_CASE.search(question) or _PAST.search(clause)
+        )
+        searches = [(pattern, clause) for pattern in (*_CONDITIONS, _IF, *(_DETAILS if is_rule else ()))]
+        for pattern, text in [*searches, *((pattern, following) for pattern in _EXCEPTIONS if is_rule)]:
+            for found in pattern.finditer(text):
+                governed = set(terms(clause.replace(found["terms"], " ")))
+                own = set(terms(found["terms"])) - governed - {"plan", "tier", "1"}
+                yield _Condition(own, governed, pattern is _IF and not is_rule)
 
 
 def _omits_bound(source: ContextPassage, statement: Statement) -> bool:

@@ -4,16 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ragstage.judges.local.heads import Heads
+from ragstage.judges.local.lookups import Lookup, lookups_of, read_all
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.probes import own_words
 from ragstage.judges.local.statements import Statement, statements_of
-from ragstage.judges.local.support import (
-    Lookup,
-    claim_features,
-    lookups_of,
-    read_all,
-    rival_number,
-)
+from ragstage.judges.local.support import claim_features, rival_number
 from ragstage.records.judgement import Assessment, Claim, Sample
 from ragstage.text.numbers import respell
 from ragstage.text.terms import terms

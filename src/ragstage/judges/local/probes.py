@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ragstage.judges.local.support import Lookup
+from ragstage.judges.local.lookups import Lookup
 
 if TYPE_CHECKING:
     from ragstage.judges.local.models import Entailment

@@ -1,75 +1,25 @@
 """What the model and the words say about whether a context supports a statement."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_unknown, restated
 from ragstage.judges.local.conditions import drops_condition
+from ragstage.judges.local.lookups import Lookup, share
 from ragstage.judges.local.passages import Context
 from ragstage.judges.local.periods import is_misdated, is_reversed
 from ragstage.judges.local.signs import is_loss_in_words, is_profit_called_loss
-from ragstage.judges.local.statements import Statement, pieces
 from ragstage.judges.local.tables import YEAR
-from ragstage.judges.local.workings import Calculation, Workings
 from ragstage.text.quantities import Quantity, quantities
 from ragstage.text.terms import terms
 
 if TYPE_CHECKING:
-    from ragstage.judges.local.models import Entailment, Models
+    from ragstage.judges.local.models import Entailment
 
 # At 0.9, more right claims than wrong ones in the fitting data would be rejected.
 _SURE = 0.98
 # An answer may count for itself, as in "there are 2 reasons".
 _LARGEST_COUNT = 12
-
-
-class Lookup(NamedTuple):
-    """A statement and the passages to check it against."""
-
-    statement: Statement
-    hypothesis: str
-    cover: list[int]
-    """The fewest passages that hold its words, the best first."""
-    around: list[int]
-    """Those and their likeliest neighbours, which make up the premise."""
-    premise: str
-    closeness: float
-    """The share of its terms that the best passage holds."""
-    calculation: Calculation = Calculation()
-
-
-def look_up(statement: Statement, context: Context) -> Lookup:
-    hypothesis = restated(statement.hypothesis, context.quantities, statement.topic)
-    wanted = terms(hypothesis)
-    ranked = context.ranked(wanted, terms(statement.topic))
-    cover = context.cover(wanted, ranked)
-    around = context.widened(cover, ranked)
-    cover = cover or around[:1]
-    closeness = share(wanted, context.terms_of(context.with_lead(cover[0])))
-    return Lookup(statement, hypothesis, cover, around, context.premise(around), closeness)
-
-
-def lookups_of(statements: Sequence[Statement], context: Context, question: str) -> list[list[Lookup]]:
-    """A lookup for each piece of each of an answer's statements, or none if the context has its words."""
-    workings, found = Workings(context, question), []
-    for statement in statements:
-        is_copy = context.copies_of(statement.words) and not statement.is_denial
-        found.append([] if is_copy else [_worked(piece, context, workings) for piece in pieces(statement)])
-        workings.note(statement)
-    return found
-
-
-def _worked(statement: Statement, context: Context, workings: Workings) -> Lookup:
-    lookup = look_up(statement, context)
-    calculation = workings.follow(statement, lookup.cover[0], lookup.around)
-    if calculation.is_bare:
-        return lookup._replace(premise=calculation.steps, hypothesis=statement.words, calculation=calculation)
-    return lookup._replace(premise=f"{lookup.premise} {calculation.steps}".rstrip(), calculation=calculation)
-
-
-def read_all(lookups: Sequence[Lookup], models: "Models") -> list["Entailment"]:
-    return models.read([(lookup.premise, lookup.hypothesis) for lookup in lookups])
 
 
 def claim_features(
@@ -124,9 +74,7 @@ def claim_features(
         "veto_mention": float(
             lookup.statement.is_reply and not lookup.calculation.amounts and reading.entailed < 0.5
         ),
-        "veto_condition": float(
-            drops_condition(lookup.statement, lookup.cover[0], lookup.around, context, told)
-        ),
+        "veto_condition": float(drops_condition(lookup, context, told)),
     }
 
 
@@ -182,7 +130,3 @@ def _has_rival_number(words: str, index: int, context: Context) -> bool:
     stated = list(quantities(words))
     unused = {other.kind for other in context.passages[index].quantities if is_unknown(other, stated, "")}
     return any(one.kind in unused and is_unknown(one, context.quantities, words) for one in stated)
-
-
-def share(wanted: Sequence[str], held: set[str]) -> float:
-    return sum(term in held for term in wanted) / len(wanted) if wanted else 1.0
