@@ -215,15 +215,15 @@ def answer_kinds(_, models):
         show_counts(kind, members, passes(members[0]["metric"], members, models))
 
 
-def calculations(_, models):
-    """Answers that work something out, each beside the same answer with one fault."""
-    cases = load(Path(__file__).parent, "calculations")
-    rows = [
-        one | {"answer": one[side], "label": int(side == "right")}
-        for one in cases
-        for side in ("right", "wrong")
-    ]
-    show_counts("calculations", rows, passes("faithfulness", rows, models))
+def one_fault(_, models):
+    """Answers that calculate, or that must keep a condition, each beside one like it with a fault."""
+    for name in ("calculations", "conditions"):
+        rows = [
+            one | {"answer": one[side], "label": int(side == "right")}
+            for one in load(Path(__file__).parent, name)
+            for side in ("right", "wrong")
+        ]
+        show_counts(name, rows, passes("faithfulness", rows, models))
 
 
 def short_replies(data, models):
@@ -269,7 +269,7 @@ def main():
         part.__name__: part
         for part in (
             *(minimal_changes, left_out, matches_left_out, completeness, long_answers),
-            *(answer_kinds, calculations, short_replies, retrieval),
+            *(answer_kinds, one_fault, short_replies, retrieval),
         )
     }
     criteria = {name: criterion for criterion, names in REPORTED.items() for name in names}
