@@ -52,6 +52,14 @@ def test_the_wordings_that_the_rules_were_tuned_on_are_read_rightly(kind):
 
 
 @pytest.mark.parametrize(
+    "sympathy",
+    ["Please accept my condolences on the loss of your father.", "That's a stressful way to end a flight."],
+)
+def test_sympathy_is_no_part_of_the_answer(sympathy):
+    assert read_answer(f"{sympathy} There is no fee.").text.strip() == "There is no fee."
+
+
+@pytest.mark.parametrize(
     "answer",
     [
         "Models put their reasoning in <think> tags, and end it with </think> before they answer.",

@@ -7,7 +7,7 @@ calibration and cached verdict of that judge. tests/judges/test_versions.py fail
 from ragstage.records.base import digest
 
 VERSIONS = {"exact": 1, "local": 5, "llm": 3, "cascade": 2}
-READING = 2
+READING = 3
 """The version of `text.reading` and `text.refusals`. It is part of every judge's identity, a user's too."""
 
 

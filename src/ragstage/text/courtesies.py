@@ -63,6 +63,8 @@ _ABOUT_A_TOPIC = re.compile(
     r"|is there (?:any|some)thing|(?:how|what else) (?:else )?(?:can|may) i|(?:can|could) you"
     rf"|(?:i (?:am|would be|will be) )?(?:\w+ |more than )?(?:happy|glad) to {_HELPS}"
     rf"|(?:i (?:can|could|will)|let (?:me|us)) (?:also |\w+ly )?{_HELPS}|would it (?:help|be \w+ful)"
+    r"|(?:accept )?(?:my|our) (?:\w+ )?(?:condolences|sympath(?:y|ies))"
+    r"|that is an? (?:\w+ )?(?:stressful|frustrating|upsetting|annoying) (?:way|situation|experience|start)"
     r"|that (?:must (?:be|have been|feel)|sounds(?! like))|i hear you|(?:give|drop|send) me a \w+ if"
     r"|(?:many )?thanks?(?: you)?(?: so much| very much| again)? for|(?:i|we) appreciate your?"
     r"|(?:i am |we are )?(?:\w+ )?sorry (?:for|about|to hear|(?:that )?you)|(?:i|we) apologi[sz]e for"

@@ -110,9 +110,14 @@ _CLOCK = re.compile(
     r"(?<![\d:.])([01]?\d|2[0-3])(?:(?:[:.]([0-5]\d))? ?([ap])(?:\.m\.|m\b)|:([0-5]\d|0)(?![\d:]))",
     re.IGNORECASE,
 )
+_TIME_OF_DAY = re.compile(
+    r"\b((?:at|to|by|from|until|past) (?:1[0-2]|[1-9])(?::[0-5]\d)?)(?: o['’]clock)?"
+    r" in the (morning|afternoon|evening)\b"
+)
+_SPOKEN_TIME = re.compile(r"(?i)\b(?:(half) past|(?:a )?quarter (past|to)) (1[0-2]|[1-9])\b(?![.,:]\d|%)")
 _LATE_END = re.compile(r" ?(?:[-–]|to|until) ?(?:1[3-9]|2[0-3]):\d")
 _ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?:T|\b)")
-_NUMERIC_DATE = re.compile(r"(?<![\w./-])(\d\d?)([./-])(\d\d?)\2((?:19|20)\d\d)(?![\w/-]|\.\d)")
+_NUMERIC_DATE = re.compile(r"(?<![\w./-])(\d\d?)([./-])(\d\d?)\2((?:1[5-9]|20)\d\d)(?![\w/-]|\.\d)")
 _DAY = r"([0-3]?\d)(?:st|nd|rd|th)?\b"
 _DAY_FIRST = re.compile(rf"\b(?:the )?{_DAY}(?: of)? ({_MONTH})\b(?:\.?,? (\d{{4}})\b)?")
 _MONTH_FIRST = re.compile(rf"\b({_MONTH})\.? {_DAY}(?:,? (\d{{4}})\b)?")
@@ -147,6 +152,7 @@ def respell(text: str) -> str:
     if not re.search(r"\d", text):
         return text
     text = re.sub(r"(?<![\d.])(\d+) and a half\b", r"\1.5", _FRACTION.sub(_from_fraction, text))
+    text = _SPOKEN_TIME.sub(_from_spoken_time, _TIME_OF_DAY.sub(_from_time_of_day, text))
     text = _NUMERIC_DATE.sub(_from_numeric_date, text)
     text = _SPACED_THOUSANDS.sub(lambda found: "".join(found[0].split()), text)
     text = _ISO_DATE.sub(lambda found: _date(MONTHS[int(found[2]) - 1], found[3], found[1]) + " ", text)
@@ -198,6 +204,19 @@ def _from_roman(found: re.Match[str]) -> str:
 def _from_fraction(found: re.Match[str]) -> str:
     whole, above, below = (int(digits or 0) for digits in found.groups())
     return plain_digits(whole + Decimal(above) / below) if above < below else found[0]
+
+
+def _from_time_of_day(found: re.Match[str]) -> str:
+    return f"{found[1]} {'am' if found[2] == 'morning' else 'pm'}"
+
+
+def _from_spoken_time(found: re.Match[str]) -> str:
+    hour = int(found[3])
+    if found[2] == "to":
+        # A quarter to 12 pm is in the morning, and "from a quarter to 5 tonnes" is no time.
+        is_time = hour < 12 and found.string.startswith((" am", " pm"), found.end())
+        return f"{hour - 1 or 12}:45" if is_time else found[0]
+    return f"{hour}:{30 if found[1] else 15}"
 
 
 def _from_numeric_date(found: re.Match[str]) -> str:

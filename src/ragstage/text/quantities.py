@@ -68,6 +68,10 @@ _QUANTITY = re.compile(
     rf"(?:[ -]?(?:degrees )?({'|'.join(sorted(UNITS, key=len, reverse=True))})s?(?![a-z]))?",
     re.IGNORECASE,
 )
+_RANGE_END = re.compile(r"(?: ?[-–] ?| to )\d{1,3} (day|week|month|year|hour|minute)s\b")
+_ROUGHLY = re.compile(
+    r"(?:\b(?:about|around|approximately|roughly|nearly|almost|over|under|than) |[~≈] ?)$", re.IGNORECASE
+)
 
 
 class Quantity(NamedTuple):
@@ -80,6 +84,8 @@ class Quantity(NamedTuple):
     text: str
     start: int
     end: int
+    is_rough: bool = False
+    """Whether a word such as "about" stands before it."""
 
 
 def quantities(respelled: str) -> Iterator[Quantity]:
@@ -87,10 +93,13 @@ def quantities(respelled: str) -> Iterator[Quantity]:
         currency, digits, minutes, scale, unit = found.groups()
         value = Decimal(digits.replace(",", "").replace("−", "-")) * SCALES.get((scale or "").lower(), 1)
         number = plain_digits(value) + (f":{minutes}" if minutes and minutes != "00" else "")
+        if not (unit or currency) and (ends := _RANGE_END.match(respelled, found.end())):
+            unit = ends[1]  # the 2 of "2 to 3 weeks"
         kind, size = UNITS.get((unit or "").lower(), ("", 1))
         size_in_kind = value * size + Decimal(minutes or 0) / 60
         start, end = found.start(1 if currency else 2), found.end()
-        yield Quantity(number, currency or kind, size_in_kind, respelled[start:end], start, end)
+        is_rough = bool(_ROUGHLY.search(respelled, max(start - 16, 0), start))
+        yield Quantity(number, currency or kind, size_in_kind, respelled[start:end], start, end, is_rough)
 
 
 def plain_digits(value: Decimal) -> str:

@@ -31,10 +31,13 @@ _NUMBERS_THINGS = re.compile(r"\b(?:version|release|section|clause|chapter|rule|
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "eighth": 8, "tenth": 10}
 _FRACTION = re.compile(
     r"(?<![\w/.])(?:(a|one|\d\d?)[ -]?|(?=half))"
-    rf"(?:({'|'.join(_PARTS)})s?|(?:/|in |out of )([1-9]\d?))\b(?!/)",
+    rf"(?:({'|'.join(_PARTS)})s?|(?:/|(?:in|out of) (?:every )?)([1-9]\d?))\b(?!/)",
     re.IGNORECASE,
 )
-_ROUGHLY = re.compile(r"\b(?:about|around|approximately|roughly|nearly|almost|over|under|than) $")
+_BOUND = re.compile(
+    r"(?i)(?<!no )(?<!not )\b(?:(?:just|slightly|a little|a bit) )?"
+    r"(?:(over|above|more than)|under|below|(?:less|fewer) than) $"
+)
 # The factor between two kinds' smallest units, and where the first has the second's zero.
 _TO_METRIC = {
     ("imperial length", "length"): (Decimal("25.4"), 0),
@@ -44,6 +47,8 @@ _TO_METRIC = {
 _CLOCK = ("morning", "afternoon")
 # 5.4 rounds to 5, but nobody would call them the same amount.
 _MOST_ROUNDING = Decimal("0.035")
+# People call anything from 28% to 38% a third.
+_LOOSE_FRACTION = 5
 # A calculation that rounds its steps ends a little off.
 _CALCULATION_SLACK = Decimal("0.005")
 
@@ -98,7 +103,9 @@ def restated(text: str, known: Sequence[Quantity], question: str = "", *, is_ref
             other
             for reading in readings
             for other in known
-            if other.number != one.number and any(agree(*both) for both in _comparable(reading, other, scale))
+            if other.number != one.number
+            and any(agree(*both) for both in _comparable(reading, other, scale))
+            and _is_on_its_side(one, other, text)
         )
         if equal := [
             other
@@ -111,21 +118,46 @@ def restated(text: str, known: Sequence[Quantity], question: str = "", *, is_ref
             adds_sign = one.kind in _CURRENCY_NAMES and kinds == {""} and not is_priced
             same = (other for other in equal if (lacks_sign or adds_sign) and not is_reference)
         if other := next(same, None):
-            text = text[: one.start] + other.text + text[one.end :]
+            # A bound goes with the round figure: the exact one is not "just under" itself.
+            is_exact = one.kind == other.kind and one.size != other.size and not other.is_rough
+            bound = _bound(one, text) if is_exact else None
+            text = text[: bound.start() if bound else one.start] + other.text + text[one.end :]
     return text
+
+
+def _share(fraction: re.Match[str]) -> Decimal:
+    above = int(fraction[1]) if fraction[1] and fraction[1].isdigit() else 1
+    return Decimal(above) / (int(fraction[3]) if fraction[3] else _PARTS[fraction[2].lower()])
+
+
+def fraction_for(amount: Quantity, passage: str) -> str | None:
+    """A sentence that gives this percentage as the passage's fraction, such as "1 in 50", if it has one."""
+    for found in _FRACTION.finditer(passage) if amount.kind == "share" else ():
+        if abs(100 * _share(found) - amount.size) < Decimal("0.5"):
+            return f"{found[0]} is {amount.text}."
+    return None
 
 
 def with_fractions(text: str, known: Sequence[Quantity]) -> str:
     """The text with "a quarter" or "3 in 5" written as the percentage or decimal that `known` has for it."""
 
     def written(found: re.Match[str]) -> str:
-        above = int(found[1]) if found[1] and found[1].isdigit() else 1
-        share = Decimal(above) / (int(found[3]) if found[3] else _PARTS[found[2].lower()])
+        share = _share(found)
         for other in known:
             percent = other.size if other.kind == "share" else other.size * 100
             if other.kind in ("share", "") and share < 1 and abs(percent - share * 100) < Decimal("0.5"):
                 return other.text
-        return found[0]
+        # As a percentage it is checked like one. Halves and quarters of a year are no shares.
+        gaps = [
+            abs(other.size - 100 * part)
+            for other in known
+            if other.kind == "share"
+            for part in (share, 1 - share)
+        ]
+        is_share = (
+            found[1] and share < 1 and (found.string.startswith(" of ", found.end()) or " in " in found[0])
+        )
+        return f"{share:.0%}" if is_share and gaps and min(gaps) > _LOOSE_FRACTION else found[0]
 
     return _FRACTION.sub(written, text)
 
@@ -178,21 +210,47 @@ def _value(quantity: Quantity) -> _Value:
     size = Decimal(quantity.number)
     step = Decimal(10) ** int(size.normalize().as_tuple().exponent)
     # The zeros of a small whole number are meant, as in the year 1900.
-    return _Value(size, step if abs(size) >= (10**4 if quantity.kind else 10**5) else min(step, Decimal(1)))
+    is_round = quantity.is_rough or abs(size) >= (10**4 if quantity.kind else 10**5)
+    return _Value(size, step if is_round else min(step, Decimal(1)))
 
 
 def is_unknown(quantity: Quantity, known: Sequence[Quantity], text: str) -> bool:
     """Whether no known number is this one, or is near it where the text says that it rounds."""
-    is_rough = _ROUGHLY.search(text[max(quantity.start - 16, 0) : quantity.start].lower())
+    is_rough = bool(text) and quantity.is_rough
     return not any(
-        other.number == quantity.number or (is_rough and abs(other.size - quantity.size) * 10 <= other.size)
+        other.number == quantity.number
+        or (
+            is_rough
+            and abs(other.size - quantity.size) * 10 <= other.size
+            and _is_on_its_side(quantity, other, text)
+        )
         for other in known
+    )
+
+
+def is_count(amount: Quantity) -> bool:
+    """An answer may count for itself, as in "there are 2 reasons"."""
+    return not amount.kind and amount.size in range(13)
+
+
+def _bound(amount: Quantity, text: str) -> re.Match[str] | None:
+    return _BOUND.search(text, max(amount.start - 20, 0), amount.start)
+
+
+def _is_on_its_side(amount: Quantity, other: Quantity, text: str) -> bool:
+    """£1.96 million is not "over £2 million"."""
+    found = _bound(amount, text)
+    return (
+        not found
+        or amount.kind != other.kind
+        or (other.size > amount.size) == bool(found[1])
+        or other.size == amount.size
     )
 
 
 def has_other_scale(one: Quantity, other: Quantity) -> bool:
     """Whether it has the other's digits at another power of ten, which the model seldom notices."""
-    if ":" in one.number + other.number or other.kind not in (one.kind, ""):
+    if ":" in one.number + other.number or (one.kind and other.kind and one.kind != other.kind):
         return False
     ours, theirs = _value(one), _value(other)
     power = ours.size.adjusted() - theirs.size.adjusted()

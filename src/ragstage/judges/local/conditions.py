@@ -22,7 +22,7 @@ _CONDITIONS = _patterns(
     r"|provided(?! (?:by|at|to|for|with|in)\b)|(?<!or )(?:as|so) long as|on condition|unless|except|excluding"
     rf"|(?<!^)(?:other than|apart from)|(?<=, )(?:subject to|providing(?= that| you))) {_REST}",
     rf"\b(?:for|on) (?=\w+ (?:over|above|under|below|of at least) [{CURRENCIES}]?\d){_REST}",
-    rf"(?:\b(?:on|with|under|for) |^)(?=(?:the )?\w+ (?:plan|tier)s?[ ]?[,:.]){_REST}",
+    r"(?:\b(?:on|with|under|for) |^(?=\w+ \w+ ?[,:]))(?:the )?(?P<terms>\w+) (?:plan|tier)s?\b",
 )
 _IF = re.compile(rf"(?i)\b(?<!even )if (?!you (?:choose|want|wish|need|would|prefer) |that |this ){_REST}")
 _BENEFIT = (
@@ -61,7 +61,8 @@ _DETAILS = _patterns(
     rf"\b(?:for|to) (?P<terms>(?:[\w-]+ ){{1,2}}(?={_GROUP})|{_GROUP})",
     rf"\b(?:(?:for|to) {_GROUP} (?:in|on|with|at|of)|{_GROUP} \w+(?:ed|ing)|(?<=\w )who(?:se)?"
     rf"|(?<=[a-z]s )that) {_REST}",
-    rf"^(?:[\w-]+ ){{1,3}}(?:who|whose|with|aged|on|in|of|\w+ing) (?P<terms>[^,;:]+?) (?={_VERB})",
+    rf"^(?:[\w-]+ ){{1,3}}(?:who|whose|with|aged|on|(?:in|of)(?! (?-i:[A-Z]))|\w+ing)"
+    rf" (?P<terms>[^,;:]+?) (?={_VERB})",
     rf"^(?:only )?(?P<terms>(?:[\w-]+ ){{1,2}})(?={_GROUP} {_VERB})",
 )
 # A sentence that takes some cases out of the one before it.
@@ -96,6 +97,7 @@ _BOUNDED = re.compile(
 
 class _Condition(NamedTuple):
     terms: set[str]
+    """With those of the like conditions in its clause, which may be the cases that it tells apart."""
     governed: set[str]
     """The other terms of its clause."""
     is_loose: bool
@@ -139,9 +141,9 @@ def _conditions(index: int, context: Context, question: str) -> Iterator[_Condit
         )
         searches = [(pattern, clause) for pattern in (*_CONDITIONS, _IF, *(_DETAILS if is_rule else ()))]
         for pattern, text in [*searches, *((pattern, following) for pattern in _EXCEPTIONS if is_rule)]:
-            for found in pattern.finditer(text):
-                governed = set(terms(clause.replace(found["terms"], " ")))
-                own = set(terms(found["terms"])) - governed - {"plan", "tier", "1"}
+            if cases := [found["terms"] for found in pattern.finditer(text)]:
+                governed = set(terms(re.sub("|".join(map(re.escape, cases)), " ", clause)))
+                own = set(terms(" ".join(cases))) - governed - {"plan", "tier", "1"}
                 yield _Condition(own, governed, pattern is _IF and not is_rule)
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 _STEEPNESS = 10
+_FINAL = re.compile(r"(?i)\bfinal answer\*{0,2}:\*{0,2}")
 
 
 class _TargetMatch(NamedTuple):
@@ -57,7 +58,9 @@ def assess_correctness(sample: Sample, models: "Models", heads: Heads) -> Assess
 
 class _AnswerMatcher:
     def __init__(self, sample: Sample, models: "Models", heads: Heads) -> None:
-        self.question, self.answer = sample.question, plain_text(sample.answer)
+        # What comes before a final answer may weigh other candidates. Facts may stand anywhere.
+        final = "" if sample.facts else _FINAL.split(sample.answer)[-1].strip()
+        self.question, self.answer = sample.question, plain_text(final or sample.answer)
         self.whole_answer, self.models, self.heads = sample.answer, models, heads
 
     def with_references(self, references: tuple[str, ...]) -> _TargetMatch:

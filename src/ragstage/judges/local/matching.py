@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from rapidfuzz import fuzz
 
-from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated, with_fractions
+from ragstage.judges.local.amounts import has_other_unit, is_unknown, restated, stated_scale, with_fractions
 from ragstage.judges.local.passages import Context
-from ragstage.judges.local.rivals import guesses, names_another
+from ragstage.judges.local.rivals import guesses, names_another, shortens_name
 from ragstage.judges.local.signs import FALLS
 from ragstage.judges.local.statements import asked, is_fragment, polarity, unframed
+from ragstage.judges.local.tables import lines_of
 from ragstage.text.markup import markdown_lines
 from ragstage.text.numbers import respell
 from ragstage.text.quantities import CURRENCIES, quantities
@@ -31,7 +32,7 @@ _MULTIPLE = re.compile(r"(?<=\.\d)[x×]$|(?<=\.\d\d)[x×]$")
 
 def plain_text(text: str) -> str:
     """What the text asserts, as prose. A yes or no that opens it stays."""
-    lines = markdown_lines(text)
+    lines = list(lines_of(text)) if stated_scale(text) and "|" in text else markdown_lines(text)
     said = [unframed(asserted_part(line.plain)) for line in lines]
     said = [
         part + "," * (line.kind == "item" and part[-1].isalnum())
@@ -96,7 +97,7 @@ def match_features(question: str, answer: str, targets: Sequence[str], models: "
         "veto_guesses": float(guesses(question, answer, targets)),
         "veto_other_name": float(
             not any(by_words[other]["all_found"] for other in targets if other != target)
-            and names_another(question, answer, target, models)
+            and (names_another(question, answer, target, models) or shortens_name(question, answer, target))
         ),
         # The model is swayed by an opening that the two share.
         "veto_same_opening": float(

@@ -1,4 +1,4 @@
-"""Answers that hold the reference's words and still do not give it: several guesses, or a longer name."""
+"""Answers that hold the reference's words and still do not give it: several guesses, or another name."""
 
 import re
 from collections.abc import Sequence
@@ -18,23 +18,26 @@ _OR = (
     rf"(?:(?:[,.?]? [Oo]r(?: {_MAYBE})?|[,.;?] (?:but )?(?:{_MAYBE}|{_OTHERS})|\?| /)(?: (?:in|on|at|the))? )"
 )
 _NAME = rf"(?!{_MAYBE} )[A-Z][\w'’-]{{0,30}}+(?: [A-Z][\w'’-]{{0,30}}+){{0,4}}"
-_AMOUNT = rf"(?:[A-Z][a-z]+ )?[{CURRENCIES}]?\d[\d.:]{{0,20}}(?<![.:])(?:%| [a-z]+)?"
+_AMOUNT = rf"(?:[A-Z][a-z]+ )?[{CURRENCIES}]?\d[\d.:]{{0,20}}(?<![.:])(?:st|nd|rd|th)?(?:%| [a-z]+)?"
 _CHOICES = [
-    re.compile(rf"(?<![\w.]){one}(?:, {one}){{0,9}}(?:{_OR}{one}){{1,9}}")
+    re.compile(rf"(?<![\w.]){one}(?:, (?:the )?{one}){{0,9}}(?:{_OR}{one}){{1,9}}")
     for one in (_AMOUNT, _NAME, "[a-z]{3,20}+(?: [A-Z]\\w{0,3}\\b)?")
 ]
 # After these words a plain list holds guesses, and so do names with slashes between them.
 _CANDIDATES = re.compile(
-    r"(?i:\b(?:possibilities|possible answers|candidates|guesses|one of (?:these|the following))"
-    r"(?: are| include)?:? )(?P<listed>[^.,]{1,80}(?:,| or) [^.]{1,200})"
+    r"(?i:\b(?:possibilities|possible (?:answers|\w+s(?=:))|candidates|guesses"
+    r"|one of (?:these|the following))(?: are| include)?:? )(?P<listed>[^.,]{1,80}(?:,| or) [^.]{1,200})"
     r"|^(?P<slashed>[A-Z][\w ]++(?:/[A-Z][\w ]++){2,})"
 )
 _DOUBT = re.compile(
     r"\b(?:either|maybe|perhaps|possibly|probably|could|might|may be|one of|not sure)\b", re.IGNORECASE
 )
-_ASKS_FOR_ONE = re.compile(r"(?!.*\b(?:can|could|may|options?|are|were)\b)", re.IGNORECASE | re.DOTALL)
+_ASKS_FOR_ONE = re.compile(
+    r"how many|(?!.*\b(?:can|could|may|options?|are|were)\b)", re.IGNORECASE | re.DOTALL
+)
 _BEFORE_NAME = r"(?:New|(?:North|South|East|West)(?:ern)?|Equatorial|Upper|Lower|Vice|Deputy)"
 _AFTER_NAME = r"(?:Pro|Max|Plus|Mini|Ultra|Lite|Air|Premium|Enterprise|Jr|Junior)"
+_QUALIFIED = re.compile(rf"\b({_BEFORE_NAME}) ([A-Z][a-z]+)\.?$|(\w{{1,30}} \d{{1,4}}) ({_AFTER_NAME})\b")
 
 
 def guesses(question: str, answer: str, targets: Sequence[str]) -> bool:
@@ -57,7 +60,7 @@ def guesses(question: str, answer: str, targets: Sequence[str]) -> bool:
         elif known:
             is_choice = len({one.kind for one in quantities(found[0])} - {""}) < 2
         else:
-            is_hedged = _DOUBT.search(answer, max(found.start() - 20, 0), found.end())
+            is_hedged = _DOUBT.search(answer, max(found.start() - 20, 0), found.end()) or "?" in found[0]
             is_choice = (
                 bool(is_hedged) or len(answer.split()) < 8 or (len(options) > 2 and found[0][0].isupper())
             )
@@ -75,7 +78,7 @@ def names_another(question: str, answer: str, target: str, models: "Models") -> 
 
     Most longer names are the same thing in full. The model knows many, such as Thomas Alva Edison.
     """
-    name = target.rstrip(".")
+    name = re.sub("^[Tt]he ", "", target.rstrip("."))
     if not re.fullmatch(r"\w?[A-Z][\w'’-]*(?: (?:of )?[A-Z\d][\w'’-]*){0,3}", name):
         return False
     # "Oxford University" is "University of Oxford".
@@ -92,3 +95,11 @@ def names_another(question: str, answer: str, target: str, models: "Models") -> 
     pair = asked(question, longer), asked(question, name)
     forward, backward = models.read([pair, pair[::-1]])
     return forward.contradicted > 0.5 or (name not in longer and backward.entailed < 0.3)
+
+
+def shortens_name(question: str, answer: str, target: str) -> bool:
+    """Whether the answer has "Guinea" for "Papua New Guinea", or "iPhone 15" for "iPhone 15 Pro"."""
+    if not (found := _QUALIFIED.search(target)):
+        return False
+    name, qualifier = found[2] or found[3], found[1] or found[4]
+    return name in answer and qualifier[:4].lower() not in f"{question} {answer}".lower()

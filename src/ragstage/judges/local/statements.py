@@ -52,6 +52,8 @@ _FRAMING = [
         r"|i (?:think|believe) (?:that )?|the answer(?: to (?:the|your) question)? is:? )",
     )
 ]
+_IN_DOUBT = r"(?:if you(?:['’]re| are) (?:unsure|not sure)|(?:if|when) in doubt)"
+_REFERRAL = r"(?:please )?(?:ask|check with|consult|(?:talk|speak) (?:to|with)) (?:an?|your)(?: [a-z]+){1,4}"
 _ANNOUNCEMENT = re.compile(
     r"(?:here(?: is| are|['’]s)|below (?:is|are)) (?:\S+ ){0,3}"
     r"(?:answer|summary|overview|steps|how|what|some)[^:]*:?$"
@@ -60,6 +62,7 @@ _ANNOUNCEMENT = re.compile(
     rf"|{_SOURCE} (?:is|are) (?:not )?(?:\w+ly )?(?:un|ir)?(?:related|relevant)\b\D*$"
     r"|(?:(?:to|if) [^,]*, )?(?:you (?:can|may|should) |please )?(?:follow|refer to|consult) "
     rf"(?:(?:the|these) (?:following )?steps|{_SOURCE})(?: above| below)?(?: for \w+ \w+)?\.?$"
+    rf"|{_IN_DOUBT}[^,]*, {_REFERRAL}\.?$|{_REFERRAL} {_IN_DOUBT}\.?$"
     r"|(?:sources?|references?|citations?|word count):.*|\(?\d+ words\)?\.?$",
     re.IGNORECASE,
 )
@@ -102,6 +105,8 @@ _TRUE_OR_FALSE = re.compile(
     re.IGNORECASE,
 )
 _FIELD = re.compile(r"([a-z][A-Za-z ]{0,40}): (.+)")
+_TICK, _CROSS = (re.compile(rf" is [{signs}]\ufe0f?(?=[,.])") for signs in ("✅✓✔", "❌✗✘"))
+_ROW_NUMBER = re.compile(r"^For (?:#|no\.?) \d+, ")
 _LONGEST_CLAIM = 90
 
 
@@ -179,6 +184,8 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
         line, words = lines[index], said[index]
         lead = "" if line.lead is None or _ANNOUNCEMENT.match(said[line.lead]) else said[line.lead]
         pronoun = _PRONOUN.match(words)
+        if index and lines[index - 1].plain.endswith(":") and index - 1 not in kept:
+            subject = ""  # a new list is about something else
         is_entry = line.kind == "item" and _completes(lead, words)
         if pronoun and _agrees(pronoun[1].lower(), subject):
             hypothesis = subject + words[pronoun.end() :]
@@ -199,7 +206,8 @@ def statements_of(answer: str, question: str = "") -> list[Statement]:
 def _with_question(statement: Statement) -> Statement:
     """A reply of a few words, as the statement that it makes with its question."""
     question, _, reply = statement.hypothesis.rpartition("? ")
-    is_short = len(reply.split()) < 5 and not (has_verb(reply) or NEGATION.search(reply))
+    is_sentence = has_verb(reply) or NEGATION.search(reply) or re.search(r" (?:it|them)\b", reply)
+    is_short = len(reply.split()) < 5 and not is_sentence
     # One that repeats the question's words, as "Refunds take 14 days" does, is a statement already.
     is_bare = len(set(terms(reply)).intersection(terms(question))) < 2 and polarity(reply) is None
     if is_short and is_bare and (whole := declarative(question, reply)):
@@ -222,7 +230,8 @@ def pieces(statement: Statement) -> list[Statement]:
 
 
 def _as_prose(words: str) -> str:
-    """The model takes "inStock: false" to say that something is in stock."""
+    """The model cannot read ticks, and takes "inStock: false" to say that something is in stock."""
+    words = _CROSS.sub(" is no", _TICK.sub(" is yes", _ROW_NUMBER.sub("", words)))
     if not (field := _FIELD.fullmatch(words)):
         return words
     name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", field[1])

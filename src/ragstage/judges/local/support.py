@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_unknown, restated
+from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_count, is_unknown, restated
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.lookups import Lookup, share
 from ragstage.judges.local.passages import Context
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 # At 0.9, more right claims than wrong ones in the fitting data would be rejected.
 _SURE = 0.98
-# An answer may count for itself, as in "there are 2 reasons".
-_LARGEST_COUNT = 12
 
 
 def claim_features(
@@ -69,7 +67,11 @@ def claim_features(
             or any(_calls_profit_loss(one, words, context) for one in stated)
             or any(has_other_unit(one, covered) and has_other_unit(one, everywhere) for one in stated)
         ),
-        "veto_stray_amount": float(lookup.calculation.has_stray_amount),
+        "veto_stray_amount": float(
+            lookup.calculation.has_stray_amount
+            # In an answer of one claim, such an amount is the answer, and no aside.
+            or (not lookup.beside and not all(map(is_count, new_numbers)))
+        ),
         "veto_misplaced_number": float(is_misplaced),
         "veto_mention": float(
             lookup.statement.is_reply and not lookup.calculation.amounts and reading.entailed < 0.5
@@ -80,7 +82,7 @@ def claim_features(
 
 def _stands_in_for_another(amount: Quantity, words: str, lookup: Lookup, context: Context) -> bool:
     """Whether the claim leaves out an amount that is nearly this one, or that stands beside the same word."""
-    if not amount.kind and amount.size <= _LARGEST_COUNT:
+    if is_count(amount):
         return False
     stated, beside = list(quantities(words)), _neighbours(amount, words)
     return any(

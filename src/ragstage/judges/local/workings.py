@@ -4,7 +4,7 @@ from collections import deque
 from decimal import Decimal
 from typing import NamedTuple
 
-from ragstage.judges.local.amounts import is_unknown, restated
+from ragstage.judges.local.amounts import fraction_for, is_count, is_unknown, restated
 from ragstage.judges.local.arithmetic import cues_in, worked_out
 from ragstage.judges.local.equations import equations
 from ragstage.judges.local.passages import Context
@@ -52,7 +52,7 @@ class Workings:
         words = restated(statement.words, self._given, self._question)
         if not (stated := list(quantities(words))):
             return Calculation()
-        known = self._amounts_near(best, around)
+        known, premise = self._amounts_near(best, around), self._context.premise(around)
         own = [*self._asked, *(one for one in stated if not is_unknown(one, self._given, ""))]
         shown = self._shown(statement.words, own, known)
         steps, amounts, has_stray = [shown.steps], list(shown.amounts), shown.has_stray_amount
@@ -60,15 +60,17 @@ class Workings:
         is_exact = self._has_equation or (len(stated) == 1 and bool(cues & {"total", "average"}))
         for one in (one for one in stated if is_unknown(one, shown.amounts, "")):
             step = self._step_to(one, words)
-            if not step and is_unknown(one, self._given, ""):
-                if step := self._worked_out(one, [*own, *amounts], known, cues):
+            if not step and is_unknown(one, self._given, "") and (cues or not is_count(one)):
+                step = fraction_for(one, premise) or self._worked_out(one, [*own, *amounts], known, cues)
+                if step:
                     self._results.append((one, step))
                 elif is_exact and is_unknown(one, self._given, words) and not YEAR.fullmatch(one.text):
                     has_stray |= not _is_input(one, [*self._given, *self._named])
             if step:
                 steps.append(step)
                 amounts.append(one)
-        if steps[1:]:
+        # A comparison needs more than its figure to be right.
+        if steps[1:] and " than " not in words:
             steps.append(asked(self._question, f"{self._results[-1][0].text}."))
         told = " ".join(dict.fromkeys(steps)).strip()
         return shown._replace(steps=told, amounts=tuple(amounts), has_stray_amount=has_stray)
