@@ -25,7 +25,7 @@ _CUES = {
 }
 
 
-class _Step(NamedTuple):
+class _Operation(NamedTuple):
     name: str
     size: Decimal
     kind: str
@@ -79,7 +79,7 @@ def _distinct(amounts: Sequence[Quantity]) -> list[Quantity]:
     return list({one.number: one for one in amounts if one.size > 0 and ":" not in one.number}.values())
 
 
-def _fits(step: _Step, result: Quantity) -> bool:
+def _fits(step: _Operation, result: Quantity) -> bool:
     """Whether the step's result is of the right kind and about the right size, so that it counts as a try."""
     if step.kind and result.kind and step.kind != result.kind:
         return False
@@ -87,7 +87,7 @@ def _fits(step: _Step, result: Quantity) -> bool:
     return (step.kind == "share") == (result.kind == "share") and size / 10 < step.size < size * 10
 
 
-def _runs(amounts: Sequence[Quantity]) -> Iterator[_Step]:
+def _runs(amounts: Sequence[Quantity]) -> Iterator[_Operation]:
     """Totals and averages of amounts of one kind that follow each other, as in a list."""
     for kind in dict.fromkeys(one.kind for one in amounts):
         like = [one for one in amounts if one.kind == kind and not YEAR.fullmatch(one.text)]
@@ -95,30 +95,32 @@ def _runs(amounts: Sequence[Quantity]) -> Iterator[_Step]:
             for end in range(start + 3, min(start + _MOST_TERMS, len(like)) + 1):
                 total = sum((one.size for one in like[start:end]), Decimal(0))
                 words = ", ".join(one.text for one in like[start:end])
-                yield _Step("total", total, kind, f"The total of {words}")
-                yield _Step("average", total / (end - start), kind, f"The average of {words}")
+                yield _Operation("total", total, kind, f"The total of {words}")
+                yield _Operation("average", total / (end - start), kind, f"The average of {words}")
 
 
-def _steps(one: Quantity, other: Quantity) -> Iterator[_Step]:
+def _steps(one: Quantity, other: Quantity) -> Iterator[_Operation]:
     first, second, kind = one.text, other.text, other.kind
     if one.kind == kind and one.size > other.size:
-        yield _Step("total", one.size + other.size, kind, f"The total of {first} and {second}")
-        yield _Step("difference", one.size - other.size, kind, f"The difference between {first} and {second}")
+        yield _Operation("total", one.size + other.size, kind, f"The total of {first} and {second}")
+        yield _Operation(
+            "difference", one.size - other.size, kind, f"The difference between {first} and {second}"
+        )
     if YEAR.fullmatch(first) or YEAR.fullmatch(second) or kind == "share":
         return
     if one.kind == "share":
         part = one.size * other.size / 100
-        yield _Step("share", part, kind, f"{first} of {second}")
-        yield _Step("discount", other.size - part, kind, f"{second} less {first}")
-        yield _Step("surcharge", other.size + part, kind, f"{second} plus {first}")
+        yield _Operation("share", part, kind, f"{first} of {second}")
+        yield _Operation("discount", other.size - part, kind, f"{second} less {first}")
+        yield _Operation("surcharge", other.size + part, kind, f"{second} plus {first}")
         return
     if one.kind == kind:
         ratio = 100 * one.size / other.size
-        yield _Step("share", ratio, "share", f"{first} as a share of {second}")
-        yield _Step("change", abs(ratio - 100), "share", f"The change between {second} and {first}")
+        yield _Operation("share", ratio, "share", f"{first} as a share of {second}")
+        yield _Operation("change", abs(ratio - 100), "share", f"The change between {second} and {first}")
     count = Decimal(one.number)
     if kind in tuple(CURRENCIES) and one.kind != kind:
-        yield _Step("price", count * other.size, kind, f"{first} at {second} each")
+        yield _Operation("price", count * other.size, kind, f"{first} at {second} each")
     elif not one.kind:
-        yield _Step("product", count * other.size, kind, f"{first} times {second}")
-    yield _Step("quotient", count / Decimal(other.number), "", f"{first} divided by {second}")
+        yield _Operation("product", count * other.size, kind, f"{first} times {second}")
+    yield _Operation("quotient", count / Decimal(other.number), "", f"{first} divided by {second}")

@@ -54,7 +54,7 @@ class Workings:
             return Calculation()
         known, premise = self._amounts_near(best, around), self._context.premise(around)
         own = [*self._asked, *(one for one in stated if not is_unknown(one, self._given, ""))]
-        shown = self._shown(statement.words, own, known)
+        shown = self._shown(statement.words, own, known, premise)
         steps, amounts, has_stray = [shown.steps], list(shown.amounts), shown.has_stray_amount
         cues = cues_in(f"{self._question} {words}")
         is_exact = self._has_equation or (len(stated) == 1 and bool(cues & {"total", "average"}))
@@ -75,16 +75,19 @@ class Workings:
         told = " ".join(dict.fromkeys(steps)).strip()
         return shown._replace(steps=told, amounts=tuple(amounts), has_stray_amount=has_stray)
 
-    def _shown(self, words: str, own: list[Quantity], known: list[Quantity]) -> Calculation:
-        """The claim's own equations."""
-        found = list(equations(words))
+    def _shown(self, words: str, own: list[Quantity], known: list[Quantity], premise: str) -> Calculation:
+        """The claim's own equations. One that it quotes is the source's, right or wrong."""
+        found = [equation for equation in equations(words) if equation.text not in premise]
         self._has_equation |= bool(found)
         is_wrong = not all(equation.holds for equation in found)
-        is_bare = bool(found) and not is_wrong and sum(map(str.isalpha, terms(words))) <= _LONGEST_LABEL
+        is_bare = bool(found) and not is_wrong and _is_labelled(words, found[0].text)
         steps, amounts, has_stray = dict[str, None](), list[Quantity](), False
         for equation in found:
             sources = [*self._given, *self._named, *amounts]
-            has_stray |= not all(
+            is_from_nothing = all(
+                is_unknown(one, sources, "") and _is_input(one, []) for one in equation.inputs
+            )
+            has_stray |= is_from_nothing or not all(
                 _is_input(one, sources) or self._worked_out(one, [*own, *amounts], known, set())
                 for one in equation.inputs
             )
@@ -115,6 +118,12 @@ class Workings:
             if not (is_unknown(amount, [result], words) and is_unknown(result, list(rounded), "")):
                 return step
         return None
+
+
+def _is_labelled(words: str, equation: str) -> bool:
+    """Whether the words are the equation and at most a short label, as in "Total: ", and no sentence."""
+    label = words.partition(equation)[0].rstrip("(|[ ")
+    return label[-1:] in ":=" and sum(map(str.isalpha, terms(words))) <= _LONGEST_LABEL
 
 
 def _is_input(amount: Quantity, sources: list[Quantity]) -> bool:
