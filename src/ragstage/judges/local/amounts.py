@@ -23,7 +23,7 @@ _SCALE_WORD = r"(thousand|lakh|million|crore|billion)"
 _STATED_SCALE = re.compile(
     rf"(?:\b(?:in|how many) (?:{_CURRENCY} ?)?|(?<!\d ){_CURRENCY} ?|\(|, (?=\w+s of )){_SCALE_WORD}s?\b"
     rf"|(?<!\d)(?<!\d ){_CURRENCY}(?: ?(?:in )?['’]?)(k|000|mm?|[mb]n|b)s?\b(?!,\d)"
-    r"|\((?:in )?['’]?(000|k|[mb]n)s?\)",
+    r"|\((?:in )?['’]?(000|k|[mb]n)s?(?: [a-z]+)?\)",
     re.IGNORECASE,
 )
 _CALCULATED = re.compile(r"\b(?:round(?:ed)?|calculate|compute|estimate|ratio)\b", re.IGNORECASE)
@@ -217,8 +217,10 @@ def _value(quantity: Quantity) -> _Value:
 def is_unknown(quantity: Quantity, known: Sequence[Quantity], text: str) -> bool:
     """Whether no known number is this one, or is near it where the text says that it rounds."""
     is_rough = bool(text) and quantity.is_rough
+    is_decade = len(quantity.text) == 4 and text.startswith("0s", quantity.end - 1)
     return not any(
         other.number == quantity.number
+        or (is_decade and other.text[:-1] == quantity.text[:-1])
         or (
             is_rough
             and abs(other.size - quantity.size) * 10 <= other.size
@@ -231,6 +233,24 @@ def is_unknown(quantity: Quantity, known: Sequence[Quantity], text: str) -> bool
 def is_count(amount: Quantity) -> bool:
     """An answer may count for itself, as in "there are 2 reasons"."""
     return not amount.kind and amount.size in range(13)
+
+
+def is_firm(amount: Quantity, known: Sequence[Quantity], text: str) -> bool:
+    """Whether a source should have this very figure: not so a count, a century, or a bound that it meets."""
+    if is_count(amount) or text.startswith("th", amount.end):
+        return False
+    is_bound = _bound(amount, text)
+    return not any(
+        # A bare figure may stand under a caption that was not understood.
+        (not other.kind and amount.number in (f"{other.number}000", f"{other.number}000000"))
+        or (
+            is_bound
+            and other.kind == amount.kind
+            and not other.is_rough
+            and _is_on_its_side(amount, other, text)
+        )
+        for other in known
+    )
 
 
 def _bound(amount: Quantity, text: str) -> re.Match[str] | None:

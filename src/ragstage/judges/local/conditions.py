@@ -41,15 +41,19 @@ _GROUP = (
 )
 # A detail of an event may be left out. A sentence is a rule, whose details are conditions too, if it grants
 # something, if the next one turns to the other cases, or if the asker wants a yes or a no.
-_GRANTS = re.compile(rf"\b(?:{_GRANT}|{_GROUP}.{{0,60}} (?:may|can)\b)", re.IGNORECASE)
+_GRANTS = re.compile(
+    rf"\b(?<!\ba )(?<!\bthe )(?<!\bto )(?:{_GRANT}|{_GROUP}.{{0,60}} (?:may|can)\b)", re.IGNORECASE
+)
 _OTHER_CASES = re.compile(
     r"(?:(?:^|; )(?:(?:for|on|in|at|all|any) ){0,2}(?:the )?|\b(?:for|on|in) )"
     r"(?:others?(?! hand)|otherwise|rest|\w+ else|(?:those|\w+s) (?:above|below)"
     r"|(?:larg|small|long|short|high|low|old|young|lat|earli|heavi|light)er(?! than))\b",
     re.IGNORECASE,
 )
-_WANTS_YES_OR_NO = re.compile(r"(?i)(?:^|[.?] )(?:can|may|am|is|are|do|does|will) ")
-_PAST = re.compile(r"\b(?:was|were|had|came|said)\b")
+_WANTS_YES_OR_NO = re.compile(
+    r"(?i)(?:^|[.?] )(?:can|may|am|is|are|do|does|will) (?!you (?:know|think|like))"
+)
+_PAST = re.compile(r"\b(?:was|were|had|came|said|went|has \w+ed that)\b")
 _DETAILS = _patterns(
     r"\b(?:(?:when|where|once|during|after|outside) (?!which)|on (?=week|\w+ ?(?:holi)?days\b)"
     rf"|in (?=select|some|certain|participating)){_REST}",
@@ -70,7 +74,6 @@ _EXCEPTIONS = _patterns(
     r"\b(?:does|do|is|are)(?: not|n['’]t) (?:apply|extend|available|valid|offered|made) (?:to|for|on|in) "
     + _REST,
     rf"^no \w+ is \w+ for {_REST}",
-    rf"^{_REST} (?:is|are) (?:excluded|not (?:eligible|covered|included))\b",
 )
 _CLAUSE_END = re.compile(
     r"; |\.(?=[A-Z])|, which |,? (?:and|but) (?=(?:is|are|can|may|it|they|your?|we|the)\b)"
@@ -104,7 +107,8 @@ class _Condition(NamedTuple):
     """Whether it is an "if" outside a rule, which binds only a claim that is nearly the clause itself."""
 
     def binds(self, claim: set[str]) -> bool:
-        needed = 0.75 * len(self.governed) if self.is_loose else min(len(self.governed), len(claim)) / 2
+        sizes = len(self.governed), len(claim)
+        needed = 0.75 * max(sizes) if self.is_loose else min(sizes) / 2
         return len(self.governed & claim) >= max(needed, 2)
 
 

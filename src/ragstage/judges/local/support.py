@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_count, is_unknown, restated
+from ragstage.judges.local.amounts import has_other_scale, has_other_unit, is_firm, is_unknown, restated
 from ragstage.judges.local.conditions import drops_condition
 from ragstage.judges.local.lookups import Lookup, share
 from ragstage.judges.local.passages import Context
@@ -41,6 +41,8 @@ def claim_features(
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
     covered = [one for index in lookup.cover for one in context.passages[index].quantities]
+    nearby = [one for index in lookup.around for one in context.passages[index].quantities]
+    firm = [one for one in new_numbers if is_firm(one, nearby, words)]
     everywhere = [*context.quantities, *quantities(question)]
     is_rescaled = any(
         has_other_scale(one, other) and is_unknown(other, stated, "")
@@ -60,7 +62,7 @@ def claim_features(
         "new_number": float(bool(new_numbers)),
         "veto_other_number": float(
             is_replaced
-            or any(_stands_in_for_another(one, words, lookup, context) for one in new_numbers)
+            or any(_stands_in_for_another(one, words, lookup, context) for one in firm)
             or lookup.calculation.is_wrong
             or is_rescaled
             or any(one.size == -other.size for one in new_numbers for other in quantities(lookup.premise))
@@ -70,7 +72,7 @@ def claim_features(
         "veto_stray_amount": float(
             lookup.calculation.has_stray_amount
             # In an answer of one claim, such an amount is the answer, and no aside.
-            or (not lookup.beside and not all(map(is_count, new_numbers)))
+            or (not lookup.beside and not all(YEAR.fullmatch(one.text) for one in firm))
         ),
         "veto_misplaced_number": float(is_misplaced),
         "veto_mention": float(
@@ -82,8 +84,6 @@ def claim_features(
 
 def _stands_in_for_another(amount: Quantity, words: str, lookup: Lookup, context: Context) -> bool:
     """Whether the claim leaves out an amount that is nearly this one, or that stands beside the same word."""
-    if is_count(amount):
-        return False
     stated, beside = list(quantities(words)), _neighbours(amount, words)
     return any(
         abs(other.size - amount.size) * 10 <= abs(other.size)
