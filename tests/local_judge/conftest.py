@@ -15,3 +15,14 @@ def assess():
         return asyncio.run((judge or LocalJudge(None)).assess(criterion, sample))
 
     return run
+
+
+@pytest.fixture
+def is_supported(assess):
+    """Whether the answer has claims, and the context supports them all."""
+
+    def run(question, context, answer):
+        claims = assess("faithfulness", question=question, context=context, answer=answer).claims
+        return {claim.verdict for claim in claims} == {"supported"}
+
+    return run

@@ -148,12 +148,8 @@ RIGHT_BILL = WORKED.format("£0.26", "£80.60", "£80.60", "£96.20", "£96.20")
         ),
     ],
 )
-def test_a_calculation_is_followed_to_its_conclusion(assess, question, context, faithful, unfaithful):
-    found = [
-        assess("faithfulness", question=question, context=context, answer=one)
-        for one in (faithful, unfaithful)
-    ]
-    assert [{claim.verdict for claim in one.claims} == {"supported"} for one in found] == [True, False]
+def test_a_calculation_is_followed_to_its_conclusion(is_supported, question, context, faithful, unfaithful):
+    assert [is_supported(question, context, one) for one in (faithful, unfaithful)] == [True, False]
 
 
 def test_a_slip_is_contradicted_and_the_sound_lines_are_not(assess):

@@ -366,12 +366,8 @@ MUSEUM = ["The museum is closed on Mondays."]
         ),
     ],
 )
-def test_faithfulness(assess, question, context, faithful, unfaithful):
-    found = [
-        assess("faithfulness", question=question, context=context, answer=one)
-        for one in (faithful, unfaithful)
-    ]
-    assert [{claim.verdict for claim in one.claims} == {"supported"} for one in found] == [True, False]
+def test_faithfulness(is_supported, question, context, faithful, unfaithful):
+    assert [is_supported(question, context, one) for one in (faithful, unfaithful)] == [True, False]
 
 
 def test_a_condition_that_the_question_states_need_not_be_repeated(assess):

@@ -164,6 +164,8 @@ def with_fractions(text: str, known: Sequence[Quantity]) -> str:
 
 def _with_pounds(text: str, known: Sequence[Quantity]) -> str:
     """Pounds are money or weight. The text with its own written as `known` has them."""
+    if "£" not in text and " pound" not in text:
+        return text
     prices = {other.number for other in known if other.kind == "£"}
     weighs = any(other.kind.endswith("mass") for other in known)
     in_words = {other.number for other in known if "pound" in other.text}

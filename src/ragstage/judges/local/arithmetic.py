@@ -69,7 +69,7 @@ def worked_out(
         if len(fitting) > tries:
             continue
         for step in fitting:
-            gap = abs(step.size - (result.size if step.kind == result.kind else Decimal(result.number)))
+            gap = abs(step.size - _size_beside(step, result))
             if not gap or (len(digits) > 1 and 2 * gap <= last_digit):
                 return f"{step.words} is {result.text}."
     return None
@@ -79,11 +79,16 @@ def _distinct(amounts: Sequence[Quantity]) -> list[Quantity]:
     return list({one.number: one for one in amounts if one.size > 0 and ":" not in one.number}.values())
 
 
+def _size_beside(step: _Operation, result: Quantity) -> Decimal:
+    """The result in the step's own unit, or as its bare number if only one of them has a unit."""
+    return result.size if step.kind == result.kind else Decimal(result.number)
+
+
 def _fits(step: _Operation, result: Quantity) -> bool:
     """Whether the step's result is of the right kind and about the right size, so that it counts as a try."""
     if step.kind and result.kind and step.kind != result.kind:
         return False
-    size = result.size if step.kind == result.kind else Decimal(result.number)
+    size = _size_beside(step, result)
     return (step.kind == "share") == (result.kind == "share") and size / 10 < step.size < size * 10
 
 

@@ -117,11 +117,11 @@ def drops_condition(lookup: Lookup, context: Context, told: set[str]) -> bool:
     statement, source = lookup.statement, lookup.cover[0]
     if _HEDGED.search(statement.words):
         return False
-    claim = set(terms(statement.hypothesis))
+    claim, question = set(terms(statement.hypothesis)), respell(statement.topic)
     if not _HEDGED.search(lookup.beside) and any(
         condition.terms and told.isdisjoint(condition.terms) and condition.binds(claim)
         for index in lookup.cover
-        for condition in _conditions(index, context, respell(statement.topic))
+        for condition in _conditions(index, context, question)
     ):
         return True
     held = context.terms_of(context.with_lead(source))

@@ -57,7 +57,7 @@ def lookups_of(statements: Sequence[Statement], context: Context, question: str)
 
 def _worked(statement: Statement, context: Context, workings: Workings) -> Lookup:
     lookup = look_up(statement, context)
-    calculation = workings.follow(statement, lookup.cover[0], lookup.around)
+    calculation = workings.follow(statement, lookup.cover[0], lookup.around, lookup.premise)
     if calculation.is_bare:
         return lookup._replace(premise=calculation.steps, hypothesis=statement.words, calculation=calculation)
     return lookup._replace(premise=f"{lookup.premise} {calculation.steps}".rstrip(), calculation=calculation)

@@ -150,6 +150,9 @@ class Context:
     def terms_of(self, indexes: Iterable[int]) -> set[str]:
         return {term for index in indexes for term in self.passages[index].terms}
 
+    def quantities_of(self, indexes: Iterable[int]) -> list[Quantity]:
+        return [one for index in indexes for one in self.passages[index].quantities]
+
     def premise(self, indexes: Iterable[int]) -> str:
         return " ".join(dict.fromkeys(self.passages[index].text for index in self.with_lead(*indexes)))
 

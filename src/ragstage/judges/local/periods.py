@@ -9,13 +9,14 @@ from typing import NamedTuple
 from ragstage.judges.local.signs import direction
 from ragstage.judges.local.tables import YEAR
 from ragstage.text.numbers import MONTHS
-from ragstage.text.quantities import Quantity, quantities
+from ragstage.text.quantities import CURRENCIES, Quantity, quantities
 
 # Not the year of "2023/24", or the month of a date.
-_PERIOD = re.compile(rf"(?<![\d$€£¥₹/–-])\b(?:(?:19|20)\d\d|{'|'.join(MONTHS)})\b(?![/–.-]?\d| \d|%)")
+_PERIOD = re.compile(rf"(?<![\d{CURRENCIES}/–-])\b(?:(?:19|20)\d\d|{'|'.join(MONTHS)})\b(?![/–.-]?\d| \d|%)")
 _CLAUSE_END = re.compile(r"[,;] |[()]| (?:and|but|to|from|between|than|with|against|versus|vs\.?) ")
 _COMPARES = re.compile(
-    r"(?i)\b(?:from|than|against|versus|vs|compared|before|after|earlier|later|previous|prior|last|next|since|until)\b"
+    r"(?i)\b(?:from|than|against|versus|vs|compared|before|after|earlier|later"
+    r"|previous|prior|last|next|since|until)\b"
 )
 _MOST_DATED = 40
 
@@ -54,12 +55,9 @@ def is_misdated(claim: str, passages: Sequence[str]) -> bool:
 
 def is_reversed(claim: str, changes: Sequence[Quantity], passages: Sequence[str]) -> bool:
     """Whether the claim calls one of these worked-out `changes` a rise where it is a fall, or the reverse."""
-    for change in quantities(claim):
-        if (
-            ":" not in change.number
-            and (said := direction(change, claim))
-            and any(one.number == change.number for one in changes)
-        ):
+    numbers = {one.number for one in changes if ":" not in one.number}
+    for change in quantities(claim) if numbers else ():
+        if change.number in numbers and (said := direction(change, claim)):
             dated = [one for passage in passages for one in _dated(passage) if one.period][:_MOST_DATED]
             moves = {
                 (later.amount.size > earlier.amount.size) - (later.amount.size < earlier.amount.size)

@@ -40,8 +40,7 @@ def claim_features(
         and (share(about, context.terms_of(nearest)) > 0.7 or any(one.size < 0 for one in new_numbers))
         and any(_has_rival_number(words, index, context) for index in nearest)
     )
-    covered = [one for index in lookup.cover for one in context.passages[index].quantities]
-    nearby = [one for index in lookup.around for one in context.passages[index].quantities]
+    covered, nearby = context.quantities_of(lookup.cover), context.quantities_of(lookup.around)
     firm = [one for one in new_numbers if is_firm(one, nearby, words)]
     everywhere = [*context.quantities, *quantities(question)]
     is_rescaled = any(
@@ -115,7 +114,7 @@ def _is_misplaced(stated: list[Quantity], about: list[str], around: list[int], c
     about = [*about, *(one.number for one in stated if YEAR.fullmatch(one.text))]
     shares = {index: share(about, context.terms_of(context.with_lead(index))) for index in around}
     best = max(shares.values())
-    held = [one for index in around if shares[index] == best for one in context.passages[index].quantities]
+    held = context.quantities_of(index for index in around if shares[index] == best)
     unused = {one.kind for one in held if is_unknown(one, stated, "")}
     return best >= 0.6 and any(one.kind in unused and is_unknown(one, held, "") for one in stated)
 

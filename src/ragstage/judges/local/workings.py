@@ -47,12 +47,12 @@ class Workings:
         """Later steps may start from its amounts. If one is wrong, only this claim is blamed."""
         self._named += quantities(statement.words)
 
-    def follow(self, statement: Statement, best: int, around: list[int]) -> Calculation:
+    def follow(self, statement: Statement, best: int, around: list[int], premise: str) -> Calculation:
         """What arithmetic says of the answer's next claim, for which these passages were found."""
         words = restated(statement.words, self._given, self._question)
         if not (stated := list(quantities(words))):
             return Calculation()
-        known, premise = self._amounts_near(best, around), self._context.premise(around)
+        known = self._amounts_near(best, around)
         own = [*self._asked, *(one for one in stated if not is_unknown(one, self._given, ""))]
         shown = self._shown(statement.words, own, known, premise)
         steps, amounts, has_stray = [shown.steps], list(shown.amounts), shown.has_stray_amount
@@ -101,15 +101,17 @@ class Workings:
         self, result: Quantity, own: list[Quantity], known: list[Quantity], cues: set[str]
     ) -> str | None:
         """From the claim's `own` amounts first, since the whole answer may have too many to try."""
-        return worked_out(result, own, known, cues) or worked_out(result, [*self._named, *own], known, cues)
+        step = worked_out(result, own, known, cues)
+        if step or not self._named:
+            return step
+        return worked_out(result, [*self._named, *own], known, cues)
 
     def _amounts_near(self, best: int, around: list[int]) -> list[Quantity]:
         """With those just after the best passage, which may open the list that the claim adds up."""
         context = self._context
         chunks = enumerate(context.chunk_of[best : best + _LONGEST_LIST], best)
         following = (index for index, chunk in chunks if chunk == context.chunk_of[best])
-        indexes = sorted({*context.with_lead(*around), *following})
-        return [one for index in indexes for one in context.passages[index].quantities]
+        return context.quantities_of(sorted({*context.with_lead(*around), *following}))
 
     def _step_to(self, amount: Quantity, words: str) -> str | None:
         """The latest step whose result this is, perhaps rounded."""
